@@ -1,0 +1,179 @@
+"""The stored form of a paper's results (results.json), which every renderer reads.
+
+Paths are relative to the folder that holds results.json.
+"""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+RESULTS_FORMAT = 1
+
+
+class Data(BaseModel):
+    name: str
+    synthetic: bool
+    langs: list[str] = []
+    sha256: str = ""
+    sizes: dict[str, int] = {}  # items per split
+
+
+class Row(BaseModel):
+    """One system under one decoding setting."""
+
+    id: str
+    label: str
+    published: float | None = None  # the paper's value for its table's first column
+    published_scores: dict[str, float] = {}  # keyed like `scores`
+    scores: dict[str, float] | None = None  # None: not run
+    hypotheses: str | None = None  # a text file, one line per test item
+    alignments: str | None = None  # JSON Lines, one {source, target, weights[target][source]} per test item
+    submission: str | None = None  # captions in COCO's results format
+    models: list[str] = []
+    system: str | None = None
+    ensemble: int | None = None
+    beam: int | None = None
+    alpha: float | None = None
+    note: str = ""
+
+
+class Column(BaseModel):
+    key: str  # into a row's `scores` and `published_scores`
+    label: str
+    digits: int = 2
+
+
+class Table(BaseModel):
+    """A "grid" table's rows are the cells of ensemble size x beam width, for each alpha."""
+
+    id: str
+    title: str
+    kind: Literal["list", "grid"] = "list"
+    columns: list[Column]
+    rows: list[str]  # a row may stand in several tables
+    published_on: str = ""  # the data behind the published values, e.g. "WMT'14 newstest2014"
+    note: str = ""
+
+
+class Claim(BaseModel):
+    """A finding of the paper, as a difference that is positive when the finding holds."""
+
+    id: str
+    statement: str
+    verdict: Literal["holds", "unresolved", "contradicted"]
+    metric: str
+    rows: list[str] = []
+    published_effect: float | None = None
+    effect: float | None = None  # None: the rows it needs were not run
+    interval: tuple[float, float] | None = None  # 95% paired bootstrap over test items
+    seeds: int = 1  # on the side that has fewer
+    seed_effects: list[float] = []  # the effect under each seed, where either side has several
+    note: str = ""
+
+
+class Series(BaseModel):
+    label: str
+    x: list[float]
+    y: list[float | None]
+    low: list[float] | None = None  # with `high`: the range over seeds
+    high: list[float] | None = None
+    published: bool = False
+
+
+class _Figure(BaseModel):
+    id: str
+    title: str
+    caption: str = ""
+
+
+class LineFigure(_Figure):
+    kind: Literal["lines"] = "lines"
+    x_label: str
+    y_label: str
+    series: list[Series]
+    log_x: bool = False
+    x_ticks: list[str] | None = None  # names for the first series' x values, such as length bins
+    counts: list[int] | None = None  # test items behind each of the first series' x values
+
+
+class Point(BaseModel):
+    x: float
+    y: float
+    label: str
+    group: str = ""
+
+
+class ScatterFigure(_Figure):
+    kind: Literal["scatter"] = "scatter"
+    x_label: str
+    y_label: str
+    points: list[Point]
+
+
+class Alignment(BaseModel):
+    source: list[str]
+    target: list[str]
+    weights: list[list[float]]  # [target][source]
+
+
+class AlignmentFigure(_Figure):
+    kind: Literal["alignments"] = "alignments"
+    panels: list[Alignment]
+
+
+Figure = Annotated[LineFigure | ScatterFigure | AlignmentFigure, Field(discriminator="kind")]
+
+
+class EvaluationSet(BaseModel):
+    """The test items: JSON Lines of {source, references, image}. For captions, `source` is the file's name."""
+
+    items: str
+
+
+class TrainedModel(BaseModel):
+    name: str
+    folder: str  # the model folder
+    job: str  # the training job's folder, which holds metrics.jsonl and wandb/
+    wandb_id: str
+    system: str
+    seed: int
+    parameters: int
+    steps: int
+    seconds: float
+    tokens_per_second: float
+    valid_perplexity: float
+    padding_waste: float = 0.0
+    curves: dict[str, list[tuple[int, float]]] = {}  # metric -> (step, value), thinned
+
+
+class Provenance(BaseModel):
+    command: list[str]
+    settings: dict[str, Any]
+    seeds: list[int]
+    data_checksums: dict[str, str]
+    commit: str | None
+    versions: dict[str, str]
+    hardware: str
+    finished: str  # ISO 8601, UTC
+    seconds: float  # of this command
+    job_seconds: float  # summed over the jobs behind the results, whenever they ran
+    signatures: dict[str, str] = {}
+
+
+class Results(BaseModel):
+    format: int = RESULTS_FORMAT
+    paper: str
+    title: str
+    citation: str
+    task: Literal["translation", "captioning", "reverse-copy"]
+    scale: str
+    dir: str  # where it was written; readers use the folder they found it in
+    data: Data
+    rows: list[Row]
+    tables: list[Table]
+    claims: list[Claim] = []
+    figures: list[Figure] = []
+    departures: list[str] = []
+    test: EvaluationSet | None = None
+    training: list[TrainedModel] = []
+    provenance: Provenance
