@@ -169,7 +169,7 @@ def _present_references(sentences: int, references: References) -> list[list[str
     for number, lines in enumerate(references, 1):
         if len(lines) != sentences:
             raise UsageError(
-                f"There are {sentences:,} translations, but reference set {number} has {len(lines):,} sentences."
+                f"There are {sentences:,} translations, but reference set {number} has {len(lines):,} lines."
             )
     if sentences == 0:
         raise UsageError("There are no sentences to score.")

@@ -1,4 +1,4 @@
-"""The paired bootstrap over test items (Koehn 2004), for any effect that is a function of summed statistics."""
+"""The paired bootstrap over test items (Koehn 2004), for any function of summed statistics."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,0 +1,1 @@
+"""Our speed beside OpenNMT-py and Joey NMT: `python -m benchmarks.toolkits --help`."""
