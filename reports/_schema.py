@@ -92,6 +92,7 @@ class LineFigure(_Figure):
     y_label: str
     series: list[Series]
     log_x: bool = False
+    log_y: bool = False
     x_ticks: list[str] | None = None  # names for the first series' x values, such as length bins
     counts: list[int] | None = None  # test items behind each of the first series' x values
 

@@ -1,0 +1,111 @@
+"""Everything that is rendered from results.json, written beside it."""
+
+import hashlib
+import re
+import sys
+from pathlib import Path
+
+from reports._curves import all_figures
+from reports._escape import safe_text
+from reports._exports import table_exports
+from reports._files import ReportError, file_stem, load_results, run_folders, write_atomically
+from reports._markdown import markdown_report
+from reports._page import index_page, report_page
+from reports._schema import AlignmentFigure, Figure, Results
+from reports._wording import data_name
+
+# A path's folders, from the root or a home folder down: all that stands before the file's name.
+_FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])(?:~?/|[A-Za-z]:\\)(?:[^\s/\\'"]+[/\\])*(?=[^\s/\\'"])""")
+
+
+def build_report(folder: str | Path) -> Path:
+    """Write report.md, figures/, tables/ and report.html, whose path is returned."""
+    folder = Path(folder)
+    results = load_results(folder)
+    figures = _drawable(all_figures(results))
+    pictures = draw_figures(results, figures, folder / "figures")
+    for table in results.tables:
+        for extension, text in table_exports(results, table).items():
+            write_atomically(folder / "tables" / f"{file_stem(table.id)}.{extension}", text)
+    write_atomically(folder / "report.md", markdown_report(results, figures, "figures/"))
+    write_atomically(folder / "report.html", report_page(results, folder, pictures))
+    return folder / "report.html"
+
+
+def build_index(store: str | Path) -> Path:
+    """Write index.html over every run in the store. A damaged run is listed with what is wrong."""
+    runs, damaged = {}, {}
+    for folder in run_folders(store):
+        try:
+            runs[folder.name] = load_results(folder)
+        except ReportError as error:
+            damaged[folder.name] = str(error)
+    path = Path(store) / "index.html"
+    write_atomically(path, index_page(runs, damaged))
+    return path
+
+
+def build_all(store: str | Path) -> list[Path]:
+    """Rebuild every run's report, then the index. Returns the pages, the index last."""
+    folders = run_folders(store)
+    if not folders:
+        raise ReportError(f"{store} holds no results: run a paper first, or name the store with --out")
+    pages = []
+    for folder in folders:
+        try:
+            pages.append(build_report(folder))
+        except (ReportError, OSError) as error:
+            print(safe_text(f"Skipped {folder.name}: {error}"), file=sys.stderr)
+    index = build_index(store)
+    if not pages:
+        raise ReportError(f"no run in {store} could be rendered")
+    return [*pages, index]
+
+
+def export_summary(folder: str | Path, target: str | Path) -> Path:
+    """Write a README.md and its figures for a repository: no test items, photographs or absolute paths."""
+    results = load_results(folder)
+    provenance = results.provenance
+    provenance.command = [_last_name(word) for word in provenance.command]
+    provenance.data_checksums = {_last_name(name): value for name, value in provenance.data_checksums.items()}
+    results.data.name = _FOLDERS.sub("", results.data.name)
+    results.departures = [_FOLDERS.sub("", departure) for departure in results.departures]
+    for item in (*results.rows, *results.tables, *results.claims):
+        item.note = _FOLDERS.sub("", item.note)
+    figures = _drawable(all_figures(results))
+    draw_figures(results, figures, Path(target))
+    path = Path(target) / "README.md"
+    write_atomically(path, markdown_report(results, figures, ""))
+    return path
+
+
+def _last_name(word: str) -> str:
+    """A command's word without the folders of an absolute path, which may hold spaces."""
+    return re.sub(r"(^|=)(?:~?/|[A-Za-z]:\\)(?:.*[/\\](?=.))?", r"\1", word)
+
+
+def _drawable(figures: list[Figure]) -> list[Figure]:
+    return [
+        figure
+        for figure in figures
+        if not isinstance(figure, AlignmentFigure) or any(p.source and p.target for p in figure.panels)
+    ]
+
+
+def draw_figures(results: Results, figures: list[Figure], folder: Path) -> dict[str, Path]:
+    """Each figure's PNG by id. A file stamped with the same content and drawing code is kept."""
+    footer = f"{data_name(results)}, {results.scale} scale"
+    drawing_code = Path(__file__).with_name("_figures.py").read_bytes()
+    paths = {}
+    for figure in figures:
+        path = paths[figure.id] = folder / f"{file_stem(figure.id)}.png"
+        stamp = hashlib.sha256(drawing_code + ascii((footer, figure.model_dump())).encode()).hexdigest()
+        if path.is_file() and stamp.encode() in path.read_bytes():
+            continue
+        from reports._figures import save_figure
+
+        try:
+            save_figure(figure, path, footer, stamp)
+        except ValueError as error:
+            raise ReportError(f"figure {figure.id!r} cannot be drawn: {error}") from None
+    return paths

@@ -1,0 +1,218 @@
+"""Stored figures drawn as PNG files. Importing this imports matplotlib."""
+
+import contextlib
+import io
+import itertools
+import logging
+import math
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure as Canvas
+from matplotlib.transforms import Bbox
+
+from reports._escape import safe_text
+from reports._files import ReportError, write_atomically
+from reports._schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#7a4fbf"]
+_MARKERS = "osD^vPX"
+_FALLBACK_FONTS = [
+    *("Noto Sans", "Noto Sans Arabic", "Noto Sans Hebrew", "Noto Sans Devanagari", "Noto Sans Bengali"),
+    *("Noto Sans Tamil", "Noto Sans Thai", "Noto Sans Ethiopic", "Noto Sans CJK JP", "Noto Sans CJK SC"),
+    *("Arial Unicode MS", "Microsoft YaHei", "Nirmala UI"),
+]
+_DPI = 130
+_MOST_LABELLED_TOKENS = 80
+
+
+def save_figure(figure: Figure, path: Path, footer: str = "", stamp: str = "") -> None:
+    """`footer` names the data, for a picture that travels alone. `stamp` is kept in the PNG's metadata."""
+    with _style():
+        if isinstance(figure, AlignmentFigure):
+            canvas = _alignments(figure.panels)
+            canvas.suptitle(safe_text(figure.title), fontweight="bold", wrap=True)
+        else:
+            canvas = Canvas(figsize=(6.6, 4.4), layout="constrained")
+            axes = canvas.add_subplot()
+            axes.set(xlabel=safe_text(figure.x_label), ylabel=safe_text(figure.y_label))
+            axes.set_title(safe_text(figure.title), loc="left", fontweight="bold", wrap=True)
+            if isinstance(figure, LineFigure):
+                _lines(axes, figure)
+            else:
+                _scatter(axes, figure)
+        if footer:
+            canvas.supxlabel(safe_text(footer), x=0.99, ha="right", fontsize=8, color="#666666")
+        if isinstance(figure, ScatterFigure):
+            _label_points(canvas, figure)
+        _write(canvas, path, stamp)
+
+
+def save_alignments(panels: list[Alignment], path: str | Path) -> None:
+    """Attention weights as heat maps, source along the top and output down the side. PNG, PDF or SVG."""
+    with _style():
+        _write(_alignments(panels), Path(path))
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
+
+
+@contextlib.contextmanager
+def _style() -> Iterator[None]:
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        # A script with no installed font is drawn as boxes, which says the same as a warning per glyph.
+        warnings.filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")
+        matplotlib.rcdefaults()
+        matplotlib.rcParams["text.parse_math"] = False  # a corpus has dollar signs
+        matplotlib.rc("font", family=_fonts(), size=10.5)
+        matplotlib.rc("axes", titlesize=11.5, edgecolor="#888888", axisbelow=True)
+        matplotlib.rc("axes.spines", top=False, right=False)
+        matplotlib.rc("grid", color="#e6e6e6")
+        matplotlib.rc("legend", frameon=False, fontsize=9)
+        yield
+
+
+def _write(canvas: Canvas, path: Path, stamp: str = "") -> None:
+    kind = path.suffix.lower()[1:] if path.suffix.lower() in (".pdf", ".svg") else "png"
+    image = io.BytesIO()
+    canvas.savefig(image, format=kind, dpi=_DPI, metadata={"Comment": stamp} if stamp else None)
+    write_atomically(path, image.getvalue())
+
+
+def _lines(axes: Axes, figure: LineFigure) -> None:
+    handles = []
+    for index, series in enumerate(figure.series):
+        colour = _COLOURS[index % len(_COLOURS)]
+        handles += axes.plot(
+            series.x,
+            np.array(series.y, dtype=float),
+            color=colour,
+            linestyle="--" if series.published else ["-", ":", "-."][index // len(_COLOURS) % 3],
+            marker=_MARKERS[index % len(_MARKERS)] if len(series.x) <= 20 else "",
+            markersize=4.5,
+            markerfacecolor="white" if series.published else colour,
+        )
+        if series.low and series.high:
+            axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
+    axes.grid(axis="y")
+    if figure.log_y and any(y and y > 0 for series in figure.series for y in series.y):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(ticker.NullFormatter())
+    _x_axis(axes, figure)
+    labels = [
+        safe_text(series.label)
+        + " (published)" * (series.published and "published" not in series.label.lower())
+        for series in figure.series
+    ]
+    if len(labels) > 6:
+        axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
+    elif labels:
+        axes.legend(handles, labels)
+
+
+def _x_axis(axes: Axes, figure: LineFigure) -> None:
+    positions = sorted({x for series in figure.series for x in series.x})
+    if figure.log_x and positions and positions[0] > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_minor_locator(ticker.NullLocator())
+        axes.xaxis.set_major_formatter("{x:,.10g}")
+        if len(positions) <= 12:
+            axes.set_xticks(positions)
+    elif all(x.is_integer() for x in positions):
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(nbins=8, integer=True, steps=[1, 2, 5, 10]))
+    if figure.series and (figure.x_ticks or figure.counts):
+        first = figure.series[0].x
+        names = [safe_text(name) for name in figure.x_ticks or (f"{x:g}" for x in first)]
+        if figure.counts:
+            names = [f"{name}\nn={count:,}" for name, count in zip(names, figure.counts, strict=True)]
+        axes.set_xticks(first, names, fontsize=9 if len(names) <= 8 else 7)
+
+
+def _scatter(axes: Axes, figure: ScatterFigure) -> None:
+    groups = list(dict.fromkeys(point.group for point in figure.points))
+    handles = []
+    for index, group in enumerate(groups):
+        xs, ys = zip(*((point.x, point.y) for point in figure.points if point.group == group), strict=True)
+        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+        handles.append(axes.scatter(xs, ys, s=26, color=colour, marker=marker))
+    axes.margins(0.15)
+    axes.grid()
+    if len(groups) > 1:
+        axes.legend(handles, [safe_text(group) or "other" for group in groups])
+
+
+def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
+    """Put each label at the nearest spot where it covers no other; one with no such spot is left out."""
+    renderer = FigureCanvasAgg(canvas).get_renderer()
+    canvas.draw_without_rendering()
+    canvas.set_layout_engine("none")
+    axes = canvas.axes[0]
+    frame = axes.get_window_extent(renderer)
+    legend = axes.get_legend()
+    centres = [axes.transData.transform((point.x, point.y)) for point in figure.points]
+    taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in centres]
+    taken += [legend.get_window_extent(renderer)] if legend else []
+    pixels = canvas.dpi / 72
+    for point, (x, y) in zip(figure.points, centres, strict=True):
+        label = safe_text(point.label)
+        font = font_manager.FontProperties(size=8)
+        width, height, _ = renderer.get_text_width_height_descent(label, font, ismath=False)
+        for rise, side in itertools.product((0, 9, -9, 18, -18, 27, -27, 36, -36), (1, -1)):
+            left = x + 6 * pixels if side > 0 else x - 6 * pixels - width
+            box = Bbox.from_bounds(left, y + rise * pixels - height / 2, width, height)
+            inside = frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1)
+            if label and inside and not box.count_overlaps(taken):
+                taken.append(box)
+                offset = (6 * side, rise)
+                style = {"fontsize": 8, "va": "center", "ha": "left" if side > 0 else "right"}
+                leader = {"arrowstyle": "-", "color": "#999999", "lw": 0.5, "relpos": (side < 0, 0.5)}
+                axes.annotate(
+                    label,
+                    (point.x, point.y),
+                    offset,
+                    textcoords="offset points",
+                    arrowprops=leader if rise else None,
+                    **style,
+                )
+                break
+
+
+def _alignments(panels: list[Alignment]) -> Canvas:
+    panels = [panel for panel in panels if panel.source and panel.target]
+    if not panels:
+        raise ReportError("there is no alignment to draw: every sentence is empty")
+    columns = 1 if len(panels) == 1 else max(2, math.isqrt(len(panels)))
+    rows = math.ceil(len(panels) / columns)
+    tokens = max(max(len(panel.source), len(panel.target)) for panel in panels)
+    side = min(2.0 + 0.17 * min(tokens, _MOST_LABELLED_TOKENS), 60 / rows)  # inches
+    canvas = Canvas(figsize=(max(5.0, side * columns), side * rows + 0.5), layout="constrained")
+    for index, panel in enumerate(panels):
+        if [len(row) for row in panel.weights] != [len(panel.source)] * len(panel.target):
+            raise ReportError("an alignment needs one weight for each pair of source and target token")
+        axes = canvas.add_subplot(rows, columns, index + 1)
+        axes.imshow(panel.weights, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        axes.set_xticks(*_token_ticks(panel.source), rotation=90, fontsize=9)
+        axes.set_yticks(*_token_ticks(panel.target), fontsize=9)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+        axes.spines[:].set_visible(True)
+    return canvas
+
+
+def _token_ticks(tokens: list[str]) -> tuple[range, list[str]]:
+    positions = range(0, len(tokens), math.ceil(len(tokens) / _MOST_LABELLED_TOKENS))
+    names = [safe_text(tokens[position]) for position in positions]
+    return positions, [name if len(name) <= 18 else name[:17] + "…" for name in names]

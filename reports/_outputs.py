@@ -1,0 +1,71 @@
+"""The files that results.json points to: test items, outputs and photographs."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from reports._files import ReportError, stored_path
+from reports._schema import Results, Row
+
+
+class Item(BaseModel):
+    source: str = ""
+    references: list[str | None] = []
+    image: str | None = None
+
+
+def stored_lines(folder: Path, relative: str) -> Iterator[str]:
+    try:
+        with stored_path(folder, relative).open("rb") as file:  # as bytes, so that only LF ends a line
+            for line in file:
+                yield line.decode("utf-8", "replace").rstrip("\r\n")
+    except OSError as error:
+        raise ReportError(f"cannot read {relative}: {error.strerror}") from None
+    except ValueError as error:
+        raise ReportError(f"cannot read {relative}: {error}") from None
+
+
+def read_items(results: Results, folder: Path) -> list[Item]:
+    if results.test is None:
+        return []
+    try:
+        return [Item.model_validate_json(line) for line in stored_lines(folder, results.test.items)]
+    except ValidationError as error:
+        raise ReportError(f"{results.test.items} is damaged: {error.errors()[0]['msg']}") from None
+
+
+def read_outputs(row: Row, folder: Path, expected: int) -> list[str]:
+    lines = list(stored_lines(folder, row.hypotheses or ""))
+    if len(lines) != expected:
+        raise ReportError(f"{row.hypotheses} has {len(lines):,} lines for {expected:,} test items")
+    return lines
+
+
+def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[int, bytes]:
+    """Small JPEGs by item index, for the first `most` photographs that can still be read."""
+    from PIL import Image, ImageOps
+
+    found: dict[int, bytes] = {}
+    for index, item in enumerate(items):
+        if len(found) == most:
+            break
+        if not item.image:
+            continue
+        try:
+            with Image.open(
+                folder / item.image, formats=("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+            ) as file:
+                file.draft("RGB", (side, side))  # a JPEG decodes several times faster at a small size
+                image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion turns white
+                image = image.convert("I").point(lambda value: value / 256)
+            image = image.convert("RGB")
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            continue
+        image.thumbnail((side, side))
+        encoded = io.BytesIO()
+        image.save(encoded, "JPEG", quality=72)
+        found[index] = encoded.getvalue()
+    return found
