@@ -1,0 +1,24 @@
+"""Words as lengths and frequencies count them, the same under every vocabulary."""
+
+import re
+import string
+
+from datamodules._text import clean_line
+
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+_UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff])")
+_PUNCTUATION = string.punctuation + "«»‹›“”„‘’…–—¿¡،؛؟।"
+
+
+def plain_words(text: str) -> list[str]:
+    """What stands between spaces, in lower case and without the punctuation around it."""
+    return [word.strip(_PUNCTUATION) or word for word in _spaced(clean_line(text).lower()).split()]
+
+
+def count_words(clean: str) -> int:
+    """len(plain_words(clean)), faster, for a line that is already clean."""
+    return len(_spaced(clean).split())
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
