@@ -1,0 +1,85 @@
+"""The one length-bucketed sampler. Batch number n depends only on the seed and n, so resuming is exact."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Share(NamedTuple):
+    """The part of a global batch that one rank computes in one forward pass."""
+
+    indices: np.ndarray
+    sentences: int
+    tokens: int
+    epoch: float
+    filler: bool
+
+
+class BucketSampler:
+    """Shuffles, sorts windows of `window` batches by length (None: the whole epoch), shuffles the batches.
+
+    `rows` restricts it to some of the pairs. Every pair is in exactly one batch of each epoch.
+    """
+
+    def __init__(
+        self,
+        source_lengths: np.ndarray,
+        target_lengths: np.ndarray,
+        batch_size: int,
+        *,
+        window: int | None = None,
+        seed: int = 1,
+        rows: np.ndarray | None = None,
+    ) -> None:
+        self.source_lengths, self.target_lengths = source_lengths, target_lengths
+        self.batch_size, self.window, self.seed, self.rows = batch_size, window, seed, rows
+        self.size = len(target_lengths if rows is None else rows)
+        if self.size == 0 or batch_size < 1:
+            raise ValueError(f"cannot make batches of {batch_size} from {self.size} pairs")
+        self.steps_per_epoch = -(-self.size // batch_size)
+
+    def _sort_keys(self, order: np.ndarray) -> np.ndarray:
+        """Sixteen bits, which NumPy sorts by radix. The source leads, so most batches need no source padding."""
+        source, target = (
+            np.minimum(lengths[order], 255).astype(np.uint16)
+            for lengths in (self.source_lengths, self.target_lengths)
+        )
+        # Targets rise and fall in turn, so a batch that spans two source lengths has similar targets too.
+        return source << 8 | np.where(source % 2, 255 - target, target)
+
+    def epoch(self, number: int) -> list[np.ndarray]:
+        random = np.random.default_rng([self.seed, number])
+        order = random.permutation(self.size) if self.rows is None else random.permutation(self.rows)
+        keys = self._sort_keys(order)
+        span = self.size if self.window is None else self.window * self.batch_size
+        for begin in range(0, self.size, span):
+            part = slice(begin, begin + span)
+            order[part] = order[part][np.argsort(keys[part], kind="stable")]
+        begins = random.permutation(self.steps_per_epoch) * self.batch_size
+        return [order[begin : begin + self.batch_size] for begin in begins]
+
+    def shares(self, step: int = 0, rank: int = 0, ranks: int = 1, accumulate: int = 1) -> Iterator[Share]:
+        """From optimiser step `step` on, without end: `accumulate` shares a step for this rank."""
+        first_epoch, skipped = divmod(step, self.steps_per_epoch)
+        for number in itertools.count(first_epoch):
+            for position, batch in itertools.islice(enumerate(self.epoch(number)), skipped, None):
+                tokens = int(self.target_lengths[batch].sum()) + len(batch)
+                epoch = number + position / self.steps_per_epoch
+                for part in range(rank, ranks * accumulate, ranks):
+                    own = batch[part :: ranks * accumulate]
+                    yield Share(own if len(own) else batch[:1], len(batch), tokens, epoch, len(own) == 0)
+            skipped = 0
+
+    def padding_waste(self) -> float:
+        """The share of the first epoch's source and target positions that hold padding."""
+        batches = self.epoch(0)
+        order = np.concatenate(batches)
+        sizes = np.array([len(batch) for batch in batches])
+        used = held = 0
+        for lengths in (self.source_lengths, self.target_lengths):
+            ordered = lengths[order]
+            used += int(ordered.sum(dtype=np.int64))
+            held += int(np.maximum.reduceat(ordered, sizes.cumsum() - sizes).astype(np.int64) @ sizes)
+        return 1 - used / held if held else 0.0

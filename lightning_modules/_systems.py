@@ -1,0 +1,62 @@
+"""One LightningModule per system. Keyword arguments beyond these go to the network; docs/api.md lists them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_modules._module import Seq2SeqModule
+from lightning_modules.networks._bahdanau import BahdanauNetwork
+from lightning_modules.networks._cho import ChoNetwork
+from lightning_modules.networks._copier import CopierNetwork
+from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
+from lightning_modules.networks._sutskever import SutskeverNetwork
+
+_LONGEST_CAPTION = 30
+
+
+class _Translator(Seq2SeqModule):
+    def __init__(self, source_words: int, target_words: int, **options: Any) -> None:
+        super().__init__(source_words, target_words, **options)
+        self.hparams.update(source_words=source_words, target_words=target_words)
+
+
+class Sutskever(_Translator):
+    """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
+
+    _network_type = SutskeverNetwork
+
+
+class Cho(_Translator):
+    """The gated encoder-decoder of Cho et al. (2014)."""
+
+    _network_type = ChoNetwork
+
+
+class Bahdanau(_Translator):
+    """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
+
+    _network_type = BahdanauNetwork
+
+
+class ShowAndTell(Seq2SeqModule):
+    """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
+
+    _network_type = ShowAndTellNetwork
+
+    def __init__(self, features: int, target_words: int, **options: Any) -> None:
+        super().__init__(features, target_words, **options)
+        self.hparams.update(features=features, target_words=target_words)
+
+    def _length_caps(self, lengths: Tensor) -> Tensor:
+        return torch.full_like(lengths, _LONGEST_CAPTION)
+
+
+class Copier(Seq2SeqModule):
+    """The small LSTM of the reverse-copy study."""
+
+    _network_type = CopierNetwork
+
+    def __init__(self, words: int, **options: Any) -> None:
+        super().__init__(words, **options)
+        self.hparams.update(words=words)

@@ -1,0 +1,1 @@
+"""The beam search, ensembles and the scoring of given pairs."""

@@ -1,0 +1,1 @@
+"""Plain PyTorch networks, one file per paper, and the layers they share."""

@@ -1,0 +1,108 @@
+"""Bahdanau, Cho and Bengio (2015), "Neural Machine Translation by Jointly Learning to Align and Translate".
+
+    h_j = [forward state j; backward state j],  s_0 = tanh(W_s backward state 1)
+    alpha_i = softmax_j(v . tanh(W_a s_{i-1} + U_a h_j)),  c_i = sum_j alpha_ij h_j
+    p(y_i) = softmax(W_o maxout(U_o s + V_o e(y_{i-1}) + C_o c_i))
+
+The authors give the step in three orders, all with the same weights:
+
+    step_order    the state s_i is made from      the readout's s
+    "main-text"   s_{i-1}, y_{i-1}, c_i           s_i
+    "appendix"    s_{i-1}, y_{i-1}, c_i           s_{i-1}
+    "released"    s_{i-1}, y_i, c_i               s_{i-1}     (their code, behind the published scores)
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from datamodules._tokens import BOS
+from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
+from lightning_modules.networks._network import Network, State, at_positions, padding_bias, reading_order
+from lightning_modules.networks._recurrences import attending_recurrence
+
+
+class AdditiveAttention(nn.Module):
+    def __init__(self, hidden: int, annotation: int, alignment: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(hidden, alignment, bias=False)  # W_a
+        self.key = nn.Linear(annotation, alignment)  # U_a
+        self.score = nn.Parameter(torch.empty(alignment).uniform_(-(alignment**-0.5), alignment**-0.5))  # v
+
+    def forward(
+        self, state: Tensor, annotations: Tensor, keys: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """state [N, H], annotations [B, S, C], keys [B, S, A] -> contexts [N, C] and weights [N, S]."""
+        queries = self.query(state).unflatten(0, (len(keys), -1))  # [B, K, A]
+        energies = (keys[:, None] + queries[:, :, None]).tanh_()  # [B, K, S, A]
+        weights = (energies @ self.score + bias[:, None]).softmax(-1)
+        return torch.bmm(weights, annotations).flatten(0, 1), weights.flatten(0, 1)
+
+
+class BahdanauNetwork(Network):
+    def __init__(
+        self,
+        source_words: int,
+        target_words: int,
+        *,
+        embedding: int = 620,
+        hidden: int = 1000,
+        maxout: int = 500,
+        alignment: int = 1000,
+        step_order: Literal["main-text", "appendix", "released"] = "released",
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.step_order = step_order
+        self.source_embedding = nn.Embedding(source_words, embedding)
+        self.target_embedding = nn.Embedding(target_words, embedding)
+        self.reader = GatedReader(embedding, hidden, 2, z_keeps=False)
+        self.first_state = nn.Linear(hidden, hidden)  # W_s
+        self.attention = AdditiveAttention(hidden, 2 * hidden, alignment)
+        self.writer = GatedUnit(embedding, hidden, z_keeps=False)
+        self.context_drive = nn.Linear(2 * hidden, 3 * hidden, bias=False)  # C_z, C_r, C
+        self.readout = MaxoutReadout(3 * hidden + embedding, maxout, dropout)
+        self.output = nn.Linear(maxout, target_words)  # W_o
+        self.dropout = nn.Dropout(dropout)
+
+    def start(self, source: Tensor, lengths: Tensor) -> State:
+        words = self.dropout(self.source_embedding(reading_order(source, lengths)))  # [S, B, E]
+        forward, backward = self.reader(words, lengths + 1)
+        annotations = torch.cat([forward.transpose(0, 1), backward.transpose(0, 1)], -1)  # [B, S, 2H]
+        memory = (annotations, self.attention.key(annotations), padding_bias(lengths + 1, annotations))
+        return State((self.first_state(backward[0]).tanh(),), memory)
+
+    def _update(self, hidden: Tensor, word: Tensor, context: Tensor) -> Tensor:
+        drive = self.writer.drive(word)
+        weight = self.context_drive.weight.to(drive.dtype)
+        return self.writer.step(drive.addmm_(context.to(drive.dtype), weight.T), hidden)
+
+    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
+        word = embed_previous(self.target_embedding, tokens)  # [N, E]
+        hidden, *last_context = state.hypotheses
+        if last_context:  # the released order's update had to wait for this word
+            hidden = self._update(hidden, word, last_context[0])
+        context, weights = self.attention(hidden, *state.sentences)
+        if self.step_order == "released":
+            return self.readout(hidden, word, context), State((hidden, context), state.sentences), weights
+        updated = self._update(hidden, word, context)
+        features = self.readout(updated if self.step_order == "main-text" else hidden, word, context)
+        return features, State((updated,), state.sentences), weights
+
+    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
+        state = self.start(source, lengths)
+        # One word more, for the released order's last update, whose result nothing reads.
+        padded = nn.functional.pad(previous, (0, 0, 0, 1), value=BOS)
+        words = self.dropout(embed_previous(self.target_embedding, padded))  # [T + 1, B, E]
+        states, contexts = attending_recurrence(
+            self.writer.drive(words[1:] if self.step_order == "released" else words[:-1]),
+            state.hypotheses[0],
+            *state.sentences,
+            self.attention.query.weight,
+            self.attention.score,
+            self.context_drive.weight,
+            self.writer.recurrent,
+        )
+        read = states[1:] if self.step_order == "main-text" else states
+        return self.readout(*(at_positions(part, positions) for part in (read, words, contexts)))

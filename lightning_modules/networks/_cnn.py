@@ -1,0 +1,296 @@
+"""The image encoder of Show and Tell (Vinyals et al. 2015, arXiv:1411.4555): a CNN pretrained on ImageNet.
+
+Departure: the paper's CNN is of the GoogLeNet family. Here it is any vision model that `transformers` loads.
+"""
+
+import copy
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from datamodules._captions.images import load_image
+from datamodules._download import offline
+from datamodules._errors import DataError, DataUnavailableError
+
+_FORMAT = 1
+_SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
+_HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """From an RGB image to normalised pixels [3, size, size]."""
+
+    size: int
+    resize: int | None  # the short side before the centre is cut out; None squashes the whole image
+    mean: Sequence[float]
+    std: Sequence[float]
+    resample: int = Image.Resampling.BICUBIC.value
+
+    def __call__(self, image: Image.Image) -> Tensor:
+        box = None
+        if self.resize is not None:
+            # Resizing only the centre keeps a long, thin image from growing huge.
+            spans = []
+            for side in image.size:
+                resized = self.resize * side // min(image.size)
+                start = (resized - self.size) // 2
+                spans.append((start * side / resized, (start + self.size) * side / resized))
+            box = (spans[0][0], spans[1][0], spans[0][1], spans[1][1])
+        pixels = np.asarray(image.resize((self.size, self.size), self.resample, box), dtype=np.float32)
+        pixels = (pixels / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        return torch.from_numpy(pixels).permute(2, 0, 1)
+
+
+class _RandomCNN(nn.Module):
+    """Untrained filters. Pooling over the picture keeps colour and shape; pooling over a grid keeps position."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fine = nn.Sequential(nn.Conv2d(3, 32, 3, 2, 1, padding_mode="replicate"), nn.BatchNorm2d(32), nn.ReLU())
+        self.coarse = nn.Sequential(nn.Conv2d(32, 128, 3, bias=False), nn.BatchNorm2d(128), nn.ReLU())
+        with torch.no_grad():
+            for stage in (self.fine, self.coarse):
+                nn.init.kaiming_normal_(stage[0].weight)
+            # Filters that sum to zero ignore flat colour and answer to edges, which carry the shape.
+            edges = self.coarse[0].weight
+            edges -= edges.mean((2, 3), keepdim=True)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        fine = self.fine(pixels)  # [N, 32, H/2, W/2]
+        edges = self.coarse(fine)  # [N, 128, H/2 - 2, W/2 - 2]
+        grid = nn.functional.adaptive_avg_pool2d(edges[:, :8], 3)
+        groups = [fine.amax((2, 3)), edges.amax((2, 3)), edges.mean((2, 3)), grid.flatten(1)]
+        return torch.cat([nn.functional.layer_norm(group, group.shape[1:]) for group in groups], dim=1)
+
+
+class ImageEncoder(nn.Module):
+    """Pixels [N, 3, H, W] to features [N, feature_size]. Frozen until `set_trainable(True)`."""
+
+    def __init__(self, backbone: nn.Module, preprocess: Preprocessing) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.preprocess = preprocess
+        self.set_trainable(False)
+        self.eval()
+        with torch.no_grad():
+            self.feature_size: int = self(torch.zeros(1, 3, preprocess.size, preprocess.size)).shape[1]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        output = self.backbone(pixels)
+        if isinstance(output, Tensor):
+            return output
+        states = output.last_hidden_state  # a CNN's [N, C, H, W], or a transformer's [N, tokens, C]
+        if states.dim() == 4:
+            return output.pooler_output.flatten(1)
+        return states[:, 0] if hasattr(self.backbone.embeddings, "cls_token") else states.mean(1)
+
+    def set_trainable(self, trainable: bool) -> None:
+        self.backbone.requires_grad_(trainable)
+
+    def train(self, mode: bool = True) -> Self:
+        """The backbone stays in evaluation mode: batch statistics would change even a frozen CNN."""
+        super().train(mode)
+        self.backbone.eval()
+        return self
+
+    def save(self, folder: str | Path) -> None:
+        """Write a folder that `load_encoder` reads without a model hub."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        config = getattr(self.backbone, "config", None)
+        settings = {
+            "format": _FORMAT,
+            "preprocessing": asdict(self.preprocess),
+            "backbone": config and json.loads(config.to_json_string()),
+        }
+        weights = {name: tensor.cpu().contiguous() for name, tensor in self.backbone.state_dict().items()}
+        save_file(weights, folder / f"{_WEIGHTS}.part")
+        (folder / f"{_SETTINGS}.part").write_text(json.dumps(settings, indent=1), encoding="utf-8")
+        for name in (_WEIGHTS, _SETTINGS):
+            (folder / f"{name}.part").replace(folder / name)
+
+
+def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
+    """A hub name, a folder in the hub's form or written by `save`, or "random" for a small untrained CNN."""
+    # Building a model draws random numbers, which must not disturb the caller's.
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        if name_or_folder == "random":
+            return ImageEncoder(_RandomCNN(), Preprocessing(48, None, (0.5,) * 3, (0.25,) * 3))
+        folder = _encoder_folder(name_or_folder)
+        try:
+            return _load_saved(folder) if (folder / _SETTINGS).is_file() else _load_pretrained(folder)
+        except DataError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, ImportError, SafetensorError) as error:
+            raise DataError(f"cannot load {name_or_folder} as an image encoder: {error}") from error
+
+
+def _encoder_folder(name_or_folder: str | Path) -> Path:
+    """The folder itself, or the hub's copy: a cached one if there is one, so that features never change."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HFValidationError
+
+    name = str(name_or_folder)
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    cause = "it is not in the hub cache, and SEQREPRO_OFFLINE=1 forbids downloads"
+    for cached in (True,) if offline() else (True, False):
+        try:
+            folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES, local_files_only=cached))
+        except HFValidationError:
+            raise DataError(f"the image encoder {name} is neither a folder nor a hub model's name") from None
+        except Exception as error:  # The hub's client passes on its HTTP library's errors.
+            cause = cause if cached else f"the download failed ({str(error).strip().partition(chr(10))[0]})"
+            continue
+        if not cached or not _missing_files(folder):
+            return folder
+    raise DataUnavailableError(
+        f"the image encoder {name} is unavailable: {cause}. On a machine with a connection, run "
+        f"`hf download {name} --local-dir FOLDER` and give that folder as the encoder"
+    )
+
+
+def _missing_files(folder: Path) -> list[str]:
+    return [pattern for pattern in _HUB_FILES[:3] if not any(folder.glob(pattern))]
+
+
+def _load_saved(folder: Path) -> ImageEncoder:
+    settings = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
+    if settings["format"] > _FORMAT:
+        raise DataError(f"{folder} has format {settings['format']}, newer than this release reads: upgrade seqrepro")
+    weights = load_file(folder / _WEIGHTS)
+    if settings["backbone"] is None:
+        backbone: nn.Module = _RandomCNN()
+    else:
+        from transformers import AutoConfig, AutoModel
+
+        backbone = AutoModel.from_config(AutoConfig.for_model(**settings["backbone"]), trust_remote_code=False)
+        _drop_token_pooler(backbone)
+    backbone.load_state_dict(weights)
+    return ImageEncoder(backbone, Preprocessing(**settings["preprocessing"]))
+
+
+def _load_pretrained(folder: Path) -> ImageEncoder:
+    if missing := _missing_files(folder):
+        raise DataError(f"{folder} lacks {', '.join(missing)}: an image encoder needs them, and pickled weights are never read")
+    from transformers import AutoModel
+
+    with _quiet_transformers():
+        backbone, report = AutoModel.from_pretrained(
+            folder,
+            use_safetensors=True,
+            local_files_only=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+    _drop_token_pooler(backbone)
+    if untrained := sorted(set(report["missing_keys"]) & set(dict(backbone.named_parameters()))):
+        raise DataError(f"{folder} lacks {len(untrained)} of its model's weights, such as {untrained[0]}")
+    settings = json.loads((folder / "preprocessor_config.json").read_text(encoding="utf-8"))
+    return ImageEncoder(backbone, _published_preprocessing(settings))
+
+
+def _drop_token_pooler(backbone: nn.Module) -> None:
+    """A vision transformer's pooler is unused here, and absent from classifiers' weights."""
+    if hasattr(getattr(backbone, "pooler", None), "dense"):
+        backbone.pooler = None  # type: ignore[assignment]
+
+
+def _published_preprocessing(settings: dict[str, Any]) -> Preprocessing:
+    def side(size: Any) -> int:
+        return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
+
+    size, resize = side(settings["size"]), None
+    if settings.get("crop_pct") and size < 384:  # ConvNeXt's rule, which ResNet shares
+        resize = int(size / settings["crop_pct"])
+    elif settings.get("do_center_crop") and settings.get("crop_size"):
+        size, resize = side(settings["crop_size"]), max(size, side(settings["crop_size"]))
+    mean, std = settings["image_mean"], settings["image_std"]
+    return Preprocessing(size, resize, mean, std, settings.get("resample", Image.Resampling.BILINEAR.value))
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Without this, the unused ImageNet classifier is reported at length."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def extract_features(
+    encoder: ImageEncoder,
+    paths: Sequence[str | Path],
+    device: str | torch.device = "cpu",
+    progress: Callable[[int], object] | None = None,
+    out: np.ndarray | None = None,
+) -> np.ndarray:
+    """Features [len(paths), feature_size] in float32; the encoder itself is left as it was.
+
+    `progress` is called with the number of images in each finished batch, as tqdm's `update` expects.
+    `out`, such as a memory-mapped array, is filled and returned.
+    """
+    shape = (len(paths), encoder.feature_size)
+    features = np.empty(shape, np.float32) if out is None else out
+    if features.shape != shape:
+        raise ValueError(f"out has shape {features.shape}, not {shape}")
+    on_cpu = torch.device(device).type == "cpu"
+    # A small batch keeps a CPU's activations in its cache.
+    batch_size = 4 * torch.get_num_threads() if on_cpu else 128
+    model = _folded_copy(encoder).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def load(path: str | Path) -> Tensor:
+        return encoder.preprocess(load_image(path))
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4 if on_cpu else 16)) as pool, torch.inference_mode():
+        coming = pool.map(load, paths[:batch_size])
+        for start in range(0, len(paths), batch_size):
+            pixels = torch.stack(list(coming))
+            coming = pool.map(load, paths[start + batch_size : start + 2 * batch_size])
+            batch = model(pixels.to(device, memory_format=torch.channels_last))
+            features[start : start + len(batch)] = batch.float().cpu().numpy()
+            if progress is not None:
+                progress(len(batch))
+    return features
+
+
+def _folded_copy(encoder: ImageEncoder) -> ImageEncoder:
+    """A copy with each batch norm folded into the convolution before it, if that computes the same."""
+    folded = copy.deepcopy(encoder).eval()
+    for parent in list(folded.modules()):
+        for (name, layer), (next_name, next_layer) in pairwise(list(parent.named_children())):
+            if type(layer) is nn.Conv2d and type(next_layer) is nn.BatchNorm2d and layer.out_channels == next_layer.num_features:
+                setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
+                setattr(parent, next_name, nn.Identity())
+    # Layers that are declared side by side need not run one after the other.
+    side = encoder.preprocess.size
+    probe = torch.randn(1, 3, side, side, generator=torch.Generator().manual_seed(0))
+    probe = probe.to(next(encoder.parameters()).device)
+    with torch.no_grad():
+        expected = encoder(probe)
+        same = (folded(probe) - expected).norm() <= 1e-2 * expected.norm()
+    return folded if same else copy.deepcopy(encoder)

@@ -1,0 +1,84 @@
+"""What every network offers: a teacher-forced pass for training, and single steps for the search.
+
+Shapes: B sentences, S source and T target positions, V words, N = B x beam width hypotheses.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from datamodules._tokens import BOS, EOS, PAD
+
+
+class State(NamedTuple):
+    hypotheses: tuple[Tensor, ...]  # each [..., N, width]; a sentence's hypotheses are adjacent
+    sentences: tuple[Tensor, ...] = ()  # each [B, ...], never tiled over the beam
+
+
+class Network(nn.Module, ABC):
+    """`lengths` is always a CPU tensor, so that reading it never waits for a GPU."""
+
+    output: nn.Linear
+
+    @abstractmethod
+    def start(self, source: Tensor, lengths: Tensor) -> State:
+        """Read the source, and return the state of one empty hypothesis per sentence."""
+
+    @abstractmethod
+    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
+        """Feed tokens [N]; return the output layer's input [N, R], the state and the attention [N, S]."""
+
+    @abstractmethod
+    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
+        """Feed previous [T, B]; return the output layer's input [n, R] at n flat positions of T x B."""
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
+        features, state, attention = self.advance(tokens, state)
+        return self.output(features).log_softmax(-1), state, attention
+
+    def reorder(self, state: State, rows: Tensor, sentences: Tensor | None = None) -> State:
+        """Keep the hypotheses `rows` and, when some sentences have ended, only `sentences`."""
+        return State(
+            tuple(part.index_select(-2, rows) for part in state.hypotheses),
+            state.sentences if sentences is None else tuple(part[sentences] for part in state.sentences),
+        )
+
+    def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
+        """Teacher-forced log-probabilities [B, T, V] of the word at each position of target [B, T]."""
+        positions = torch.arange(target.numel(), device=target.device)
+        logits = self.output(self.teach(source, lengths, previous_words(target), positions))
+        return logits.log_softmax(-1).unflatten(0, target.T.shape).transpose(0, 1)
+
+
+def previous_words(target: Tensor) -> Tensor:
+    """target [B, T] -> the word before each position [T, B]."""
+    return nn.functional.pad(target.T[:-1], (0, 0, 1, 0), value=BOS).contiguous()
+
+
+def reversal(lengths: Tensor, width: int) -> Tensor:
+    """Indices [width, B] that reverse each sentence and leave its padding in place."""
+    position = torch.arange(width, device=lengths.device)[:, None]
+    return torch.where(position < lengths, lengths - 1 - position, position)
+
+
+def reading_order(source: Tensor, lengths: Tensor, reverse: bool = False) -> Tensor:
+    """source [B, S] -> [longest + 1, B] with EOS after each sentence. Reversal leaves EOS last."""
+    tokens = nn.functional.pad(source.T[: int(lengths.max())], (0, 0, 0, 1), value=PAD)
+    ends = lengths.to(source.device, non_blocking=True)
+    if reverse:
+        tokens = tokens.gather(0, reversal(ends, len(tokens)))
+    return tokens.scatter(0, ends[None], EOS).contiguous()
+
+
+def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
+    """For like [B, S, ...], a term [B, S] that keeps attention off the padding."""
+    ends = lengths.to(like.device, non_blocking=True)
+    padding = torch.arange(like.shape[1], device=like.device) >= ends[:, None]
+    return like.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
+
+
+def at_positions(sequence: Tensor, positions: Tensor) -> Tensor:
+    """sequence [T, B, width] -> [n, width], so that no readout is spent on padding."""
+    return sequence.flatten(0, 1).index_select(0, positions)

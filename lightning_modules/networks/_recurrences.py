@@ -1,0 +1,194 @@
+"""The gated and the attending recurrence over whole sequences, with hand-written backward passes.
+
+Autograd would form every weight's gradient at every step. Here a step passes only the state's gradient
+back, and each weight's gradient is one product after the loop. `GatedUnit.step` and
+`AdditiveAttention.forward` are the plain versions, which the tests hold these against.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+_aten = torch.ops.aten
+
+
+class _Trace(NamedTuple):
+    """What a gated unit computed at each step; the leading dimensions are [T, B] or [D, T, B]."""
+
+    gates: Tensor  # z and r [..., 2H]
+    candidates: Tensor  # g [..., H]
+    before: Tensor  # the state that entered the step [..., H]
+
+    def slopes(self, z_keeps: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """The drive's local derivatives [..., 3H], the share of the state that is carried, and r."""
+        update, reset = self.gates.chunk(2, -1)
+        carried, taken = (update, 1 - update) if z_keeps else (1 - update, update)
+        change = self.before - self.candidates if z_keeps else self.candidates - self.before
+        slopes = self.gates.new_empty(*update.shape[:-1], 3 * update.shape[-1])
+        of_update, of_reset, of_candidate = slopes.chunk(3, -1)
+        _aten.sigmoid_backward(change, update, grad_input=of_update)
+        _aten.sigmoid_backward(self.before, reset, grad_input=of_reset)
+        _aten.tanh_backward(taken, self.candidates, grad_input=of_candidate)
+        return slopes, carried, reset
+
+    def recurrent_gradient(self, grad_drives: Tensor) -> Tensor:
+        hidden = self.before.shape[-1]
+        grad_gates, grad_candidates = grad_drives.flatten(-3, -2).split([2 * hidden, hidden], -1)
+        after_reset = self.gates[..., hidden:] * self.before
+        parts = grad_gates.mT @ self.before.flatten(-3, -2), grad_candidates.mT @ after_reset.flatten(-3, -2)
+        return torch.cat(parts, -2)
+
+
+class _GatedRecurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool) -> Tensor:
+        directions, steps, batch, _ = drives.shape
+        hidden = first.shape[-1]
+        to_gates, to_candidate = (part.mT.contiguous() for part in recurrent.split([2 * hidden, hidden], 1))
+        # Time leads in memory, so that each step works on one contiguous block.
+        gates, candidates = (
+            part.clone(memory_format=torch.contiguous_format)
+            for part in drives.transpose(0, 1).split([2 * hidden, hidden], -1)
+        )
+        states = drives.new_empty(steps + 1, directions, batch, hidden)
+        state = states[0].copy_(first)
+        for gate, update, reset, candidate, after in zip(
+            gates, *gates.chunk(2, -1), candidates, states[1:], strict=True
+        ):
+            gate.baddbmm_(state, to_gates).sigmoid_()
+            candidate.baddbmm_(reset * state, to_candidate).tanh_()
+            kept, taken = (candidate, state) if z_keeps else (state, candidate)
+            state = torch.lerp(kept, taken, update, out=after)
+        ctx.save_for_backward(gates, candidates, states, recurrent)
+        ctx.z_keeps = z_keeps
+        return states[1:].transpose(0, 1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        gates, candidates, states, recurrent = ctx.saved_tensors
+        hidden = states.shape[-1]
+        trace = _Trace(*(part.transpose(0, 1) for part in (gates, candidates, states[:-1])))
+        grad_drives, carried, resets = trace.slopes(ctx.z_keeps)  # the slopes become gradients in place
+        from_gates, from_candidate = (part.contiguous() for part in recurrent.split([2 * hidden, hidden], 1))
+        grad = torch.zeros_like(states[0])
+        per_step = (grad_states, carried, resets, grad_drives[..., : 2 * hidden], *grad_drives.chunk(3, -1))
+        for grad_after, carry, reset, grad_gates, grad_update, grad_reset, grad_candidate in reversed(
+            list(zip(*(part.unbind(1) for part in per_step), strict=True))
+        ):
+            grad += grad_after
+            grad_update *= grad
+            grad_after_reset = torch.bmm(grad_candidate.mul_(grad), from_candidate)
+            grad_reset *= grad_after_reset
+            grad.mul_(carry).addcmul_(grad_after_reset, reset).baddbmm_(grad_gates, from_gates)
+        return grad_drives, grad, trace.recurrent_gradient(grad_drives), None
+
+
+class _AttendingRecurrence(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        drives: Tensor,  # [T, B, 3H]
+        first: Tensor,  # [B, H]
+        annotations: Tensor,  # [B, S, C]
+        keys: Tensor,  # U_a h_j [B, S, A]
+        bias: Tensor,  # [B, S]
+        query: Tensor,  # W_a [A, H]
+        score: Tensor,  # v [A]
+        context_drive: Tensor,  # C_z, C_r, C [3H, C]
+        recurrent: Tensor,  # U_z, U_r, U [3H, H]
+    ) -> tuple[Tensor, Tensor]:
+        steps, batch, _ = drives.shape
+        hidden = first.shape[-1]
+        sizes = [2 * hidden, hidden]
+        to_gates, to_candidate = (part.T.contiguous() for part in recurrent.split(sizes))
+        context_to_gates, context_to_candidate = (part.T.contiguous() for part in context_drive.split(sizes))
+        to_query = query.T.contiguous()
+        gates, candidates = (
+            part.clone(memory_format=torch.contiguous_format) for part in drives.split(sizes, -1)
+        )
+        states = drives.new_empty(steps + 1, batch, hidden)
+        contexts = drives.new_empty(steps, batch, annotations.shape[-1])
+        energies, weights = [], []
+        state = states[0].copy_(first)
+        flat_bias = bias.flatten()
+        for gate, update, reset, candidate, context, after in zip(
+            gates, *gates.chunk(2, -1), candidates, contexts, states[1:], strict=True
+        ):
+            energy = (keys + torch.mm(state, to_query).unsqueeze(1)).tanh_()  # [B, S, A]
+            weight = torch.addmv(flat_bias, energy.flatten(0, 1), score).view(batch, 1, -1).softmax(-1)
+            torch.bmm(weight, annotations, out=context.unsqueeze(1))
+            gate.addmm_(context, context_to_gates).addmm_(state, to_gates).sigmoid_()
+            candidate.addmm_(context, context_to_candidate).addmm_(reset * state, to_candidate).tanh_()
+            state = torch.lerp(state, candidate, update, out=after)
+            energies.append(energy)
+            weights.append(weight)
+        ctx.save_for_backward(
+            gates, candidates, states, contexts, annotations, query, score, context_drive, recurrent,
+            torch.stack(weights), *energies,
+        )  # fmt: skip
+        return states, contexts
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_states: Tensor, grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
+        gates, candidates, states, contexts, annotations, query, score, *rest = ctx.saved_tensors
+        context_drive, recurrent, weights, *energies = rest
+        steps, batch, hidden = candidates.shape
+        trace = _Trace(gates, candidates, states[:-1])
+        grad_drives, carried, resets = trace.slopes(z_keeps=False)
+        from_gates, from_candidate = recurrent.split([2 * hidden, hidden])
+        grad_contexts = grad_outputs.clone(memory_format=torch.contiguous_format)
+        # The gradients of queries and keys lack their factor v until the loop has ended.
+        grad_queries = gates.new_empty(steps, batch, len(score))
+        grad_keys = torch.zeros_like(energies[0])
+        grad_score = torch.zeros_like(score)
+        from_query = score[:, None] * query
+        across = annotations.mT
+        grad = grad_states[-1].clone(memory_format=torch.contiguous_format)
+        per_step = (
+            grad_states[:-1], carried, resets, weights, energies, grad_contexts, grad_queries,
+            grad_drives, grad_drives[..., : 2 * hidden], *grad_drives.chunk(3, -1),
+        )  # fmt: skip
+        for step in reversed(list(zip(*per_step, strict=True))):
+            grad_before, carry, reset, weight, energy, grad_context, grad_query = step[:7]
+            grad_drive, grad_gates, grad_update, grad_reset, grad_candidate = step[7:]
+            grad_update *= grad
+            grad_after_reset = torch.mm(grad_candidate.mul_(grad), from_candidate)
+            grad_reset *= grad_after_reset
+            grad_weight = torch.bmm(grad_context.addmm_(grad_drive, context_drive).unsqueeze(1), across)
+            grad_scores = torch._softmax_backward_data(grad_weight, weight, -1, weight.dtype)  # [B, 1, S]
+            grad_score.addmv_(energy.flatten(0, 1).T, grad_scores.flatten())
+            grad_energy = _aten.tanh_backward(grad_scores.view(batch, -1, 1), energy)  # [B, S, A]
+            grad_keys += grad_energy
+            torch.sum(grad_energy, 1, out=grad_query)
+            grad = torch.addcmul(grad_before, grad, carry).addcmul_(grad_after_reset, reset)
+            grad.addmm_(grad_gates, from_gates).addmm_(grad_query, from_query)
+        return (
+            grad_drives,
+            grad,
+            torch.bmm(weights[:, :, 0].permute(1, 2, 0).contiguous(), grad_contexts.transpose(0, 1)),
+            grad_keys.mul_(score),
+            None,
+            score[:, None] * (grad_queries.flatten(0, 1).T @ trace.before.flatten(0, 1)),
+            grad_score,
+            grad_drives.flatten(0, 1).T @ contexts.flatten(0, 1),
+            trace.recurrent_gradient(grad_drives),
+        )
+
+
+def gated_recurrence(drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool) -> Tensor:
+    """D units side by side: drives [D, T, B, 3H], first [D, B, H], recurrent [D, 3H, H] -> [D, T, B, H]."""
+    # Rounding compounds over the steps, so recurrences keep the weights' precision under autocast.
+    with torch.autocast(drives.device.type, enabled=False):
+        return _GatedRecurrence.apply(
+            drives.to(recurrent.dtype), first.to(recurrent.dtype), recurrent, z_keeps
+        )
+
+
+def attending_recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The states s_0..s_T [T + 1, B, H] and contexts c_1..c_T [T, B, C]; inputs as `_AttendingRecurrence`."""
+    with torch.autocast(inputs[0].device.type, enabled=False):
+        return _AttendingRecurrence.apply(*(tensor.to(inputs[-1].dtype) for tensor in inputs))

@@ -1,0 +1,126 @@
+"""Every fused path against the plain one: outputs and gradients."""
+
+import pytest
+import torch
+from torch.nn.functional import cross_entropy, pad
+
+from lightning_modules._muon import MuonWithAdam, orthogonalise
+from lightning_modules.networks import _loss
+from lightning_modules.networks._gated import MaxoutReadout
+from lightning_modules.networks._lstm import final_state
+from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
+
+SOURCES = [[4, 5, 6, 7, 8], [9, 10], [11], [5, 5, 12]]
+TARGETS = [[6, 7], [8, 9, 10, 11, 4], [], [13, 4, 4]]
+
+
+def stepped_features(network, batch):
+    state, rows = network.start(batch.source, batch.lengths), []
+    for tokens in batch.previous:
+        features, state, _ = network.advance(tokens, state)
+        rows.append(features)
+    return torch.cat(rows)[batch.positions]
+
+
+def gradients(module, loss):
+    return dict(
+        zip(dict(module.named_parameters()), torch.autograd.grad(loss, module.parameters()), strict=True)
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_stepping_equals_teacher_forcing_in_outputs_and_gradients(kind):
+    network, batch = tiny(kind), batch_of(kind, SOURCES, TARGETS)
+    fused = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+    plain = stepped_features(network, batch)
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(
+        gradients(network, _loss.summed_loss(network.output, fused, batch.targets)),
+        gradients(network, cross_entropy(network.output(plain), batch.targets, reduction="sum")),
+    )
+
+
+@pytest.mark.parametrize("kind", TEXT_KINDS)
+def test_padding_and_neighbours_change_no_loss(kind):
+    network = tiny(kind)
+
+    def loss(batch, extra=0):
+        source, previous = pad(batch.source, (0, extra)), pad(batch.previous, (0, 0, 0, extra))
+        features = network.teach(source, batch.lengths, previous, batch.positions)
+        return _loss.summed_loss(network.output, features, batch.targets)
+
+    alone = sum(loss(batch_of(kind, [s], [t])) for s, t in zip(SOURCES, TARGETS, strict=True))
+    torch.testing.assert_close(loss(batch_of(kind, SOURCES, TARGETS)), alone)
+    torch.testing.assert_close(loss(batch_of(kind, SOURCES, TARGETS), extra=3), alone)
+
+
+@pytest.mark.parametrize("lengths", [[3, 3], [4, 1, 4, 2], [1, 2, 3, 4, 5, 6]])
+def test_stretches_and_packing_equal_reading_each_sentence_alone(lengths):
+    torch.manual_seed(0)
+    lstm = torch.nn.LSTM(3, 4, 2).double()
+    inputs = torch.randn(max(lengths), len(lengths), 3, dtype=torch.float64)
+    together = torch.stack(final_state(lstm, inputs, torch.tensor(lengths)))
+    alone = torch.cat([torch.stack(lstm(inputs[:n, [row]])[1]) for row, n in enumerate(lengths)], 2)
+    torch.testing.assert_close(together, alone)
+    torch.testing.assert_close(gradients(lstm, together.sin().sum()), gradients(lstm, alone.sin().sum()))
+
+
+def test_loss_in_several_chunks_equals_cross_entropy(monkeypatch):
+    monkeypatch.setattr(_loss, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(_loss, "_FEWEST_ROWS", 4)
+    torch.manual_seed(0)
+    output, targets = torch.nn.Linear(3, 9).double(), torch.randint(9, (11,))
+    features = torch.randn(11, 3, dtype=torch.float64, requires_grad=True)
+    inputs = [features, *output.parameters()]
+    plain = cross_entropy(output(features), targets, reduction="none")
+    torch.testing.assert_close(_loss.target_log_probs(output, features, targets), -plain)
+    torch.testing.assert_close(
+        torch.autograd.grad(0.3 * _loss.summed_loss(output, features, targets), inputs),
+        torch.autograd.grad(0.3 * plain.sum(), inputs),
+    )
+
+
+def test_maxout_equals_maximum():
+    torch.manual_seed(0)
+    readout, inputs = MaxoutReadout(4, 3, 0.0), torch.randn(6, 4)
+    fused, plain = readout(inputs), torch.maximum(*readout.pairs(inputs).chunk(2, -1))
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(gradients(readout, fused.sin().sum()), gradients(readout, plain.sin().sum()))
+
+
+@pytest.mark.parametrize("rank", [1, 16])
+@pytest.mark.parametrize("shape", [(64, 16), (16, 64)])
+def test_gram_iteration_equals_plain_newton_schulz(shape, rank):
+    torch.manual_seed(0)
+    matrix = torch.randn(shape[0], rank) @ torch.randn(rank, shape[1])
+    plain = matrix.double() / matrix.norm()
+    for _ in range(5):
+        gram = plain @ plain.T
+        plain = 3.4445 * plain + (-4.7750 * gram + 2.0315 * gram @ gram) @ plain
+    torch.testing.assert_close(orthogonalise(matrix[None])[0].double(), plain, atol=5e-3, rtol=0)
+
+
+def test_adam_groups_equal_torch_adam():
+    ours, theirs = (torch.nn.Parameter(torch.arange(5.0)) for _ in range(2))
+    pairs = [
+        (ours, MuonWithAdam([{"params": [ours], "lr": 0.1}], 0.9, (0.9, 0.98), 0.0)),
+        (theirs, torch.optim.Adam([theirs], 0.1, (0.9, 0.98))),
+    ]
+    for parameter, optimizer in pairs * 4:
+        optimizer.zero_grad()
+        parameter.sin().sum().backward()
+        optimizer.step()
+    torch.testing.assert_close(ours, theirs)
+    assert not torch.equal(ours, torch.arange(5.0))
+
+
+@pytest.mark.parametrize("kind", ["cho", "bahdanau-released"])
+def test_gated_networks_train_under_autocast(kind):
+    network, batch = tiny(kind).float(), batch_of(kind, SOURCES, TARGETS)
+    exact = _loss.summed_loss(network.output, stepped_features(network, batch), batch.targets)
+    with torch.autocast("cpu", torch.bfloat16):
+        features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+        loss = _loss.summed_loss(network.output, features, batch.targets)
+        stepped = _loss.summed_loss(network.output, stepped_features(network, batch), batch.targets)
+    assert all(gradient.isfinite().all() for gradient in gradients(network, loss).values())
+    assert [loss.item(), stepped.item()] == pytest.approx([exact.item()] * 2, rel=0.05)
