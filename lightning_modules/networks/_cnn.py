@@ -61,7 +61,9 @@ class _RandomCNN(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.fine = nn.Sequential(nn.Conv2d(3, 32, 3, 2, 1, padding_mode="replicate"), nn.BatchNorm2d(32), nn.ReLU())
+        self.fine = nn.Sequential(
+            nn.Conv2d(3, 32, 3, 2, 1, padding_mode="replicate"), nn.BatchNorm2d(32), nn.ReLU()
+        )
         self.coarse = nn.Sequential(nn.Conv2d(32, 128, 3, bias=False), nn.BatchNorm2d(128), nn.ReLU())
         with torch.no_grad():
             for stage in (self.fine, self.coarse):
@@ -137,7 +139,16 @@ def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
             return _load_saved(folder) if (folder / _SETTINGS).is_file() else _load_pretrained(folder)
         except DataError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, ImportError, SafetensorError) as error:
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            RuntimeError,
+            ImportError,
+            SafetensorError,
+        ) as error:
             raise DataError(f"cannot load {name_or_folder} as an image encoder: {error}") from error
 
 
@@ -173,14 +184,18 @@ def _missing_files(folder: Path) -> list[str]:
 def _load_saved(folder: Path) -> ImageEncoder:
     settings = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
     if settings["format"] > _FORMAT:
-        raise DataError(f"{folder} has format {settings['format']}, newer than this release reads: upgrade seqrepro")
+        raise DataError(
+            f"{folder} has format {settings['format']}, newer than this release reads: upgrade seqrepro"
+        )
     weights = load_file(folder / _WEIGHTS)
     if settings["backbone"] is None:
         backbone: nn.Module = _RandomCNN()
     else:
         from transformers import AutoConfig, AutoModel
 
-        backbone = AutoModel.from_config(AutoConfig.for_model(**settings["backbone"]), trust_remote_code=False)
+        backbone = AutoModel.from_config(
+            AutoConfig.for_model(**settings["backbone"]), trust_remote_code=False
+        )
         _drop_token_pooler(backbone)
     backbone.load_state_dict(weights)
     return ImageEncoder(backbone, Preprocessing(**settings["preprocessing"]))
@@ -188,7 +203,9 @@ def _load_saved(folder: Path) -> ImageEncoder:
 
 def _load_pretrained(folder: Path) -> ImageEncoder:
     if missing := _missing_files(folder):
-        raise DataError(f"{folder} lacks {', '.join(missing)}: an image encoder needs them, and pickled weights are never read")
+        raise DataError(
+            f"{folder} lacks {', '.join(missing)}: an image encoder needs them, and pickled weights are never read"
+        )
     from transformers import AutoModel
 
     with _quiet_transformers():
@@ -283,7 +300,11 @@ def _folded_copy(encoder: ImageEncoder) -> ImageEncoder:
     folded = copy.deepcopy(encoder).eval()
     for parent in list(folded.modules()):
         for (name, layer), (next_name, next_layer) in pairwise(list(parent.named_children())):
-            if type(layer) is nn.Conv2d and type(next_layer) is nn.BatchNorm2d and layer.out_channels == next_layer.num_features:
+            if (
+                type(layer) is nn.Conv2d
+                and type(next_layer) is nn.BatchNorm2d
+                and layer.out_channels == next_layer.num_features
+            ):
                 setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
                 setattr(parent, next_name, nn.Identity())
     # Layers that are declared side by side need not run one after the other.
