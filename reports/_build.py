@@ -22,7 +22,7 @@ def build_report(folder: str | Path) -> Path:
     """Write report.md, figures/, tables/ and report.html, whose path is returned."""
     folder = Path(folder)
     results = load_results(folder)
-    figures = _drawable(all_figures(results))
+    figures = drawable(all_figures(results))
     pictures = draw_figures(results, figures, folder / "figures")
     for table in results.tables:
         for extension, text in table_exports(results, table).items():
@@ -72,7 +72,7 @@ def export_summary(folder: str | Path, target: str | Path) -> Path:
     results.departures = [_FOLDERS.sub("", departure) for departure in results.departures]
     for item in (*results.rows, *results.tables, *results.claims):
         item.note = _FOLDERS.sub("", item.note)
-    figures = _drawable(all_figures(results))
+    figures = drawable(all_figures(results))
     draw_figures(results, figures, Path(target))
     path = Path(target) / "README.md"
     write_atomically(path, markdown_report(results, figures, ""))
@@ -84,7 +84,7 @@ def _last_name(word: str) -> str:
     return re.sub(r"(^|=)(?:~?/|[A-Za-z]:\\)(?:.*[/\\](?=.))?", r"\1", word)
 
 
-def _drawable(figures: list[Figure]) -> list[Figure]:
+def drawable(figures: list[Figure]) -> list[Figure]:
     return [
         figure
         for figure in figures

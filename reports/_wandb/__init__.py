@@ -1,0 +1,8 @@
+"""Weights & Biases: a run for each model and each table row, and a Report for each paper.
+
+Importing this does not import wandb.
+"""
+
+from reports._wandb._publish import log_rows, publish
+
+__all__ = ["log_rows", "publish"]

@@ -1,0 +1,134 @@
+"""The wandb client, kept quiet, light and unable to hold anything up."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+_CONNECT_SECONDS = 3
+
+
+def project_name() -> str:
+    return os.environ.get("WANDB_PROJECT") or "seqrepro"
+
+
+def requested_mode() -> str:
+    """What the environment asks for: disabled, offline, or else online, which still needs a login."""
+    mode = os.environ.get("WANDB_MODE", "").lower()
+    if mode == "disabled" or os.environ.get("WANDB_DISABLED", "").lower() in ("1", "true"):
+        return "disabled"
+    forbidden = os.environ.get("SEQREPRO_OFFLINE", "").lower() not in ("", "0", "false", "no")
+    return "offline" if forbidden or mode in ("offline", "dryrun") else "online"
+
+
+def may_be_logged_in() -> bool:
+    """False when there is nowhere for a login to be, which is known without the second wandb takes to import."""
+    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
+        return True
+    settings = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb"), "settings")
+    places = [os.environ.get("NETRC", "~/.netrc"), "~/_netrc", settings]
+    return any(os.path.isfile(os.path.expanduser(place)) for place in places)  # noqa: PTH111, PTH113
+
+
+@contextlib.contextmanager
+def session(folder: Path, mode: str | None = None) -> Iterator[None]:
+    """Use wandb with its files under `folder`/wandb. Its service process ends with the block."""
+    import wandb
+
+    (folder / "wandb").mkdir(parents=True, exist_ok=True)
+    wanted = {
+        "WANDB_SILENT": "true",
+        "WANDB_ERROR_REPORTING": os.environ.get("WANDB_ERROR_REPORTING", "false"),
+        "WANDB_DIR": str(folder.resolve()),
+        "WANDB_CACHE_DIR": str(folder.resolve() / "wandb" / "cache"),
+    } | ({"WANDB_MODE": mode} if mode else {})
+    before = {name: os.environ.get(name) for name in wanted}
+    os.environ.update(wanted)
+    hooks = sys.exit, sys.excepthook  # wandb replaces both and never puts them back
+    try:
+        yield
+    finally:
+        with contextlib.suppress(Exception, SystemExit):  # it exits if its service was killed
+            wandb.teardown()
+        sys.exit, sys.excepthook = hooks
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def logged_in() -> bool:
+    import wandb
+
+    return bool(wandb.login(prompt=False, verify=False))
+
+
+def server_url() -> str:
+    import wandb
+
+    return str(wandb.setup().settings.base_url)
+
+
+def server_answers() -> bool:
+    """One quick try, since wandb itself retries an absent server for minutes."""
+    import requests
+
+    try:
+        reply = requests.post(
+            f"{server_url()}/graphql", json={"query": "query Ping { __typename }"}, timeout=_CONNECT_SECONDS
+        )
+    except requests.exceptions.SSLError:
+        return True  # wandb has its own trust settings
+    except requests.RequestException:
+        return False
+    return reply.status_code < 500
+
+
+def start_run(mode: str, patience: float, **identity: Any) -> Any:
+    """Start or continue a run. `patience` bounds, in seconds, the wait for the server at each end."""
+    import wandb
+
+    settings = wandb.Settings(
+        console="off",
+        silent=True,
+        disable_git=True,
+        disable_code=True,
+        disable_job_creation=True,
+        save_code=False,
+        symlink=False,
+        x_disable_stats=True,
+        x_disable_meta=True,
+        x_disable_machine_info=True,
+        x_save_requirements=False,
+        init_timeout=patience,
+        finish_timeout=patience,
+        finish_timeout_raises=True,
+    )
+    return wandb.init(
+        project=project_name(),
+        mode=mode,
+        resume="allow" if mode == "online" else None,
+        reinit="create_new",
+        allow_val_change=True,
+        settings=settings,
+        **identity,
+    )
+
+
+def wait_or_abandon(thread: threading.Thread, seconds: float) -> bool:
+    """Wait for a thread that uses wandb. If it is late, end this process's wandb service and return False."""
+    thread.join(seconds)
+    if not thread.is_alive():
+        return True
+    import psutil
+
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if child.name().startswith("wandb-core"):
+                child.kill()
+    thread.join(2)
+    return False

@@ -1,0 +1,78 @@
+"""A training run's history, as kept in its job folder and as W&B receives it.
+
+The job folder is the record. A W&B run is brought up to date from it, starting at the first step the run
+lacks, so each step arrives once however often training was interrupted, online or offline.
+"""
+
+import html
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from reports._escape import safe_text
+from reports._files import plain_json, read_versioned, write_atomically
+
+RUN_FORMAT = 1
+SAMPLES_KEY = "samples"
+IDENTITY_FILE = Path("wandb", "run.json")
+_SAMPLES_FILE = Path("wandb", "samples.jsonl")
+
+Record = dict[str, Any]
+
+
+def save_identity(job: Path, identity: Record, closed: bool) -> None:
+    """`identity` holds wandb.init's id, name, group and config. A run still training is not `closed`."""
+    stored = {"format": RUN_FORMAT, "closed": closed, "identity": plain_json(identity)}
+    write_atomically(job / IDENTITY_FILE, json.dumps(stored, default=str))
+
+
+def load_identity(job: Path) -> Record:
+    return read_versioned(job / IDENTITY_FILE, RUN_FORMAT)
+
+
+def save_samples(job: Path, step: int, rows: list[list[str]]) -> None:
+    with (job / _SAMPLES_FILE).open("a", encoding="utf-8") as file:
+        file.write("\n" + json.dumps({"step": step, SAMPLES_KEY: rows}))  # a torn line cannot spoil the next
+
+
+def stored_history(job: Path) -> dict[int, Record]:
+    history: dict[int, Record] = {}
+    for path in (job / "metrics.jsonl", job / _SAMPLES_FILE):
+        for record in _records(path):
+            history.setdefault(record.pop("step"), {}).update(record)
+    return dict(sorted(history.items()))
+
+
+def _records(path: Path) -> Iterator[Record]:
+    for line in path.read_bytes().split(b"\n") if path.is_file() else []:
+        try:
+            record = json.loads(line)
+        except ValueError:  # torn by a kill
+            continue
+        if isinstance(record, dict) and isinstance(record.get("step"), int):
+            yield record
+
+
+def log_step(run: Any, step: int, record: Record) -> None:
+    import wandb
+
+    if SAMPLES_KEY in record:
+        page = text_table(["Source", "Reference", "Output"], record[SAMPLES_KEY])
+        record = record | {SAMPLES_KEY: wandb.Html(page, inject=False, data_is_not_path=True)}
+    run.log(record, step=step, commit=True)
+
+
+def text_table(headings: list[str], rows: list[list[str]]) -> str:
+    """HTML rather than a wandb.Table, which makes an artifact at every step and cannot set text direction."""
+
+    def line(tag: str, cells: list[str]) -> str:
+        return (
+            "<tr>"
+            + "".join(f'<{tag} dir="auto">{html.escape(safe_text(c))}</{tag}>' for c in cells)
+            + "</tr>"
+        )
+
+    style = "td,th{font:14px sans-serif;padding:4px 8px;border-bottom:1px solid #ddd;text-align:start}"
+    body = line("th", headings) + "".join(line("td", row) for row in rows)
+    return f'<!doctype html><meta charset="utf-8"><style>{style}</style><table>{body}</table>'

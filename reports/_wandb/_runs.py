@@ -1,0 +1,159 @@
+"""What each W&B run holds, worked out from the store without wandb."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+from reports._files import ReportError, stored_path
+from reports._outputs import read_items, read_outputs, thumbnails
+from reports._schema import Results, Row, TrainedModel
+from reports._wandb._history import IDENTITY_FILE, Record, load_identity, stored_history
+from reports._wording import data_name
+
+PHOTOGRAPHS_KEY = "photographs"
+_PHOTOGRAPHS = 16
+
+
+@dataclass
+class Picture:
+    content: bytes  # PNG or JPEG
+    caption: str
+
+
+@dataclass
+class PlannedRun:
+    identity: Record  # wandb.init's id, name, group, job_type and config
+    summary: Record = field(default_factory=dict)
+    history: dict[int, Record] = field(default_factory=dict)
+    pictures: dict[str, list[Picture]] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return str(self.identity["id"])
+
+    def keys(self) -> set[str]:
+        return {key for record in self.history.values() for key in record} | {*self.summary, *self.pictures}
+
+    def digest(self) -> str:
+        return _digest(ascii(self))
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:20]
+
+
+def _common_fields(results: Results, folder: Path) -> Record:
+    return {
+        "paper": results.paper,
+        "scale": results.scale,
+        "data": data_name(results),
+        "synthetic": results.data.synthetic,
+        "results": folder.resolve().name,
+    }
+
+
+def group_name(results: Results) -> str:
+    return f"{results.paper}-{results.scale}"
+
+
+def row_run(results: Results, folder: Path, row: Row) -> PlannedRun:
+    """The id follows the experiment: a rerun updates the run, and other models or data make a new one."""
+    models = [PurePath(model).parts[-2:] for model in row.models]
+    experiment = (folder.resolve().name, row.id, results.data.sha256, models, row.beam, row.alpha)
+    tables = [table for table in results.tables if row.id in table.rows]
+    config = _common_fields(results, folder) | {
+        "row": row.id,
+        "system": row.system,
+        "ensemble": row.ensemble,
+        "beam": row.beam,
+        "alpha": row.alpha,
+        "published": row.published,
+        "published_on": next((table.published_on for table in tables if table.published_on), None),
+        "was_run": row.scores is not None,
+    }
+    scores = (row.scores or {}) | {f"published_{key}": value for key, value in row.published_scores.items()}
+    return PlannedRun(
+        {
+            "id": "row" + _digest(*experiment),
+            "name": row.label,
+            "group": group_name(results),
+            "job_type": "row",
+            "config": config,
+        },
+        summary={key: value for key, value in scores.items() if math.isfinite(value)},
+    )
+
+
+def figure_key(figure_id: str) -> str:
+    return "figure_" + "".join(letter if letter.isalnum() else "_" for letter in figure_id)
+
+
+def overview_run(results: Results, folder: Path, figures: dict[str, Path]) -> PlannedRun:
+    """One run for what belongs to no row: figures, photographs, verdicts and provenance."""
+    pictures = {
+        figure_key(figure.id): [Picture(figures[figure.id].read_bytes(), figure.title)]
+        for figure in results.figures
+        if figure.id in figures
+    }
+    if photographs := _photographs(results, folder):
+        pictures[PHOTOGRAPHS_KEY] = photographs
+    provenance = results.provenance.model_dump(exclude={"finished", "seconds"})
+    return PlannedRun(
+        {
+            "id": "overview" + _digest(folder.resolve().name, results.data.sha256, results.provenance.seeds),
+            "name": f"{folder.resolve().name} overview",
+            "group": group_name(results),
+            "job_type": "overview",
+            "config": _common_fields(results, folder) | {"provenance": provenance},
+        },
+        summary={f"claim_{claim.id}": claim.verdict for claim in results.claims},
+        pictures=pictures,
+    )
+
+
+def _photographs(results: Results, folder: Path) -> list[Picture]:
+    """The first test photographs, captioned by the last row that has a model of its own."""
+    rows = sorted((row for row in results.rows if row.hypotheses), key=lambda row: bool(row.models))
+    if results.task != "captioning" or not rows:
+        return []
+    try:
+        items = read_items(results, folder)
+        captions = read_outputs(rows[-1], folder, len(items))
+    except ReportError:
+        return []
+    found = thumbnails(items, folder, _PHOTOGRAPHS, 384)
+    return [Picture(jpeg, f"{captions[index]} ({rows[-1].label})") for index, jpeg in found.items()]
+
+
+def logged_job_run(job: Path) -> PlannedRun | None:
+    """The run that the training logger began in `job`, unless it is still training."""
+    if not (job / IDENTITY_FILE).is_file():
+        return None
+    stored = load_identity(job)
+    if not stored.get("closed") or "id" not in stored.get("identity", {}):
+        return None
+    return PlannedRun(stored["identity"] | {"job_type": "train"}, history=stored_history(job))
+
+
+def model_run(results: Results, folder: Path, model: TrainedModel) -> PlannedRun:
+    """A model trained with W&B disabled, or whose job folder has gone, still has its curves in the results."""
+    job = stored_path(folder, model.job)
+    logged = logged_job_run(job)
+    if logged and logged.history:
+        return logged
+    history = stored_history(job)
+    if not history:
+        for key, curve in model.curves.items():
+            for step, value in curve:
+                history.setdefault(step, {})[key] = value
+    config = {
+        "system": model.system,
+        "seed": model.seed,
+        "parameters": model.parameters,
+        "scale": results.scale,
+    }
+    identity = {"id": model.wandb_id, "name": model.name, "group": group_name(results), "job_type": "train"}
+    return PlannedRun(identity | {"config": config}, history=dict(sorted(history.items())))

@@ -1,0 +1,133 @@
+"""Lightning's W&B logger, made safe to leave on: it never prompts, prints, fails or makes training wait."""
+
+import contextlib
+import json
+import queue
+import shutil
+import threading
+import traceback
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lightning.fabric.loggers.logger import _DummyExperiment
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities import rank_zero_only
+
+from reports._wandb import _client as client
+from reports._wandb import _history as history
+
+_PATIENCE_SECONDS = 10
+
+
+class TrainingLogger(WandbLogger):
+    """All talk with wandb happens on one thread, started by the first thing logged on rank 0."""
+
+    def __init__(self, job_folder: Path, run_id: str, name: str, group: str, config: dict[str, Any]) -> None:
+        super().__init__(name=name, save_dir=job_folder, id=run_id, project=client.project_name())
+        self._job = job_folder
+        self._identity = {"id": run_id, "name": name, "group": group, "config": dict(config)}
+        self._mode = client.requested_mode()
+        self._records: queue.SimpleQueue[tuple[int, history.Record] | None] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+        self._last_step = 0
+
+    @property
+    def experiment(self) -> Any:
+        """The wandb run once it has started. Lightning reads this during set-up, which must start nothing."""
+        return self._experiment or _DummyExperiment()
+
+    @rank_zero_only
+    def log_hyperparams(self, params: dict[str, Any] | Namespace) -> None:
+        """The job's `config` already holds every setting."""
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        values = {key: float(value) for key, value in metrics.items() if key not in ("epoch", "step")}
+        if values:
+            self._send(self._last_step if step is None else step, values)
+
+    @rank_zero_only
+    def log_samples(self, step: int, rows: Iterable[Sequence[str]]) -> None:
+        """Log (source, reference, output) triples."""
+        self._send(step, {history.SAMPLES_KEY: [[str(text) for text in row] for row in rows]})
+
+    @rank_zero_only
+    def finalize(self, status: str) -> None:
+        """The job may log after `fit` returns, so the run ends in `close`."""
+
+    def close(self) -> None:
+        """Finish the run and end wandb's service process. What W&B missed is left for `report --publish`."""
+        thread, self._thread, self._mode = self._thread, None, "disabled"
+        if thread is not None:
+            self._records.put(None)
+            client.wait_or_abandon(thread, 2 * _PATIENCE_SECONDS)
+            with contextlib.suppress(OSError):
+                history.save_identity(self._job, self._identity, closed=True)
+
+    def _send(self, step: int, record: history.Record) -> None:
+        if self._mode == "disabled":
+            return
+        self._last_step = step
+        with contextlib.suppress(OSError):
+            if self._thread is None:
+                history.save_identity(self._job, self._identity, closed=False)
+            if history.SAMPLES_KEY in record:
+                history.save_samples(self._job, step, record[history.SAMPLES_KEY])
+        self._records.put((step, record))
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._work, args=(self._mode,), name="wandb", daemon=True)
+            self._thread.start()
+
+    def _work(self, mode: str) -> None:
+        try:
+            with client.session(self._job):
+                earlier_pieces = list((self._job / "wandb").glob("offline-run-*"))
+                # An offline run cannot be continued, and its pieces overwrite each other when synced.
+                # The new run is filled from the job's own record instead.
+                for piece in earlier_pieces:
+                    shutil.rmtree(piece, ignore_errors=True)
+                run = self._experiment = self._start(mode)
+                self._forward(run)
+                run.finish()
+        except Exception:  # whatever went wrong in wandb, training goes on
+            with contextlib.suppress(OSError):
+                (self._job / "wandb" / "error.log").write_text(traceback.format_exc(), "utf-8")
+
+    def _start(self, mode: str) -> Any:
+        identity = json.loads(json.dumps(self._identity, default=str)) | {"job_type": "train"}
+        if mode == "online":
+            with contextlib.suppress(Exception):
+                if client.logged_in() and client.server_answers():
+                    return client.start_run("online", _PATIENCE_SECONDS, **identity)
+        return client.start_run("offline", _PATIENCE_SECONDS, **identity)
+
+    def _forward(self, run: Any) -> None:
+        """W&B takes a step once, so a step waits here until a later one shows that it is complete."""
+        waiting: dict[int, history.Record] | None = None
+        next_step = run.step
+
+        def log_steps_before(limit: float) -> None:
+            nonlocal next_step
+            assert waiting is not None
+            for step in sorted(step for step in waiting if step < limit):
+                record = waiting.pop(step)
+                if step >= next_step:
+                    history.log_step(run, step, record)
+                    next_step = step + 1
+
+        for step, record in iter(self._records.get, None):
+            if waiting is None:
+                waiting = {at: old for at, old in history.stored_history(self._job).items() if at <= step}
+            waiting.setdefault(step, {}).update(record)
+            if history.SAMPLES_KEY not in record:  # samples may be numbered a step ahead of their metrics
+                log_steps_before(step)
+        log_steps_before(float("inf"))
+
+
+def training_logger(
+    job_folder: str | Path, run_id: str, name: str, group: str, config: dict[str, Any]
+) -> TrainingLogger:
+    """Online when logged in and W&B answers, otherwise offline under `job_folder`/wandb."""
+    return TrainingLogger(Path(job_folder), run_id, name, group, config)

@@ -1,0 +1,296 @@
+"""Made-up results for testing the renderers. No number here was measured."""
+
+import json
+import math
+import random
+
+from reports._files import save_results
+from reports._schema import (
+    Alignment,
+    AlignmentFigure,
+    Claim,
+    Column,
+    Data,
+    EvaluationSet,
+    LineFigure,
+    Point,
+    Provenance,
+    Results,
+    Row,
+    ScatterFigure,
+    Series,
+    Table,
+    TrainedModel,
+)
+
+HOSTILE = (
+    '=1+1 </script><script>window.hacked=1</script><img src=x onerror="window.hacked=1"> | *a* _b_ `c` '
+    "[link](javascript:x) https://example.invalid \\input{x} $x^$ 50% & {{ 7*7 }} [red]z\x1b[2J\u202e\n# next"
+)
+ARABIC = "ذهب الولد الصغير إلى المدرسة في الصباح ."
+_WORDS = dict(
+    zip(
+        "the a dog cat man child sees follows carries small black old garden street near with".split(),
+        "le un chien chat homme élève voit suit porte petit noir vieux jardin rue près avec".split(),
+        strict=True,
+    )
+)
+
+
+def alignment(source, target):
+    source, target = source.split(), target.split()
+    near = [
+        [math.exp(-2 * (x - y * len(source) / len(target)) ** 2) + 1e-9 for x in range(len(source))]
+        for y in range(len(target))
+    ]
+    weights = [[round(weight / sum(row), 3) for weight in row] for row in near]
+    return Alignment(source=source, target=target, weights=weights)
+
+
+def translation_run(store, name="sutskever2014-laptop", sentences=30, figures=True, grid=True):
+    """Write a run with a list table, a grid, every verdict and every kind of figure. Returns its folder."""
+    folder = store / name
+    folder.mkdir(parents=True)
+    rng = random.Random(1)
+    sources = [" ".join(rng.choices(list(_WORDS), k=rng.randint(4, 30))) for _ in range(sentences)]
+    references = [" ".join(_WORDS[word] for word in source.split()) for source in sources]
+    sources[:2] = ["the small boy went to school in the morning .", "the black cat sees the dog"]
+    references[:2] = [ARABIC, "le chat noir voit le chien"]
+    items = [
+        {"source": s, "references": [r], "image": None} for s, r in zip(sources, references, strict=True)
+    ]
+    _write_lines(folder / "test.jsonl", map(json.dumps, items))
+
+    def row(row_id, label, ensemble, beam, published=None, first_outputs=(ARABIC, references[1])):
+        bleu = 27 + 3 * math.log(ensemble + 1) - 2 / beam - 4 * ("forward" in row_id)
+        outputs = [
+            " ".join(
+                word if rng.random() < 0.85 else rng.choice(list(_WORDS.values())) for word in text.split()
+            )
+            for text in references
+        ]
+        outputs[:2] = first_outputs
+        _write_lines(folder / f"{row_id}.txt", outputs)
+        if row_id == "reversed":
+            lines = (alignment(*pair).model_dump_json() for pair in zip(sources, outputs, strict=True))
+            _write_lines(folder / "reversed.jsonl", lines)
+        return Row(
+            id=row_id,
+            label=label,
+            published=published,
+            published_scores={"bleu_tokenized": published} if published else {},
+            scores={"bleu": bleu, "bleu_tokenized": bleu + 0.5, "chrf": bleu + 22}
+            | {"length_ratio": 1.01 - beam / 500, "sentences_per_second": 900 / ensemble / beam**0.7},
+            hypotheses=f"{row_id}.txt",
+            alignments="reversed.jsonl" if row_id == "reversed" else None,
+            models=["../jobs/train-0/model"] * ensemble,
+            system="sutskever",
+            ensemble=ensemble,
+            beam=beam,
+            alpha=0,
+        )
+
+    wrong = ("Sam " + ARABIC.replace("الصغير", "الكبير"), "le chat vieux voit le chien")
+    listed = [
+        Row(
+            id="baseline",
+            label="Phrase-based baseline",
+            published=33.3,
+            published_scores={"bleu_tokenized": 33.3},
+        ),
+        row("forward", "Single forward LSTM, beam 12", 1, 12, 26.17, wrong),
+        row("reversed", "Single reversed LSTM, beam 12", 1, 12, 30.59),
+        row("ensemble", "Ensemble of 5 reversed LSTMs, beam 2", 5, 2, 34.5),
+    ]
+    sizes = [(size, beam) for size in (1, 2, 5) for beam in (1, 2, 12) if grid]
+    cells = [row(f"e{size}-b{beam}", f"{size} models, beam {beam}", size, beam) for size, beam in sizes]
+    tokenized = Column(key="bleu_tokenized", label="Tokenised BLEU")
+    tables = [
+        Table(
+            id="table1",
+            title="Table 1: direct translation",
+            columns=[tokenized, Column(key="bleu", label="sacreBLEU"), Column(key="chrf", label="chrF")],
+            rows=[row.id for row in listed],
+            published_on="WMT'14 newstest2014",
+        )
+    ]
+    if grid:
+        columns = [
+            Column(key="bleu", label="BLEU"),
+            Column(key="length_ratio", label="Length ratio", digits=3),
+        ]
+        columns.append(Column(key="sentences_per_second", label="Sentences/s", digits=0))
+        rows = [row.id for row in cells]
+        tables.append(
+            Table(id="grid", title="Ensemble size × beam width", kind="grid", columns=columns, rows=rows)
+        )
+    results = _results(name, "translation", [*listed, *cells], tables, sentences)
+    results.claims = [
+        _claim("reversal", "Reversing the source helps.", "holds", 4.0, 4.42, rows=["reversed", "forward"]),
+        _claim(
+            "ensembles", "Ensembles help.", "unresolved", 0.3, 2.4, seeds=3, seed_effects=[-0.1, 0.4, 0.6]
+        ),
+        _claim("beam", "Beam 2 gives most of the beam's gain.", "contradicted", -1.5, None),
+        Claim(
+            id="rescoring", statement="Rescoring improves the baseline.", verdict="unresolved", metric="bleu"
+        ),
+    ]
+    results.training = [_trained_model(store, seed, figures) for seed in (0, 1)]
+    if figures:
+        results.figures = _figures(
+            alignment(sources[0], ARABIC), alignment("it costs $5 or $6", "5 $ ou 6 $")
+        )
+    save_results(results, folder)
+    return folder
+
+
+def caption_run(store, name="vinyals2015-demo", photographs=6):
+    """A captioning run whose last photograph has gone."""
+    from PIL import Image, ImageDraw
+
+    folder = store / name
+    (folder / "images").mkdir(parents=True)
+    colours = [["red", "green", "blue"][index % 3] for index in range(photographs)]
+    items = []
+    for index, colour in enumerate(colours):
+        image = Image.new("RGB", (480, 360), "beige")
+        ImageDraw.Draw(image).ellipse((140, 80, 340, 280), fill=colour)
+        if index < photographs - 1:
+            image.save(folder / "images" / f"{index}.jpg")
+        references = [f"a {colour} circle", f"a large {colour} disc on a plain ground"]
+        items.append({"source": f"{index}.jpg", "references": references, "image": f"images/{index}.jpg"})
+    _write_lines(folder / "test.jsonl", map(json.dumps, items))
+    _write_lines(folder / "nearest.txt", ["a red square"] * photographs)
+    _write_lines(folder / "nic.txt", [f"a {colour} circle" for colour in colours])
+    keys = ["bleu4", "cider", "meteor", "rouge_l", "bleu1", "bleu2", "bleu3"]
+    rows = [
+        Row(
+            id=row_id,
+            label=label,
+            scores={key: base + index for index, key in enumerate(keys)},
+            published_scores={key: base + 10 + index for index, key in enumerate(keys)},
+            hypotheses=f"{row_id}.txt",
+        )
+        for row_id, label, base in [
+            ("nearest", "Nearest neighbour", 9.25),
+            ("nic", "Show and Tell, beam 20", 100.5),
+        ]
+    ]
+    columns = [Column(key=key, label=key.upper()) for key in keys]
+    table = Table(
+        id="table1", title="Captions", columns=columns, rows=["nearest", "nic"], published_on="COCO"
+    )
+    results = _results(name, "captioning", rows, [table], photographs)
+    results.title = "Show and Tell: A Neural Image Caption Generator"
+    results.citation = "Vinyals, Toshev, Bengio and Erhan, 2015"
+    results.data = Data(name="shapes", synthetic=True, sizes={"test": photographs})
+    save_results(results, folder)
+    return folder
+
+
+def _write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def _claim(claim_id, statement, verdict, effect, published, **more):
+    effects = {"effect": effect, "interval": (effect - 0.8, effect + 0.8), "published_effect": published}
+    return Claim(id=claim_id, statement=statement, verdict=verdict, metric="bleu", **effects, **more)
+
+
+def _results(name, task, rows, tables, test_items):
+    paper, _, scale = name.partition("-")
+    return Results(
+        paper=paper,
+        title="Sequence to Sequence Learning with Neural Networks",
+        citation="Sutskever, Vinyals and Le, 2014",
+        task=task,
+        scale=scale,
+        dir=f"/home/someone/runs/{name}",
+        data=Data(
+            name="multi30k", synthetic=False, langs=["en", "fr"], sizes={"train": 29000, "test": test_items}
+        ),
+        rows=rows,
+        tables=tables,
+        departures=["Layers have 256 cells, not 1,000.", "The optimiser is Adam, not plain SGD."],
+        test=EvaluationSet(items="test.jsonl"),
+        provenance=Provenance(
+            command=["/home/someone/reproduce.py", paper, "--out=/home/someone/my runs"],
+            settings={"model": {"layers": 4}},
+            seeds=[0, 1],
+            data_checksums={"/home/someone/train.en": "ab" * 32},
+            commit="0123abc",
+            versions={"torch": "2.13.0"},
+            hardware="2 CPU cores",
+            finished="2025-01-01T12:00:00Z",
+            seconds=12,
+            job_seconds=1300,
+            signatures={"bleu": "nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0"},
+        ),
+    )
+
+
+def _trained_model(store, seed, with_curves):
+    steps = range(100, 1100, 100)
+    curves = {
+        "train/loss": [(step, 2 + 400 / (step + 50 * seed)) for step in steps],
+        "valid/perplexity": [(step, 6 + seed + 9000 / step) for step in steps[1::2]],
+    }
+    records = [
+        {"step": step} | {k: dict(c)[step] for k, c in curves.items() if step in dict(c)} for step in steps
+    ]
+    _write_lines(store / "jobs" / f"train-{seed}" / "metrics.jsonl", map(json.dumps, records))
+    return TrainedModel(
+        name=f"reversed, seed {seed}",
+        folder=f"../jobs/train-{seed}/model",
+        job=f"../jobs/train-{seed}",
+        wandb_id=f"model{seed}",
+        system="sutskever",
+        seed=seed,
+        parameters=5_200_000,
+        steps=1000,
+        seconds=200,
+        tokens_per_second=14000,
+        valid_perplexity=15 + seed,
+        curves=curves if with_curves else {},
+    )
+
+
+def _figures(*panels):
+    bins = [1, 2, 3, 4]
+    people = [("Mary", 0), ("John", 1)]
+    return [
+        LineFigure(
+            id="length",
+            title="BLEU by source length",
+            caption="The band is the range over seeds.",
+            x_label="Source words",
+            y_label="BLEU",
+            x_ticks=["1-10", "11-20", "21-30", "31+"],
+            counts=[310, 1200, 420, 70],
+            series=[
+                Series(
+                    label="reversed", x=bins, y=[36, 33, 30, 27], low=[35, 32, 28, 24], high=[37, 34, 31, 29]
+                ),
+                Series(label="forward", x=bins, y=[33, 29, 22, None]),
+                Series(label="baseline", x=bins, y=[31, 32, 33, 33], published=True),
+            ],
+        ),
+        ScatterFigure(
+            id="summaries",
+            title="Sentence summaries",
+            x_label="First component",
+            y_label="Second component",
+            points=[
+                Point(
+                    x=side + 0.03 * n,
+                    y=side - 0.04 * n,
+                    label=f"{who} {verb} {people[1 - side][0]}",
+                    group=who,
+                )
+                for who, side in people
+                for n, verb in enumerate(["admires", "loves", "respects"])
+            ],
+        ),
+        AlignmentFigure(id="alignments", title="Alignments", panels=list(panels)),
+    ]
