@@ -1,4 +1,4 @@
-"""Images with captions: finding, reading and preparing them. Importing this loads neither torch nor datasets."""
+"""Images with captions: finding and preparing them. Importing this loads neither torch nor datasets."""
 
 from datamodules._captions.discovery import looks_like_captions, open_captions
 from datamodules._captions.images import load_image

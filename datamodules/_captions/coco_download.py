@@ -87,7 +87,8 @@ def fetch(root: Path, limit: int | None) -> Path:
             if not split_file.is_file():
                 total = SPLIT_ARCHIVE.size + (limit or IMAGES) * MEAN_IMAGE_BYTES
                 _say(
-                    f"Downloading COCO's captions and {limit or IMAGES:,} images, about {_size(total)}, to {root}"
+                    f"Downloading {limit or IMAGES:,} COCO images with captions, "
+                    f"about {_size(total)}, to {root}"
                 )
                 _unpack(SPLIT_ARCHIVE, [SPLIT_FILE], root)
             _fetch_images(_missing(root, limit), root)

@@ -67,7 +67,7 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
                 skipped.append(problem)
     if len(skipped) > max(ALWAYS_SKIPPABLE, MAX_SKIPPED_SHARE * len(listed)) or (skipped and len(kept) < 3):
         raise DataError(
-            f"{len(skipped):,} of {len(listed):,} images cannot be used, which is too many to skip (the limit is "
+            f"{len(skipped):,} of {len(listed):,} images cannot be used, too many to skip (the limit is "
             f"{MAX_SKIPPED_SHARE:.0%}, or {ALWAYS_SKIPPABLE} images): {'; '.join(skipped[:3])}"
         )
     splits, notes = complete_splits([one.digest for one in kept], [one.split for one in kept], seed)
@@ -95,7 +95,7 @@ def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[st
             )
         if listing.split and photograph.split not in (None, listing.split):
             raise DataError(
-                f"the image {listing.name!r} is in both the {photograph.split} and the {listing.split} split: "
+                f"the image {listing.name!r} is in two splits, {photograph.split} and {listing.split}: "
                 "keep all of an image's captions in one split"
             )
         photograph.split = photograph.split or listing.split

@@ -21,7 +21,7 @@ _MAX_TABLES_TRIED = 200
 
 
 def looks_like_captions(paths: Paths) -> bool:
-    """Whether the paths hold images with captions, as opposed to parallel text. Reads little and never raises."""
+    """Whether the paths hold images with captions, not parallel text. Reads little and never raises."""
     try:
         given = _existing(paths)
         return any(_caption_files([path]) for path in given) or any(map(_is_mostly_images, given))
@@ -37,8 +37,8 @@ def open_captions(paths: Paths) -> CaptionSource:
     found = _named_files(files) if files else _caption_files(folders)
     if found is None:
         raise DataError(
-            f"found no captions in {' or '.join(map(str, folders))}: expected COCO's annotations/captions_*.json, "
-            "a Karpathy dataset_*.json, Parquet files, or a CSV or TSV with an image and a caption on each row"
+            f"found no captions in {' or '.join(map(str, folders))}: expected COCO's annotations/, "
+            "a Karpathy dataset_*.json, Parquet files, or a CSV or TSV of image names and captions"
         )
     kind, files = found[0], _chosen_tables(found[1]) if found[0] == "table" and not files else found[1]
     root = Path(os.path.commonpath(_image_folders(folders, files)))
@@ -164,6 +164,6 @@ def _chosen_tables(tables: list[Path]) -> list[Path]:
     splits = [split_in_name(table) for table in tables]
     if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
         raise DataError(
-            f"both {tables[0]} and {tables[1]} look like captions: give the file to use, then the folder of images"
+            f"both {tables[0]} and {tables[1]} look like captions: give the one to use, and the image folder"
         )
     return tables

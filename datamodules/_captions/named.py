@@ -69,9 +69,7 @@ def locate_captions(name: str, images: int | None = None) -> CaptionSource:
         source = identified(
             CaptionSource(name, "karpathy", files=(str(split_file),), root=str(root), limit=limit)
         )
-        notes = [
-            "Splits are Karpathy and Fei-Fei's; the paper reports on 4,000 validation images of its own choosing."
-        ]
+        notes = ["Splits are Karpathy and Fei-Fei's; the paper held out 4,000 validation images of its own."]
     if source.images < coco_download.IMAGES:
         notes.append(f"The data is {source.images:,} of COCO's {coco_download.IMAGES:,} captioned images.")
     return replace(source, name=name, notes=tuple(notes))

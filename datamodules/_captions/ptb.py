@@ -26,7 +26,8 @@ _RENAMED = {
 }
 _ABBREVIATIONS = (
     "mr|mrs|ms|drs?|profs?|sens?|reps?|attys?|lt|col|gen|messrs|govs?|adm|rev|maj|sgt|cpl|pvt|capt|ste?|ave|"
-    "pres|lieut|hon|brig|co?mdr|pfc|spc|supts?|det|mt|ft|mme|mlle|vs|cf|cie|treas|jr|sr|bros|ph\\.d|blvd|rd|esq|"
+    "pres|lieut|hon|brig|co?mdr|pfc|spc|supts?|det|mt|ft|mme|mlle|vs|cf|cie|treas|"
+    "jr|sr|bros|ph\\.d|blvd|rd|esq|"
     "etc|al|seq|bldg|tel|est|ext|sq|inc|cos?|corp|pp?t[ye]s?|ltd|plc|rt|dept|assn|univ|intl|sys|"
     "jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thu|thurs|fri|"
     "ala|ariz|calif|colo|conn|ct|dak|fla|ga|ind|kans?|ky|md|mich|minn|mo|mont|neb|nev|okla|penn|tenn|va|vt|"

@@ -19,7 +19,7 @@ def _held_out(images: int) -> int:
 
 
 def choose_subset(listings: Sequence[Listing], images: int) -> list[Listing]:
-    """At most `images` listings, a tenth each for validation and test. A larger subset holds a smaller one."""
+    """At most `images` listings, a tenth each for validation and test. Larger subsets hold smaller ones."""
     if images >= len(listings):
         return list(listings)
     names = {split: _shuffled((one.name for one in listings if one.split == split), 0) for split in SPLITS}

@@ -1,4 +1,4 @@
-"""Reader for a table of image names and captions: CSV, TSV, JSON lines, and Flickr8k's and Flickr30k's files."""
+"""Reader for tables of image names and captions: CSV, TSV, JSON lines, Flickr8k's and Flickr30k's files."""
 
 import json
 import re
@@ -12,7 +12,6 @@ from datamodules._captions.finder import ImageFinder
 from datamodules._captions.images import IMAGE_SUFFIXES
 from datamodules._captions.source import Listing, split_named
 from datamodules._errors import DataError
-from datamodules._tables import read_rows
 from datamodules._text import read_lines
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
@@ -94,6 +93,8 @@ def _rows(path: Path) -> Iterator[list[str]]:
         if simple and 2 * len(matches) > len(sample):
             yield from _flickr_rows(path, form)
             return
+    from datamodules._tables import read_rows
+
     for row in read_rows(path):
         yield [cell.strip() for cell in row]
 

@@ -57,7 +57,7 @@ class Preprocessing:
 
 
 class _RandomCNN(nn.Module):
-    """Untrained filters. Pooling over the picture keeps colour and shape; pooling over a grid keeps position."""
+    """Untrained filters. Global pooling keeps colour and shape; pooling over a grid keeps position."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -204,7 +204,7 @@ def _load_saved(folder: Path) -> ImageEncoder:
 def _load_pretrained(folder: Path) -> ImageEncoder:
     if missing := _missing_files(folder):
         raise DataError(
-            f"{folder} lacks {', '.join(missing)}: an image encoder needs them, and pickled weights are never read"
+            f"{folder} lacks {', '.join(missing)}: an encoder needs them (pickles are never read)"
         )
     from transformers import AutoModel
 

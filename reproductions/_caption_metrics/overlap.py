@@ -39,7 +39,7 @@ def bleu(hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -
 
 
 def cider_d(hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> np.ndarray:
-    """Each image's CIDEr-D (Vedantam et al. 2015), from 0 to 10. These references give the n-grams' rarity."""
+    """Each image's CIDEr-D (Vedantam et al. 2015), from 0 to 10. The references give n-grams' rarity."""
     scores = np.zeros(len(hypotheses))
     for order in _ORDERS:
         counted = [[_ngrams(reference, order) for reference in group] for group in references]

@@ -45,11 +45,11 @@ def cider_per_image(hypotheses: Sequence[str], references: References) -> np.nda
 
 
 def human_scores(references: References, hypotheses: Sequence[str] | None = None) -> dict[str, float]:
-    """Each image's first caption against its others, then the second, up to the fifth; the mean of those scores.
+    """The mean score of each image's first, second and so on to fifth caption against its other captions.
 
-    People are thus scored against one reference fewer than a system is. Given a system's `hypotheses`, BLEU is
-    corrected as in the paper: by what that system gains from the missing reference. Images with one caption
-    are left out, and if all have one the result is empty.
+    People thus have one reference fewer than a system. Given a system's `hypotheses`, BLEU is corrected as
+    in the paper: by what that system gains from the missing reference. Images with one caption are left
+    out, and if all have one the result is empty.
     """
     usable = [image for image, group in enumerate(references) if len(group) > 1]
     if not usable:

@@ -10,7 +10,7 @@ from datamodules._errors import DataError
 def write_submission(path: str | Path, image_ids: Sequence[int], captions: Sequence[str]) -> None:
     if not len(captions) == len(image_ids) == len(set(image_ids)):
         raise DataError(
-            f"a submission needs one caption for each image, not {len(captions):,} for {len(set(image_ids)):,}"
+            f"a submission needs one caption an image, not {len(captions):,} for {len(set(image_ids)):,}"
         )
     results = [
         {"image_id": int(image), "caption": text} for image, text in zip(image_ids, captions, strict=True)
