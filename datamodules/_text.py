@@ -79,19 +79,24 @@ def open_binary(path: str | Path) -> Iterator[IO[bytes]]:
 
 def read_lines(path: str | Path, *, limit: int = MAX_LINE_CHARACTERS, lenient: bool = False) -> Iterator[str]:
     """The file's lines, without their ends. `lenient` takes it for UTF-8, with U+FFFD for any bad byte."""
-    with open_binary(path) as stream:
-        blocks = _byte_blocks(iter(lambda: stream.read(_BLOCK_BYTES), b""), str(path))
-        first = next(blocks, b"")
-        blocks = chain([first], blocks)
-        if b"\n" not in first and b"\r" in first:  # classic Mac OS line ends
-            blocks = (block.replace(b"\r", b"\n") for block in blocks)
-        yield from _split(blocks, str(path), limit, lenient)
+    blocks = read_blocks(path)
+    first = next(blocks, b"")
+    blocks = chain([first], blocks)
+    if b"\n" not in first and b"\r" in first:  # classic Mac OS line ends
+        blocks = (block.replace(b"\r", b"\n") for block in blocks)
+    yield from _split(blocks, str(path), limit, lenient)
 
 
 def decode_lines(stream: IO[bytes], name: str, *, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
     """Like read_lines for an open stream, giving each line as soon as it has arrived."""
     read = getattr(stream, "read1", stream.read)
     return _split(_byte_blocks(iter(lambda: read(_BLOCK_BYTES), b""), name), name, limit, lenient=False)
+
+
+def read_blocks(path: str | Path) -> Iterator[bytes]:
+    """For text that has no lines to speak of: its bytes, unpacked, with UTF-16 or UTF-32 turned into UTF-8."""
+    with open_binary(path) as stream:
+        yield from _byte_blocks(iter(lambda: stream.read(_BLOCK_BYTES), b""), str(path))
 
 
 def _byte_blocks(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -2,9 +2,11 @@
 
 from datamodules._corpora._describe import describe_corpus, estimate_pairs
 from datamodules._corpora._named import CorpusFacts, corpus_facts, locate_corpus
+from datamodules._corpora._own import open_corpus
 from datamodules._corpora._prepare import prepare_corpus
 from datamodules._corpora._prepared import EncodedPairs, PreparedCorpus
 from datamodules._corpora._source import SPLITS, CorpusOptions, CorpusSource
+from datamodules._corpora._synthetic import probe_sentences
 from datamodules._corpora._words import plain_words
 
 __all__ = [
@@ -18,6 +20,8 @@ __all__ = [
     "describe_corpus",
     "estimate_pairs",
     "locate_corpus",
+    "open_corpus",
     "plain_words",
     "prepare_corpus",
+    "probe_sentences",
 ]

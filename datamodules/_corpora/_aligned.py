@@ -1,8 +1,9 @@
 """Two files in which line N translates line N; WMT's .sgm files count a <seg> as a line."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
 
 from datamodules._corpora._source import Pair
 from datamodules._errors import DataError
@@ -19,31 +20,24 @@ def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
     lines = zip_longest(*(_sentences(path, crawled) for path in paths))
     blanks = 0
     for before, (source, target) in enumerate(lines):
-        if not (source and source.strip()) and not (target and target.strip()):
-            if source is not None and target is not None:
-                blanks += 1
-                continue
         if source is None or target is None:
-            rest = [one or other or "" for one, other in chain([(source, target)], _at_most(lines))]
-            extra = len(rest)
-            if not any(line.strip() for line in rest):
+            rest = Counter(
+                bool((one or other or "").strip()) for one, other in chain([(source, target)], lines)
+            )
+            if not rest[True]:
                 return
-            extra += sum(1 for _ in lines)
-            counts = (before, before + extra) if source is None else (before + extra, before)
+            counts = (before, before + rest.total()) if source is None else (before + rest.total(), before)
             raise DataError(
                 f"{paths[0]} has {counts[0]} lines but {paths[1]} has {counts[1]}. "
                 "Line N of one file must translate line N of the other."
             )
-        for _ in range(blanks):
-            yield "", ""
-        blanks = 0
+        if not source.strip() and not target.strip():
+            blanks += 1
+            continue
+        if blanks:
+            yield from repeat(("", ""), blanks)
+            blanks = 0
         yield source, target
-
-
-def _at_most(lines):
-    from itertools import islice
-
-    return islice(lines, 1000)
 
 
 def _sentences(path: str, crawled: bool) -> Iterator[str]:

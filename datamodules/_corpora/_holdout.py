@@ -20,6 +20,11 @@ def sentence_key(source: str, seed: int) -> int:
     return int.from_bytes(hashlib.blake2b(f"{seed} {letters}".encode(), digest_size=8).digest())
 
 
+def held_out_size(sentences: int) -> int:
+    """Of each made split: 5% of the distinct source sentences, from 1 to 1,000."""
+    return min(_MOST_SENTENCES, max(1, sentences // 20))
+
+
 class Holdout:
     """Keeps count of the sentences with the smallest keys: a uniform draw in constant memory."""
 
@@ -44,13 +49,13 @@ class Holdout:
                 del self._pairs[dropped], self._trainable[dropped]
 
     def choose(self, splits: tuple[str, ...], name: str) -> dict[int, str]:
-        """The split of each held-out key: 5% of the sentences for each split, from 1 to 1,000."""
+        """The split of each held-out key."""
         if len(self._pairs) <= len(splits):
             raise DataError(
                 f"{name} has {len(self._pairs)} usable source sentence(s), too few to make training, "
                 "validation and test sets from."
             )
-        size = min(_MOST_SENTENCES, max(1, len(self._pairs) // 20))
+        size = held_out_size(len(self._pairs))
         ranked = sorted(
             self._pairs, key=lambda k: (self._pairs[k] > _MOST_TRANSLATIONS or k in self._long, k)
         )

@@ -3,22 +3,44 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datamodules._corpora import _multi30k
+from datamodules._corpora import _multi30k, _synthetic, _wmt14
+from datamodules._corpora._languages import checked_langs
 from datamodules._corpora._source import CorpusSource
+from datamodules._errors import DataError
 
 
 @dataclass(frozen=True)
 class CorpusFacts:
-    pairs: int
+    pairs: int  # for training, before cleaning
     download_bytes: int
-    disk_bytes: int
-    mean_words: float
+    disk_bytes: int  # of the download and what it unpacks to; preparing needs more
+    mean_words: float  # of an English training sentence
     present: bool
 
 
 def corpus_facts(name: str) -> CorpusFacts:
-    return CorpusFacts(29_000, 1_260_155, 15_000_000, 12.0, _multi30k.present())
+    """What a plan needs to know before there is any data."""
+    if name == "synthetic":
+        return CorpusFacts(_synthetic.DEFAULT_PAIRS, 0, 0, _synthetic.MEAN_WORDS, True)
+    if name == "multi30k":
+        return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, _multi30k.present())
+    if name == "wmt14":
+        # Published figures: the dataset card's source archives and Arrow files; the papers' 304M words in 12M.
+        packed, arrow = 6_658_118_909, 14_754_138_228
+        return CorpusFacts(_wmt14.PAIRS, packed, packed + arrow, 25.3, _wmt14.present())
+    raise _unknown(name)
 
 
 def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> CorpusSource:
-    return _multi30k.locate((langs[0], langs[1]))
+    """Find the corpus under data_home(), or download it. `pairs` sizes the synthetic training set."""
+    if name == "synthetic":
+        return _synthetic.locate(checked_langs(langs), pairs)
+    if name == "multi30k":
+        return _multi30k.locate(checked_langs(langs))
+    if name == "wmt14":
+        return _wmt14.locate(checked_langs(langs))
+    raise _unknown(name)
+
+
+def _unknown(name: str) -> DataError:
+    return DataError(f"There is no corpus named {name!r}. The names are synthetic, multi30k and wmt14.")

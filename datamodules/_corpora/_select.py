@@ -163,7 +163,7 @@ def _clean(
     for raw_source, raw_target in pairs:
         source, target = clean_line(raw_source), clean_line(raw_target)
         if not source or not target:
-            dropped["empty side"] += 1
+            dropped["empty side" if source or target else "blank"] += 1
             continue
         line = f"{source}\t{target}"
         source_words, target_words = count_words(source), count_words(target)

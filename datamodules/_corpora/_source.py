@@ -27,6 +27,7 @@ class Part:
     paths: tuple[str, ...] = ()
     fields: tuple[str, ...] = ()  # the source's and the target's column number, key or language
     header_rows: int = 0
+    width: int = 0  # a table's columns
     pairs: int | None = None  # where known without reading
 
 
