@@ -18,6 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules._tokens import BOS
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.networks._network import Network, State, at_positions, padding_bias, reading_order
 from lightning_modules.networks._recurrences import attending_recurrence
@@ -64,7 +65,7 @@ class BahdanauNetwork(Network):
         self.context_drive = nn.Linear(2 * hidden, 3 * hidden, bias=False)  # C_z, C_r, C
         self.readout = MaxoutReadout(3 * hidden + embedding, maxout, dropout)
         self.output = nn.Linear(maxout, target_words)  # W_o
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         words = self.dropout(self.source_embedding(reading_order(source, lengths)))  # [S, B, E]

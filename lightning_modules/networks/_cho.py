@@ -13,6 +13,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.networks._network import Network, State, at_positions, reading_order
 
@@ -47,7 +48,7 @@ class ChoNetwork(Network):
         self.readout = MaxoutReadout(hidden + embedding + fed_width, maxout, dropout)
         self.factor = nn.Linear(maxout, output_rank, bias=False) if output_rank else nn.Identity()
         self.output = nn.Linear(output_rank or maxout, target_words)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         words = self.source_embedding(reading_order(source, lengths, self.reverse_source))  # [S, B, E]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules._tokens import BOS
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._network import reversal
 from lightning_modules.networks._recurrences import gated_recurrence
 
@@ -86,7 +87,7 @@ class MaxoutReadout(nn.Module):
     def __init__(self, inputs: int, units: int, dropout: float) -> None:
         super().__init__()
         self.pairs = nn.Linear(inputs, 2 * units)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.dropout(_PairMaximum.apply(self.pairs(torch.cat(inputs, -1))))

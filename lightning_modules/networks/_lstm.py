@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._network import Network, State, at_positions
 
 LstmState = tuple[Tensor, Tensor]  # h and c, each [layers, B, H]
@@ -39,7 +40,7 @@ class LstmWriter(nn.Module):
         super().__init__()
         self.embedding = nn.Embedding(words, embedding)
         self.lstm = deep_lstm(embedding, hidden, layers, dropout)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(self, previous: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, LstmState]:
         """previous [T, B] -> the top layer's outputs [T, B, H] and the last state."""

@@ -9,6 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter
 from lightning_modules.networks._network import State
 
@@ -35,7 +36,7 @@ class ShowAndTellNetwork(LstmNetwork):
         self.cnn: nn.Module | None = None
         self.register_buffer("feature_mean", torch.zeros(features))
         self.register_buffer("feature_scale", torch.ones(()))
-        self.feature_dropout = nn.Dropout(feature_dropout)
+        self.feature_dropout = Dropout(feature_dropout)
         self.projection = nn.Linear(
             features, embedding if image_entry == "first-input" else hidden, bias=False
         )

@@ -6,6 +6,7 @@ enter again. Departure: the cells are nn.LSTM's, which lack the peepholes of Gra
 
 from torch import Tensor, nn
 
+from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter, deep_lstm, final_state
 from lightning_modules.networks._network import State, reading_order
 
@@ -28,7 +29,7 @@ class SutskeverNetwork(LstmNetwork):
         self.reader = deep_lstm(embedding, hidden, layers, dropout)
         self.writer = LstmWriter(target_words, embedding, hidden, layers, dropout)
         self.output = nn.Linear(hidden, target_words)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         words = self.source_embedding(reading_order(source, lengths, self.reverse_source))  # [S, B, E]
