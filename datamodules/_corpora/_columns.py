@@ -16,7 +16,7 @@ _SAMPLE_ROWS = 2000
 _MOST_TITLE_ROWS = 10
 _PLAIN_NAMES = ("text", "sentence", "phrase")  # the source, beside a column called "translation"
 # A licence, an address, or a number, date or identifier.
-_METADATA = re.compile(r"(?i)\s*(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d]+|\S*\d\S*)\s*")
+_METADATA = re.compile(r"(?i)(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d]+|[!-/:-~]*\d[!-~]*)")
 
 
 def inspect_table(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
@@ -92,8 +92,10 @@ def _text_columns(path: Path, rows: list[list[str]], width: int) -> tuple[int, i
     rows = [row for row in rows if len(row) >= width]
     columns = {index: [row[index].strip() for row in rows] for index in range(width)}
     filled = [index for index, cells in columns.items() if any(cells) and not _numeric(cells)]
-    text = [index for index in filled if not _describes_rows(columns[index])]
-    text = text if len(text) >= 2 else filled[:2]
+    worded = [index for index in filled if not _mostly_metadata(columns[index])]
+    text = [index for index in worded if not _repetitive(columns[index])]
+    if len(text) < 2:
+        text = (worded if len(worded) >= 2 else filled)[:2]
     if len(text) < 2:
         raise DataError(f"{path} does not have two columns of text.")
     if len(text) > 2:
@@ -113,13 +115,15 @@ def _numeric(cells: list[str]) -> bool:
 
 
 def _is_metadata(cell: str) -> bool:
-    return len(cell) < 1000 and bool(_METADATA.fullmatch(cell))
+    return bool(_METADATA.fullmatch(cell.strip()))
 
 
-def _describes_rows(cells: list[str]) -> bool:
-    """Attributions, identifiers, sparse notes, or a few labels over and over."""
-    if 2 * sum(not cell or _is_metadata(cell) for cell in cells) > len(cells):
-        return True
+def _mostly_metadata(cells: list[str]) -> bool:
+    return 2 * sum(not cell or _is_metadata(cell) for cell in cells) > len(cells)
+
+
+def _repetitive(cells: list[str]) -> bool:
+    """A few labels over and over, such as a domain or "page 12"."""
     return len(cells) > 2 and len({re.sub(r"\d+", "0", cell) for cell in cells}) <= max(1, len(cells) // 10)
 
 

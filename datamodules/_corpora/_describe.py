@@ -12,7 +12,7 @@ from datamodules._corpora._source import SPLITS, CorpusOptions, CorpusSource, Pa
 from datamodules._text import open_binary
 
 _EXAMPLES = 3
-_SAMPLE_BYTES = 4 << 20
+_SAMPLE_BYTES = 16 << 20
 _FORMS = {
     "aligned": "aligned lines",
     "table": "table",
@@ -58,7 +58,7 @@ def _estimate(part: Part, source: CorpusSource) -> int:
         sample = stream.read(_SAMPLE_BYTES)
         share = os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(1, Path(part.paths[0]).stat().st_size)
     marks = sample.replace(b"\0", b"").count(b"</tu>" if part.form == "tmx" else b"\n")
-    if marks < 2 or (len(sample) < _SAMPLE_BYTES and part.form != "aligned"):
+    if marks < 2 or part.form == "jsonl" and sample.lstrip().startswith(b"["):  # lines are not records
         return sum(1 for _ in read_part(part, source))
     return round(marks / share)
 

@@ -56,7 +56,8 @@ class Grammar:
 
     def _clause(self, style: _Style) -> Pair:
         if self._chance(0.08):
-            subject = self._noun_phrase((PERSON, ANIMAL, THING), style, subject=True, indefinite=False)
+            bare = style._replace(adjective=0.0)  # no green car that is white
+            subject = self._noun_phrase((PERSON, ANIMAL, THING), bare, subject=True, indefinite=False)
             english, french = self._quality(subject)
         else:
             verb = self._pick(words.INTRANSITIVE if self._chance(0.2) else words.TRANSITIVE)

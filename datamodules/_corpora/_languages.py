@@ -44,6 +44,7 @@ _FILLERS = {
     "texte",
 }
 _ROW_NUMBERS = ("id", "no")  # also Indonesian and Norwegian, but only for someone who asks for those
+_EVERYDAY_WORDS = {"my", "no", "so", "be", "is", "am", "he", "hi", "id", "cat", "pan", "mar", "fin", "ben"}
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
 
 
@@ -130,6 +131,6 @@ def file_label(stem: str, langs: Langs | None) -> tuple[str, str] | None:
         joint = tokens[index + neighbour] if len(names) > 1 else ""
         if joint in ("-", "_") and (names[neighbour] in _CODES or names[neighbour] in asked):
             continue  # "en-fr" names the pair, not one side
-        if label:
+        if label and (name in asked or name not in _EVERYDAY_WORDS or joint in (".", "")):
             return "".join(tokens[:-2] if index else tokens[2:]), label
     return None

@@ -9,8 +9,8 @@ from datamodules._corpora._source import CorpusSource, Langs, Pair, Part
 from datamodules._errors import DataError
 
 DEFAULT_PAIRS = 20_000
-MEAN_WORDS = 7.6
-_VERSION = "1"  # raise it with any change to the sentences
+MEAN_WORDS = 8.0
+_VERSION = "2"  # raise it with any change to the sentences
 _HELD_OUT = {"valid": 300, "test": 500}
 _FEWEST_HELD_OUT = 8
 _NOTE = "The corpus is synthetic, generated from a small grammar: its scores say nothing about real text."

@@ -115,7 +115,7 @@ def _unpacked(folder: Path, files: _Files, stems: Sequence[str], langs: Langs) -
     if absent := [corpus for corpus in _OFFICIAL if not any(stem.startswith(corpus) for stem in stems)]:
         name = f"{_NAME} (part)"
         notes = [
-            f"Training uses only {', '.join(stems)}: it lacks {len(absent)} of WMT'14's 5 corpora as released, "
+            f"Training uses only {', '.join(stems)}: it lacks WMT'14's {', '.join(absent)}, "
             "so scores are not comparable with the papers'."
         ]
     if len(years) == 1:
