@@ -5,10 +5,10 @@ torch's threads and seed set; whatever it prints goes to a log. It never reads a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 # Lines of space-separated pieces in, the same out: in order, one line each, without BOS or EOS.
 Translate = Callable[[list[str]], list[str]]
@@ -66,6 +66,17 @@ class ModelSize:
     source_weights: int
     target_weights: int
 
+    @classmethod
+    def of(cls, named_parameters: Iterable[tuple[str, Any]], reader: str = "encoder") -> "ModelSize":
+        """For a model whose embeddings have "embed" in their names, and its source side `reader`."""
+        named = list(named_parameters)
+        matrices = [(name, p.numel()) for name, p in named if p.dim() > 1 and "embed" not in name]
+        return cls(
+            parameters=sum(p.numel() for _, p in named),
+            source_weights=sum(count for name, count in matrices if reader in name),
+            target_weights=sum(count for name, count in matrices if reader not in name),
+        )
+
 
 class Meter(ABC):
     """Times a training loop from inside it."""
@@ -91,4 +102,4 @@ class Driver(Protocol):
         """Trains a new model through the toolkit's own loop, without its validation or checkpoints."""
 
     def load(self, request: Request, beam: int) -> Translate:
-        """Loads the saved model. Beams above 1 rank finished hypotheses by log-probability per token."""
+        """Loads the saved model. Beams above 1 normalise for length, in the toolkit's own way."""
