@@ -94,7 +94,7 @@ def decode_lines(stream: IO[bytes], name: str, *, limit: int = MAX_LINE_CHARACTE
 
 
 def read_blocks(path: str | Path) -> Iterator[bytes]:
-    """For text that has no lines to speak of: its bytes, unpacked, with UTF-16 or UTF-32 turned into UTF-8."""
+    """For text without lines to speak of: its bytes, unpacked, with UTF-16 or UTF-32 turned into UTF-8."""
     with open_binary(path) as stream:
         yield from _byte_blocks(iter(lambda: stream.read(_BLOCK_BYTES), b""), str(path))
 

@@ -7,7 +7,8 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ UNKNOWN_MARK = "\u2047"
 _FORMAT = 1
 _SPACE_PIECE = "\u2581"
 _LONGEST_TRAINING_SENTENCE = 4000  # SentencePiece aborts the process on a very long word
+_REMEMBERED_WORDS = 1 << 17
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w) ’ (?=\w)")
 
 
@@ -113,6 +115,7 @@ class PieceVocabulary(Vocabulary):
         self._model = model
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self._pieces: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
+        self._encode_word = lru_cache(_REMEMBERED_WORDS)(self._processor.encode)
 
     @classmethod
     def train(cls, sentences: Sequence[str], size: int) -> "PieceVocabulary":
@@ -160,7 +163,9 @@ class PieceVocabulary(Vocabulary):
         return len(self._pieces)
 
     def encode(self, text: str) -> list[int]:
-        return self._processor.encode(clean_line(text))
+        # No piece spans a space, so each word is segmented once and not at every occurrence.
+        words = clean_line(text).replace(_SPACE_PIECE, " ").split()
+        return list(chain.from_iterable(map(self._encode_word, words)))
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         return [self._pieces[index] for index in ids]

@@ -1,8 +1,9 @@
 """Two files in which line N translates line N; WMT's .sgm files count a <seg> as a line."""
 
+import math
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
 
 from datamodules._corpora._source import Pair
@@ -38,6 +39,48 @@ def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
             yield from repeat(("", ""), blanks)
             blanks = 0
         yield source, target
+
+
+def refuse_shifted(pairs: Iterable[Pair], paths: Sequence[str]) -> Iterator[Pair]:
+    """A stray blank line in each file leaves the counts equal, but shifts every pair between the two.
+
+    Missing translations look the same, so the lengths decide: a translation is as long as its source.
+    """
+    waiting: tuple[deque[int], deque[int]] = deque(), deque()  # lengths, to be paired without the blanks
+    as_given, closed_up, first = _Mismatch(), _Mismatch(), 0
+    for number, pair in enumerate(pairs, 1):
+        yield pair
+        lengths = len(pair[0].strip()), len(pair[1].strip())
+        if all(lengths):
+            if not any(waiting):
+                continue
+            as_given.add(*lengths)
+            first = first or number
+        for queue, length in zip(waiting, lengths, strict=True):
+            if length:
+                queue.append(length)
+        if all(waiting):
+            closed_up.add(waiting[0].popleft(), waiting[1].popleft())
+    if first and not any(waiting) and closed_up.mean <= as_given.mean:
+        raise DataError(
+            f"{paths[0]} and {paths[1]} have blank lines in different places, and seem out of step from "
+            f"line {first}. Delete the blank lines, or the pairs that lack a side."
+        )
+
+
+class _Mismatch:
+    """How far apart the lengths of paired sentences are."""
+
+    def __init__(self) -> None:
+        self._total, self._pairs = 0.0, 0
+
+    def add(self, source_length: int, target_length: int) -> None:
+        self._total += math.log(source_length / target_length) ** 2
+        self._pairs += 1
+
+    @property
+    def mean(self) -> float:
+        return self._total / self._pairs
 
 
 def _sentences(path: str, crawled: bool) -> Iterator[str]:

@@ -48,8 +48,8 @@ def read_table(part: Part) -> Iterator[Pair]:
     for number, row in rows:
         if len(row) > width and not _harmless_surplus(row, width, max(source, target)):
             raise DataError(
-                f"{path}, line {number}, has {len(row)} cells where the table has {width}. A sentence probably "
-                "contains the separator: remove it, or put the sentence in quotation marks."
+                f"{path}, line {number}, has {len(row)} cells where the table has {width}. A sentence "
+                "probably contains the separator: remove it, or put the sentence in quotation marks."
             )
         # Two short rows that add up to one, unless both merely leave out an optional last column.
         halves = max(previous, len(row)) < width and previous + len(row) == width + 1
@@ -109,9 +109,8 @@ def _text_columns(path: Path, rows: list[list[str]], width: int) -> tuple[int, i
 
 
 def _numeric(cells: list[str]) -> bool:
-    return 10 * sum(not any(map(str.isalpha, cell)) and bool(cell.strip()) for cell in cells) >= 9 * len(
-        cells
-    )
+    numbers = sum(bool(cell.strip()) and not any(map(str.isalpha, cell)) for cell in cells)
+    return numbers >= 0.9 * len(cells)
 
 
 def _is_metadata(cell: str) -> bool:

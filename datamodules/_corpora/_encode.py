@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules._corpora._source import Langs
-from datamodules._corpora._words import count_words, plain_words
+from datamodules._corpora._words import count_words, plain_word_counts
 from datamodules._corpora._workers import CHUNK_CHARACTERS, map_chunks, progress
 from datamodules._tokens import UNK
 from datamodules._vocabulary import Vocabulary, WordVocabulary, split_words
@@ -31,11 +31,10 @@ def file_chunks(path: Path) -> Iterator[bytes]:
 def count_chunk(chunk: bytes, langs: Langs, tokenizer: str | None) -> tuple[int, bytes, list[Counter[str]]]:
     """The number of pairs, their tokenised text, and counts of plain source words and of tokens."""
     pairs = _pairs(chunk)
-    counts: list[Counter[str]] = [Counter(), Counter(), Counter()]
+    counts: list[Counter[str]] = [plain_word_counts(pair[0] for pair in pairs), Counter(), Counter()]
     lines = []
-    for pair in pairs:
-        counts[0].update(plain_words(pair[0]))
-        if tokenizer is not None:
+    if tokenizer is not None:
+        for pair in pairs:
             source, target = (split_words(pair[side], langs[side], tokenizer) for side in (0, 1))
             counts[1].update(source)
             counts[2].update(target)

@@ -15,10 +15,12 @@ bg bul bulgarian; bn ben bengali bangla; ca cat catalan; cs ces cze czech; cy cy
 de deu ger german deutsch allemand; el ell greek; en eng english anglais englisch inglés الإنجليزية;
 eo epo esperanto; es spa spanish español espagnol; et estonian; eu eus basque; fa fas pes persian farsi;
 fi fin finnish; fr fra fre french français francais französisch francés; ga gle irish; gl glg galician;
-gu guj gujarati; ha hau hausa; he heb hebrew; hi hin hindi; hr hrv croatian; hu hun hungarian; hy hye armenian;
+gu guj gujarati; ha hau hausa; he heb hebrew; hi hin hindi; hr hrv croatian; hu hun hungarian;
+hy hye armenian;
 id ind indonesian; ig ibo igbo; is isl icelandic; it ita italian italiano italien; ja jpn jp japanese 日本語;
-ka kat georgian; kk kaz kazakh; km khm khmer; kn kan kannada; ko kor korean 한국어; ku kur kurdish; la lat latin;
-lt lit lithuanian; lv lav latvian; mk mkd macedonian; ml mal malayalam; mn mongolian; mr mar marathi;
+ka kat georgian; kk kaz kazakh; km khm khmer; kn kan kannada; ko kor korean 한국어; ku kur kurdish;
+la lat latin; lt lit lithuanian; lv lav latvian; mk mkd macedonian; ml mal malayalam; mn mongolian;
+mr mar marathi;
 ms msa malay; mt mlt maltese; my mya burmese; ne nep nepali; nl nld dutch nederlands; no nor nob norwegian;
 pa pan punjabi; pl pol polish polski; ps pus pashto; pt por portuguese português; ro ron romanian;
 ru rus russian русский; si sin sinhala; sk slk slovak; sl slv slovenian; so som somali; sq sqi albanian;

@@ -25,7 +25,7 @@ def corpus_facts(name: str) -> CorpusFacts:
     if name == "multi30k":
         return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, _multi30k.present())
     if name == "wmt14":
-        # Published figures: the dataset card's source archives and Arrow files; the papers' 304M words in 12M.
+        # Published: the dataset card's source archives and Arrow files; the papers' 304M words in 12M.
         packed, arrow = 6_658_118_909, 14_754_138_228
         return CorpusFacts(_wmt14.PAIRS, packed, packed + arrow, 25.3, _wmt14.present())
     raise _unknown(name)

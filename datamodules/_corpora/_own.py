@@ -89,9 +89,7 @@ def _two_files(paths: list[Path], langs: Langs | None) -> tuple[Part, Langs | No
     if first and second and first != second:
         if langs is None:
             langs = first, second
-        elif (primary(first), primary(second)) == (primary(langs[1]), primary(langs[0])) and first != langs[
-            0
-        ]:
+        elif first != langs[0] and [primary(second), primary(first)] == list(map(primary, langs)):
             paths = paths[::-1]  # the names are surer than the order
     return Part("train", "aligned", tuple(map(str, paths))), langs
 
@@ -106,6 +104,8 @@ def _side(path: Path, langs: Langs | None) -> tuple[str, str] | None:
 
 def _folder(folder: Path, langs: Langs | None) -> tuple[list[Part], Langs | None]:
     groups = _groups(folder, langs)
+    if not groups and (inner := _inner_folder(folder, langs)):
+        return _folder(inner, langs)
     splits = {name: _split_of(name) for name in groups}
     if not any(splits.values()) and len(groups) == 1:
         splits = dict.fromkeys(groups, "train")
@@ -133,6 +133,14 @@ def _folder(folder: Path, langs: Langs | None) -> tuple[list[Part], Langs | None
             )
         parts.append(part)
     return parts, langs
+
+
+def _inner_folder(folder: Path, langs: Langs | None) -> Path | None:
+    """Archives unpack into one folder, and Hugging Face keeps each language pair in its own."""
+    inner = [path for path in folder.iterdir() if path.is_dir() and not _NOT_DATA.search(path.name)]
+    if len(inner) > 1 and langs:
+        inner = [path for path in inner if set(path.name.lower().split("-")) == set(langs)]
+    return inner[0] if len(inner) == 1 and not inner[0].is_symlink() else None
 
 
 def _groups(folder: Path, langs: Langs | None) -> dict[str, dict[Path, str | None]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from datamodules._corpora._aligned import read_aligned
+from datamodules._corpora._aligned import read_aligned, refuse_shifted
 from datamodules._corpora._columns import read_table
 from datamodules._corpora._records import read_columnar, read_json
 from datamodules._corpora._source import CorpusSource, Pair, Part
@@ -28,6 +28,8 @@ def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
         pairs = _READERS[part.form](part)
     elif part.form == "aligned":
         pairs = read_aligned(part.paths, crawled)
+        if source.kind == "own":
+            pairs = refuse_shifted(pairs, part.paths)
     else:
         pairs = read_columnar(part, crawled)
     return ((_unescape(one), _unescape(other)) for one, other in pairs) if source.tokenized else pairs

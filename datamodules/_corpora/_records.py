@@ -76,8 +76,8 @@ def _choose(keys: Sequence[str], langs: Langs | None, path: Path) -> tuple[tuple
     labels = [label_of(key, langs) for key in keys]
     if sum(map(bool, labels)) < 2:
         raise DataError(
-            f"{path} has the text fields {list(keys[:10])!r}. Name two of them after their languages, such as "
-            "en and fr, or source and target; or give their names with --langs."
+            f"{path} has the text fields {list(keys[:10])!r}. Name two of them after their languages, "
+            "such as en and fr, or source and target; or give their names with --langs."
         )
     source, target, langs = choose_sides(labels, langs, str(path))
     return (keys[source], keys[target]), langs
@@ -123,7 +123,8 @@ def _array_items(path: str) -> Iterator[tuple[str, Any]]:
         characters += len(line)
         if characters > _LONGEST_JSON_ARRAY:
             raise DataError(
-                f"{path} is one JSON array of more than {_LONGEST_JSON_ARRAY:,} characters. Save it as JSON Lines."
+                f"{path} is one JSON array of more than {_LONGEST_JSON_ARRAY:,} characters. "
+                "Save it as JSON Lines."
             )
     for number, item in enumerate(_loads("\n".join(lines), path), 1):
         yield f"{path}, item {number},", item

@@ -60,10 +60,7 @@ class Selection:
             yield from (self._counted(Chosen(split, lines[split], None)) for split in SPLITS if lines[split])
         for part in self._source.parts:
             if part.split != "train":
-                for pairs in self._chunks(part):
-                    kept = [f"{clean_line(source)}\t{clean_line(target)}" for source, target in pairs]
-                    self._hash(kept)
-                    yield self._counted(Chosen(part.split, kept, pairs))
+                yield from self._given(part)
         for split, size in self._sizes.items():
             if not size:
                 raise DataError(f"{self._source.name} has no usable {split} pairs{self._why_empty(split)}.")
@@ -96,6 +93,21 @@ class Selection:
 
     def pairs_read(self, part: Part) -> int:
         return self._read[part]
+
+    def _given(self, part: Part) -> Iterator[Chosen]:
+        """A benchmark's validation and test sets stay whole. A user's lose only pairs that lack a side."""
+        for pairs in self._chunks(part):
+            lines, untouched = [], []
+            for pair in pairs:
+                source, target = map(clean_line, pair)
+                if self._source.kind == "own" and (reason := _lacking(source, target)):
+                    self._dropped[reason] += 1
+                else:
+                    lines.append(f"{source}\t{target}")
+                    untouched.append(pair)
+            if lines:
+                self._hash(lines)
+                yield self._counted(Chosen(part.split, lines, untouched))
 
     def _survey(self) -> tuple[dict[int, str], Iterator[bool], int | None]:
         """A first pass, needed only to make splits or to draw: both depend on the whole corpus."""
@@ -162,8 +174,8 @@ def _clean(
     dropped: Counter[str] = Counter()
     for raw_source, raw_target in pairs:
         source, target = clean_line(raw_source), clean_line(raw_target)
-        if not source or not target:
-            dropped["empty side" if source or target else "blank"] += 1
+        if reason := _lacking(source, target):
+            dropped[reason] += 1
             continue
         line = f"{source}\t{target}"
         source_words, target_words = count_words(source), count_words(target)
@@ -179,6 +191,12 @@ def _clean(
             key = -1 if seed is None else sentence_key(source, seed)
             rows.append((line, source_words, target_words, fits, key))
     return rows, dropped
+
+
+def _lacking(source: str, target: str) -> str | None:
+    if source and target:
+        return None
+    return "empty side" if source or target else "blank"
 
 
 def _draw(wanted: int, total: int, seed: int) -> Iterator[bool]:

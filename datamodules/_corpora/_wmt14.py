@@ -86,7 +86,8 @@ def _files(folder: Path) -> _Files:
 
 
 def _is_selection(files: _Files) -> bool:
-    return "bitexts.tgz" in files or any(f"{stem}.en" in files for stem in _wmt14_fetch.SELECTED)
+    telling = set(_wmt14_fetch.SELECTED) - {"crawl"}  # anyone might have a crawl.en
+    return "bitexts.tgz" in files or any(f"{stem}.en" in files for stem in telling)
 
 
 def _selection(folder: Path, files: _Files, langs: Langs) -> CorpusSource:
@@ -144,7 +145,8 @@ def _from_hub_parts(parts: list[Part], files: _Files, langs: Langs) -> CorpusSou
     if size < PAIRS:
         name = f"{_NAME} (part)"
         notes = [
-            f"The files hold {size:,} of WMT'14's {PAIRS:,} pairs, so scores are not comparable with the papers'."
+            f"The files hold {size:,} of WMT'14's {PAIRS:,} pairs, "
+            "so scores are not comparable with the papers'."
         ]
     if earlier := _newstest(files, "valid", 2012, langs):
         parts = [earlier, *parts]

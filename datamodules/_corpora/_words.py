@@ -2,6 +2,8 @@
 
 import re
 import string
+from collections import Counter
+from collections.abc import Iterable
 
 from datamodules._text import clean_line
 
@@ -17,7 +19,17 @@ def plain_words(text: str) -> list[str]:
 
 def count_words(clean: str) -> int:
     """len(plain_words(clean)), faster, for a line that is already clean."""
+    if clean.isascii() or not _UNSPACED.search(clean):
+        return clean.count(" ") + bool(clean)
     return len(_spaced(clean).split())
+
+
+def plain_word_counts(clean_lines: Iterable[str]) -> Counter[str]:
+    """Counts of `plain_words`, which strips each distinct word only once."""
+    counts: Counter[str] = Counter()
+    for word, count in Counter(_spaced(" ".join(clean_lines).lower()).split()).items():
+        counts[word.strip(_PUNCTUATION) or word] += count
+    return counts
 
 
 def _spaced(text: str) -> str:
