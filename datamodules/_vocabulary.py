@@ -5,10 +5,10 @@ import io
 import json
 import re
 from abc import ABC, abstractmethod
+from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property, lru_cache
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ UNKNOWN_MARK = "\u2047"
 _FORMAT = 1
 _SPACE_PIECE = "\u2581"
 _LONGEST_TRAINING_SENTENCE = 4000  # SentencePiece aborts the process on a very long word
-_REMEMBERED_WORDS = 1 << 17
+_REMEMBERED_WORDS = 300_000
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w) ’ (?=\w)")
 
 
@@ -115,7 +115,7 @@ class PieceVocabulary(Vocabulary):
         self._model = model
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
         self._pieces: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
-        self._encode_word = lru_cache(_REMEMBERED_WORDS)(self._processor.encode)
+        self._segmented = _SegmentedWords(self._processor.encode)
 
     @classmethod
     def train(cls, sentences: Sequence[str], size: int) -> "PieceVocabulary":
@@ -163,9 +163,8 @@ class PieceVocabulary(Vocabulary):
         return len(self._pieces)
 
     def encode(self, text: str) -> list[int]:
-        # No piece spans a space, so each word is segmented once and not at every occurrence.
         words = clean_line(text).replace(_SPACE_PIECE, " ").split()
-        return list(chain.from_iterable(map(self._encode_word, words)))
+        return array("i", b"".join(map(self._segmented.__getitem__, words))).tolist()
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         return [self._pieces[index] for index in ids]
@@ -179,6 +178,19 @@ class PieceVocabulary(Vocabulary):
 
     def _content(self) -> dict[str, Any]:
         return {"kind": "pieces", "tokens": self._pieces}
+
+
+class _SegmentedWords(dict[str, bytes]):
+    """Each word's packed ids. No piece spans a space, so a word needs segmenting only once."""
+
+    def __init__(self, segment: Callable[[str], list[int]]) -> None:
+        self._segment = segment
+
+    def __missing__(self, word: str) -> bytes:
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        self[word] = packed = array("i", self._segment(word)).tobytes()
+        return packed
 
 
 def split_words(text: str, lang: str, tokenizer: str) -> list[str]:

@@ -104,7 +104,7 @@ def _encode_chunk(chunk: tuple[bytes, bytes | None], vocabularies: Sequence[Voca
             sentences = [vocabulary.encode(pair[side]) for pair in pairs]
         tokens, offsets = array("i"), array("i", [0])
         for sentence in sentences:
-            tokens.extend(sentence)
+            tokens.fromlist(sentence)
             offsets.append(len(tokens))
         sides.append((tokens, offsets, array("i", [count_words(pair[side]) for pair in pairs])))
     return sides
