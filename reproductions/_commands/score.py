@@ -3,8 +3,10 @@
 import argparse
 import json
 import re
+import sys
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from datamodules._text import read_lines
-from reports._terminal import safe_text
+from reports._escape import safe_text
 from reproductions._errors import UsageError
 from reproductions._scoring import bleu_from_statistics, bleu_statistics, score_translations, tokenizer_for
 from reproductions._significance import paired_bootstrap
@@ -37,13 +39,18 @@ _VERDICT_WORDS = {"holds": "better", "contradicted": "worse", "unresolved": "unr
 def run(args: argparse.Namespace) -> None:
     paths = [*args.ref, *args.hyp]
     texts = {path: list(read_lines(path)) for path in paths}
-    _require_equal_lengths(texts)
+    _align(texts)
     references = [texts[path] for path in args.ref]
     lang = args.lang or _language_of_name(args.ref[0]) or _language_of_text(references[0])
     tokenize = args.tokenize or tokenizer_for(lang, references)
+    for warning in _warnings(texts, tokenize):
+        print(f"warning: {safe_text(warning)}", file=sys.stderr)
 
     systems = [
-        {"file": str(path), **asdict(score_translations(texts[path], references, lang, tokenize, args.smooth))}
+        {
+            "file": str(path),
+            **asdict(score_translations(texts[path], references, lang, tokenize, args.smooth)),
+        }
         for path in args.hyp
     ]
     if len(systems) > 1:
@@ -55,16 +62,31 @@ def run(args: argparse.Namespace) -> None:
     print(json.dumps(result, indent=2) if args.json else _describe(result))
 
 
-def _require_equal_lengths(texts: Mapping[Path, Sequence[str]]) -> None:
-    (reference, expected), *others = ((path, len(lines)) for path, lines in texts.items())
-    if expected == 0:
+def _align(texts: Mapping[Path, list[str]]) -> None:
+    """Requires equal lengths, once the blank lines that some files have beyond the others' end are gone."""
+    shortest = min(map(len, texts.values()))
+    (reference, expected), *others = texts.items()
+    if not any(line.strip() for line in expected):
         raise UsageError(f"{reference} is empty.")
-    for path, count in others:
-        if count != expected:
-            raise UsageError(
-                f"{path} has {count:,} lines, but {reference} has {expected:,}. "
-                "Line N of every file must belong to the same sentence."
-            )
+    if any(line.strip() for lines in texts.values() for line in lines[shortest:]):
+        path, lines = next((path, lines) for path, lines in others if len(lines) != len(expected))
+        raise UsageError(
+            f"{path} has {len(lines):,} lines, but {reference} has {len(expected):,}. "
+            "Line N of every file must belong to the same sentence."
+        )
+    for lines in texts.values():
+        del lines[shortest:]
+
+
+def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
+    """Text is scored untouched, as sacreBLEU does, so differences that the eye misses are pointed out."""
+    for path, lines in texts.items():
+        if 2 * sum(line.rstrip().endswith(" .") for line in lines) > len(lines) and tokenize != "none":
+            yield f"{path} looks tokenised. Detokenise it, or give --tokenize none if every file is."
+    composed = {path: all(unicodedata.is_normalized("NFC", x) for x in texts[path]) for path in texts}
+    if any(composed.values()):
+        for path in (path for path in texts if not composed[path]):
+            yield f"{path} is not in Unicode's NFC form, so its accented words may not match the other files'."
 
 
 def _language_of_name(path: Path) -> str | None:
@@ -103,7 +125,10 @@ def _describe(result: Mapping[str, Any]) -> str:
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
     lines = ["  ".join([*map(str.rjust, row, widths), safe_text(row[-1])]) for row in rows]
     language = safe_text(result["lang"] or "not recognised (name it with --lang)")
-    footer = [f"Sentences: {result['sentences']:,}. Language: {language}.", f"BLEU: {systems[0]['signature']}"]
+    footer = [
+        f"Sentences: {result['sentences']:,}. Language: {language}.",
+        f"BLEU: {systems[0]['signature']}",
+    ]
     return "\n".join([*lines, "", *footer])
 
 

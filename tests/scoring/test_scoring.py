@@ -45,11 +45,12 @@ def test_the_nine_published_scores(real_data):
     references = [lines(folder / "newstest2014.fr")]
     systems = list(csv.DictReader(lines(folder / "scores.tsv"), delimiter="\t"))
     assert len(systems) == 9
-    for system in systems:
-        statistics = bleu_statistics(lines(folder / system["file"]), references, "fr")
+    outputs = zip(*(lines(folder / system["file"]) for system in systems), strict=True)
+    sums = sum(candidate_statistics(list(outputs), references, "fr"))
+    for system, bleu in zip(systems, bleu_from_statistics(sums), strict=True):
         published = system["published_bleu_cased"]
         digits = len(published.partition(".")[2])
-        assert round(float(bleu_from_statistics(statistics.sum(0))), digits) == float(published)
+        assert round(float(bleu), digits) == float(published)
 
 
 def test_one_perfect_and_one_wrong_sentence_score_fifty():

@@ -1,0 +1,127 @@
+import gzip
+import json
+import unicodedata
+from argparse import Namespace
+
+import pytest
+
+from datamodules._errors import DataError
+from reproductions._commands.score import run
+from reproductions._errors import UsageError
+
+REFERENCES = [f"L'élève {n} lit un livre dans le jardin de la ville." for n in range(20)]
+WORSE = [line.replace("un livre", "une page") for line in REFERENCES]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.write_bytes(
+            content if isinstance(content, bytes) else "".join(f"{x}\n" for x in content).encode()
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture
+def score(capsys):
+    def score(hyp, ref, **options):
+        run(
+            Namespace(
+                hyp=hyp, ref=ref, **{"lang": None, "tokenize": None, "smooth": None, "json": True, **options}
+            )
+        )
+        printed = capsys.readouterr().out
+        return json.loads(printed) if options.get("json", True) else printed
+
+    return score
+
+
+def test_every_later_system_is_tested_against_the_first(write, score):
+    worse, perfect, silent = write("a", WORSE), write("b", REFERENCES), write("c", [""] * 20)
+    systems = score([worse, perfect, silent, worse], [write("ref", REFERENCES)])["systems"]
+    assert [system["file"] for system in systems] == list(map(str, [worse, perfect, silent, worse]))
+    assert "against_first" not in systems[0]
+    tests = [system["against_first"] for system in systems[1:]]
+    assert [test["verdict"] for test in tests] == ["holds", "contradicted", "unresolved"]
+    assert tests[0]["effect"] == pytest.approx(100 - systems[0]["bleu"])
+    assert systems[1]["bleu_tokenized"] == pytest.approx(100)
+    assert systems[1]["chrf"] == 100
+
+
+def test_the_table_has_verdicts_a_signature_and_no_control_characters(write, score):
+    table = score([write("a", WORSE), write("b\x1b[2J", REFERENCES)], [write("ref", REFERENCES)], json=False)
+    assert "100.00" in table.splitlines()[2] and "better" in table.splitlines()[2]
+    assert "nrefs:1|case:mixed|eff:no|tok:13a" in table
+    assert "\x1b" not in table
+
+
+def test_every_reference_file_counts(write, score):
+    (system,) = score([write("a", WORSE)], [write("r1", REFERENCES), write("r2", WORSE)])["systems"]
+    assert system["bleu"] == pytest.approx(100)
+    assert system["signature"].startswith("nrefs:2|")
+
+
+@pytest.mark.parametrize(
+    ("name", "lang", "expected"),
+    [("ref.de.txt", None, "de"), ("test.en-it", None, "it"), ("ref.txt", None, "fr"), ("ref.de", "es", "es")],
+)
+def test_the_language_comes_from_the_option_the_name_or_the_text(write, score, name, lang, expected):
+    assert score([write("a", WORSE)], [write(name, REFERENCES)], lang=lang)["lang"] == expected
+
+
+TEXT = "\n".join(REFERENCES) + "\n"
+SAVED = {
+    "crlf": TEXT.replace("\n", "\r\n").encode(),
+    "mark": TEXT.encode("utf-8-sig"),
+    "utf-16": TEXT.encode("utf-16"),
+    "windows-1252": TEXT.encode("cp1252"),
+    "gzip": gzip.compress(TEXT.encode()),
+    "no final line end": TEXT.rstrip().encode(),
+    "blank lines at the end": (TEXT + "\n \n").encode(),
+    "line separators": TEXT.replace(" lit ", "\u2028lit\u2029").encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_how_a_file_was_saved_changes_no_score(write, score, form):
+    plain, other, saved = write("plain", REFERENCES), write("other", WORSE), write("saved", SAVED[form])
+    assert score([saved], [plain])["systems"][0]["bleu"] == pytest.approx(100)
+    assert score([other], [saved]) == score([other], [plain])
+
+
+def test_unequal_files_are_refused_with_both_counts(write, score):
+    reference = write("ref", REFERENCES)
+    with pytest.raises(UsageError, match=r"short has 19 lines, but .*ref has 20"):
+        score([write("short", WORSE[:-1])], [reference])
+    with pytest.raises(UsageError, match=r"shifted has 21 lines, but .*ref has 20"):
+        score([write("shifted", ["", *WORSE])], [reference])
+
+
+def test_an_empty_last_translation_is_still_a_translation(write, score):
+    result = score([write("a", [*REFERENCES[:-1], ""])], [write("ref", REFERENCES)])
+    assert result["sentences"] == 20
+    assert result["systems"][0]["length_ratio"] == pytest.approx(0.95)
+
+
+def test_missing_and_empty_files_are_named(write, score, tmp_path):
+    with pytest.raises(DataError, match="absent"):
+        score([tmp_path / "absent"], [write("ref", REFERENCES)])
+    with pytest.raises(UsageError, match="blank is empty"):
+        score([write("a", [""])], [write("blank", [" "])])
+
+
+def test_text_that_lowers_scores_unseen_is_scored_as_it_is_with_a_warning(write, capsys):
+    def scored(lines):
+        files = {"hyp": [write("a", lines)], "ref": [write("ref", REFERENCES)]}
+        run(Namespace(**files, lang=None, tokenize=None, smooth=None, json=True))
+        out, err = capsys.readouterr()
+        return json.loads(out)["systems"][0]["bleu"], err
+
+    assert scored(WORSE)[1] == ""
+    bleu, warning = scored([unicodedata.normalize("NFD", line) for line in REFERENCES])
+    assert bleu < 100 and "NFC" in warning
+    bleu, warning = scored([line.replace("'", "' ").replace(".", " .") for line in REFERENCES])
+    assert bleu < 100 and "tokenised" in warning
