@@ -1,6 +1,8 @@
 """Builds the one Trainer of a worker process, and runs it."""
 
 import logging
+import os
+import signal
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -47,12 +49,21 @@ def fit(
     # The supervisor comes last, so that a checkpoint holds what the other callbacks did in its step.
     trainer = _build_trainer(context, settings, logger, [*callbacks, supervisor])
     checkpoint = _agreed_checkpoint(context)
+    os.register_at_fork(after_in_child=_shield_loader)
     with stop.listening():
         trainer.fit(module, datamodule=datamodule, ckpt_path=checkpoint, weights_only=True)
         trainer.validate(module, datamodule=datamodule, verbose=False)
-    if stop.signal_number and context.rank == 0:
+    if stop.signal_number:
         raise Interrupted(stop.signal_number)
     return supervisor.conclude(trainer)
+
+
+def _shield_loader() -> None:
+    """SLURM signals every process of a job, and a loader's death would end the step before it is saved.
+
+    Blocked rather than ignored, because a loader installs its own handler. The runner ends it with its rank.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
 def _build_trainer(

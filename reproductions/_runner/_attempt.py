@@ -49,13 +49,13 @@ class Attempt:
             # Ranks that we killed ourselves explain nothing.
             if rank not in self.answered and not (self.failures and self.deadline == -math.inf):
                 self.fail(failure_of_exit(message["code"], self.job.label, log_path(self.folder, rank)))
+                # It left before or after training, or in mid-step: the others have nothing to save.
+                self.deadline = min(self.deadline, time.monotonic())
 
     def fail(self, failure: Failure) -> None:
         self.failures.append(failure)
-        # Rank 0 may be in the middle of saving, unless a rank is missing or broken.
-        seconds = {"killed": 0, "interrupted": _SECONDS_TO_SAVE}.get(failure.kind, _SECONDS_TO_FOLLOW)
-        if failure.kind == "interrupted" and (0 in self.answered or 0 not in self.alive):
-            seconds = _SECONDS_TO_FOLLOW
+        may_be_saving = failure.kind == "interrupted" and 0 in self.alive and 0 not in self.answered
+        seconds = _SECONDS_TO_SAVE if may_be_saving else _SECONDS_TO_FOLLOW
         self.deadline = min(self.deadline, time.monotonic() + seconds)
 
     def ask_to_stop(self) -> None:

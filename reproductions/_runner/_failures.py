@@ -44,6 +44,9 @@ def failure_of_exception(error: BaseException, label: str, log: Path) -> Failure
     for kind in _EXPECTED:
         if isinstance(error, kind):
             return Failure(kind.__name__, str(error))
+    if any(_mentions(cause, ("shared memory",)) for cause in _causes(error)):  # reads like a full disk
+        advice = "Enlarge /dev/shm, or set training.loader_workers to 0."
+        return Failure("RunError", f"'{label}' ran out of shared memory. {advice} {RESUME_HINT}")
     if is_full_disk(error, log.parent):
         return Failure("RunError", full_disk_message(log.parent))
     if any(isinstance(cause, MemoryError) or _mentions(cause, _NO_MEMORY_WORDS) for cause in _causes(error)):

@@ -49,10 +49,13 @@ class Pool:
         return cls._shared
 
     def __init__(self) -> None:
+        try:
+            self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        except OSError as error:
+            raise RunError(f"Cannot write a temporary file, so the disk may be full: {error}") from error
         self.connection, servers_end = Pipe()
         self.ready = False
         self.workers: dict[str, int | None] = {}  # the pid, once known
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
         arguments = [json.dumps(_import_path()), str(servers_end.fileno()), str(os.getpid())]
         with servers_end:
             self.process = subprocess.Popen(

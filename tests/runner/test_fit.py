@@ -139,21 +139,30 @@ def test_three_ranks_resume_exactly_whichever_is_signalled(store, uninterrupted)
     assert_same_run(result, store, *uninterrupted(3, accumulate=2))
 
 
+@pytest.mark.parametrize(("where", "step"), [("start", 0), ("validate", 12), ("end", 0)])
+def test_sigterm_to_rank_1_outside_the_steps_ends_every_rank_soon(store, uninterrupted, where, step):
+    began = time.monotonic()
+    with pytest.raises(Interrupted):
+        train(store, [where, step, 1, "SIGTERM"], ranks=2)
+    assert time.monotonic() - began < 100  # a rank that is thought to be saving gets 120
+    assert_same_run(train(store, ranks=2), store, *uninterrupted(2))
+
+
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
 def test_a_signal_to_the_command_reaches_the_training(store, uninterrupted, name, status):
     with pytest.raises(Interrupted) as stopped:
-        train(store, ["train", 5, 0, f"command:{name}"], extras={"delay": 0.1})
+        train(store, ["train", 5, 0, f"command:{name}"])
     assert stopped.value.status == status
-    assert 5 <= saved_steps(store)[-1] < 12
+    assert saved_steps(store)[-1] == 5
     assert_same_run(train(store), store, *uninterrupted())
 
 
 def test_another_jobs_failure_saves_the_training(store):
-    training = toy_training(steps=1000, checkpoint_steps=0, extras={"events": [["train", 3, 0, "crawl"]]})
-    extras = {"how": "UsageError", "wait_for": str(store.folder(training) / "crawling")}
+    training = toy_training(checkpoint_steps=0, extras={"events": [["train", 5, 0, "await-stop"]]})
+    extras = {"how": "UsageError", "wait_for": str(store.folder(training) / "waiting")}
     with pytest.raises(UsageError):
         run_jobs([training, toy("bad", function="fail", extras=extras)], store, Resources(cores=2))
-    assert 3 <= saved_steps(store)[-1] < 1000
+    assert saved_steps(store) == [5]
 
 
 def test_resumes_on_other_ranks_with_another_accumulation(store, uninterrupted):

@@ -1,22 +1,16 @@
-"""A regression with dropout, Adam and a schedule, which keeps the contract of `fit`.
-
-The extra `events` lists [where, step, rank, action]: something that goes wrong at a chosen moment.
-"""
+"""A regression with dropout, Adam and a schedule, which keeps the contract of `fit`."""
 
 import hashlib
 import itertools
 import json
-import os
-import signal
-import time
 from dataclasses import asdict, fields
 
-import psutil
 import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.loggers import Logger
 
 from reproductions._fit import FitSettings, fit, remove_checkpoints
+from tests.runner.events import happen
 
 BATCH = 24
 VALIDATION_ROWS = 5
@@ -103,22 +97,7 @@ class Regression(LightningModule):
         self.log_dict({"valid/loss": error / count, "valid/rows": count})
 
     def happen(self, where, step):
-        for *moment, action in self.context.extras.get("events", []):
-            if moment == [where, step, self.context.rank]:
-                if action in ("SIGTERM", "SIGKILL"):
-                    os.kill(os.getpid(), signal.Signals[action])
-                elif action.startswith("command:"):
-                    psutil.Process().parent().parent().send_signal(signal.Signals[action[8:]])
-                    time.sleep(0.5)
-                elif action == "pause":
-                    time.sleep(0.5)
-                elif action == "crawl":
-                    (self.context.folder / "crawling").touch()
-                    self.context.extras["delay"] = 0.3
-                return action
-        if where == "train":
-            time.sleep(self.context.extras.get("delay", 0))
-        return None
+        return happen(self.context, where, step)
 
 
 class FileLogger(Logger):
@@ -144,6 +123,7 @@ def train(context):
     settings = FitSettings(**{x.name: given[x.name] for x in fields(FitSettings) if x.name in given})
     torch.manual_seed(0)
     module = Regression(context)
+    module.happen("start", 0)
     summary = fit(module, Data(), context, settings, FileLogger(context))
     if context.extras.get("remove_checkpoints"):
         remove_checkpoints(context.folder)

@@ -46,8 +46,6 @@ def is_running(process):
 
 def note(context):
     """Writes a file, after leaving a trace in `journal` and waiting for the file `wait_for`."""
-    import torch
-
     extras, began = context.extras, time.monotonic()
     print("to standard output")
     print("to standard error", file=sys.stderr)
@@ -63,9 +61,10 @@ def note(context):
     texts = [(folder / "out.txt").read_text() for folder in context.inputs.values()]
     (context.folder / "out.txt").write_text("".join(texts) + extras.get("text", context.settings["name"]))
     if not extras.get("describe"):
-        return {"inputs": context.input_results}
+        return {"inputs": context.input_results, "span": [began, time.monotonic()]}
+    import torch
+
     return {
-        "span": [began, time.monotonic()],
         "pid": os.getpid(),
         "threads": [context.threads, torch.get_num_threads()],
         "product": (torch.ones(300, 300) @ torch.ones(300, 300)).sum().item(),
@@ -83,6 +82,8 @@ def fail(context):
     match context.extras["how"]:
         case "full-disk":
             raise RuntimeError("cannot write") from OSError(errno.ENOSPC, "full")
+        case "shared-memory":
+            raise RuntimeError("unable to allocate shared memory(shm): No space left on device (28)")
         case "memory":
             import torch
 
