@@ -2,13 +2,19 @@
 
 import hashlib
 import re
-import sys
 from pathlib import Path
 
 from reports._curves import all_figures
-from reports._escape import safe_text
 from reports._exports import table_exports
-from reports._files import ReportError, file_stem, load_results, run_folders, write_atomically
+from reports._files import (
+    ReportError,
+    Skip,
+    file_stem,
+    load_results,
+    run_folders,
+    say_skipped,
+    write_atomically,
+)
 from reports._markdown import markdown_report
 from reports._page import index_page, report_page
 from reports._schema import AlignmentFigure, Figure, Results
@@ -32,10 +38,12 @@ def build_report(folder: str | Path) -> Path:
     return folder / "report.html"
 
 
-def build_index(store: str | Path) -> Path:
+def build_index(store: str | Path, problems: dict[str, str] | None = None) -> Path:
     """Write index.html over every run in the store. A damaged run is listed with what is wrong."""
-    runs, damaged = {}, {}
+    runs, damaged = {}, dict(problems or {})
     for folder in run_folders(store):
+        if folder.name in damaged:
+            continue
         try:
             runs[folder.name] = load_results(folder)
         except ReportError as error:
@@ -45,21 +53,20 @@ def build_index(store: str | Path) -> Path:
     return path
 
 
-def build_all(store: str | Path) -> list[Path]:
+def build_all(store: str | Path, skip: Skip = say_skipped) -> list[Path]:
     """Rebuild every run's report, then the index. Returns the pages, the index last."""
     folders = run_folders(store)
     if not folders:
         raise ReportError(f"{store} holds no results: run a paper first, or name the store with --out")
     pages = []
+    problems = {}
     for folder in folders:
         try:
             pages.append(build_report(folder))
         except (ReportError, OSError) as error:
-            print(safe_text(f"Skipped {folder.name}: {error}"), file=sys.stderr)
-    index = build_index(store)
-    if not pages:
-        raise ReportError(f"no run in {store} could be rendered")
-    return [*pages, index]
+            problems[folder.name] = str(error)
+            skip(folder.name, str(error))
+    return [*pages, build_index(store, problems)]
 
 
 def export_summary(folder: str | Path, target: str | Path) -> Path:

@@ -5,6 +5,7 @@ import io
 import itertools
 import logging
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator
 from functools import cache
@@ -31,6 +32,7 @@ _FALLBACK_FONTS = [
     *("Arial Unicode MS", "Microsoft YaHei", "Nirmala UI"),
 ]
 _DPI = 130
+_TITLE_LETTERS_PER_INCH = 8
 _MOST_LABELLED_TOKENS = 80
 
 
@@ -39,12 +41,12 @@ def save_figure(figure: Figure, path: Path, footer: str = "", stamp: str = "") -
     with _style():
         if isinstance(figure, AlignmentFigure):
             canvas = _alignments(figure.panels)
-            canvas.suptitle(safe_text(figure.title), fontweight="bold", wrap=True)
+            canvas.suptitle(_title(figure.title, canvas), fontweight="bold")
         else:
             canvas = Canvas(figsize=(6.6, 4.4), layout="constrained")
             axes = canvas.add_subplot()
             axes.set(xlabel=safe_text(figure.x_label), ylabel=safe_text(figure.y_label))
-            axes.set_title(safe_text(figure.title), loc="left", fontweight="bold", wrap=True)
+            axes.set_title(_title(figure.title, canvas), loc="left", fontweight="bold")
             if isinstance(figure, LineFigure):
                 _lines(axes, figure)
             else:
@@ -60,6 +62,11 @@ def save_alignments(panels: list[Alignment], path: str | Path) -> None:
     """Attention weights as heat maps, source along the top and output down the side. PNG, PDF or SVG."""
     with _style():
         _write(_alignments(panels), Path(path))
+
+
+def _title(text: str, canvas: Canvas) -> str:
+    """Wrapped here, because matplotlib's own wrapping reads dollar signs as mathematics."""
+    return textwrap.fill(safe_text(text), int(canvas.get_figwidth() * _TITLE_LETTERS_PER_INCH))
 
 
 @cache
@@ -107,9 +114,13 @@ def _lines(axes: Axes, figure: LineFigure) -> None:
         if series.low and series.high:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
     axes.grid(axis="y")
-    if figure.log_y and any(y and y > 0 for series in figure.series for y in series.y):
+    positive = [y for series in figure.series for y in series.y if y and 0 < y < math.inf]
+    # Over a narrow range a logarithmic axis looks the same, and may have no tick at all.
+    if figure.log_y and positive and max(positive) > 5 * min(positive):
         axes.set_yscale("log")
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if max(positive) < 1e4 * min(positive) else (1,))
+        )
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(ticker.NullFormatter())
     _x_axis(axes, figure)
@@ -152,7 +163,9 @@ def _scatter(axes: Axes, figure: ScatterFigure) -> None:
     axes.margins(0.15)
     axes.grid()
     if len(groups) > 1:
-        axes.legend(handles, [safe_text(group) or "other" for group in groups])
+        # Outside the frame, where its markers cannot be taken for points.
+        names = [safe_text(group) or "other" for group in groups]
+        axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
 
 
 def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
@@ -162,10 +175,8 @@ def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
     canvas.set_layout_engine("none")
     axes = canvas.axes[0]
     frame = axes.get_window_extent(renderer)
-    legend = axes.get_legend()
     centres = [axes.transData.transform((point.x, point.y)) for point in figure.points]
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in centres]
-    taken += [legend.get_window_extent(renderer)] if legend else []
     pixels = canvas.dpi / 72
     for point, (x, y) in zip(figure.points, centres, strict=True):
         label = safe_text(point.label)

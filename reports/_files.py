@@ -4,12 +4,15 @@ import json
 import math
 import os
 import re
+import sys
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from reports._escape import safe_text
 from reports._schema import RESULTS_FORMAT, Results
 
 RESULTS_NAME = "results.json"
@@ -17,6 +20,14 @@ RESULTS_NAME = "results.json"
 
 class ReportError(Exception):
     """Stored results cannot be read, rendered or published. The message is meant for the user."""
+
+
+# Told the folder's name and the problem, when one unusable run must not hide the others.
+Skip = Callable[[str, str], None]
+
+
+def say_skipped(name: str, problem: str) -> None:
+    print(safe_text(f"Skipped {name}: {problem}"), file=sys.stderr)
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:

@@ -126,7 +126,7 @@ Figure = Annotated[LineFigure | ScatterFigure | AlignmentFigure, Field(discrimin
 
 
 class EvaluationSet(BaseModel):
-    """The test items: JSON Lines of {source, references, image}. For captions, `source` is the file's name."""
+    """JSON Lines of {source, references, image}. For captions, `source` is the file's name."""
 
     items: str
 

@@ -1,5 +1,6 @@
 """A stored table laid out as cells of text, for any renderer to draw."""
 
+import math
 from dataclasses import dataclass
 
 from reports._schema import Column, Results, Row, Table
@@ -32,7 +33,8 @@ def table_rows(results: Results, table: Table) -> list[Row]:
 
 
 def ours(row: Row, column: Column) -> float | None:
-    return (row.scores or {}).get(column.key)
+    score = (row.scores or {}).get(column.key)
+    return score if score is not None and math.isfinite(score) else None
 
 
 def published(row: Row, column: Column) -> float | None:

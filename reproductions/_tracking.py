@@ -101,6 +101,7 @@ class TrainingLogger(WandbLogger):
             with contextlib.suppress(Exception):
                 if client.logged_in() and client.server_answers():
                     return client.start_run("online", _PATIENCE_SECONDS, **identity)
+            client.end_service()  # it keeps the id of a run that failed to start
         return client.start_run("offline", _PATIENCE_SECONDS, **identity)
 
     def _forward(self, run: Any) -> None:

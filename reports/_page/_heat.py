@@ -12,7 +12,7 @@ _SPEED = "sentences_per_second"
 def heat_map(results: Results, table: Table) -> dict[str, Any]:
     rows = table_rows(results, table)
     quality, *others = table.columns
-    scores = [score for row in rows if number(score := ours(row, quality)) and score is not None]
+    scores = [score for row in rows if (score := ours(row, quality)) is not None]
     lowest, highest = min(scores, default=0), max(scores, default=0)
     speeds = [speed for row in rows if (speed := (row.scores or {}).get(_SPEED, 0)) > 0]
 

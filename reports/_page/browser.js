@@ -124,6 +124,12 @@ function startBrowser(data) {
     byId("next").disabled = first + PAGE_SIZE >= shown.length;
   }
 
+  function turn(pages) {
+    const scrolledPastTop = byId("items").getBoundingClientRect().top < byId("next").getBoundingClientRect().bottom;
+    show(page + pages);
+    if (scrolledPastTop) byId("items").scrollIntoView();
+  }
+
   function search() {
     const query = fold(byId("search").value.trim());
     const text = (index) =>
@@ -142,8 +148,8 @@ function startBrowser(data) {
   selects.forEach((select, side) => (select.value = data.start[side]));
   for (const select of [...selects, byId("sort")]) select.addEventListener("change", sort);
   byId("search").addEventListener("input", search);
-  byId("previous").addEventListener("click", () => show(page - 1));
-  byId("next").addEventListener("click", () => show(page + 1));
+  byId("previous").addEventListener("click", () => turn(-1));
+  byId("next").addEventListener("click", () => turn(1));
   sort();
 }
 

@@ -25,7 +25,7 @@ def requested_mode() -> str:
 
 
 def may_be_logged_in() -> bool:
-    """False when there is nowhere for a login to be, which is known without the second wandb takes to import."""
+    """False when there is nowhere for a login to be. Knowing that spares the slow import of wandb."""
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     settings = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb"), "settings")
@@ -36,8 +36,6 @@ def may_be_logged_in() -> bool:
 @contextlib.contextmanager
 def session(folder: Path, mode: str | None = None) -> Iterator[None]:
     """Use wandb with its files under `folder`/wandb. Its service process ends with the block."""
-    import wandb
-
     (folder / "wandb").mkdir(parents=True, exist_ok=True)
     wanted = {
         "WANDB_SILENT": "true",
@@ -51,14 +49,20 @@ def session(folder: Path, mode: str | None = None) -> Iterator[None]:
     try:
         yield
     finally:
-        with contextlib.suppress(Exception, SystemExit):  # it exits if its service was killed
-            wandb.teardown()
+        end_service()
         sys.exit, sys.excepthook = hooks
         for name, value in before.items():
             if value is None:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def end_service() -> None:
+    import wandb
+
+    with contextlib.suppress(Exception, SystemExit):  # it exits if its service was killed
+        wandb.teardown()
 
 
 def logged_in() -> bool:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from reports._build import draw_figures, drawable
 from reports._escape import safe_text
-from reports._files import ReportError, load_results, run_folders
+from reports._files import ReportError, Skip, load_results, run_folders, say_skipped
 from reports._wandb import _client as client
 from reports._wandb._history import log_step
 from reports._wandb._ledger import Ledger
@@ -66,7 +66,7 @@ def log_rows(folder: str | Path) -> None:
         _say("W&B did not take the table's rows; `report --publish` will send them.")
 
 
-def publish(store: str | Path) -> list[str]:
+def publish(store: str | Path, skip: Skip = say_skipped) -> list[str]:
     """Upload what W&B lacks, then create or update one Report per paper. Returns the reports' addresses."""
     store = Path(store).resolve()
     if not run_folders(store) and not any(store.glob("jobs/*/wandb")):
@@ -79,18 +79,19 @@ def publish(store: str | Path) -> list[str]:
                     "publishing needs a Weights & Biases login: run `wandb login`, or set WANDB_API_KEY. "
                     f"{_NOTHING_LOST} The report.html pages need no account."
                 )
-            return _publish(store)
+            return _publish(store, skip)
     except Timeout:
         raise ReportError(f"another command is sending {store} to W&B: try again when it ends") from None
-    except (ReportError, OSError):
-        raise
     except Exception as error:  # wandb and wandb-workspaces share no narrower class
+        # A network error is an OSError too, but names no file.
+        if isinstance(error, ReportError) or getattr(error, "filename", None):
+            raise
         raise ReportError(
             f"W&B refused or failed: {safe_text(str(error)).rstrip('.')}. {_NOTHING_LOST}"
         ) from error
 
 
-def _publish(store: Path) -> list[str]:
+def _publish(store: Path, skip: Skip) -> list[str]:
     from reports._wandb._report import build_report
 
     entity, ledger = _connect(store)
@@ -100,7 +101,7 @@ def _publish(store: Path) -> list[str]:
         try:
             section = _section(folder)
         except ReportError as error:
-            _say(f"Skipped {folder.name}: {error}")
+            skip(folder.name, str(error))
             continue
         papers.setdefault(section.results.paper, []).append(section)
         runs += [*section.models, *section.rows.values(), section.overview]
@@ -108,7 +109,7 @@ def _publish(store: Path) -> list[str]:
         try:
             runs += filter(None, [logged_job_run(job)])
         except ReportError as error:
-            _say(f"Skipped {job.name}: {error}")
+            skip(job.name, str(error))
     if not runs:
         raise ReportError(f"nothing in {store} could be published")
     sent = _upload_all(runs, ledger, _PUBLISH_PATIENCE_SECONDS)
@@ -198,7 +199,6 @@ def _image(picture: Picture) -> Any:
 
 
 def _save(report: Any, paper: str, ledger: Ledger) -> str:
-
     report.id = ledger.get(f"report {paper}")
     try:
         report.save()

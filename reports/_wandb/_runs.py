@@ -139,7 +139,7 @@ def logged_job_run(job: Path) -> PlannedRun | None:
 
 
 def model_run(results: Results, folder: Path, model: TrainedModel) -> PlannedRun:
-    """A model trained with W&B disabled, or whose job folder has gone, still has its curves in the results."""
+    """A model trained with W&B disabled, or whose job folder has gone, has its curves in the results."""
     job = stored_path(folder, model.job)
     logged = logged_job_run(job)
     if logged and logged.history:

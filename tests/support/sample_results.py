@@ -1,10 +1,11 @@
 """Made-up results for testing the renderers. No number here was measured."""
 
+import contextlib
 import json
 import math
 import random
 
-from reports._files import save_results
+from reports._files import load_results, save_results
 from reports._schema import (
     Alignment,
     AlignmentFigure,
@@ -28,13 +29,9 @@ HOSTILE = (
     "[link](javascript:x) https://example.invalid \\input{x} $x^$ 50% & {{ 7*7 }} [red]z\x1b[2J\u202e\n# next"
 )
 ARABIC = "ذهب الولد الصغير إلى المدرسة في الصباح ."
-_WORDS = dict(
-    zip(
-        "the a dog cat man child sees follows carries small black old garden street near with".split(),
-        "le un chien chat homme élève voit suit porte petit noir vieux jardin rue près avec".split(),
-        strict=True,
-    )
-)
+_ENGLISH = "the a dog cat man child sees follows carries small black old garden street near with"
+_FRENCH = "le un chien chat homme élève voit suit porte petit noir vieux jardin rue près avec"
+_WORDS = dict(zip(_ENGLISH.split(), _FRENCH.split(), strict=True))
 
 
 def alignment(source, target):
@@ -186,6 +183,39 @@ def caption_run(store, name="vinyals2015-demo", photographs=6):
     results.data = Data(name="shapes", synthetic=True, sizes={"test": photographs})
     save_results(results, folder)
     return folder
+
+
+def hostile_run(store, name="cho2014-demo"):
+    """A run with HOSTILE in every place where a corpus, a file name or a setting can put text."""
+    folder = translation_run(store, name, sentences=2, figures=False, grid=False)
+    line = HOSTILE.replace("\n", " ")
+    _write_lines(folder / "test.jsonl", [json.dumps({"source": HOSTILE, "references": [HOSTILE]})] * 2)
+    _write_lines(folder / "reversed.jsonl", [alignment(HOSTILE, HOSTILE).model_dump_json()] * 2)
+    with editing(folder) as results:
+        results.title = results.citation = results.data.name = results.provenance.hardware = HOSTILE
+        results.departures = results.provenance.command = [HOSTILE]
+        results.provenance.settings = {HOSTILE: HOSTILE}
+        results.provenance.data_checksums = {HOSTILE: HOSTILE}
+        results.claims[0].statement = results.claims[0].note = results.training[0].name = HOSTILE
+        table = results.tables[0]
+        table.title = table.note = table.published_on = table.columns[1].label = HOSTILE
+        for row in results.rows[1:]:
+            row.label = row.note = HOSTILE
+            _write_lines(folder / row.hypotheses, [line, line + row.id])
+        series = Series(label=HOSTILE[100:170], x=[1, 2], y=[1, 2])
+        results.figures = [
+            LineFigure(
+                id="../../up", title=HOSTILE, caption=HOSTILE, x_label="$", y_label="$", series=[series]
+            )
+        ]
+    return folder
+
+
+@contextlib.contextmanager
+def editing(folder):
+    results = load_results(folder)
+    yield results
+    save_results(results, folder)
 
 
 def _write_lines(path, lines):

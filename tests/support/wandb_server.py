@@ -1,4 +1,4 @@
-"""A W&B server on loopback that remembers what the real client sends: runs, their history, files and reports."""
+"""A W&B server on loopback that remembers what the real client sends: runs, history, files and reports."""
 
 import base64
 import gzip
@@ -34,7 +34,7 @@ class StoredRun:
 
 
 class WandbServer:
-    """Use as a context manager, and put `environment(home)` into the client's environment.
+    """Use as a context manager, and `connect` this process, or give another one `environment(home)`.
 
     `state` may be set to "down" (503 to everything), "refusing" (401) or "silent" (no answer).
     """
@@ -71,12 +71,20 @@ class WandbServer:
             "WANDB_API_KEY": API_KEY if logged_in else None,
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_CONFIG_DIR": str(home / "config"),
+            "WANDB_DATA_DIR": str(home / "staging"),
             "NETRC": str(home / "netrc"),
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
         } | dict.fromkeys(
             ["WANDB_MODE", "WANDB_ENTITY", "WANDB_PROJECT", "WANDB_IDENTITY_TOKEN_FILE", "SEQREPRO_OFFLINE"]
         )
+
+    def connect(self, monkeypatch, home):
+        for name, value in self.environment(home).items():
+            if value is None:
+                monkeypatch.delenv(name, raising=False)
+            else:
+                monkeypatch.setenv(name, value)
 
     def graphql(self, query, variables):
         operation = re.search(r"(?:query|mutation)\s+(\w+)", query)

@@ -1,0 +1,204 @@
+"""The pages in a real browser."""
+
+import json
+import shutil
+
+import pytest
+
+from reports._build import build_report
+from reports._escape import safe_text
+from tests.support.sample_results import ARABIC, HOSTILE, hostile_run, translation_run
+
+TRANSLATION = "sutskever2014-laptop/report.html"
+CAPTIONS = "vinyals2015-demo/report.html"
+_TEXT_HEIGHTS = """nodes => nodes.map((node) => {
+    const range = new Range();
+    range.selectNodeContents(node);
+    return range.getBoundingClientRect().height;
+})"""
+_NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright, from the dev extra")
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        pytest.skip("needs chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
+        )
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file with the network off. A script error or any further request fails the test."""
+    page = browser.new_page(offline=True)
+    page.set_default_timeout(120_000)
+    faults = []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+
+    def visit(path):
+        page.goto(path.as_uri())
+        return page
+
+    yield visit
+    page.close()
+    assert faults == []
+
+
+def shown(page):
+    return [int(text) for text in page.locator(".position").all_text_contents()]
+
+
+def style(locator, name):
+    return locator.evaluate("(node, name) => getComputedStyle(node)[name]", name)
+
+
+def test_two_rows_are_compared_sorted_and_searched(visit, built_store):
+    page = visit(built_store / "index.html")
+    page.get_by_text("Sequence to Sequence Learning").click()
+    second = page.locator(".item").nth(1)
+    assert second.locator("dd").all_text_contents() == [
+        "the black cat sees the dog",
+        "le chat noir voit le chien",
+        "le chat vieux voit le chien",
+        "le chat noir voit le chien",
+    ]
+    assert second.locator("mark").all_text_contents() == ["vieux", "noir"]
+
+    page.click("#next")
+    assert (shown(page), page.text_content("#count")) == (list(range(11, 21)), "11 to 20 of 30")
+    page.select_option("#sort", "longest")
+    lengths = [len(text.split()) for text in page.locator("dd.source").all_text_contents()]
+    assert lengths == sorted(lengths, reverse=True) != sorted(lengths)
+
+    page.fill("#search", "ELEVE")
+    found = page.locator(".item").all_text_contents()
+    assert found and all("élève" in text for text in found)
+    page.fill("#search", "(.*")
+    assert (shown(page), page.text_content("#count")) == ([], "Nothing matches.")
+
+    page.fill("#search", "")
+    page.select_option("#row-a", label="Single reversed LSTM, beam 12")
+    assert page.locator(".item mark").count() == 0
+
+
+def test_sorting_by_difference_finds_the_outputs_that_differ(visit, tmp_path):
+    folder = translation_run(tmp_path, sentences=12, figures=False, grid=False)
+    references = [
+        json.loads(line)["references"][0] for line in (folder / "test.jsonl").read_bytes().splitlines()
+    ]
+    for name, spoiled in [("forward", {11: "x y z"}), ("reversed", {4: references[4] + " x"})]:
+        lines = [spoiled.get(index, line) for index, line in enumerate(references)]
+        (folder / f"{name}.txt").write_text("\n".join(lines), "utf-8")
+    page = visit(build_report(folder))
+    for order, first in [("different", [12, 5]), ("b-closer", [12]), ("a-closer", [5])]:
+        page.select_option("#sort", order)
+        assert shown(page)[: len(first)] == first
+
+
+def test_an_alignment_opens_and_a_table_downloads(visit, built_store):
+    page = visit(built_store / TRANSLATION)
+    second = page.locator(".item").nth(1)
+    second.get_by_text("Alignment of B").click()
+    assert (
+        second.locator("tbody tr").nth(1).locator("td").nth(1).get_attribute("title") == "chat / black: 0.79"
+    )
+    assert page.locator(".panels table").count() == 2
+    with page.expect_download() as download:
+        page.get_by_text("CSV", exact=True).first.click()
+    stored = (built_store / TRANSLATION).parent / "tables" / download.value.suggested_filename
+    assert download.value.path().read_bytes() == stored.read_bytes()
+
+
+def test_right_to_left_text_starts_at_the_right_even_after_a_latin_name(visit, built_store):
+    first = visit(built_store / TRANSLATION).locator(".item").first
+    assert first.locator("dd.reference").text_content() == ARABIC
+    assert [style(line, "direction") for line in first.locator("dd").all()] == ["ltr", "rtl", "rtl", "rtl"]
+    name, later_word = (mark.bounding_box() for mark in first.locator("mark.a").all())
+    assert name["x"] > later_word["x"]
+
+
+def test_a_phone_needs_no_sideways_scrolling(visit, built_store):
+    for name in ("index.html", CAPTIONS, TRANSLATION):
+        page = visit(built_store / name)
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator(".heat").bounding_box()["width"] < 360
+    labels = page.locator(".item dt, .claim .tag").evaluate_all(_TEXT_HEIGHTS)
+    assert max(labels) < 25, "a label is broken over two lines"
+
+
+def test_text_has_enough_contrast_in_light_and_dark(visit, built_store):
+    def luminance(colour):
+        levels = [int(level) / 255 for level in colour.strip("rgb()").split(",")]
+        return sum(
+            weight * level**2.2 for weight, level in zip((0.2126, 0.7152, 0.0722), levels, strict=True)
+        )
+
+    page = visit(built_store / TRANSLATION)
+    pairs = [(text, "body") for text in ("h1", ".note", "a", ".holds", ".unresolved", ".contradicted")]
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert (luminance(style(page.locator("body"), "backgroundColor")) < 0.1) == (scheme == "dark")
+        for text, ground in [*pairs, (".item mark.a",) * 2, (".item mark.b",) * 2]:
+            colours = (
+                style(page.locator(text).first, "color"),
+                style(page.locator(ground).first, "backgroundColor"),
+            )
+            darker, lighter = sorted(map(luminance, colours))
+            assert (lighter + 0.05) / (darker + 0.05) > 4.5, (scheme, text)
+
+
+def test_photographs_travel_inside_the_page(visit, built_store, tmp_path):
+    page = visit(tmp_path / shutil.copy(built_store / CAPTIONS, tmp_path))
+    assert (
+        page.locator(".photograph").evaluate_all("all => all.map(image => image.naturalWidth)") == [224] * 5
+    )
+    assert page.locator(".item").first.locator("dd.reference").count() == 2
+    assert page.text_content(".problem").startswith("5 of 6 photographs are shown")
+
+
+def test_corpus_text_is_shown_and_never_run(visit, tmp_path):
+    page = visit(build_report(hostile_run(tmp_path)))
+    first = page.locator(".item").first
+    first.get_by_text("Alignment of B").click()
+    first.locator("table").wait_for()
+    assert first.locator("dd").all_text_contents() == [safe_text(HOSTILE)] * 4
+    assert page.locator("#items img, #items script, #items a").count() == 0
+    assert page.evaluate("window.hacked") is None
+
+
+def test_the_page_stays_quick_with_3003_sentences(visit, tmp_path, record_property):
+    page = visit(build_report(translation_run(tmp_path, sentences=3003, figures=False)))
+    assert page.text_content("#count") == "1 to 10 of 3,003"
+    assert page.locator("*").count() < 2000
+    devtools = page.context.new_cdp_session(page)
+    devtools.send(
+        "Performance.enable", {"timeDomain": "threadTicks"}
+    )  # CPU time, which other load leaves alone
+
+    def cpu_seconds():
+        return next(
+            m["value"]
+            for m in devtools.send("Performance.getMetrics")["metrics"]
+            if m["name"] == "TaskDuration"
+        )
+
+    actions = {
+        "open": page.reload,
+        "sort": lambda: page.select_option("#sort", "b-closer"),
+        "search": lambda: page.fill("#search", "chat noir"),
+    }
+    for name, action in actions.items():
+        before = cpu_seconds()
+        action()
+        seconds = cpu_seconds() - before
+        record_property(f"{name}_cpu_seconds", round(seconds, 2))
+        assert 0 < seconds < 2, name

@@ -1,0 +1,198 @@
+import csv
+import io
+import math
+import re
+
+import pytest
+from PIL import Image
+
+from reports._build import build_report, export_summary
+from reports._files import ReportError, load_results
+from reports._terminal import print_results
+from tests.support.sample_results import editing, translation_run
+
+RUN = "sutskever2014-laptop"
+TABLE = [
+    ["Phrase-based baseline", "", "33.30", "", ""],
+    ["Single forward LSTM, beam 12", "25.41", "26.17", "24.91", "46.91"],
+    ["Single reversed LSTM, beam 12", "29.41", "30.59", "28.91", "50.91"],
+    ["Ensemble of 5 reversed LSTMs, beam 2", "31.88", "34.50", "31.38", "53.38"],
+]
+GRID_BLEU = ["27.08", "28.08", "28.91", "28.30", "29.30", "30.13", "30.38", "31.38", "32.21"]
+
+
+def terminal(folder):
+    stream = io.StringIO()
+    print_results(load_results(folder), stream)
+    return stream.getvalue()
+
+
+def read(folder, name):
+    return (folder / name).read_text("utf-8")
+
+
+def cells(text, separator):
+    return [[cell.strip(" \\") for cell in line.strip("|").split(separator)] for line in text.splitlines()]
+
+
+def test_every_renderer_shows_the_same_table(built_store):
+    folder = built_store / RUN
+    page = read(folder, "report.html").split("<tbody>")[1].split("</tbody>")[0]
+    tables = {
+        "md": cells(read(folder, "tables/table1.md"), "|")[2:6],
+        "tex": cells(read(folder, "tables/table1.tex").split("\\midrule\n")[1], "&")[:4],
+        "csv": [
+            [row[key] for key in ("label", "bleu_tokenized", "published_bleu_tokenized", "bleu", "chrf")]
+            for row in csv.DictReader(io.StringIO(read(folder, "tables/table1.csv")))
+        ],
+        "html": [re.findall(">([^<>]*)</(?:bdi|td)>", row) for row in page.split("<tr>")[1:]],
+    }
+    assert tables == dict.fromkeys(tables, TABLE)
+    assert read(folder, "tables/table1.md") in read(folder, "report.md")
+    printed = [re.split(" {2,}", line.strip()) for line in terminal(folder).splitlines()]
+    assert all(list(filter(None, row)) in printed for row in TABLE)
+
+
+def test_every_renderer_shows_the_same_grid(built_store):
+    folder = built_store / RUN
+    texts = [read(folder, f"tables/grid.{kind}") for kind in ("md", "tex", "csv")]
+    texts.append(terminal(folder).split("beam width")[1])
+    texts.append(" ".join(re.findall("<b>([^<]*)</b>", read(folder, "report.html"))))
+    for text in texts:
+        assert re.findall(r"\b\d\d\.\d\d\b", text) == GRID_BLEU
+
+
+def test_every_renderer_gives_the_same_verdicts_and_says_what_they_rest_on(built_store):
+    folder = built_store / RUN
+    for text in (terminal(folder), read(folder, "report.md"), read(folder, "report.html")):
+        text = " ".join(text.replace("\\", "").split())
+        assert "+4.00 BLEU (95% interval +3.20 to +4.80)" in text
+        assert "3 seeds: -0.10 to +0.60." in text
+        assert text.count("Rests on one seed.") == 2
+        assert "not run" in text.split("Rescoring improves the baseline.")[1][:80]
+        verdicts = re.findall(r"(?:^|[ >])(holds|unresolved|contradicted)(?:</span> <div>| \|| [A-Z])", text)
+        assert verdicts == ["holds", "unresolved", "contradicted", "unresolved"]
+
+
+def test_synthetic_data_is_named_wherever_a_score_goes(built_store):
+    folder = built_store / "vinyals2015-demo"
+    names = [
+        "report.md",
+        "report.html",
+        "../index.html",
+        *(f"tables/table1.{k}" for k in ("md", "tex", "csv")),
+    ]
+    for text in [terminal(folder), *(read(folder, name) for name in names)]:
+        assert "shapes (synthetic)" in text
+
+
+def test_provenance_is_in_both_documents(built_store):
+    for name in ("report.md", "report.html"):
+        text = read(built_store / RUN, name)
+        for fact in (
+            "reproduce.py sutskever2014",
+            "0123abc",
+            "torch 2.13.0",
+            "2 CPU cores",
+            "tok:13a",
+            "ab" * 32,
+        ):
+            assert fact in text
+
+
+def test_a_wide_table_is_stacked_in_a_terminal_and_loses_no_number(built_store):
+    folder = built_store / "vinyals2015-demo"
+    text = terminal(folder)
+    assert max(map(len, text.splitlines())) <= 80
+    for row in load_results(folder).rows:
+        assert all(
+            f" {value:.2f}" in text for value in [*row.scores.values(), *row.published_scores.values()]
+        )
+
+
+def test_a_terminal_that_knows_only_ascii_gets_the_table(built_store):
+    stream = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    print_results(load_results(built_store / RUN), stream)
+    assert b"Ensemble size x beam width" in stream.buffer.getvalue()
+
+
+def test_markdown_links_to_figures_that_exist(built_store):
+    links = re.findall(r"!\[.*\]\((.*)\)", read(built_store / RUN, "report.md"))
+    assert len(links) == 5
+    for link in links:
+        with Image.open(built_store / RUN / link) as image:
+            assert len(image.getcolors(1 << 24)) > 50
+
+
+def test_scores_that_are_not_numbers_are_left_blank(tmp_path):
+    folder = translation_run(tmp_path, figures=False)
+    with editing(folder) as results:
+        for row in results.rows[1], results.rows[4]:
+            row.scores = dict.fromkeys(row.scores, math.nan)
+        results.training[0].valid_perplexity = math.inf
+    build_report(folder)
+    assert cells(read(folder, "tables/table1.md"), "|")[3] == [TABLE[1][0], "", "26.17", "", ""]
+    assert not re.search(r"\b(nan|inf)\b", read(folder, "report.html").split("<script")[0])
+
+
+def test_a_figure_is_redrawn_only_when_it_changed(tmp_path):
+    folder = translation_run(tmp_path, grid=False)
+    with editing(folder) as results:
+        results.figures, results.training = results.figures[:1], []
+    picture = folder / "figures" / "length.png"
+
+    def drawn():
+        build_report(folder)
+        return picture.stat().st_ino, picture.stat().st_mtime_ns
+
+    first = drawn()
+    with editing(folder) as results:
+        results.provenance.finished = "2026-01-01T00:00:00Z"
+    assert drawn() == first
+    with editing(folder) as results:
+        results.figures[0].series[0].y[0] = 40
+    assert drawn() != first
+    with editing(folder) as results:
+        results.figures[0].series[0].y.pop()
+    with pytest.raises(ReportError, match="figure 'length' cannot be drawn"):
+        drawn()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("forward.txt", None, "cannot read forward.txt"),
+        ("forward.txt", "one line\n", "forward.txt has 1 lines for 30 test items"),
+        ("reversed.jsonl", "{", "reversed.jsonl is damaged"),
+        ("test.jsonl", "[", "test.jsonl is damaged"),
+    ],
+)
+def test_a_damaged_output_file_costs_only_its_part_of_the_page(tmp_path, name, content, message):
+    folder = translation_run(tmp_path, figures=False, grid=False)
+    if content is None:
+        (folder / name).unlink()
+    else:
+        (folder / name).write_text(content)
+    page = build_report(folder).read_text("utf-8")
+    assert message in page
+    assert "25.41" in page
+
+
+def test_results_cannot_put_a_file_from_outside_the_store_on_the_page(tmp_path):
+    folder = translation_run(tmp_path / "store", figures=False, grid=False)
+    (tmp_path / "diary.txt").write_text("private words\n" * 30)
+    with editing(folder) as results:
+        results.rows[1].hypotheses = "../../diary.txt"
+    page = build_report(folder).read_text("utf-8")
+    assert "private words" not in page
+    assert "lies outside the store" in page
+
+
+def test_an_export_has_the_tables_and_no_folder_of_this_machine(tmp_path):
+    folder = translation_run(tmp_path / "store", figures=False)
+    with editing(folder) as results:
+        results.departures.append("The corpus is /home/someone/data/train.en, and/or 1/2 of it.")
+    text = export_summary(folder, tmp_path / "export").read_text("utf-8")
+    assert "| Single forward LSTM, beam 12 | 25.41 | 26.17 |" in text
+    assert "The corpus is train.en, and/or 1/2 of it." in text
+    assert "someone" not in text

@@ -1,0 +1,126 @@
+"""The training logger, with the real wandb client against a loopback server."""
+
+import os
+import time
+
+import psutil
+import pytest
+from lightning.pytorch.utilities import rank_zero_only
+
+from reports._wandb import publish
+from reproductions import _tracking
+from reproductions._fit._history import History
+from tests.support.sample_results import ARABIC
+
+
+@pytest.fixture
+def job(tmp_path):
+    folder = tmp_path / "store" / "jobs" / "train-0"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def train(job, steps, midway=None):
+    """Logs as a training job does, resuming at the first of `steps`. Returns the longest wait for a step."""
+    logger = _tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {"seed": 0})
+    history = History(job / "metrics.jsonl", logger)
+    history.rewind(steps[0])
+    longest = 0
+    for step in steps:
+        began = time.monotonic()
+        if step % 5 == 0:
+            logger.log_samples(step, [("<b>source</b>", ARABIC, f"output {step}")])
+        history.add(step, {"train/loss": 1 / step})
+        longest = max(longest, time.monotonic() - began)
+        if midway and step == steps[len(steps) // 2]:
+            midway()
+    logger.close()
+    return longest
+
+
+def curve(last):
+    return [(step, 1 / step) for step in range(1, last + 1)]
+
+
+def wait_for_run(server):
+    deadline = time.monotonic() + 60
+    while not server.runs:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def services():
+    alive = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    return [child for child in alive if child.name().startswith("wandb")]
+
+
+def test_a_resumed_run_continues_its_curve_online(server, job, capfd):
+    environment = dict(os.environ)
+    train(job, range(1, 8))
+    train(job, range(6, 11))
+    (run,) = server.runs.values()
+    assert (run.name, run.group, run.config["seed"]) == ("reversed, seed 0", "paper-demo", 0)
+    assert run.curve("train/loss") == curve(10)
+    assert [step for step, _ in run.curve("samples")] == [5, 10]
+    page = run.files[run.summary["samples"]["path"]].decode()
+    assert "&lt;b&gt;source" in page and ARABIC in page and "output 10" in page
+    assert (capfd.readouterr(), dict(os.environ), services()) == (("", ""), environment, [])
+
+
+def test_a_run_interrupted_twice_offline_covers_every_step_once(server, job, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    for steps in range(1, 8), range(5, 13), range(12, 16):
+        train(job, steps)
+    assert server.operations == []
+    assert len(list(job.glob("wandb/offline-run-*/*.wandb"))) == 1
+    for _ in range(2):
+        publish(job.parents[1])
+    (run,) = server.runs.values()
+    assert run.curve("train/loss") == curve(15)
+    assert [step for step, _ in run.curve("samples")] == [5, 10, 15]
+
+
+def test_without_a_login_it_logs_offline_and_asks_nothing(server, job, monkeypatch, capfd):
+    monkeypatch.delenv("WANDB_API_KEY")
+    train(job, range(1, 3))
+    (log,) = job.glob("wandb/offline-run-*/*.wandb")
+    assert b"train/loss" in log.read_bytes()
+    assert (server.operations, capfd.readouterr()) == ([], ("", ""))
+
+
+@pytest.mark.parametrize("state", ["down", "refusing", "silent"])
+def test_a_server_that_is_away_leaves_an_offline_run(server, job, state, capfd):
+    server.state = state
+    assert train(job, range(1, 7)) < 1
+    (log,) = job.glob("wandb/offline-run-*/*.wandb")
+    assert b"train/loss" in log.read_bytes()
+    assert (capfd.readouterr(), services()) == (("", ""), [])
+
+
+@pytest.mark.parametrize("fault", ["the server falls silent", "the service is killed"])
+def test_a_fault_in_mid_run_stalls_nothing_and_publishing_fills_the_gap(server, job, monkeypatch, fault):
+    def fail():
+        wait_for_run(server)
+        monkeypatch.setattr(_tracking, "_PATIENCE_SECONDS", 1)
+        if fault == "the server falls silent":
+            server.state = "silent"
+        else:
+            services()[0].kill()
+        failed.append(time.monotonic())
+
+    failed = []
+    assert train(job, range(1, 11), midway=fail) < 1
+    assert time.monotonic() - failed[0] < 9
+    assert services() == []
+    server.state = "up"
+    publish(job.parents[1])
+    assert server.runs["model0"].curve("train/loss") == curve(10)
+
+
+def test_only_rank_zero_logs_and_disabled_means_nothing_is_kept(server, job, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(rank_zero_only, "rank", 1)
+        train(job, range(1, 6))
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    train(job, range(1, 6))
+    assert (server.operations, [path.name for path in job.iterdir()]) == ([], ["metrics.jsonl"])
