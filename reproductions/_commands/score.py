@@ -86,7 +86,7 @@ def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
     composed = {path: all(unicodedata.is_normalized("NFC", x) for x in texts[path]) for path in texts}
     if any(composed.values()):
         for path in (path for path in texts if not composed[path]):
-            yield f"{path} is not in Unicode's NFC form, so its accented words may not match the other files'."
+            yield f"{path} is not in Unicode's NFC form, so its accented words may fail to match."
 
 
 def _language_of_name(path: Path) -> str | None:

@@ -24,7 +24,9 @@ def write_language_model(path: Path, train: Sentences, valid: Sentences) -> floa
     weights, perplexity = _fit_weights(counts, valid)
     header = f"{ORDER} {_BUCKETS} 1"  # the last is a bucket's width
     Path(f"{path}.weights").write_text(f"{header} {' '.join(f'{w:.6f}' for w in weights.flat)}\n", "utf-8")
-    Path(f"{path}.wp").write_text(f"{_UNKNOWN}\n", "utf-8")  # for word completion, which must load but is unused
+    Path(f"{path}.wp").write_text(
+        f"{_UNKNOWN}\n", "utf-8"
+    )  # for word completion, which must load but is unused
     return perplexity
 
 
@@ -53,7 +55,7 @@ def _events(counts: Counts, sentences: Sentences) -> Iterator[list[tuple[int, in
 
 
 def _fit_weights(counts: Counts, sentences: Sentences) -> tuple[np.ndarray, float]:
-    """Expectation-maximisation of p_n = w * frequency_n + (1 - w) * p_(n-1); returns w as [ORDER, buckets]."""
+    """Fits p_n = w * frequency_n + (1 - w) * p_(n-1) by expectation-maximisation; w is [ORDER, buckets]."""
     history, together = np.array(list(_events(counts, sentences))).T  # [ORDER, words] each
     frequency = together / np.maximum(history, 1)
     bucket = history.clip(0, _BUCKETS - 1)
@@ -69,7 +71,9 @@ def _fit_weights(counts: Counts, sentences: Sentences) -> tuple[np.ndarray, floa
         for n in reversed(range(ORDER)):
             made = reached * weight[n] * frequency[n] / probability[n + 1]
             # One imagined word for and one against keep rare buckets away from 0 and 1.
-            fitted = (np.bincount(bucket[n], made, _BUCKETS) + 1) / (np.bincount(bucket[n], reached, _BUCKETS) + 2)
+            fitted = (np.bincount(bucket[n], made, _BUCKETS) + 1) / (
+                np.bincount(bucket[n], reached, _BUCKETS) + 2
+            )
             weights[n, 1:] = fitted[1:]
             reached = reached - made
     return weights, float(np.exp(-np.log(probability[-1]).mean()))

@@ -39,7 +39,9 @@ def write_translation_model(prefix: Path, sources: Sentences, targets: Sentences
 
     for suffix, content in _FIXED_FILES.items():
         Path(f"{prefix}.{suffix}").write_text(content, encoding="utf-8")
-    spans = {" ".join(s[i : i + n]) for s in wanted for i in range(len(s)) for n in range(1, MAX_PHRASE_WORDS + 1)}
+    spans = {
+        " ".join(s[i : i + n]) for s in wanted for i in range(len(s)) for n in range(1, MAX_PHRASE_WORDS + 1)
+    }
     with table.open("rb") as file:
         kept = [line for line in file if line.split(b"|||")[1].strip().decode() in spans]
     Path(f"{prefix}.ttable").write_bytes(b"".join(kept))
@@ -72,7 +74,7 @@ def _align(prefix: str, sources: Sentences, targets: Sentences) -> str:
 
 
 def _giza_entry(source: Sequence[str], target: Sequence[str], links: list[list[bool]]) -> str:
-    """`links` is [source][target]. GIZA++ lists, for NULL and each source word, its target positions from 1."""
+    """`links` is [source][target]. GIZA++ gives NULL and each source word its target positions, from 1."""
     unlinked = [not any(column) for column in zip(*links, strict=True)]
     words = (
         f"{word} ({{ {''.join(f'{position} ' for position, linked in enumerate(row, 1) if linked)}}})"

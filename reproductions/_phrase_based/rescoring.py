@@ -36,7 +36,9 @@ def rerank(lists: Lists, model_scores: ModelScores, weights: Weights = EQUAL_WEI
     return [candidates[int(row.argmax())].text for candidates, row in zip(lists, scores, strict=True)]
 
 
-def tune_weights(lists: Lists, model_scores: ModelScores, references: References, lang: str | None) -> Weights:
+def tune_weights(
+    lists: Lists, model_scores: ModelScores, references: References, lang: str | None
+) -> Weights:
     """The weights with the best BLEU on these lists, which must be of validation sentences."""
     features = _features(lists, model_scores)
     statistics = _statistics(lists, references, lang)
@@ -48,7 +50,9 @@ def tune_weights(lists: Lists, model_scores: ModelScores, references: References
     ]
 
     def bleu(weights: np.ndarray) -> float:
-        chosen = (counts[(rows @ weights).argmax()] for rows, counts in zip(features, statistics, strict=True))
+        chosen = (
+            counts[(rows @ weights).argmax()] for rows, counts in zip(features, statistics, strict=True)
+        )
         return float(bleu_from_statistics(np.sum(list(chosen), axis=0)))
 
     return Weights(*max(found, key=bleu).tolist())

@@ -1,8 +1,9 @@
-"""A phrase-based system on the Thot toolkit: trained, tuned on validation data, and asked for n-best lists."""
+"""A phrase-based system on Thot: trained, tuned on validation data, and asked for n-best lists."""
 
 import importlib
 import importlib.metadata
 import importlib.util
+import math
 import os
 import sys
 import tempfile
@@ -26,12 +27,21 @@ from reproductions._scoring import bleu_from_statistics, candidate_statistics, s
 MAX_TRAINING_WORDS = 80
 MAX_SOURCE_WORDS = 200  # Thot's own limit
 
-# In the order of Thot's weights. The last, a sentence length model, stays off.
-_FEATURES = ("Words", "LM", "TargetPhraseLength", "Jumps", "SourcePhraseLength", "Direct", "Inverse", "Length")
-_FIRST_WEIGHTS = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.0])
-_TUNING_REACH = 0.5 * _FIRST_WEIGHTS
+# In Thot's order: each feature's first weight, and the most that one tuning move changes it.
+_FEATURES = {
+    "Words": (-1.0, 1.0),  # the feature is a penalty, so a negative weight rewards length
+    "LM": (1.0, 0.0),  # fixed, which keeps scores on the scale of a log-probability for rescoring
+    "TargetPhraseLength": (0.3, 0.2),
+    "Jumps": (0.05, 0.03),  # a skipped word costs 6.9: under Thot's default of 1, phrases stay in order
+    "SourcePhraseLength": (0.5, 1.0),
+    "Direct": (0.6, 0.3),
+    "Inverse": (0.4, 0.3),
+    "Length": (0.0, 0.0),  # a model of sentence lengths, which Thot leaves off too
+}
+_FIRST_WEIGHTS, _TUNING_REACH = np.array(list(_FEATURES.values())).T
 _MAX_TUNING_ROUNDS = 6
-_MAX_SKIPPED_WORDS = 2
+_TUNING_SENTENCES = 400  # several rounds on a sample gain more than one round on all
+_MAX_SKIPPED_WORDS = 1  # more costs time and gains no validation BLEU
 _DERIVATIONS_PER_CANDIDATE = 4  # many ways to cut a sentence into phrases give the same words
 _DECODING_CHUNK = 32  # Ctrl-C is noticed between chunks
 
@@ -47,13 +57,15 @@ _List = dict[str, _Translation]  # keyed by the space-separated words, best firs
 @dataclass(frozen=True)
 class _Round:
     weights: np.ndarray
-    lists: list[_List]
     bleu: float
 
 
 def require_thot() -> None:
     if importlib.util.find_spec("thot") is None:
-        raise UsageError('The phrase-based baseline needs Thot. Install it with: pip install ".[baseline]"')
+        raise UsageError(
+            "The phrase-based baseline needs Thot, from the `baseline` extra. "
+            f'Install it with: {sys.executable} -m pip install "sil-machine[thot]"'
+        )
 
 
 def train_and_decode(
@@ -63,16 +75,17 @@ def train_and_decode(
     langs: Sequence[str],
     folder: Path,
     nbest: int = 100,
-    tuning_seconds: float = 150.0,
+    tuning_seconds: float = 100.0,
     threads: int = 1,
 ) -> dict[str, Any]:
     """Writes valid.nbest and test.nbest to `folder`: at most `nbest` distinct plain sentences, best first.
 
+    `tuning_seconds` counts CPU time, so that a busy machine tunes as well as an idle one.
     `threads` holds from a process's first call on. The model itself is not kept.
     """
     require_thot()
     _load_thot(threads)
-    started = time.monotonic()
+    started = time.process_time()
     train, valid = list(train_pairs), list(valid_pairs)
     source_words, target_words = (Words([pair[side] for pair in train], langs[side]) for side in (0, 1))
     pairs = [
@@ -82,7 +95,8 @@ def train_and_decode(
     ]
     if not pairs or not valid:
         raise DataError(
-            f"The phrase-based system needs validation pairs, and training pairs of 1 to {MAX_TRAINING_WORDS} words."
+            "The phrase-based system needs validation pairs, "
+            f"and training pairs of 1 to {MAX_TRAINING_WORDS} words."
         )
     valid_sources = [source_words.split(source) for source, _ in valid]
     valid_targets = [target_words.split(target) for _, target in valid]
@@ -96,15 +110,18 @@ def train_and_decode(
         phrases = write_translation_model(translation_model, sources, targets, valid_sources + test)
         perplexity = write_language_model(language_model, targets, valid_targets)
         decoder = _Decoder(translation_model, language_model, nbest)
-    trained = time.monotonic()
-    rounds = _tune(decoder, valid_sources, valid_targets, tuning_seconds)
+    trained = time.process_time()
+    sample = slice(None, None, math.ceil(len(valid) / _TUNING_SENTENCES))
+    rounds = _tune(decoder, valid_sources[sample], valid_targets[sample], tuning_seconds)
     best = max(rounds, key=lambda tried: tried.bleu)
-    tuned = time.monotonic()
+    tuned = time.process_time()
 
-    _progress(f"translating {len(test):,} test sentences")
-    valid_lists = [_candidates(found, target_words) for found in best.lists]
+    _progress(f"translating {len(valid):,} validation and {len(test):,} test sentences")
+    valid_lists = [_candidates(found, target_words) for found in decoder.decode(valid_sources, best.weights)]
     write_nbest(folder / "valid.nbest", valid_lists)
-    write_nbest(folder / "test.nbest", (_candidates(f, target_words) for f in decoder.decode(test, best.weights)))
+    write_nbest(
+        folder / "test.nbest", (_candidates(f, target_words) for f in decoder.decode(test, best.weights))
+    )
     first_choices = [candidates[0].text for candidates in valid_lists]
     return {
         "thot": importlib.metadata.version("sil-thot"),
@@ -116,7 +133,11 @@ def train_and_decode(
         "valid_bleu": score_translations(first_choices, [[target for _, target in valid]], langs[1]).bleu,
         "mean_candidates": float(np.mean([len(candidates) for candidates in valid_lists])),
         "untranslated": sum(len(words) > MAX_SOURCE_WORDS for words in valid_sources + test),
-        "seconds": {"training": trained - started, "tuning": tuned - trained, "all": time.monotonic() - started},
+        "cpu_seconds": {
+            "training": trained - started,
+            "tuning": tuned - trained,
+            "all": time.process_time() - started,
+        },
     }
 
 
@@ -127,10 +148,13 @@ class _Decoder:
 
         self._nbest = nbest
         self._model = model = SmtModel(AlignmentModelType.INCR_HMM)
-        if not (model.load_translation_model(str(translation_model)) and model.load_language_model(str(language_model))):
+        if not (
+            model.load_translation_model(str(translation_model))
+            and model.load_language_model(str(language_model))
+        ):
             raise OSError("Thot could not load the model that it wrote. Is the disk full?")
         model.non_monotonicity = _MAX_SKIPPED_WORDS
-        model.w = 0.4  # the share of a phrase's translations that is tried
+        model.w = 5  # translations tried for each phrase
         model.a = MAX_PHRASE_WORDS
         model.e = 2  # the most by which the lengths of a phrase and its translation differ
         model.heuristic = 6  # estimates the remaining cost from translation and distortion scores
@@ -162,24 +186,24 @@ def _tune(decoder: _Decoder, sources: Sentences, targets: Sentences, seconds: fl
     references = [[" ".join(words) for words in targets]]
     pools: list[dict[str, np.ndarray]] = [{} for _ in sources]  # a candidate's features, then its statistics
     rounds: list[_Round] = []
-    weights, started = _FIRST_WEIGHTS, time.monotonic()
+    weights, started = _FIRST_WEIGHTS, time.process_time()
     while True:
         lists = decoder.decode(sources, weights)
         new = [[text for text in found if text not in pool] for found, pool in zip(lists, pools, strict=True)]
         statistics = candidate_statistics(new, references, None, tokenize="none")
         for pool, found, texts, counts in zip(pools, lists, new, statistics, strict=True):
-            pool.update((t, np.concatenate([found[t].features, c])) for t, c in zip(texts, counts, strict=True))
+            pool.update(
+                (t, np.concatenate([found[t].features, c])) for t, c in zip(texts, counts, strict=True)
+            )
         firsts = [pool[next(iter(found))][len(_FEATURES) :] for pool, found in zip(pools, lists, strict=True)]
-        rounds.append(_Round(weights, lists, float(bleu_from_statistics(np.sum(firsts, axis=0)))))
+        rounds.append(_Round(weights, float(bleu_from_statistics(np.sum(firsts, axis=0)))))
         _progress(f"tuning round {len(rounds)}, validation BLEU on tokens {rounds[-1].bleu:.2f}")
-        after_next = (time.monotonic() - started) * (len(rounds) + 1) / len(rounds)
+        after_next = (time.process_time() - started) * (len(rounds) + 1) / len(rounds)
         if len(rounds) == _MAX_TUNING_ROUNDS or after_next > seconds:
             return rounds
         tables = [np.hsplit(np.array(list(pool.values())), [len(_FEATURES)]) for pool in pools]
         start = max(rounds, key=lambda tried: tried.bleu).weights
         weights = maximize_bleu([t[0] for t in tables], [t[1] for t in tables], start, _TUNING_REACH)
-        # The search ignores scale, but an even average with a model's log-probability does not.
-        weights *= _FIRST_WEIGHTS.sum() / np.abs(weights).sum()
         if any(np.allclose(weights, tried.weights) for tried in rounds):
             return rounds
 

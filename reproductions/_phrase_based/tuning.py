@@ -31,7 +31,7 @@ def maximize_bleu(
             scores, slope = values @ weights, np.ascontiguousarray(values[..., feature])
             moves = _STEPS * share * reach[feature]
             curve = np.array([bleu(scores + move * slope) for move in moves])
-            # BLEU is a ragged function of a weight: a broad rise carries over to new sentences, a spike does not.
+            # BLEU is ragged in a weight: a broad rise carries over to new sentences, a spike does not.
             smoothed = np.convolve(np.pad(curve, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
             best = np.lexsort((np.abs(moves), -smoothed))[0]
             if curve[best] > curve[len(moves) // 2]:
