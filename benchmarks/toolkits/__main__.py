@@ -34,6 +34,9 @@ def main(arguments: list[str] | None = None) -> int:
     except (UsageError, DataError, RunError, subprocess.CalledProcessError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cells are stored, and the same command continues.", file=sys.stderr)
+        return 130
     print(markdown(session.stored))
     return 0
 

@@ -11,7 +11,8 @@ from pathlib import Path
 _PACKAGES = {
     "opennmt": (
         "OpenNMT-py==3.5.1",
-        "configargparse tensorboard pyonmttok rapidfuzz pyahocorasick six numpy<2 ctranslate2 fasttext-wheel spacy",
+        "configargparse tensorboard pyonmttok rapidfuzz pyahocorasick six numpy<2 ctranslate2 "
+        "fasttext-wheel spacy",
     ),
     "joey": ("joeynmt==2.3.0", "tensorboard subword-nmt importlib_metadata plotly"),
 }

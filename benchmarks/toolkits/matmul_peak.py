@@ -1,4 +1,4 @@
-"""Prints the most float32 GFLOP/s that torch's matrix product reaches here. The argument is the thread count."""
+"""Prints the most float32 GFLOP/s that torch's matrix product reaches on the given number of threads."""
 
 import sys
 import timeit

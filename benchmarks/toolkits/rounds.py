@@ -1,4 +1,4 @@
-"""Starts a cell's toolkits and lets them take turns, so that a drift in the machine's speed touches all alike."""
+"""Lets a cell's toolkits take turns, so that a drift in the machine's speed touches all alike."""
 
 import json
 import os

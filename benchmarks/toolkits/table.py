@@ -27,10 +27,12 @@ def markdown(stored: Result) -> str:
         for row in _ROWS[task](next(iter(cell.values()))):
             shown = [row.show(cell[toolkit]) if toolkit in cell else "" for toolkit in TOOLKITS]
             lines.append(_line(row.label, *shown, _ratio(row, cell)))
-    peaks = sorted({r["matmul_gflops"] for cell in stored["cells"].values() for r in cell.values()})
+    peaks = sorted({round(r["matmul_gflops"]) for cell in stored["cells"].values() for r in cell.values()})
     note = (
-        f"{stored['machine']}. Matrix products peak at {' / '.join(f'{peak:.0f}' for peak in peaks)} GFLOP/s. "
-        "Speeds are medians, with the slowest and fastest round in brackets. A ratio above 1 favours seqrepro."
+        f"{stored['machine']}. "
+        f"Matrix products peak at {' / '.join(map(str, peaks))} GFLOP/s. "
+        "Speeds are medians, with the slowest and fastest round in brackets. "
+        "A ratio above 1 favours seqrepro."
     )
     return "\n".join([*lines, "", note])
 
