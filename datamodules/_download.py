@@ -122,6 +122,7 @@ def _fetch(url: str, partial: Path, size: int | None, seconds: float, progress: 
 
 
 def _continue(url: str, partial: Path, size: int | None, seconds: float, progress: bool) -> None:
+    import requests
     from tqdm import tqdm
 
     have = partial.stat().st_size if partial.exists() else 0
@@ -137,14 +138,16 @@ def _continue(url: str, partial: Path, size: int | None, seconds: float, progres
             raise DataUnavailableError(f"{url} answered with HTTP status {response.status_code}.")
         have = have if continues else 0
         length = response.headers.get("Content-Length", "")
-        total = size or (have + int(length) if length.isdecimal() else None)
+        promised = have + int(length) if length.isdecimal() else None
         style: dict[str, Any] = {"unit": "B", "unit_scale": True, "delay": 1, "disable": not progress}
         with (
             partial.open("ab" if have else "wb") as sink,
-            tqdm(desc=partial.stem, total=total, initial=have, **style) as bar,
+            tqdm(desc=partial.stem, total=size or promised, initial=have, **style) as bar,
         ):
             for block in response.iter_content(1 << 14):
                 sink.write(block)
                 bar.update(len(block))
                 if size is not None and sink.tell() > size:
                     return  # the size check rejects it, without the disk filling first
+            if promised is not None and sink.tell() < promised:  # urllib3 before 2.0 lets this pass
+                raise requests.ConnectionError("the reply was cut short")

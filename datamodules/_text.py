@@ -37,9 +37,11 @@ _WIDE_MARKS = {
 _SURELY_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
 # Undefined bytes; whole words of accented letters (Cyrillic, Arabic, CJK code pages); Mac Roman's é and à.
 _NOT_WINDOWS_1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xb0-\xff]{5}|[a-z]\x8e| \x88 ")
-# Controls other than whitespace; soft hyphen; direction marks; zero-width spaces; BOM; lone surrogates.
+# Terminal colour codes; controls other than whitespace; soft hyphen; direction marks; zero-width spaces;
+# BOM; lone surrogates.
 # The joiners U+200C and U+200D are spelling in Persian and in Indic scripts, so they stay.
 _INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|"
     "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
     "\ufeff\ufffe\uffff\ud800-\udfff]"
 )

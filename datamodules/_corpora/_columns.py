@@ -15,6 +15,7 @@ from datamodules._tables import numbered_rows
 _SAMPLE_ROWS = 2000
 _MOST_TITLE_ROWS = 10
 _PLAIN_NAMES = ("text", "sentence", "phrase")  # the source, beside a column called "translation"
+_ATTRIBUTION = re.compile(r"(?i)\s*(cc[- ]?(by|0)\b|https?://)")
 # A licence, an address, or a number, date or identifier.
 _METADATA = re.compile(r"(?i)(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d]+|[!-/:-~]*\d[!-~]*)")
 
@@ -37,7 +38,10 @@ def inspect_table(path: Path, split: str, langs: Langs | None) -> tuple[Part, La
         if skipped > 3 and all(_filled(row) > 1 for row in rows[skipped - 4 : skipped]):
             break  # these are pairs, not a title
     titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
-    return _part(path, split, _text_columns(path, rows[titles:], width), titles, width), langs
+    columns = _text_columns(path, rows[titles:], width)
+    for column in columns:
+        _require_sentences(path, column, [row[column] for row in rows[titles:] if column < len(row)])
+    return _part(path, split, columns, titles, width), langs
 
 
 def read_table(part: Part) -> Iterator[Pair]:
@@ -108,6 +112,16 @@ def _text_columns(path: Path, rows: list[list[str]], width: int) -> tuple[int, i
     return text[0], text[1]
 
 
+def _require_sentences(path: Path, column: int, cells: list[str]) -> None:
+    """One language beside its row numbers or attributions has two columns too."""
+    others = sum(cell.strip().isdecimal() or bool(_ATTRIBUTION.match(cell)) for cell in cells)
+    if len(cells) > 2 and others > 0.8 * len(cells):
+        raise DataError(
+            f"Column {column + 1} of {path} holds numbers or attributions, not sentences. If it is one side "
+            "of the pairs all the same, add a first row that names the columns source and target."
+        )
+
+
 def _numeric(cells: list[str]) -> bool:
     numbers = sum(bool(cell.strip()) and not any(map(str.isalpha, cell)) for cell in cells)
     return numbers >= 0.9 * len(cells)
@@ -140,9 +154,7 @@ def _filled(row: list[str]) -> int:
 
 def _harmless_surplus(row: list[str], width: int, last_used: int) -> bool:
     """Separators left at the end of a line, or an attribution that only some rows have."""
-    if any(
-        cell.strip() and not re.match(r"(?i)\s*(cc[- ]?(by|0)\b|https?://)", cell) for cell in row[width:]
-    ):
+    if any(cell.strip() and not _ATTRIBUTION.match(cell) for cell in row[width:]):
         return False
     if last_used == width - 1:
         return True

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from datamodules._corpora._words import plain_words
-from datamodules._errors import DataError
 
 _MOST_SENTENCES = 1000  # in each made split
 _MOST_TRANSLATIONS = 10  # a sentence that recurs more often would swamp a small test set
@@ -48,13 +47,12 @@ class Holdout:
             for dropped in surplus:
                 del self._pairs[dropped], self._trainable[dropped]
 
-    def choose(self, splits: tuple[str, ...], name: str) -> dict[int, str]:
+    def __len__(self) -> int:
+        """Distinct source sentences: exact while they are few."""
+        return len(self._pairs)
+
+    def choose(self, splits: tuple[str, ...]) -> dict[int, str]:
         """The split of each held-out key."""
-        if len(self._pairs) <= len(splits):
-            raise DataError(
-                f"{name} has {len(self._pairs)} usable source sentence(s), too few to make training, "
-                "validation and test sets from."
-            )
         size = held_out_size(len(self._pairs))
         ranked = sorted(
             self._pairs, key=lambda k: (self._pairs[k] > _MOST_TRANSLATIONS or k in self._long, k)

@@ -63,7 +63,7 @@ class Selection:
                 yield from self._given(part)
         for split, size in self._sizes.items():
             if not size:
-                raise DataError(f"{self._source.name} has no usable {split} pairs{self._why_empty(split)}.")
+                raise DataError(f"{self._source.name} has no usable {split} pairs{_reasons(self._dropped)}.")
 
     def summary(self) -> dict[str, Any]:
         source, train = self._source, self._sizes["train"]
@@ -115,12 +115,19 @@ class Selection:
         if not missing and most is None:
             return {}, repeat(True), None
         holdout, trainable = Holdout(), 0
-        for rows, _ in self._training_rows("Counting", None):
+        unusable: Counter[str] = Counter()
+        for rows, dropped in self._training_rows("Counting", None):
+            unusable.update(dropped)
             trainable += sum(row[3] for row in rows)
             if missing:
                 for _, source_words, target_words, fits, key in rows:
                     holdout.see(key, max(source_words, target_words), fits)
-        held_out = holdout.choose(missing[::-1], self._source.name) if missing else {}
+        if missing and len(holdout) <= len(missing):
+            raise DataError(
+                f"{self._source.name} has {len(holdout)} usable source sentence(s){_reasons(unusable)}, "
+                "too few to make training, validation and test sets from."
+            )
+        held_out = holdout.choose(missing[::-1]) if missing else {}
         trainable -= holdout.trainable(held_out)
         total = self._read.total()
         self._read.clear()
@@ -162,9 +169,10 @@ class Selection:
         self._sizes[chosen.split] += len(chosen.lines)
         return chosen
 
-    def _why_empty(self, split: str) -> str:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self._dropped.items())
-        return f" (dropped: {reasons})" if reasons and split == "train" else ""
+
+def _reasons(dropped: Counter[str]) -> str:
+    listed = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
+    return f" (dropped: {listed})" if listed else ""
 
 
 def _clean(
