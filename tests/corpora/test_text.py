@@ -1,0 +1,101 @@
+import bz2
+import gzip
+import io
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from datamodules import _text
+from datamodules._errors import DataError
+from datamodules._text import MAX_LINE_CHARACTERS, clean_line, decode_lines, read_lines
+from tests.support.corpora import save
+
+LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=20))
+
+
+@given(
+    lines=LINES,
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    end=st.sampled_from(["\n", "\r\n"]),
+    pack=st.sampled_from([bytes, gzip.compress, bz2.compress, lzma.compress]),
+    block=st.integers(64, 90),
+)
+def test_any_lines_come_back_however_they_were_saved(
+    tmp_path, monkeypatch, lines, encoding, end, pack, block
+):
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", block)  # characters and line ends straddle blocks
+    lines = ["first", *lines]
+    path = save(tmp_path / "lines", pack("".join(line + end for line in lines).encode(encoding)))
+    assert list(read_lines(path)) == lines
+
+
+@pytest.mark.parametrize("separator", "\u2028\u2029\x85\f\v\r\x1c\x1e")
+def test_only_a_line_feed_ends_a_line(tmp_path, separator):
+    lines = list(read_lines(save(tmp_path / "a", f"one{separator}two\nthree")))
+    assert lines == [f"one{separator}two", "three"]
+    assert clean_line(lines[0]) == "one two"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
+def test_encodings_without_a_mark_are_recognised(tmp_path, encoding):
+    lines = ["plain", "Ça coûte 3 € – l’œuf"]
+    assert list(read_lines(save(tmp_path / "a", "\r\n".join(lines), encoding))) == lines
+
+
+def test_classic_mac_line_ends_and_a_dos_end_mark(tmp_path):
+    assert list(read_lines(save(tmp_path / "a", "one\rtwo\r\x1a"))) == ["one", "two"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("été\n".encode() + "été\n".encode("cp1252"), "line 2, is not valid UTF-8"),
+        ("été\n".encode("cp1252") + "été\n".encode(), "line 2, shows that the text mixes"),
+        ("Здравствуйте\n".encode("cp1251"), "line 1, is not UTF-8, UTF-16 or Windows-1252"),
+        ("one\ntwo\n".encode("utf-16")[:-1], "damaged UTF-16"),
+        (gzip.compress(b"one\n" * 99)[:-9], "compressed file is damaged"),
+        (b"PK\x03\x04rest", "zip archive or a spreadsheet"),
+        (b"\0" * 500, "not text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_unreadable_text_is_refused_with_its_cause(tmp_path, content, cause):
+    with pytest.raises(DataError, match=cause):
+        list(read_lines(save(tmp_path / "a", content)))
+
+
+def test_the_line_limit_counts_characters(tmp_path):
+    lines = read_lines(
+        save(tmp_path / "a", "é" * MAX_LINE_CHARACTERS + "\n" + "a" * (MAX_LINE_CHARACTERS + 1))
+    )
+    assert len(next(lines)) == MAX_LINE_CHARACTERS
+    with pytest.raises(DataError, match="line 2, is longer than the limit of 100,000"):
+        next(lines)
+
+
+def test_an_endless_line_is_refused_after_little_of_it():
+    stream = io.BytesIO(b"a" * 20_000_000)
+    with pytest.raises(DataError, match="limit"):
+        list(decode_lines(stream, "standard input"))
+    assert stream.tell() < 1_000_000
+
+
+@pytest.mark.parametrize("text", ["", "   ", "\u200f", "\u200c \xa0", "\ufeff\x00"])
+def test_a_line_with_nothing_visible_cleans_to_nothing(text):
+    assert clean_line(text) == ""
+
+
+def test_cleaning_keeps_spelling_and_drops_what_cannot_be_seen():
+    assert (
+        clean_line(" e\u0301te\u0301\xa0! \x1b[1;31mm²\x1b[0m… می\u200cروم\u200f") == "été ! m²… می\u200cروم"
+    )
+
+
+@given(st.text())
+def test_cleaning_gives_one_line_and_is_finished_in_one_pass(text):
+    clean = clean_line(text)
+    assert clean_line(clean) == clean
+    assert len(clean.splitlines()) <= 1
+    assert "\t" not in clean

@@ -1,0 +1,197 @@
+import gzip
+import io
+import tarfile
+
+import pytest
+
+from datamodules._corpora import (
+    CorpusOptions,
+    _wmt14_fetch,
+    corpus_facts,
+    describe_corpus,
+    locate_corpus,
+    open_corpus,
+)
+from datamodules._corpora._aligned import read_aligned
+from datamodules._corpora._select import Selection
+from datamodules._errors import DataError, DataUnavailableError
+from datamodules._text import clean_line
+from tests.support.corpora import PAIRS, numbered_pairs, save, save_aligned, save_parquet
+from tests.support.file_server import FileServer, refusing_url
+
+EN_FR = ("en", "fr")
+
+
+def save_sgm(path, sentences):
+    segments = "".join(f'<seg id="{n}">{text}</seg>\n' for n, text in enumerate(sentences, 1))
+    save(path, f'<refset setid="news">\n<doc docid="a">\n<p>\n{segments}</p>\n</doc>\n</refset>\n')
+
+
+def save_shards(folder):
+    for shard, label in enumerate(("europarl", "crawl")):
+        save_parquet(folder / f"fr-en/train-0000{shard}-of-00002.parquet", numbered_pairs(50, label))
+    save_parquet(folder / "fr-en/validation-00000-of-00001.parquet", numbered_pairs(4, "2013"))
+    save_parquet(folder / "fr-en/test-00000-of-00001.parquet", [*PAIRS, ("A stray\rreturn", "Un retour")])
+
+
+def save_archive(path, files):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(path, "w:gz") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+@pytest.fixture
+def unpacked(home):
+    folder = home / "wmt14"
+    save_aligned(folder / "training/europarl-v7.fr-en", numbered_pairs(300, "europarl"))
+    save_aligned(folder / "training/europarl-v7.de-en", numbered_pairs(9), ("en", "de"))
+    save_aligned(folder / "giga-fren.release2.fixed", numbered_pairs(100, "giga"))
+    for year in (2011, 2012, 2013):
+        save_aligned(folder / f"dev/newstest{year}", numbered_pairs(2, str(year)))
+    for place, pairs in {"test": PAIRS[:5], "test-full": PAIRS}.items():
+        save_sgm(folder / place / "newstest2014-fren-src.en.sgm", [en for en, _ in pairs])
+        save_sgm(folder / place / "newstest2014-fren-ref.fr.sgm", [fr for _, fr in pairs])
+    return folder
+
+
+def lines_of(source, split, **options):
+    return [
+        line
+        for one in Selection(source, CorpusOptions(**options))
+        if one.split == split
+        for line in one.lines
+    ]
+
+
+def test_the_unpacked_archives_give_both_validation_years_and_the_full_test_set(unpacked):
+    source = locate_corpus("wmt14", EN_FR)
+    assert describe_corpus(source)["sizes"] == {"train": 400, "valid": 4, "test": 12}
+    assert [line.split()[2] for line in lines_of(source, "valid")] == ["2012", "2012", "2013", "2013"]
+    assert lines_of(source, "test") == ["\t".join(pair) for pair in PAIRS]
+    assert "lacks WMT'14's commoncrawl" in source.notes[0]
+    assert open_corpus([unpacked]) == source
+
+
+def test_french_to_english_swaps_the_sides(unpacked):
+    assert lines_of(locate_corpus("wmt14", ("fr", "en")), "test") == [f"{fr}\t{en}" for en, fr in PAIRS]
+
+
+def test_the_draw_is_seeded_exact_and_from_every_corpus(unpacked):
+    source = locate_corpus("wmt14", EN_FR)
+    drawn = lines_of(source, "train", max_pairs=200)
+    assert len(set(drawn)) == 200
+    assert 35 <= sum("giga" in line for line in drawn) <= 65
+    assert (
+        drawn == lines_of(source, "train", max_pairs=200) != lines_of(source, "train", max_pairs=200, seed=2)
+    )
+    assert "200 of 400 clean pairs" in describe_corpus(source, CorpusOptions(max_pairs=200))["notes"][-1]
+
+
+def test_noise_is_dropped_before_the_draw_and_never_from_the_test_set(unpacked):
+    save(
+        unpacked / "commoncrawl.fr-en.en", b"one\nbad \xff byte\n\n" + b"long " * 30_000 + b"\nkept\rwhole\n"
+    )
+    save(unpacked / "commoncrawl.fr-en.fr", "mot " * 10 + "\noctet\nvide\n" + "long " * 30_000 + "\ngardé\n")
+    facts = describe_corpus(locate_corpus("wmt14", EN_FR), CorpusOptions(max_words=5, max_pairs=400))
+    reasons = ("length ratio", "broken characters", "empty side", "too long", "not drawn")
+    assert facts["dropped"] == dict.fromkeys(reasons, 1)
+    assert facts["sizes"] == {"train": 400, "valid": 4, "test": 12}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"), [("giga*.fr", "lacks giga-fren.release2.fixed.fr"), ("test*/*", "lacks test-full")]
+)
+def test_a_missing_file_is_named(unpacked, pattern, cause):
+    for path in unpacked.glob(pattern):
+        path.unlink()
+    with pytest.raises(DataError, match=cause):
+        locate_corpus("wmt14", EN_FR)
+
+
+def test_parquet_shards_are_read_and_newstest2012_is_added_where_present(home):
+    save_shards(home / "wmt14")
+    source = locate_corpus("wmt14", EN_FR)
+    assert describe_corpus(source)["sizes"] == {"train": 100, "valid": 4, "test": 13}
+    assert any("newstest2013 alone" in note for note in source.notes)
+    assert open_corpus([home / "wmt14"]) == open_corpus([home / "wmt14/fr-en"]) == source
+    save_aligned(home / "wmt14/dev/newstest2012", numbered_pairs(3))
+    assert describe_corpus(locate_corpus("wmt14", EN_FR))["sizes"]["valid"] == 7
+
+
+def test_the_papers_selection_is_read_from_its_archives(home):
+    sides = {"en": b"Tom &amp; Mary &apos;s cat .\n", "fr": b"Le chat d&apos; ici .\n"}
+    files = {
+        f"bitexts.selected/{stem}.{lang}.gz": gzip.compress(text)
+        for stem in _wmt14_fetch.SELECTED
+        for lang, text in sides.items()
+    }
+    save_archive(home / "wmt14/bitexts.tgz", files)
+    held_out = {f"dev/{stem}.{lang}": sides[lang] for stem in ("ntst1213", "ntst14") for lang in sides}
+    save_archive(home / "wmt14/dev+test.tgz", held_out)
+    facts = describe_corpus(locate_corpus("wmt14", EN_FR))
+    assert facts["tokenized"]
+    assert facts["sizes"] == {"train": 6, "valid": 1, "test": 1}
+    assert facts["examples"]["test"] == [["Tom & Mary 's cat .", "Le chat d' ici ."]]
+
+
+def test_a_damaged_archive_is_named(home):
+    save(home / "wmt14/bitexts.tgz", gzip.compress(b"not an archive"))
+    with pytest.raises(DataError, match="Cannot unpack .*bitexts.tgz"):
+        locate_corpus("wmt14", EN_FR)
+
+
+def test_a_users_file_called_crawl_is_not_taken_for_the_selection(tmp_path):
+    save_aligned(tmp_path / "corpus/crawl", PAIRS)
+    assert open_corpus([tmp_path / "corpus"]).kind == "own"
+
+
+def test_the_default_goes_through_datasets_once(online, tmp_path, monkeypatch):
+    import datasets
+
+    repository = tmp_path / "repository"
+    save_shards(repository)
+    splits = "".join(f"  - split: {s}\n    path: fr-en/{s}-*\n" for s in ("train", "validation", "test"))
+    save(repository / "README.md", f"---\nconfigs:\n- config_name: fr-en\n  data_files:\n{splits}---\n")
+    monkeypatch.setattr(_wmt14_fetch, "_HUB_DATASET", str(repository))
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    assert not corpus_facts("wmt14").present
+    with FileServer() as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        source = locate_corpus("wmt14", EN_FR)
+    assert describe_corpus(source)["sizes"] == {"train": 100, "valid": 4, "test": 13}
+    assert lines_of(source, "test")[-1] == "A stray return\tUn retour"
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
+    assert corpus_facts("wmt14").present
+    assert locate_corpus("wmt14", EN_FR) == source
+
+
+def test_when_unreachable_it_says_how_to_supply_the_corpus(online, monkeypatch):
+    with refusing_url() as url:
+        monkeypatch.setenv("HF_ENDPOINT", url)
+        with pytest.raises(DataUnavailableError, match="Cannot reach.*Parquet.*training/.*bitexts.tgz"):
+            locate_corpus("wmt14", EN_FR)
+
+
+def test_real_sgm_files_equal_their_plain_twins(real_data):
+    for year in (2012, 2013):
+        plain, sgm = (
+            [
+                tuple(map(clean_line, pair))
+                for pair in read_aligned([f"{real_data}/wmt14/dev/newstest{year}{end}" for end in ends])
+            ]
+            for ends in ((".en", ".fr"), ("-src.en.sgm", "-ref.fr.sgm"))
+        )
+        assert len(sgm) >= 3000
+        assert sgm == plain
+
+
+def test_the_real_folder_has_the_papers_validation_and_test_sets(real_data):
+    sizes = {"valid": 0, "test": 0}
+    for part in open_corpus([real_data / "wmt14"]).parts:
+        if part.split != "train":
+            sizes[part.split] += len(list(read_aligned(part.paths)))
+    assert sizes == {"valid": 6003, "test": 3003}
