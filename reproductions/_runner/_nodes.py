@@ -12,12 +12,13 @@ import struct
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
 from pathlib import Path
 
 from reproductions._errors import RunError, UsageError
+from reproductions._runner._failures import failure_of_exception
 from reproductions._runner._messages import receive, send
 from reproductions._runner._resources import Resources
 from reproductions._runner._store import Store, read_record, write_record
@@ -57,6 +58,13 @@ def join(store: Store, resources: Resources, needless: Callable[[], bool]) -> di
     return _links.get(key, {})
 
 
+def announce_failure(links: dict[int, Link], error: BaseException, store_path: Path) -> None:
+    """From node 0, so that every node ends with the same message."""
+    failure = asdict(failure_of_exception(error, "node 0", store_path / "jobs"))
+    for link in links.values():
+        send(link.connection, {"type": "failed", "failure": failure})
+
+
 def disconnect(links: dict[int, Link]) -> None:
     for link in links.values():
         link.connection.close()
@@ -84,7 +92,8 @@ def _gather(notice: Path, resources: Resources, needless: Callable[[], bool]) ->
                     if hello := receive(connection):
                         links[hello["node"]] = Link(connection)
                         _check_alike(hello["node"], hello["devices"], resources)
-    except BaseException:
+    except BaseException as error:
+        announce_failure(links, error, notice.parent)
         disconnect(links)
         raise
     finally:

@@ -3,10 +3,9 @@
 import os
 import signal
 from collections.abc import Iterable
-from dataclasses import asdict
 
 from reproductions._errors import UsageError
-from reproductions._runner._failures import Interrupted, failure_of_exception
+from reproductions._runner._failures import Interrupted
 from reproductions._runner._job import Job
 from reproductions._runner._resources import Resources
 from reproductions._runner._schedule import nodes_for
@@ -35,7 +34,7 @@ def _take_part(jobs: list[Job], store: Store, resources: Resources) -> None:
     from reproductions._runner._follower import lend_ranks
     from reproductions._runner._leader import Leader
     from reproductions._runner._messages import send
-    from reproductions._runner._nodes import Link, disconnect, join
+    from reproductions._runner._nodes import Link, announce_failure, disconnect, join
     from reproductions._runner._pool import Pool
     from reproductions._runner._signals import StopRequest, handling
 
@@ -58,9 +57,7 @@ def _take_part(jobs: list[Job], store: Store, resources: Resources) -> None:
                 lend_ranks(jobs, store, resources, pool, links[0], stop)
         except BaseException as error:
             if resources.leads:
-                failure = asdict(failure_of_exception(error, "node 0", store.path / "jobs"))
-                for link in links.values():
-                    send(link.connection, {"type": "failed", "failure": failure})
+                announce_failure(links, error, store.path)
             disconnect(links)
             raise
         finally:

@@ -1,4 +1,4 @@
-"""The real systems and DataModules: any split of the global batch is one optimisation, and resumes exactly."""
+"""The real systems and DataModules: any split of a batch is one optimisation, and resumes exactly."""
 
 import json
 from collections import Counter

@@ -60,6 +60,8 @@ def note(context):
     context.progress(1, 1, "[bold]written")
     texts = [(folder / "out.txt").read_text() for folder in context.inputs.values()]
     (context.folder / "out.txt").write_text("".join(texts) + extras.get("text", context.settings["name"]))
+    if extras.get("timeless"):
+        return {}
     if not extras.get("describe"):
         return {"inputs": context.input_results, "span": [began, time.monotonic()]}
     import torch
@@ -92,9 +94,6 @@ def fail(context):
             os.kill(os.getpid(), signal.SIGKILL)
         case "exit":
             os._exit(0)
-        case "server-killed":
-            os.kill(os.getppid(), signal.SIGKILL)
-            time.sleep(100)
         case "not-json":
             return {"path": Path()}
         case name:
@@ -112,7 +111,7 @@ def gather(context):
 
 def leave_a_child(context):
     child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(100)"])
-    (context.folder / f"child-{context.rank}").write_text(str(child.pid))
+    (context.folder / "child").touch()
     time.sleep(context.extras.get("sleep", 0))
     return {"pid": child.pid}
 
@@ -128,3 +127,9 @@ def count_page_faults(context):
 
     counts = [faults() for _ in range(40)]
     return {"late_faults": counts[-1] - counts[-11]}
+
+
+def ignore_sigterm(context):
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    (context.folder / "deaf").touch()
+    time.sleep(100)

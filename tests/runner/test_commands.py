@@ -1,0 +1,157 @@
+"""Whole commands: signalled from outside, sharing a store, and on a full disk."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from reproductions._runner import Resources, Store, run_jobs
+from tests.support.toy_jobs import REPOSITORY, is_running, toy, toy_training, wait_until
+
+
+def await_the_workers_pid(command):
+    """The fork server has sent it, and the command has read it, once each is idle again."""
+    for process in (command.children()[0], command):
+        wait_until(lambda process=process: process.status() == psutil.STATUS_SLEEPING)
+
+
+@pytest.mark.parametrize(
+    ("number", "whom", "status"),
+    [
+        (signal.SIGTERM, "command", 143),
+        (signal.SIGTERM, "everyone", 143),  # as SLURM does
+        (signal.SIGINT, "group", 130),  # as Ctrl-C does
+        (signal.SIGHUP, "group", 129),
+        (signal.SIGKILL, "command", -9),
+        (signal.SIGKILL, "group", -9),
+    ],
+)
+def test_a_signal_leaves_no_process_and_keeps_finished_work(start, store, number, whom, status):
+    first = toy("first")
+    sleepers = [toy(name, [first], "leave_a_child", {"sleep": 100}) for name in "ab"]
+    command = start(sleepers, jobs=3)
+    command.until(lambda: all((store.folder(job) / "child").exists() for job in sleepers))
+    assert len(command.descendants()) == 5  # the fork server, two workers and a child of each
+    (os.killpg if whom == "group" else os.kill)(command.process.pid, number)
+    if whom == "everyone":
+        for process in command.descendants():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    assert command.end() == status
+    assert "Traceback" not in command.output
+    assert (f"Stopped by {number.name}" in command.output) == (number != signal.SIGKILL)
+    assert store.unfinished(sleepers) == sleepers
+
+    again = start([toy(name, [first], "leave_a_child") for name in "ab"])
+    assert again.end() == 0
+    assert "first" not in again.output and not store.unfinished(sleepers)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_job_to_save(start, store):
+    job = toy("deaf", function="ignore_sigterm")
+    command = start([job])
+    command.until((store.folder(job) / "deaf").exists)
+    command.process.send_signal(signal.SIGINT)
+    command.until(lambda: "Ctrl-C again" in command.output)
+    with pytest.raises(subprocess.TimeoutExpired):
+        command.process.wait(1.2)
+    command.process.send_signal(signal.SIGINT)
+    command.process.wait(60)
+    assert command.end() == 130
+
+
+def test_ctrl_z_suspends_the_workers_too(start, store, tmp_path):
+    began, gate = tmp_path / "began", tmp_path / "gate"
+    command = start([toy("a", extras={"touch": str(began), "wait_for": str(gate)})])
+    command.until(lambda: began.exists() and "started" in command.output)
+    own = psutil.Process(command.process.pid)
+    (worker,) = own.children()[0].children()
+    await_the_workers_pid(own)
+    own.send_signal(signal.SIGTSTP)
+    wait_until(lambda: own.status() == worker.status() == psutil.STATUS_STOPPED)
+    gate.touch()
+    own.resume()
+    assert command.end() == 0
+
+
+def test_two_commands_on_one_store_run_each_job_once(start, store, tmp_path):
+    journal, gate = tmp_path / "journal", tmp_path / "gate"
+    extras = {"journal": str(journal)}
+    slow = toy("slow", extras=extras | {"wait_for": str(gate)})
+    middle = [toy(f"m{number}", [slow], extras=extras | {"sleep": 0.1}) for number in range(6)]
+    last = toy("last", middle, extras=extras)
+    one, other = start([last]), start([last])
+    one.until(lambda: "waiting for slow" in one.output + other.output)
+    gate.touch()
+    assert [one.end(), other.end()] == [0, 0]
+    assert sorted(journal.read_text().split()) == sorted(job.label for job in [slow, *middle, last])
+    assert (store.folder(last) / "out.txt").read_text() == "".join(f"slowm{n}" for n in range(6)) + "last"
+
+
+def test_a_waiting_command_takes_over_from_a_killed_one(start, store, tmp_path):
+    began = tmp_path / "began"
+    first = start([toy("a", extras={"touch": str(began), "sleep": 100})])
+    first.until(began.exists)
+    second = start([toy("a", extras={"text": "second"})])
+    second.until(lambda: "waiting for a" in second.output)
+    first.process.kill()
+    assert [first.end(), second.end()] == [-9, 0]
+    assert (store.folder(toy("a")) / "out.txt").read_text() == "second"
+
+
+def test_a_killed_fork_server_takes_its_workers_along(start, store, tmp_path):
+    job = toy("a", function="leave_a_child", extras={"sleep": 100})
+    command = start([job])
+    command.until((store.folder(job) / "child").exists)
+    await_the_workers_pid(psutil.Process(command.process.pid))
+    psutil.Process(command.process.pid).children()[0].kill()
+    assert command.end() == 1
+    assert "The process that starts the workers has ended (it was killed)" in command.output
+
+
+def test_a_terminal_gets_bars_and_labels_stay_text(start, store):
+    environment = {"FORCE_COLOR": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}
+    command = start([toy("[bold]a[/red]\x1b]0;title\x07", extras={"sleep": 0.6})], environment=environment)
+    assert command.end() == 0
+    assert "━" in command.output and "[1/1] [bold]a[/red] ]0;title" in command.output
+    assert "\x1b]" not in command.output
+
+
+def test_two_ranks_resume_exactly_after_the_command_is_killed(start, store, tmp_path):
+    held = toy_training(ranks=2, extras={"events": [["train", 8, 0, "await-stop"]]})
+    command = start([held], torch=True, devices=2)
+    command.until((store.folder(held) / "waiting").exists)
+    assert sum(map(is_running, command.descendants())) == 3
+    command.process.kill()
+    assert command.end() == -9
+
+    job, elsewhere = toy_training(ranks=2), Store(tmp_path / "uninterrupted")
+    for place in (store, elsewhere):
+        run_jobs([job], place, Resources(devices=2))
+    assert store.result(job)["steps_taken"] == list(range(7, 13))
+    assert store.result(job)["digest"] == elsewhere.result(job)["digest"]
+
+
+def test_a_full_disk_is_one_error_and_loses_no_checkpoint(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = 'mount -t tmpfs -o size=2m tmpfs "$0" && exec "$@"'
+    private_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, disk]
+    if not shutil.which("unshare") or subprocess.run([*private_disk, "true"], capture_output=True).returncode:
+        pytest.skip("needs a user namespace in which to mount a small disk")
+    command = [*private_disk, sys.executable, "-m", "tests.runner.full_disk", disk]
+    run = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    story = json.loads(run.stdout)
+    assert len(story["errors"]) == 3
+    for error in story["errors"]:
+        assert error.startswith("The disk is full") and str(disk) in error
+    assert story["checkpoints"] == ["step-000000003.ckpt"]
+    assert story["steps_taken"] == list(range(4, 13))
+    assert story["digest"] == story["uninterrupted_digest"]

@@ -1,0 +1,152 @@
+"""Finding the devices and the launcher, and sharing them out. GPUs are a stand-in nvidia-smi's."""
+
+import os
+
+import pytest
+
+from reproductions._errors import UsageError
+from reproductions._runner import Resources, _resources, detect_resources, run_jobs
+from reproductions._runner._schedule import allocate, by_critical_path
+from tests.support.toy_jobs import toy
+
+SRUN = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 1, "SLURM_STEP_NUM_NODES": 1}
+
+
+@pytest.fixture
+def set_variables(monkeypatch):
+    def set_variables(variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, str(value))
+
+    return set_variables
+
+
+@pytest.fixture
+def four_gpus(tmp_path, monkeypatch):
+    rows = "\n".join(f"GPU-{name}00, {size}" for name, size in zip("abcd", (80, 80, 40, 80), strict=True))
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{rows}'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(_resources, "_torch_has_cuda", lambda: True)
+
+
+@pytest.mark.parametrize(
+    ("visible", "devices", "gpus", "mebibytes"),
+    [
+        (None, None, ("GPU-a00", "GPU-b00", "GPU-c00", "GPU-d00"), 40),
+        (None, 2, ("GPU-a00", "GPU-b00"), 80),
+        ("3, 1", None, ("3", "1"), 80),
+        ("GPU-c,9,0", None, ("GPU-c",), 40),
+        ("", None, (), 0),
+        ("-1", None, (), 0),
+    ],
+)
+def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus, mebibytes):
+    set_variables({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
+    found = detect_resources(devices)
+    assert (found.gpus, found.devices, found.gpu_memory) == (gpus, len(gpus) or 1, mebibytes * 2**20)
+    assert found.accelerator == ("cuda" if gpus else "cpu")
+
+
+def test_too_few_gpus_under_slurm_names_the_setting_to_fix(four_gpus, set_variables):
+    set_variables(SRUN)
+    with pytest.raises(UsageError, match=r"more GPUs than the 4 visible.*--gpus-per-node"):
+        detect_resources(8)
+
+
+def test_one_slurm_task_starts_all_eight_ranks(set_variables, store):
+    set_variables(SRUN)
+    resources = detect_resources(8, accelerator="cpu")
+    job = toy("census", function="gather", needs="device", ranks=resources.devices)
+    run_jobs([job], store, resources)
+    assert [rank for rank, *_ in store.result(job)["places"]] == list(range(8))
+
+
+@pytest.mark.parametrize("variables", [SRUN | {"SLURM_LOCALID": 3}, {"GROUP_RANK": 0, "LOCAL_RANK": 3}])
+def test_a_launchers_further_tasks_on_a_node_step_aside(set_variables, variables):
+    set_variables(variables)
+    with pytest.raises(SystemExit) as left:
+        detect_resources(accelerator="cpu")
+    assert left.value.code == 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "options", "message"),
+    [
+        ({}, {"devices": 0}, "--devices must be at least 1"),
+        ({}, {"nodes": 2}, "use srun or torchrun"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, {"accelerator": "cuda"}, "No GPU is usable"),
+        ({"NODE_RANK": 2}, {"nodes": 2}, "NODE_RANK is 2"),
+        ({"NODE_RANK": "one"}, {"nodes": 2}, "not a whole number"),
+        ({"GROUP_RANK": 0, "GROUP_WORLD_SIZE": 2}, {}, "--nnodes=2 but --nodes is 1"),
+        (SRUN, {"nodes": 2}, "SLURM_NTASKS is 1"),
+        (SRUN | {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_NODES": 2}, {}, "SLURM's --nodes is 2"),
+        ({"SLURM_JOB_ID": 7, "ENVIRONMENT": "BATCH"}, {"nodes": 2}, "put `srun"),
+    ],
+)
+def test_a_launch_that_cannot_work_names_the_setting_to_fix(set_variables, variables, options, message):
+    set_variables(variables)
+    with pytest.raises(UsageError, match=message):
+        detect_resources(**options)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/a/b", {"a/cpu.max": "150000 100000", "a/b/cpu.max": "max 100000", "a/b/memory.max": "4096"}),
+        (
+            "2:cpu,cpuacct:/a\n1:memory:/a",
+            {
+                "cpu/a/cpu.cfs_quota_us": "200000",
+                "cpu/a/cpu.cfs_period_us": "100000",
+                "memory/memory.limit_in_bytes": "4096",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_count(tmp_path, monkeypatch, membership, files):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(_resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(_resources, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
+    found = detect_resources(accelerator="cpu")
+    assert (found.cores, found.memory) == (2, 4096)
+
+
+def models(count, **fields):
+    return [toy(f"model {number}", needs="device", **fields) for number in range(count)]
+
+
+def test_the_longest_chain_starts_first():
+    short, quick = toy("short", seconds=5), toy("quick", seconds=1)
+    long = toy("long", [quick], seconds=9)
+    assert by_critical_path([short, quick, long]) == [quick, long, short]
+
+
+@pytest.mark.parametrize(("count", "threads"), [(1, [8]), (3, [2, 2, 2]), (9, [1] * 8)])
+def test_spare_cores_become_threads(count, threads):
+    shares = allocate(models(count), [], Resources(cores=8), {})
+    assert [share.threads for share in shares.values()] == threads
+
+
+@pytest.mark.parametrize(
+    ("jobs", "limit", "gpus"),
+    [
+        (models(5), None, [(0,), (1,), (2,), (3,)]),
+        (models(3, ranks=2), None, [(0, 1), (2, 3)]),
+        (models(6), 6, [(0,), (1,), (2,), (3,), (0,), (1,)]),
+        (models(6, memory=60), 6, [(0,), (1,), (2,), (3,)]),
+    ],
+)
+def test_jobs_spread_over_the_gpus(jobs, limit, gpus):
+    shares = allocate(jobs, [], Resources("cuda", 4, jobs=limit, cores=16, gpu_memory=100), {})
+    assert [share.gpus for share in shares.values()] == gpus
+
+
+def test_ranks_that_cannot_fit_are_refused_before_anything_starts(store):
+    with pytest.raises(UsageError, match="needs 8 ranks"):
+        run_jobs([toy("first"), *models(1, ranks=8)], store, Resources("cuda", 4))
+    assert not store.path.exists()
