@@ -45,7 +45,16 @@ def _text(value: Any) -> str:
 
 def whole_number(value: Any) -> int | None:
     """An image's id, where it is one that COCO's tools would accept."""
-    return int(value) if re.fullmatch(r"[0-9]{1,18}", str(value)) else None
+    digits = re.fullmatch(r"([0-9]{1,18})(\.0+)?", str(value))  # pandas writes 42 as 42.0
+    return int(digits[1]) if digits else None
+
+
+def _key(image_id: Any) -> str:
+    return str(image_id).removesuffix(".0")
+
+
+def _sentence(entry: dict[str, Any]) -> str:
+    return " ".join(entry["tokens"]) if "tokens" in entry and "raw" not in entry else _text(entry["raw"])
 
 
 def karpathy_listings(path: Path) -> list[Listing]:
@@ -57,10 +66,7 @@ def karpathy_listings(path: Path) -> list[Listing]:
             if split is None:
                 raise DataError(f"{path}: unknown split {image['split']!r}; use train, restval, val or test")
             name = "/".join(filter(None, [_text(image.get("filepath")), _text(image["filename"])]))
-            captions = [
-                _text(sentence["raw"]) if "raw" in sentence else " ".join(sentence["tokens"])
-                for sentence in image["sentences"]
-            ]
+            captions = [_sentence(sentence) for sentence in image["sentences"]]
             image_id = whole_number(image.get("cocoid", image.get("imgid")))
             listings.append(Listing(name, None, captions, split, image_id))
     return listings
@@ -85,10 +91,10 @@ def read_coco(path: Path, finder: ImageFinder) -> Iterator[Listing]:
             listing = Listing(
                 f"{folder}/{name}" if folder else name, found, [], split, whole_number(image["id"])
             )
-            if listings.setdefault(str(image["id"]), listing).name != listing.name:
+            if listings.setdefault(_key(image["id"]), listing).name != listing.name:
                 raise DataError(f"{path} gives the id {image['id']!r} to two images; one is {name!r}")
         for annotation in content["annotations"]:
-            key = str(annotation["image_id"])
+            key = _key(annotation["image_id"])
             unlisted = Listing(f"image {key} of {path.name}", None, [], split)
             listings.setdefault(key, unlisted).captions.append(_text(annotation["caption"]))
     yield from listings.values()

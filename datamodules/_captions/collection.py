@@ -12,7 +12,7 @@ from tqdm import tqdm
 from datamodules._captions.images import decode_image
 from datamodules._captions.ptb import ptb_tokenize
 from datamodules._captions.reading import read_listings
-from datamodules._captions.source import CaptionSource, Listing
+from datamodules._captions.source import SPLITS, CaptionSource, Listing
 from datamodules._captions.splits import complete_splits
 from datamodules._checksums import file_sha256
 from datamodules._errors import DataError
@@ -52,6 +52,11 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
     """Images that come inside another file, or are drawn, are written to `image_folder`."""
     dropped: Counter[str] = Counter()
     listed = _merged(read_listings(source), image_folder, dropped)
+    if len(listed) < len(SPLITS) and dropped:
+        raise DataError(
+            f"only {len(listed)} images have a caption: "
+            f"{dropped.total():,} captions in {source.files[0]} are empty"
+        )
     kept, skipped = [], []
     with ThreadPoolExecutor(max(workers, 1)) as pool:
         checks = tqdm(
@@ -72,9 +77,14 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
         )
     splits, notes = complete_splits([one.digest for one in kept], [one.split for one in kept], seed)
     has_ids = len({one.image_id for one in kept} - {None}) == len(kept)
+    if not has_ids and any(one.image_id is not None for one in kept):
+        notes.append("Some image ids are missing or repeated, so results number the images in order of name.")
     for number, (photograph, split) in enumerate(zip(kept, splits, strict=True)):
         photograph.split = split
         photograph.image_id = photograph.image_id if has_ids else number
+    trained_on = {one.digest for one in kept if one.split == "train"}
+    if copies := sum(one.split != "train" and one.digest in trained_on for one in kept):
+        notes.append(f"The data's own splits hold out {copies:,} images that are copies of training images.")
     if skipped:
         notes.append(
             f"{len(skipped):,} of {len(listed):,} images were missing or unreadable, and were skipped."

@@ -83,6 +83,8 @@ def _json_kind(path: Path) -> str | None:
         ends = stream.read(_PEEK_BYTES)
         stream.seek(max(path.stat().st_size - _PEEK_BYTES, 0))
         ends = (ends + stream.read()).replace(b"\0", b"")
+    if re.match(rb"[^\w{\[]*\[\s*{", ends):
+        return "table"
     if b'"sentences"' in ends and b'"filename"' in ends:
         return "karpathy"
     if b'"caption"' in ends and (b'"file_name"' in ends or b'"annotations"' in ends):
@@ -126,6 +128,9 @@ def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
     candidates = sorted((f for f in files if _suffix(f) in TABLE_SUFFIXES), key=lambda f: len(f.parts))
     if tables := [file for file in candidates[:_MAX_TABLES_TRIED] if is_caption_table(file)]:
         return "table", tables
+    # Last, because a results file in COCO's submission format is such a list too.
+    if lists := [file for file, kind in kinds.items() if kind == "table" and is_caption_table(file)]:
+        return "table", lists
     return None
 
 

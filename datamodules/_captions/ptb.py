@@ -33,8 +33,8 @@ _ABBREVIATIONS = (
     "ala|ariz|calif|colo|conn|ct|dak|fla|ga|ind|kans?|ky|md|mich|minn|mo|mont|neb|nev|okla|penn|tenn|va|vt|"
     "wisc?|wyo|(?-i:Az|Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash|AZ|ARK|DEL|ILL|LA|MASS|MISS|ORE|PA|TEX|WASH)"
 )
-# After one letter and a full stop, these show that the letter is no initial. The official tokeniser looks into
-# the next caption for one; most captions start with one, so a caption's end is treated alike.
+# After one letter and a full stop, these show that the letter is no initial. The official tokeniser looks
+# into the next caption for one; most captions start with one, so a caption's end is treated alike.
 _SENTENCE_STARTS = "A|An|The|There|This|These|That|It|He|She|They|We|In|At|Some|Many|One"
 
 

@@ -55,7 +55,7 @@ def identified(source: CaptionSource) -> CaptionSource:
         raise DataError(f"{source.files[0]} lists no captioned images")
     if not found:
         raise DataError(
-            f"no image that {source.files[0]} lists, such as {min(names)!r}, is under {source.root}: "
+            f"no image that {source.files[0]} lists, such as {max(names)!r}, is under {source.root}: "
             "give the folder of images as a second path"
         )
     return replace(source, fingerprint=digest.hexdigest(), images=len(names))

@@ -1,4 +1,4 @@
-"""Reader for tables of image names and captions: CSV, TSV, JSON lines, Flickr8k's and Flickr30k's files."""
+"""Reader for tables of image names and captions: CSV, TSV, JSON records, Flickr8k's and Flickr30k's files."""
 
 import json
 import re
@@ -6,22 +6,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from datamodules._captions.coco_files import read_json
 from datamodules._captions.columns import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules._captions.finder import ImageFinder
 from datamodules._captions.images import IMAGE_SUFFIXES
 from datamodules._captions.source import Listing, split_named
 from datamodules._errors import DataError
-from datamodules._text import read_lines
+from datamodules._tables import read_rows
+from datamodules._text import plain_name, read_lines
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
 
 _SAMPLE_ROWS = 50
 # Flickr8k numbers each caption after the image's name; one of its names has a stray ".1" too.
 _CAPTION_NUMBER = re.compile(r"(\.\d+)?#\d+$")
-_NAME = r"[^\t|,;\"]+?\.(?:{})(?:(?:\.\d+)?#\d+)?".format("|".join(sorted(s[1:] for s in IMAGE_SUFFIXES)))
-_NUMBERED_LINE = re.compile(rf"\s*({_NAME}(?<=#\d))[\t ]+(?![,;|])(.*)", re.IGNORECASE)
-_BARRED_LINE = re.compile(rf"\s*({_NAME})\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
+_NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFFIXES)))
+_NUMBERED_LINE = re.compile(rf"\s*({_NAME}(?:\.\d+)?#\d+) +(?![ \t,;|])(.*)", re.IGNORECASE)
+_BARRED_LINE = re.compile(rf"\s*({_NAME}(?:#\d+)?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
+_SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
 _FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
 
 
@@ -41,9 +45,10 @@ def is_caption_table(path: Path) -> bool:
     except DataError:
         return False
     filled = [row for row in sample if sum(map(bool, row)) > 1]
-    return any(map(_is_header, filled)) or 2 * sum(any(map(_names_image, row)) for row in filled) > len(
-        filled
-    )
+    naming = sum(any(map(_names_image, row)) for row in filled)
+    # Parallel text may have columns called "name" and "text" too.
+    headed = any(_is_header(row) and (naming or _SURELY_IMAGE.search(" ".join(row))) for row in filled)
+    return headed or 2 * naming > len(filled)
 
 
 def has_caption_header(path: Path) -> bool:
@@ -82,8 +87,8 @@ def _is_header(row: list[str]) -> bool:
 
 
 def _rows(path: Path) -> Iterator[list[str]]:
-    """Rows of stripped cells. Flickr's files are not CSV: their quotation marks belong to the caption."""
-    if ".jsonl" in path.suffixes:
+    """Rows of stripped cells. Flickr's spaced and barred files are not CSV: they quote nothing."""
+    if plain_name(path).lower().endswith((".jsonl", ".json")):
         yield from _json_rows(path)
         return
     sample = [line for line in islice(read_lines(path), _SAMPLE_ROWS) if line.strip()]
@@ -93,8 +98,6 @@ def _rows(path: Path) -> Iterator[list[str]]:
         if simple and 2 * len(matches) > len(sample):
             yield from _flickr_rows(path, form)
             return
-    from datamodules._tables import read_rows
-
     for row in read_rows(path):
         yield [cell.strip() for cell in row]
 
@@ -106,7 +109,27 @@ def _flickr_rows(path: Path, form: re.Pattern[str]) -> Iterator[list[str]]:
 
 
 def _json_rows(path: Path) -> Iterator[list[str]]:
-    keys: list[str] = []
+    records = _json_records(path)
+    sample = list(islice(records, _SAMPLE_ROWS))
+    keys = list(dict.fromkeys(chain.from_iterable(sample)))
+    yield keys
+    for record in chain(sample, records):
+        yield [_cell(record.get(key)) for key in keys]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(caption_texts(value) or [""])
+    return "" if value is None else str(value).strip()
+
+
+def _json_records(path: Path) -> Iterator[dict[str, Any]]:
+    if plain_name(path).lower().endswith(".json"):
+        records = read_json(path)
+        if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
+            raise DataError(f"{path} is not a list of JSON objects, each with an image and a caption")
+        yield from records
+        return
     for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
@@ -116,11 +139,7 @@ def _json_rows(path: Path) -> Iterator[list[str]]:
             record = None
         if not isinstance(record, dict):
             raise DataError(f"{path}, line {number}: expected one JSON object on each line")
-        if not keys:
-            keys = list(record)
-            yield keys
-        values = (record.get(key) for key in keys)
-        yield [json.dumps(v) if isinstance(v, list) else "" if v is None else str(v).strip() for v in values]
+        yield record
 
 
 def _layout(path: Path, sample: list[list[str]]) -> _Layout:
