@@ -106,24 +106,25 @@ class TrainingLogger(WandbLogger):
 
     def _forward(self, run: Any) -> None:
         """W&B takes a step once, so a step waits here until a later one shows that it is complete."""
-        waiting: dict[int, history.Record] | None = None
+        waiting: dict[int, history.Record] = {}
         next_step = run.step
 
         def log_steps_before(limit: float) -> None:
             nonlocal next_step
-            assert waiting is not None
-            for step in sorted(step for step in waiting if step < limit):
-                record = waiting.pop(step)
-                if step >= next_step:
-                    history.log_step(run, step, record)
-                    next_step = step + 1
+            for step, record in history.whole_steps(waiting).items():
+                if step < limit:
+                    del waiting[step]
+                    if step >= next_step:
+                        history.log_step(run, step, record)
+                        next_step = step + 1
 
-        for step, record in iter(self._records.get, None):
-            if waiting is None:
-                waiting = {at: old for at, old in history.stored_history(self._job).items() if at <= step}
+        for index, (step, record) in enumerate(iter(self._records.get, None)):
+            if index == 0:
+                waiting.update(
+                    {at: old for at, old in history.stored_history(self._job).items() if at < step}
+                )
             waiting.setdefault(step, {}).update(record)
-            if history.SAMPLES_KEY not in record:  # samples may be numbered a step ahead of their metrics
-                log_steps_before(step)
+            log_steps_before(step)
         log_steps_before(float("inf"))
 
 

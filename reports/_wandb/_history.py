@@ -41,7 +41,13 @@ def stored_history(job: Path) -> dict[int, Record]:
     for path in (job / "metrics.jsonl", job / _SAMPLES_FILE):
         for record in _records(path):
             history.setdefault(record.pop("step"), {}).update(record)
-    return dict(sorted(history.items()))
+    return whole_steps(history)
+
+
+def whole_steps(history: dict[int, Record]) -> dict[int, Record]:
+    """In order, up to the last metrics. Samples beyond them are of a step that a resumed run will redo."""
+    last = max((step for step, record in history.items() if record.keys() - {SAMPLES_KEY}), default=-1)
+    return {step: history[step] for step in sorted(history) if step <= last}
 
 
 def _records(path: Path) -> Iterator[Record]:

@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
@@ -96,6 +98,18 @@ def test_the_exported_tables_keep_their_shape(folder):
     latex = (folder / "tables/table1.tex").read_text("utf-8")
     assert "\\input" not in latex
     assert {len(re.findall(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith("\\\\")} == {4}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
+def test_the_latex_tables_compile(folder, built_store, tmp_path):
+    tables = "".join(
+        path.read_text("utf-8") for path in [*folder.rglob("*.tex"), *built_store.rglob("*.tex")]
+    )
+    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
+    (tmp_path / "all.tex").write_text(document, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert (tables.count("toprule"), done.returncode) == (4, 0), done.stdout[-800:]
 
 
 def test_the_terminal_gets_no_control_character_or_markup(folder):

@@ -12,6 +12,8 @@ from reproductions import _tracking
 from reproductions._fit._history import History
 from tests.support.sample_results import ARABIC
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
+
 
 @pytest.fixture
 def job(tmp_path):
@@ -78,6 +80,17 @@ def test_a_run_interrupted_twice_offline_covers_every_step_once(server, job, mon
     (run,) = server.runs.values()
     assert run.curve("train/loss") == curve(15)
     assert [step for step, _ in run.curve("samples")] == [5, 10, 15]
+
+
+def test_a_stop_between_a_steps_samples_and_its_metrics_loses_neither(server, job):
+    train(job, range(1, 5))
+    logger = _tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
+    logger.log_samples(5, [("source", "reference", "output")])
+    logger.close()
+    publish(job.parents[1])
+    train(job, range(5, 6))
+    run = server.runs["model0"]
+    assert (run.curve("train/loss"), [step for step, _ in run.curve("samples")]) == (curve(5), [5])
 
 
 def test_without_a_login_it_logs_offline_and_asks_nothing(server, job, monkeypatch, capfd):
