@@ -32,6 +32,7 @@ _COMMON_WORDS = {
     "es": "el los las y por está",
 }
 _SAMPLE_LINES = 200
+_FEW_SENTENCES = 20
 _COMMON_WORD_SHARE = 0.04
 _VERDICT_WORDS = {"holds": "better", "contradicted": "worse", "unresolved": "unresolved"}
 
@@ -54,6 +55,8 @@ def run(args: argparse.Namespace) -> None:
         for path in args.hyp
     ]
     if len(systems) > 1:
+        if len(references[0]) < _FEW_SENTENCES:
+            print(f"warning: intervals are too narrow below {_FEW_SENTENCES} sentences.", file=sys.stderr)
         first, *others = (bleu_statistics(texts[path], references, lang, tokenize) for path in args.hyp)
         for system, statistics in zip(systems[1:], others, strict=True):
             system["against_first"] = _compare(statistics, first, args.smooth)

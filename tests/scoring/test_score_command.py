@@ -125,3 +125,10 @@ def test_text_that_lowers_scores_unseen_is_scored_as_it_is_with_a_warning(write,
     assert bleu < 100 and "NFC" in warning
     bleu, warning = scored([line.replace("'", "' ").replace(".", " .") for line in REFERENCES])
     assert bleu < 100 and "tokenised" in warning
+
+
+@pytest.mark.parametrize(("sentences", "warned"), [(1, True), (20, False)])
+def test_a_comparison_on_very_few_sentences_gets_a_warning(write, capsys, sentences, warned):
+    worse, reference = write("a", WORSE[:sentences]), write("ref", REFERENCES[:sentences])
+    run(Namespace(hyp=[worse, reference], ref=[reference], lang=None, tokenize=None, smooth=None, json=True))
+    assert ("too narrow" in capsys.readouterr().err) == warned
