@@ -13,7 +13,6 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from datamodules._captions.coco_files import karpathy_listings
-from datamodules._captions.splits import choose_subset
 from datamodules._download import download, offline
 from datamodules._errors import DataError, DataUnavailableError
 
@@ -100,8 +99,7 @@ def fetch(root: Path, limit: int | None) -> Path:
 
 
 def _missing(root: Path, limit: int | None) -> list[str]:
-    listings = karpathy_listings(root / SPLIT_FILE)
-    names = [listing.name for listing in choose_subset(listings, limit or len(listings))]
+    names = [listing.name for listing in karpathy_listings(root / SPLIT_FILE, limit)]
     return [name for name in names if not ((root / name).is_file() or (root / "images" / name).is_file())]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from datamodules._captions.finder import ImageFinder
 from datamodules._captions.source import Listing, split_named
+from datamodules._captions.splits import choose_subset
 from datamodules._errors import DataError
 from datamodules._text import open_binary, read_lines
 
@@ -57,7 +58,7 @@ def _sentence(entry: dict[str, Any]) -> str:
     return " ".join(entry["tokens"]) if "tokens" in entry and "raw" not in entry else _text(entry["raw"])
 
 
-def karpathy_listings(path: Path) -> list[Listing]:
+def karpathy_listings(path: Path, limit: int | None = None) -> list[Listing]:
     """The file's entries, each named by its path from COCO's root and not yet looked for."""
     listings = []
     with _expecting(path, "a Karpathy split file"):
@@ -69,11 +70,11 @@ def karpathy_listings(path: Path) -> list[Listing]:
             captions = [_sentence(sentence) for sentence in image["sentences"]]
             image_id = whole_number(image.get("cocoid", image.get("imgid")))
             listings.append(Listing(name, None, captions, split, image_id))
-    return listings
+    return listings if limit is None else choose_subset(listings, limit)
 
 
-def read_karpathy(path: Path, finder: ImageFinder) -> Iterator[Listing]:
-    for listing in karpathy_listings(path):
+def read_karpathy(path: Path, finder: ImageFinder, limit: int | None = None) -> Iterator[Listing]:
+    for listing in karpathy_listings(path, limit):
         listing.image = finder.find(listing.name, "", "images")
         yield listing
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from datamodules._captions.synthetic import read_synthetic
 from datamodules._captions.tables import read_table
 from datamodules._errors import DataError
 
-_READERS = {
+_READERS: dict[str, Callable[[Path, ImageFinder], Iterator[Listing]]] = {
     "karpathy": read_karpathy,
     "coco": read_coco,
     "table": read_table,
@@ -29,6 +29,8 @@ def read_listings(source: CaptionSource) -> Iterator[Listing]:
     if source.kind == "synthetic":
         return read_synthetic(source.images)
     finder = ImageFinder(Path(source.root))
+    if source.kind == "karpathy" and len(source.files) == 1:  # A subset need not look for the other images.
+        return read_karpathy(Path(source.files[0]), finder, source.limit)
     listings = (listing for file in source.files for listing in _READERS[source.kind](Path(file), finder))
     return listings if source.limit is None else iter(choose_subset(list(listings), source.limit))
 
