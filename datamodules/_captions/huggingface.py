@@ -24,7 +24,7 @@ def is_caption_shard(path: Path) -> bool:
         else:
             with pa.OSFile(str(path)) as stream:
                 names = pa.ipc.open_stream(stream).schema.names
-    except (pa.ArrowException, OSError):
+    except (pa.ArrowException, OSError, UnicodeDecodeError):
         return False
     return bool(image_columns(names) and caption_columns(names))
 
@@ -68,5 +68,5 @@ def _records(path: Path) -> Iterator[dict[str, Any]]:
             parquet = path.suffix.lower() == ".parquet"
             for batch in pq.ParquetFile(stream).iter_batches(64) if parquet else pa.ipc.open_stream(stream):
                 yield from batch.to_pylist()
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise DataError(f"{path} is damaged or incomplete: {error}") from error

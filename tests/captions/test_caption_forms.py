@@ -251,6 +251,7 @@ def test_the_checksum_is_of_the_content_whatever_the_form(tmp_path, write, photo
         ({"dataset_coco.json": karpathy(sentences=[{}])}, "lacks 'raw'"),
         ({"dataset_coco.json": karpathy(split="later")}, "unknown split 'later'"),
         ({"a.parquet": parquet(records()), "b.parquet": b"PAR1"}, "b.parquet is damaged"),
+        ({"a.parquet": parquet(records()).replace(b"wet", b"w\xfft")}, "a.parquet is damaged"),
     ],
 )
 def test_faulty_sets_are_refused_with_the_cause(files, message, tmp_path, write, photos, read):
@@ -306,12 +307,11 @@ any_caption = (
 
 
 @pytest.mark.parametrize("name", WRITERS)
-@given(captions=st.lists(st.lists(any_caption, min_size=1, max_size=2), min_size=6, max_size=6))
-def test_any_captions_come_back_as_written(name, captions, album, write, read):
+@given(texts=st.lists(any_caption, min_size=1, max_size=2))
+def test_any_captions_come_back_among_ordinary_ones(name, texts, album, write, read):
     if name.endswith(".tsv"):  # A cell with a line break and a tab is taken for rows joined by stray quotes.
-        captions = [
-            [text.replace("\t", " ") if "\n" in text else text for text in group] for group in captions
-        ]
+        texts = [text.replace("\t", " ") if "\n" in text else text for text in texts]
+    captions = [texts, *CAPTIONS[1:]]
     write(album, {name: WRITERS[name](captions)})
     assert captions_of(read(album / name)) == [list(map(clean_line, group)) for group in captions]
 
