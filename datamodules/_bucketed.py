@@ -58,14 +58,17 @@ class BucketedDataModule(LightningDataModule):
     `val_check_interval`, `check_val_every_n_epoch=None` and `use_distributed_sampler=False`.
     """
 
-    def __init__(self, batch_size: int, sort_window: int | None, seed: int, workers: int) -> None:
+    def __init__(
+        self,
+        batch_size: int,
+        sort_window: int | None,
+        seed: int,
+        workers: int,
+        validation_pairs: int | None = None,
+    ) -> None:
         super().__init__()
-        self._batch_size, self._sort_window, self._seed, self._workers = (
-            batch_size,
-            sort_window,
-            seed,
-            workers,
-        )
+        self._batch_size, self._sort_window, self._seed = batch_size, sort_window, seed
+        self._workers, self._validation_pairs = workers, validation_pairs
 
     def _examples(self, split: str) -> Examples:
         raise NotImplementedError
@@ -125,7 +128,8 @@ class BucketedDataModule(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Batch]:
         examples = self._examples("valid")
         rank, ranks, accumulate = self._place()
-        own = np.lexsort((examples.target_lengths, examples.source_lengths))[rank::ranks]
+        keys = examples.target_lengths, examples.source_lengths
+        own = np.lexsort([lengths[: self._validation_pairs] for lengths in keys])[rank::ranks]
         size = max(1, self._batch_size // (ranks * accumulate))
         shares = [Share(own[begin : begin + size], 0, 0, 0.0, False) for begin in range(0, len(own), size)]
         return self._loader(examples, shares or [Share(np.zeros(1, dtype=np.int64), 0, 0, 0.0, True)], 0)

@@ -41,7 +41,7 @@ class BucketSampler:
         self.steps_per_epoch = -(-self.size // batch_size)
 
     def _sort_keys(self, order: np.ndarray) -> np.ndarray:
-        """Sixteen bits, which NumPy sorts by radix. The source leads, so most batches need no source padding."""
+        """Sixteen bits, which NumPy sorts by radix. The source leads, so few batches pad it."""
         source, target = (
             np.minimum(lengths[order], 255).astype(np.uint16)
             for lengths in (self.source_lengths, self.target_lengths)

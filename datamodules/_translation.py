@@ -37,10 +37,11 @@ class TranslationDataModule(BucketedDataModule):
         batch_size: int = 128,
         max_words: int | None = None,
         sort_window: int | None = None,
+        validation_pairs: int | None = None,
         seed: int = 1,
         workers: int = 0,
     ) -> None:
-        super().__init__(batch_size, sort_window, seed, workers)
+        super().__init__(batch_size, sort_window, seed, workers, validation_pairs)
         self._corpus, self._max_words = PreparedCorpus(Path(folder)), max_words
 
     @classmethod

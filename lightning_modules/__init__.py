@@ -1,1 +1,20 @@
-"""Part of seqrepro."""
+"""The four systems as LightningModules, and their stored models. Only the names in `__all__` are public."""
+
+from typing import TYPE_CHECKING
+
+from datamodules._lazy import lazy_attributes as _lazy_attributes
+from lightning_modules._recipe import Recipe
+
+if TYPE_CHECKING:
+    from lightning_modules._captioner import Captioner
+    from lightning_modules._saving import save_model
+    from lightning_modules._systems import Bahdanau, Cho, ShowAndTell, Sutskever
+    from lightning_modules._translator import Translator
+
+__all__ = ["Bahdanau", "Captioner", "Cho", "Recipe", "ShowAndTell", "Sutskever", "Translator", "save_model"]
+
+__getattr__ = _lazy_attributes(
+    __name__,
+    dict.fromkeys(("Bahdanau", "Cho", "ShowAndTell", "Sutskever"), "_systems")
+    | {"Captioner": "_captioner", "Translator": "_translator", "save_model": "_saving"},
+)

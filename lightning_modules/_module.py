@@ -9,7 +9,8 @@ from torch import Tensor
 from torchmetrics.text import Perplexity, SacreBLEUScore
 
 from datamodules._batch import Batch
-from lightning_modules._recipe import Recipe, build_optimizer, rate_factor, truth_probability
+from lightning_modules._optimizers import build_optimizer
+from lightning_modules._recipe import Recipe, rate_factor, truth_probability
 from lightning_modules._scheduled_sampling import mixed_inputs
 from lightning_modules.decoding._search import SearchOptions, beam_search
 from lightning_modules.networks._initialisation import initialise
@@ -35,6 +36,7 @@ class Seq2SeqModule(LightningModule):
         super().__init__()
         self.recipe = Recipe(**recipe) if isinstance(recipe, dict) else recipe or Recipe()
         self.network = self._network_type(*sizes, **shape)
+        self._sizes, self._shape = sizes, shape
         initialise(self.network, self.recipe.init, self.recipe.init_scale)
         # Plain types only: checkpoints are loaded without unpickling.
         self._set_hparams({"recipe": asdict(self.recipe), "bleu_tokenizer": bleu_tokenizer, **shape})
@@ -117,15 +119,12 @@ class Seq2SeqModule(LightningModule):
         if not chosen or batch.decode is None:
             return
         source, lengths = batch.source[chosen], batch.lengths[chosen]
-        found = beam_search(self.network, source, lengths, self._length_caps(lengths), SearchOptions())
+        found = beam_search(self.network, source, lengths, self.network.length_caps(lengths), SearchOptions())
         outputs = [batch.decode(best[0].tokens) if best else "" for best in found]
         references = [batch.references[row] for row in chosen]
         self._bleu.update(outputs, references)
         if len(self._samples) < _SAMPLES:
             self._samples.append((source[-1, : lengths[-1]].cpu(), references[-1][0], outputs[-1]))
-
-    def _length_caps(self, lengths: Tensor) -> Tensor:
-        return 2 * lengths + 10
 
     def on_validation_epoch_end(self) -> None:
         scores = {"valid/perplexity": self._perplexity.compute(), "valid/bleu": 100 * self._bleu.compute()}

@@ -1,19 +1,14 @@
-"""How a network is optimised: the optimiser, its schedule, the loss's normalisation and scheduled sampling."""
+"""How a network is optimised, as plain values and schedules. Imports no torch."""
 
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
-
-import torch
-from torch import nn
-
-from lightning_modules._muon import MuonWithAdam
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The defaults suit narrow networks. configs/ has the papers' recipes, and docs/settings.md each field."""
+    """The defaults suit narrow networks. configs/ has the papers' recipes."""
 
     optimizer: Literal["sgd", "adadelta", "adam", "muon"] = "adam"
     learning_rate: float = 0.003
@@ -32,6 +27,22 @@ class Recipe:
     sampling: Literal["never", "always", "linear", "exponential", "inverse-sigmoid"] = "never"
     sampling_final: float = 0.75  # the probability of the true word at the last step
     sampling_choice: Literal["sample", "argmax", "uniform"] = "sample"
+
+    def __post_init__(self) -> None:
+        positive = (
+            "learning_rate",
+            "embedding_rate",
+            "matrix_rate",
+            "halving_interval",
+            "clip_norm",
+            "init_scale",
+        )
+        for name in positive:
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise ValueError(f"{name} must be above 0, not {value}")
+        for name in ("weight_decay", "warmup", "decay", "sampling_final"):
+            if not 0 <= (value := getattr(self, name)) <= 1:
+                raise ValueError(f"{name} must be between 0 and 1, not {value}")
 
 
 def rate_factor(recipe: Recipe, step: int, steps: int, epoch: float) -> float:
@@ -66,33 +77,3 @@ def _sigmoid_constant(final: float, steps: int) -> float:
         middle = math.sqrt(low * high)
         low, high = (middle, high) if _inverse_sigmoid(steps, middle) < final else (low, middle)
     return high
-
-
-def build_optimizer(
-    recipe: Recipe, network: nn.Module, output: nn.Linear, cnn: nn.Module | None
-) -> torch.optim.Optimizer:
-    """Each group keeps its unscheduled rate as `peak`."""
-    embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
-    pretrained = set(cnn.parameters()) if cnn is not None else set()
-    members: dict[str, list[nn.Parameter]] = {"rest": [], "embeddings": [], "matrices": []}
-    for parameter in network.parameters():
-        if not parameter.requires_grad:
-            continue
-        hidden = parameter.dim() == 2 and parameter is not output.weight and parameter not in pretrained
-        kind = "matrices" if hidden and recipe.optimizer == "muon" else "rest"
-        members["embeddings" if parameter in embeddings else kind].append(parameter)
-    rates = {
-        "rest": recipe.learning_rate,
-        "embeddings": recipe.embedding_rate or recipe.learning_rate,
-        "matrices": recipe.matrix_rate,
-    }
-    groups: list[dict[str, Any]] = [
-        {"params": members[kind], "lr": rate, "peak": rate, "muon": kind == "matrices"}
-        for kind, rate in rates.items()
-        if members[kind]
-    ]
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups)
-    if recipe.optimizer == "adadelta":
-        return torch.optim.Adadelta(groups, rho=0.95, eps=1e-6)
-    return MuonWithAdam(groups, momentum=0.9, betas=(0.9, 0.98), weight_decay=recipe.weight_decay)

@@ -1,9 +1,6 @@
-"""One LightningModule per system. Keyword arguments beyond these go to the network; docs/api.md lists them."""
+"""One LightningModule per system. Further keyword arguments go to the network."""
 
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from lightning_modules._module import Seq2SeqModule
 from lightning_modules.networks._bahdanau import BahdanauNetwork
@@ -11,8 +8,6 @@ from lightning_modules.networks._cho import ChoNetwork
 from lightning_modules.networks._copier import CopierNetwork
 from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
 from lightning_modules.networks._sutskever import SutskeverNetwork
-
-_LONGEST_CAPTION = 30
 
 
 class _Translator(Seq2SeqModule):
@@ -48,9 +43,6 @@ class ShowAndTell(Seq2SeqModule):
         super().__init__(features, target_words, **options)
         self.hparams.update(features=features, target_words=target_words)
 
-    def _length_caps(self, lengths: Tensor) -> Tensor:
-        return torch.full_like(lengths, _LONGEST_CAPTION)
-
 
 class Copier(Seq2SeqModule):
     """The small LSTM of the reverse-copy study."""
@@ -60,3 +52,12 @@ class Copier(Seq2SeqModule):
     def __init__(self, words: int, **options: Any) -> None:
         super().__init__(words, **options)
         self.hparams.update(words=words)
+
+
+SYSTEMS: dict[str, type[Seq2SeqModule]] = {
+    "sutskever": Sutskever,
+    "cho": Cho,
+    "bahdanau": Bahdanau,
+    "show-and-tell": ShowAndTell,
+    "copier": Copier,
+}

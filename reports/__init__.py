@@ -1,1 +1,1 @@
-"""Part of seqrepro."""
+"""Stored results and their renderers. Nothing here is public but the files that it writes."""

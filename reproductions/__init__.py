@@ -1,1 +1,5 @@
-"""Part of seqrepro."""
+"""The papers' experiments and the command line. Only `main` is public."""
+
+from reproductions._cli import main
+
+__all__ = ["main"]

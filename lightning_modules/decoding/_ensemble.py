@@ -9,11 +9,14 @@ from lightning_modules.networks._network import Network, State
 
 
 class Ensemble:
-    def __init__(self, members: Sequence[Network]) -> None:
-        self.members = list(members)
+    """Members share the source, unless `widths` cuts it into one run of columns for each."""
+
+    def __init__(self, members: Sequence[Network], widths: Sequence[int] | None = None) -> None:
+        self.members, self.widths = list(members), widths
 
     def start(self, source: Tensor, lengths: Tensor) -> list[State]:
-        return [member.start(source, lengths) for member in self.members]
+        sources = source.split(list(self.widths), 1) if self.widths else [source] * len(self.members)
+        return [member.start(own, lengths) for member, own in zip(self.members, sources, strict=True)]
 
     def step(self, tokens: Tensor, state: list[State]) -> tuple[Tensor, list[State], Tensor | None]:
         total, states, attentions = None, [], []

@@ -74,6 +74,9 @@ class BahdanauNetwork(Network):
         memory = (annotations, self.attention.key(annotations), padding_bias(lengths + 1, annotations))
         return State((self.first_state(backward[0]).tanh(),), memory)
 
+    def step_numbers(self, source_length: int) -> int:
+        return max(super().step_numbers(source_length), (source_length + 1) * len(self.attention.score))
+
     def _update(self, hidden: Tensor, word: Tensor, context: Tensor) -> Tensor:
         drive = self.writer.drive(word)
         weight = self.context_drive.weight.to(drive.dtype)

@@ -34,6 +34,14 @@ class Network(nn.Module, ABC):
     def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
         """Feed previous [T, B]; return the output layer's input [n, R] at n flat positions of T x B."""
 
+    def length_caps(self, lengths: Tensor) -> Tensor:
+        """The most tokens that the search may write for each source, EOS included."""
+        return 2 * lengths + 10
+
+    def step_numbers(self, source_length: int) -> int:
+        """What one hypothesis adds to a step's largest tensor."""
+        return max(self.output.out_features, self.output.in_features * 16)
+
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
         features, state, attention = self.advance(tokens, state)
         return self.output(features).log_softmax(-1), state, attention

@@ -13,6 +13,8 @@ from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter
 from lightning_modules.networks._network import State
 
+_LONGEST_CAPTION = 30
+
 
 class ShowAndTellNetwork(LstmNetwork):
     """The source is CNN features [B, F] or, once `cnn` is attached, pixels [B, 3, height, width]."""
@@ -42,6 +44,9 @@ class ShowAndTellNetwork(LstmNetwork):
         )
         self.writer = LstmWriter(target_words, embedding, hidden, 1, dropout)
         self.output = nn.Linear(hidden, target_words)
+
+    def length_caps(self, lengths: Tensor) -> Tensor:
+        return torch.full_like(lengths, _LONGEST_CAPTION)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         features = self.cnn(source) if self.cnn is not None and source.dim() == 4 else source

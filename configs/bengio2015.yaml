@@ -1,0 +1,12 @@
+# Bengio, Vinyals, Jaitly and Shazeer (2015), on the captioner of vinyals2015 at the same scale.
+base: vinyals2015
+
+paper:
+  decoding: {beam: 3}
+  experiment: {seeds: 1}
+
+laptop:
+  experiment: {seeds: 3}
+
+demo:
+  experiment: {seeds: 1}

@@ -1,0 +1,46 @@
+# Cho et al. (2014), with the sizes of SSST-8's RNNenc, which translates whole sentences.
+# Each scale changes the one above it.
+paper:
+  data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
+  model: {embedding: 620, hidden: 1000, maxout: 500}
+  training:
+    init: orthogonal
+    init_scale: 0.01
+    optimizer: adadelta
+    learning_rate: 1
+    schedule: constant
+    steps: 846322
+    batch_size: 64
+    sort_window: 20
+    max_words: 30
+    loss_per: sentence
+    clip_norm: 1
+    validations: 30
+    loader_workers: 2
+  decoding: {beam: 10, alpha: 1, allow_unknown: false}
+
+laptop:
+  data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
+  model: {embedding: 128, hidden: 256, maxout: 128, dropout: 0.1}
+  training:
+    init: fan-in
+    init_scale: 1
+    optimizer: muon
+    learning_rate: 0.004
+    embedding_rate: 0.04
+    matrix_rate: 0.01
+    schedule: linear
+    steps: null
+    epochs: 5
+    max_steps: 6000
+    batch_size: 128
+    sort_window: null
+    max_words: null
+    loss_per: token
+    validations: 3
+    loader_workers: 0
+
+demo:
+  data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
+  model: {embedding: 48, hidden: 96, maxout: 48, dropout: 0}
+  training: {epochs: 2, batch_size: 64}

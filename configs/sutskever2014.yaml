@@ -1,0 +1,44 @@
+# Sutskever, Vinyals and Le (2014). Each scale changes the one above it.
+paper:
+  data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}
+  model: {embedding: 1000, hidden: 1000, layers: 4}
+  training:
+    init: uniform
+    init_scale: 0.08
+    optimizer: sgd
+    learning_rate: 0.7
+    schedule: halving
+    first_halving: 5
+    halving_interval: 0.5
+    epochs: 7.5
+    batch_size: 128
+    loss_per: sentence
+    clip_norm: 5
+    validations: 30
+    loader_workers: 2
+  decoding: {beam: 12}
+  experiment: {seeds: 5}
+
+laptop:
+  data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
+  model: {embedding: 128, hidden: 128}
+  training:
+    init: fan-in
+    init_scale: 1
+    optimizer: muon
+    learning_rate: 0.004
+    embedding_rate: 0.04
+    matrix_rate: 0.01
+    schedule: linear
+    epochs: 7
+    max_steps: 6000
+    loss_per: token
+    clip_norm: 1
+    validations: 3
+    loader_workers: 0
+  decoding: {alpha: 1}
+
+demo:
+  data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
+  model: {embedding: 64, hidden: 64}
+  training: {epochs: 5, batch_size: 64}

@@ -1,0 +1,45 @@
+"""Photographs in and captions out, from stored models."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from lightning_modules._folder import read_members
+from lightning_modules.decoding._batches import Progress, search_all
+from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.networks._cnn import ImageEncoder, extract_features, load_encoder
+
+
+class Captioner:
+    """One model folder, or several as an ensemble that averages their probabilities."""
+
+    def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
+        self._members = read_members(folders, "image", device)
+        self._device = device
+
+    def caption(self, images: Sequence[str | Path], *, beam: int = 3, alpha: float = 0.0) -> list[str]:
+        """One caption for each image file."""
+        if isinstance(images, str | Path):
+            raise TypeError("Give a list of image files, not one.")
+        options = SearchOptions(width=beam, alpha=alpha, allow_unknown=False)
+        return self._describe(self._features(images), options)
+
+    @cached_property
+    def _encoders(self) -> dict[str | None, ImageEncoder]:
+        return {name: load_encoder(str(name)) for name in {member.encoder for member in self._members}}
+
+    def _features(self, images: Sequence[str | Path]) -> list[np.ndarray]:
+        """For each member, [images, F]. Members that share a CNN share its work."""
+        features = {name: extract_features(cnn, images, self._device) for name, cnn in self._encoders.items()}
+        return [features[member.encoder] for member in self._members]
+
+    def _describe(
+        self, features: Sequence[np.ndarray], options: SearchOptions, progress: Progress | None = None
+    ) -> list[str]:
+        networks, widths = [member.network for member in self._members], [own.shape[1] for own in features]
+        found = search_all(networks, np.concatenate(features, 1), options, progress, widths)
+        vocabulary = self._members[0].vocabularies["target"]
+        return [vocabulary.decode(best[0].tokens) if best else "" for best in found]

@@ -1,0 +1,61 @@
+"""Runs the search over any number of sources, in batches whose memory is bounded at every beam width."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+
+from datamodules._batch import padded
+from lightning_modules.decoding._ensemble import Ensemble
+from lightning_modules.decoding._search import Hypothesis, SearchOptions, Stepper, beam_search
+from lightning_modules.networks._network import Network
+
+Progress = Callable[[int, int], object]
+
+# The numbers in a step's largest tensor: a CPU wants them near its cache, and a GPU wants large products.
+_CPU_NUMBERS = 1 << 21
+_GPU_NUMBERS = 1 << 26
+_FEWEST_ROWS = 192  # below this, reading the weights costs more than using them
+_MOST_NUMBERS = 1 << 27
+
+
+def joined(members: Sequence[Network], widths: Sequence[int] | None = None) -> Stepper:
+    return members[0] if len(members) == 1 else Ensemble(members, widths)
+
+
+def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[list[int]]:
+    """Positions of the sources that are not empty, longest first, in batches for a beam of `width`."""
+    order = sorted((i for i, length in enumerate(lengths) if length), key=lambda i: -lengths[i])
+    budget = _GPU_NUMBERS if network.output.weight.is_cuda else _CPU_NUMBERS
+    begin = 0
+    while begin < len(order):
+        per_row = network.step_numbers(lengths[order[begin]])
+        rows = min(max(budget // per_row, _FEWEST_ROWS), _MOST_NUMBERS // per_row)
+        size = max(1, rows // width)
+        yield order[begin : begin + size]
+        begin += size
+
+
+def search_all(
+    members: Sequence[Network],
+    sources: Sequence[Sequence[int]] | np.ndarray,
+    options: SearchOptions,
+    progress: Progress | None = None,
+    widths: Sequence[int] | None = None,
+) -> list[list[Hypothesis]]:
+    """`sources` holds token lists, or CNN features as one array. An empty source gets no hypothesis."""
+    first, model = members[0], joined(members, widths)
+    sizes = [1] * len(sources) if isinstance(sources, np.ndarray) else [len(source) for source in sources]
+    found: list[list[Hypothesis]] = [[] for _ in sizes]
+    done = 0
+    for group in groups(first, sizes, options.width):
+        values = sources[group] if isinstance(sources, np.ndarray) else padded([sources[i] for i in group])[0]
+        source = torch.from_numpy(values).to(first.output.weight.device)
+        lengths = torch.tensor([sizes[index] for index in group])
+        results = beam_search(model, source, lengths, first.length_caps(lengths), options)
+        for index, hypotheses in zip(group, results, strict=True):
+            found[index] = hypotheses
+        done += len(group)
+        if progress is not None:
+            progress(done, len(sizes))
+    return found

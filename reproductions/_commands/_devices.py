@@ -1,0 +1,11 @@
+"""Where the commands that load a model run it."""
+
+import torch
+
+from reproductions._runner._system import keep_freed_memory
+
+
+def prepared_device() -> str:
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    return "cuda" if torch.cuda.is_available() else "cpu"

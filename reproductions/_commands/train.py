@@ -1,0 +1,58 @@
+"""`train`: one model, by the recipe of its paper at the chosen scale."""
+
+import argparse
+from typing import Any
+
+from reports._terminal import safe_text
+from reproductions._commands._running import Run, carry_out, print_json
+from reproductions._errors import UsageError
+from reproductions._experiment.design import Design
+from reproductions._experiment.files import MODEL
+from reproductions._experiment.lab import Lab
+from reproductions._papers import PAPER_OF_SYSTEM, load_paper
+
+_FACTS = (
+    "steps",
+    "parameters",
+    "valid_perplexity",
+    "valid_bleu",
+    "tokens_per_second",
+    "padding_waste",
+    "seconds",
+)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.with_baseline:
+        raise UsageError("train makes one neural model. --with-baseline is for sutskever2014 and cho2014.")
+    if args.steps:
+        args.set = [*args.set, f"training.steps={args.steps}"]
+
+    def design(lab: Lab) -> Design:
+        return Design([], [], further_jobs=[lab.train(args.system)])
+
+    answer = carry_out(load_paper(PAPER_OF_SYSTEM[args.system]), args, design, _describe)
+    if answer is None or (args.dry_run and not args.json):
+        return
+    if args.json:
+        print_json(answer)
+        return
+    print(
+        f"Trained {answer['parameters']:,} parameters for {answer['steps']:,} steps on "
+        f"{safe_text(answer['data']['name'])}, at {answer['tokens_per_second']:,.0f} target tokens a second "
+        f"with {answer['padding_waste']:.1%} padding.\n"
+        f"Validation: perplexity {answer['valid_perplexity']:.2f}, greedy BLEU {answer['valid_bleu']:.2f}.\n"
+        f"Model: {safe_text(answer['model'])}"
+    )
+
+
+def _describe(finished: Run) -> dict[str, Any]:
+    job, store, lab = finished.design.further_jobs[0], finished.store, finished.lab
+    result = store.result(job)
+    return {
+        "format": 1,
+        "model": str(store.folder(job) / MODEL),
+        "scale": lab.scale,
+        "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
+        **{name: result[name] for name in _FACTS},
+    }

@@ -1,0 +1,1 @@
+"""What papers are written in: jobs to plan, rows and claims to fill, and the results made from them."""

@@ -1,0 +1,59 @@
+"""How a run differs from its paper, derived from the settings so that the list cannot go stale."""
+
+from dataclasses import asdict
+from typing import Any
+
+from reproductions._experiment.corpus import Corpus
+from reproductions._settings import MECHANICAL, Settings
+
+_HEADINGS = {
+    "data": "Data",
+    "model": "Model",
+    "training": "Training",
+    "decoding": "Decoding",
+    "experiment": "Experiment",
+}
+_NO_DEPARTURE = {
+    *MECHANICAL,
+    "corpus",
+    "seed",
+    "validations",
+    "validation_pairs",
+    "meteor",
+    "nbest",
+    "valid_nbest",
+}
+_PAPERS_DATA = {"wmt14": "WMT'14 English-French", "coco": "COCO"}
+
+
+def departures(paper: Settings, ours: Settings, corpus: Corpus) -> list[str]:
+    found = []
+    wanted = getattr(paper.data, "corpus", None)
+    if wanted and (corpus.own or ours.data.corpus != wanted):
+        found.append(
+            f"The data is {corpus.name}, and the paper's is {_PAPERS_DATA[wanted]}: "
+            "our scores cannot be compared with the published ones."
+        )
+    for section, heading in _HEADINGS.items():
+        theirs, own = asdict(getattr(paper, section)), asdict(getattr(ours, section))
+        unused = _NO_DEPARTURE | ({"images"} if corpus.own else set())
+        unused |= {"epochs", "max_steps"} if own.get("steps") else set()
+        changes = [
+            f"{key} {_shown(value)} (paper: "
+            f"{_shown(None if key == 'epochs' and theirs['steps'] else theirs[key])})"
+            for key, value in own.items()
+            if value != theirs[key] and key not in unused
+        ]
+        if changes:
+            found.append(f"{heading}: {', '.join(changes)}.")
+    return found
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "unset"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
