@@ -1,6 +1,7 @@
 """Node 0's loop: starts jobs as they become ready, watches their ranks, and records what they return."""
 
 import os
+import signal
 import time
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
@@ -72,7 +73,8 @@ class Leader:
         if self.error is None:
             self.error = error
             if self.running and isinstance(error, Interrupted):
-                self.display.say("Stopping: saving what is in training. Press Ctrl-C again to stop at once.")
+                hint = " Press Ctrl-C again to stop at once." if error.signal_number == signal.SIGINT else ""
+                self.display.say(f"Stopping: saving what is in training.{hint}")
             for attempt in self.running.values():
                 attempt.ask_to_stop()
 

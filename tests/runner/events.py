@@ -6,6 +6,8 @@ The job's extra `events` lists [where, step, rank, action].
 import errno
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import psutil
@@ -27,7 +29,9 @@ def _act(context, action):
             os.kill(os.getpid(), signal.Signals[name])
         case ["loaders-too", name]:
             assert psutil.Process().children()
-            os.killpg(0, signal.Signals[name])
+            # From outside, since a loader leaves quietly when its own parent signals it.
+            code = f"import os; os.killpg({os.getpgrp()}, {signal.Signals[name].value})"
+            subprocess.run([sys.executable, "-S", "-c", code], process_group=0, check=True)
             time.sleep(0.5)  # for a loader to die of it
         case ["command", name]:
             psutil.Process().parent().parent().send_signal(signal.Signals[name])
