@@ -7,7 +7,7 @@ _LINE_BREAKS = re.compile("[\t\n\r\x0b\x0c\x85\u2028\u2029]+")
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Underscores inside a word and lone colons, dots and hyphens mean nothing, and are left readable.
 _MARKDOWN = re.compile(
-    r"[\\`*\[\]<>|&~$#@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= |$)",
+    r"[\\`*\[\]<>|&~$#@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=](?!\d)|(?<=\d)[.)](?= |$)",
     re.IGNORECASE,
 )
 _LATEX = str.maketrans(

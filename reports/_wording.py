@@ -44,7 +44,8 @@ def duration(seconds: float) -> str:
 
 def data_name(results: Results) -> str:
     data = results.data
-    name = f"{data.name} {'-'.join(data.langs)}".strip()
+    spelt_out = data.langs == ["en", "fr"] and "English-French" in data.name
+    name = data.name if spelt_out else f"{data.name} {'-'.join(data.langs)}".strip()
     return f"{name} (synthetic)" if data.synthetic and "synthetic" not in name.lower() else name
 
 

@@ -77,7 +77,7 @@ def index_page(runs: dict[str, Results], damaged: dict[str, str]) -> str:
 
 
 def _best(results: Results) -> dict[str, str] | None:
-    """The first table's highest row in its first column."""
+    """The first table's highest row in its first column: a trained model's, not a control's or a human's."""
     if not results.tables or not results.tables[0].columns:
         return None
     table = results.tables[0]
@@ -85,7 +85,7 @@ def _best(results: Results) -> dict[str, str] | None:
     rows = [row for row in table_rows(results, table) if ours(row, column) is not None]
     if not rows:
         return None
-    row = max(rows, key=lambda row: ours(row, column) or 0)
+    row = max(rows, key=lambda row: (bool(row.models), ours(row, column) or 0))
     return {
         "row": row.label,
         "measure": column.label,

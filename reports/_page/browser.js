@@ -4,7 +4,9 @@ const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}";
 const TOKEN = new RegExp(`[${UNSPACED}]|(?:(?![${UNSPACED}])[\\p{L}\\p{M}\\p{N}\\u200c\\u200d])+|\\S`, "gu");
 
 const byId = (id) => document.getElementById(id);
-const tokens = (text) => text.match(TOKEN) ?? [];
+const stored = JSON.parse(byId("data").textContent);
+// Captions are scored without case, so they are compared without it.
+const tokens = (text) => (stored.browser.captions ? text.toLowerCase() : text).match(TOKEN) ?? [];
 const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
 // The positions in each list that belong to a longest common subsequence.
@@ -82,10 +84,10 @@ function startBrowser(data) {
   }
 
   function alignment(row, side, index) {
-    const stored = row.alignments[index];
-    if (!stored?.weights) return [];
+    const packed = row.alignments[index];
+    if (!packed?.weights) return [];
     const details = element("details", "", element("summary", "", `Alignment of ${side}`));
-    details.addEventListener("toggle", () => details.append(alignmentTable(stored)), { once: true });
+    details.addEventListener("toggle", () => details.append(alignmentTable(packed)), { once: true });
     return [details];
   }
 
@@ -153,7 +155,6 @@ function startBrowser(data) {
   sort();
 }
 
-const stored = JSON.parse(byId("data").textContent);
 for (const holder of document.querySelectorAll(".panels")) {
   holder.append(...stored.panels[holder.dataset.figure].filter((panel) => panel.weights).map(alignmentTable));
 }

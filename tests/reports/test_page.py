@@ -162,6 +162,7 @@ def test_photographs_travel_inside_the_page(visit, built_store, tmp_path):
         page.locator(".photograph").evaluate_all("all => all.map(image => image.naturalWidth)") == [224] * 5
     )
     assert page.locator(".item").first.locator("dd.reference").count() == 2
+    assert page.locator(".item").first.locator("mark").all_text_contents() == ["square", "circle"]
     assert page.text_content(".problem").startswith("5 of 6 photographs are shown")
 
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from PIL import Image
 
-from reports._build import build_report, export_summary
+from reports._build import build_index, build_report, export_summary
 from reports._files import ReportError, load_results
 from reports._terminal import print_results
 from tests.support.sample_results import editing, translation_run
@@ -84,6 +84,12 @@ def test_synthetic_data_is_named_wherever_a_score_goes(built_store):
     ]
     for text in [terminal(folder), *(read(folder, name) for name in names)]:
         assert "shapes (synthetic)" in text
+
+
+def test_the_index_leads_with_a_trained_model_even_when_a_control_scores_higher(tmp_path):
+    with editing(translation_run(tmp_path, figures=False, grid=False)) as results:
+        results.rows[0].scores = {"bleu_tokenized": 99}
+    assert "<b>31.88</b>" in build_index(tmp_path).read_text("utf-8")
 
 
 def test_provenance_is_in_both_documents(built_store):

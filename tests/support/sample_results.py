@@ -157,7 +157,7 @@ def caption_run(store, name="vinyals2015-demo", photographs=6):
         references = [f"a {colour} circle", f"a large {colour} disc on a plain ground"]
         items.append({"source": f"{index}.jpg", "references": references, "image": f"images/{index}.jpg"})
     _write_lines(folder / "test.jsonl", map(json.dumps, items))
-    _write_lines(folder / "nearest.txt", ["a red square"] * photographs)
+    _write_lines(folder / "nearest.txt", ["A red square"] * photographs)
     _write_lines(folder / "nic.txt", [f"a {colour} circle" for colour in colours])
     keys = ["bleu4", "cider", "meteor", "rouge_l", "bleu1", "bleu2", "bleu3"]
     rows = [
