@@ -21,23 +21,27 @@ from datamodules._tokens import BOS
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.networks._network import Network, State, at_positions, padding_bias, reading_order
+from lightning_modules.networks._products import Linear
 from lightning_modules.networks._recurrences import attending_recurrence
 
 
 class AdditiveAttention(nn.Module):
     def __init__(self, hidden: int, annotation: int, alignment: int) -> None:
         super().__init__()
-        self.query = nn.Linear(hidden, alignment, bias=False)  # W_a
-        self.key = nn.Linear(annotation, alignment)  # U_a
+        self.query = Linear(hidden, alignment, bias=False)  # W_a
+        self.key = Linear(annotation, alignment)  # U_a
         self.score = nn.Parameter(torch.empty(alignment).uniform_(-(alignment**-0.5), alignment**-0.5))  # v
 
     def forward(
         self, state: Tensor, annotations: Tensor, keys: Tensor, bias: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """state [N, H], annotations [B, S, C], keys [B, S, A] -> contexts [N, C] and weights [N, S]."""
-        queries = self.query(state).unflatten(0, (len(keys), -1))  # [B, K, A]
-        energies = (keys[:, None] + queries[:, :, None]).tanh_()  # [B, K, S, A]
-        weights = (energies @ self.score + bias[:, None]).softmax(-1)
+        """state [N, H], annotations [B, S, C], keys [B, S, A] -> contexts [N, C] and weights [N, S].
+
+        tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
+        """
+        queries = 2 * self.query(state).unflatten(0, (len(keys), -1))  # [B, K, A]
+        energies = torch.add(queries[:, :, None], keys[:, None], alpha=2).sigmoid_()  # [B, K, S, A]
+        weights = (energies @ (2 * self.score) + bias[:, None]).softmax(-1)
         return torch.bmm(weights, annotations).flatten(0, 1), weights.flatten(0, 1)
 
 
@@ -59,12 +63,12 @@ class BahdanauNetwork(Network):
         self.source_embedding = nn.Embedding(source_words, embedding)
         self.target_embedding = nn.Embedding(target_words, embedding)
         self.reader = GatedReader(embedding, hidden, 2, z_keeps=False)
-        self.first_state = nn.Linear(hidden, hidden)  # W_s
+        self.first_state = Linear(hidden, hidden)  # W_s
         self.attention = AdditiveAttention(hidden, 2 * hidden, alignment)
         self.writer = GatedUnit(embedding, hidden, z_keeps=False)
-        self.context_drive = nn.Linear(2 * hidden, 3 * hidden, bias=False)  # C_z, C_r, C
+        self.context_drive = Linear(2 * hidden, 3 * hidden, bias=False)  # C_z, C_r, C
         self.readout = MaxoutReadout(3 * hidden + embedding, maxout, dropout)
-        self.output = nn.Linear(maxout, target_words)  # W_o
+        self.output = Linear(maxout, target_words)  # W_o
         self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
@@ -78,9 +82,7 @@ class BahdanauNetwork(Network):
         return max(super().step_numbers(source_length), (source_length + 1) * len(self.attention.score))
 
     def _update(self, hidden: Tensor, word: Tensor, context: Tensor) -> Tensor:
-        drive = self.writer.drive(word)
-        weight = self.context_drive.weight.to(drive.dtype)
-        return self.writer.step(drive.addmm_(context.to(drive.dtype), weight.T), hidden)
+        return self.writer.step(self.writer.drive(word).add_(self.context_drive(context)), hidden)
 
     def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
         word = embed_previous(self.target_embedding, tokens)  # [N, E]
@@ -108,5 +110,5 @@ class BahdanauNetwork(Network):
             self.context_drive.weight,
             self.writer.recurrent,
         )
-        read = states[1:] if self.step_order == "main-text" else states
-        return self.readout(*(at_positions(part, positions) for part in (read, words, contexts)))
+        read = states[1:] if self.step_order == "main-text" else states[:-1]
+        return at_positions(self.readout(read, words[:-1], contexts), positions)

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.networks._network import Network, State, at_positions, reading_order
+from lightning_modules.networks._products import Linear
 
 
 class ChoNetwork(Network):
@@ -42,12 +43,12 @@ class ChoNetwork(Network):
         self.source_embedding = nn.Embedding(source_words, embedding)
         self.target_embedding = nn.Embedding(target_words, embedding)
         self.reader = GatedReader(embedding, hidden // directions, directions, z_keeps)
-        self.first_state = nn.Linear(summary_width, hidden)
+        self.first_state = Linear(summary_width, hidden)
         self.writer = GatedUnit(embedding, hidden, z_keeps)
-        self.summary_drive = nn.Linear(fed_width, 3 * hidden, bias=False) if fed_width else None
+        self.summary_drive = Linear(fed_width, 3 * hidden, bias=False) if fed_width else None
         self.readout = MaxoutReadout(hidden + embedding + fed_width, maxout, dropout)
-        self.factor = nn.Linear(maxout, output_rank, bias=False) if output_rank else nn.Identity()
-        self.output = nn.Linear(output_rank or maxout, target_words)
+        self.factor = Linear(maxout, output_rank, bias=False) if output_rank else nn.Identity()
+        self.output = Linear(output_rank or maxout, target_words)
         self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
@@ -76,8 +77,6 @@ class ChoNetwork(Network):
         if state.sentences:
             summary, summary_drive = state.sentences
             drives = drives + summary_drive
-            fed = [summary.index_select(0, positions % len(summary))]
+            fed = [summary.expand(len(words), -1, -1)]
         states = self.writer(drives, state.hypotheses[0])
-        return self.factor(
-            self.readout(at_positions(states, positions), at_positions(words, positions), *fed)
-        )
+        return self.factor(at_positions(self.readout(states, words, *fed), positions))

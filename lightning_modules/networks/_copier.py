@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lightning_modules.networks._lstm import LstmWriter, final_state
 from lightning_modules.networks._network import Network, State, at_positions, padding_bias
+from lightning_modules.networks._products import Linear
 
 
 class CopierNetwork(Network):
@@ -16,8 +17,8 @@ class CopierNetwork(Network):
         super().__init__()
         self.reader = nn.LSTM(embedding, hidden)
         self.writer = LstmWriter(words, embedding, hidden, 1, 0.0)
-        self.combiner = nn.Linear(2 * hidden, hidden) if attention else None
-        self.output = nn.Linear(hidden, words)
+        self.combiner = Linear(2 * hidden, hidden) if attention else None
+        self.output = Linear(hidden, words)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         words = self.writer.embedding(source.T)  # [S, B, E]

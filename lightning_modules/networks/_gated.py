@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from datamodules._tokens import BOS
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._network import reversal
+from lightning_modules.networks._products import Linear, linear, tanh_
 from lightning_modules.networks._recurrences import gated_recurrence
 
 
@@ -21,15 +22,15 @@ class GatedUnit(nn.Module):
     def __init__(self, inputs: int, hidden: int, z_keeps: bool) -> None:
         super().__init__()
         self.z_keeps = z_keeps
-        self.drive = nn.Linear(inputs, 3 * hidden)  # W_z, W_r, W
+        self.drive = Linear(inputs, 3 * hidden)  # W_z, W_r, W
         self.recurrent = nn.Parameter(torch.empty(3 * hidden, hidden))  # U_z, U_r, U
         nn.init.uniform_(self.recurrent, -(hidden**-0.5), hidden**-0.5)
 
     def step(self, drive: Tensor, state: Tensor) -> Tensor:
         """drive [N, 3H], state [N, H] -> the next state."""
         split = 2 * state.shape[-1]
-        update, reset = torch.addmm(drive[:, :split], state, self.recurrent[:split].T).sigmoid_().chunk(2, -1)
-        candidate = torch.addmm(drive[:, split:], reset * state, self.recurrent[split:].T).tanh_()
+        update, reset = linear(state, self.recurrent[:split]).add_(drive[:, :split]).sigmoid_().chunk(2, -1)
+        candidate = tanh_(linear(reset * state, self.recurrent[split:]).add_(drive[:, split:]))
         kept, taken = (candidate, state) if self.z_keeps else (state, candidate)
         return torch.lerp(kept.to(update.dtype), taken.to(update.dtype), update)
 
@@ -86,7 +87,7 @@ class MaxoutReadout(nn.Module):
 
     def __init__(self, inputs: int, units: int, dropout: float) -> None:
         super().__init__()
-        self.pairs = nn.Linear(inputs, 2 * units)
+        self.pairs = Linear(inputs, 2 * units)
         self.dropout = Dropout(dropout)
 
     def forward(self, *inputs: Tensor) -> Tensor:

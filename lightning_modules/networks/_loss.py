@@ -7,24 +7,19 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from lightning_modules.networks._products import add_outer_sum_, product, zero_gradient
+
 # Logits per chunk: on a CPU they stay in the cache, and a GPU wants few, large products.
-_CPU_LOGITS = 1 << 19
+_CPU_LOGITS = 1 << 18
 _GPU_LOGITS = 1 << 26
-_FEWEST_ROWS = 256
+_ENOUGH_ROWS = 256
 
 
 def _chunks(features: Tensor, words: int) -> Iterator[slice]:
-    rows = max(_FEWEST_ROWS, (_GPU_LOGITS if features.is_cuda else _CPU_LOGITS) // words)
+    # Every chunk passes over the whole weight, so it should hold about as many numbers as that.
+    fewest = min(features.shape[1], _ENOUGH_ROWS)
+    rows = max(fewest, (_GPU_LOGITS if features.is_cuda else _CPU_LOGITS) // words // 32 * 32)
     return (slice(begin, begin + rows) for begin in range(0, len(features), rows))
-
-
-def target_log_probs(output: nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
-    """features [n, R], targets [n] -> each target's log-probability [n]."""
-    chunks = [
-        output(features[rows]).log_softmax(-1).gather(1, targets[rows, None])[:, 0]
-        for rows in _chunks(features, output.out_features)
-    ]
-    return torch.cat(chunks)
 
 
 class _SummedLoss(torch.autograd.Function):
@@ -33,15 +28,18 @@ class _SummedLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
         grad_features = torch.empty_like(features)
-        grad_weight, grad_bias = torch.zeros_like(weight), torch.zeros_like(bias)
+        grad_weight, grad_bias = zero_gradient(weight), torch.zeros_like(bias)
         loss = features.new_zeros(())
         minus_one = features.new_full((len(targets), 1), -1.0)
         for rows in _chunks(features, len(weight)):
-            log_probs = torch.addmm(bias, features[rows], weight.T).log_softmax(-1)
-            loss -= log_probs.gather(1, targets[rows, None]).sum()
-            grad_logits = log_probs.exp_().scatter_add_(1, targets[rows, None], minus_one[rows])
-            torch.mm(grad_logits, weight, out=grad_features[rows])
-            grad_weight.addmm_(grad_logits.T, features[rows])
+            logits = product(features[rows], weight.T, bias)
+            probs = logits.softmax(-1)
+            # The normaliser is read off the largest probability, which cannot underflow.
+            normalisers = logits.amax(1) - probs.amax(1).log()
+            loss += (normalisers - logits.gather(1, targets[rows, None])[:, 0]).sum()
+            grad_logits = probs.scatter_add_(1, targets[rows, None], minus_one[rows])
+            grad_features[rows] = product(grad_logits, weight)
+            add_outer_sum_(grad_weight, grad_logits, features[rows])
             grad_bias += grad_logits.sum(0)
         ctx.save_for_backward(grad_features, grad_weight, grad_bias)
         return loss

@@ -88,5 +88,5 @@ def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
 
 
 def at_positions(sequence: Tensor, positions: Tensor) -> Tensor:
-    """sequence [T, B, width] -> [n, width], so that no readout is spent on padding."""
+    """sequence [T, B, width] -> [n, width], so that the output layer is not spent on padding."""
     return sequence.flatten(0, 1).index_select(0, positions)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from lightning_modules.networks._products import add_product_, outer_sum, product, tanh_
+
 _aten = torch.ops.aten
 
 
@@ -34,11 +36,19 @@ class _Trace(NamedTuple):
         return slopes, carried, reset
 
     def recurrent_gradient(self, grad_drives: Tensor) -> Tensor:
+        if grad_drives.dim() == 4:
+            return torch.stack(
+                [_Trace(*own).recurrent_gradient(grad) for grad, *own in zip(grad_drives, *self, strict=True)]
+            )
         hidden = self.before.shape[-1]
-        grad_gates, grad_candidates = grad_drives.flatten(-3, -2).split([2 * hidden, hidden], -1)
-        after_reset = self.gates[..., hidden:] * self.before
-        parts = grad_gates.mT @ self.before.flatten(-3, -2), grad_candidates.mT @ after_reset.flatten(-3, -2)
-        return torch.cat(parts, -2)
+        grad_gates, grad_candidates = grad_drives.flatten(0, 1).split([2 * hidden, hidden], -1)
+        before, after_reset = (
+            self.before.flatten(0, 1),
+            (self.gates[..., hidden:] * self.before).flatten(0, 1),
+        )
+        return torch.cat(
+            [outer_sum(grad_gates.contiguous(), before), outer_sum(grad_candidates.contiguous(), after_reset)]
+        )
 
 
 class _GatedRecurrence(torch.autograd.Function):
@@ -57,8 +67,8 @@ class _GatedRecurrence(torch.autograd.Function):
         for gate, update, reset, candidate, after in zip(
             gates, *gates.chunk(2, -1), candidates, states[1:], strict=True
         ):
-            gate.baddbmm_(state, to_gates).sigmoid_()
-            candidate.baddbmm_(reset * state, to_candidate).tanh_()
+            add_product_(gate, state, to_gates).sigmoid_()
+            tanh_(add_product_(candidate, reset * state, to_candidate))
             kept, taken = (candidate, state) if z_keeps else (state, candidate)
             state = torch.lerp(kept, taken, update, out=after)
         ctx.save_for_backward(gates, candidates, states, recurrent)
@@ -80,9 +90,9 @@ class _GatedRecurrence(torch.autograd.Function):
         ):
             grad += grad_after
             grad_update *= grad
-            grad_after_reset = torch.bmm(grad_candidate.mul_(grad), from_candidate)
+            grad_after_reset = add_product_(torch.zeros_like(grad), grad_candidate.mul_(grad), from_candidate)
             grad_reset *= grad_after_reset
-            grad.mul_(carry).addcmul_(grad_after_reset, reset).baddbmm_(grad_gates, from_gates)
+            add_product_(grad.mul_(carry).addcmul_(grad_after_reset, reset), grad_gates, from_gates)
         return grad_drives, grad, trace.recurrent_gradient(grad_drives), None
 
 
@@ -103,9 +113,10 @@ class _AttendingRecurrence(torch.autograd.Function):
         steps, batch, _ = drives.shape
         hidden = first.shape[-1]
         sizes = [2 * hidden, hidden]
-        to_gates, to_candidate = (part.T.contiguous() for part in recurrent.split(sizes))
-        context_to_gates, context_to_candidate = (part.T.contiguous() for part in context_drive.split(sizes))
-        to_query = query.T.contiguous()
+        # As in AdditiveAttention, the energies are sigmoid(2x) and not tanh(x).
+        keys, score = 2 * keys, 2 * score
+        from_state = torch.cat([recurrent[: 2 * hidden], 2 * query]).T.contiguous()
+        from_context, to_candidate = context_drive.T.contiguous(), recurrent[2 * hidden :].T.contiguous()
         gates, candidates = (
             part.clone(memory_format=torch.contiguous_format) for part in drives.split(sizes, -1)
         )
@@ -117,11 +128,13 @@ class _AttendingRecurrence(torch.autograd.Function):
         for gate, update, reset, candidate, context, after in zip(
             gates, *gates.chunk(2, -1), candidates, contexts, states[1:], strict=True
         ):
-            energy = (keys + torch.mm(state, to_query).unsqueeze(1)).tanh_()  # [B, S, A]
+            of_state = product(state, from_state)  # [B, 2H + A]
+            energy = (keys + of_state[:, None, 2 * hidden :]).sigmoid_()  # [B, S, A]
             weight = torch.addmv(flat_bias, energy.flatten(0, 1), score).view(batch, 1, -1).softmax(-1)
             torch.bmm(weight, annotations, out=context.unsqueeze(1))
-            gate.addmm_(context, context_to_gates).addmm_(state, to_gates).sigmoid_()
-            candidate.addmm_(context, context_to_candidate).addmm_(reset * state, to_candidate).tanh_()
+            to_gates, to_own = product(context, from_context).split(sizes, 1)
+            gate.add_(to_gates).add_(of_state[:, : 2 * hidden]).sigmoid_()
+            tanh_(add_product_(candidate.add_(to_own), reset * state, to_candidate))
             state = torch.lerp(state, candidate, update, out=after)
             energies.append(energy)
             weights.append(weight)
@@ -141,11 +154,12 @@ class _AttendingRecurrence(torch.autograd.Function):
         grad_drives, carried, resets = trace.slopes(z_keeps=False)
         from_gates, from_candidate = recurrent.split([2 * hidden, hidden])
         grad_contexts = grad_outputs.clone(memory_format=torch.contiguous_format)
-        # The gradients of queries and keys lack their factor v until the loop has ended.
+        # The gradients of queries and keys lack `factor` until the loop has ended.
         grad_queries = gates.new_empty(steps, batch, len(score))
         grad_keys = torch.zeros_like(energies[0])
         grad_score = torch.zeros_like(score)
-        from_query = score[:, None] * query
+        factor = 2 * score[:, None]  # `score` is 2v, and each energy's argument was doubled
+        to_state = torch.cat([from_gates, factor * query])
         across = annotations.mT
         grad = grad_states[-1].clone(memory_format=torch.contiguous_format)
         per_step = (
@@ -156,25 +170,27 @@ class _AttendingRecurrence(torch.autograd.Function):
             grad_before, carry, reset, weight, energy, grad_context, grad_query = step[:7]
             grad_drive, grad_gates, grad_update, grad_reset, grad_candidate = step[7:]
             grad_update *= grad
-            grad_after_reset = torch.mm(grad_candidate.mul_(grad), from_candidate)
+            grad_after_reset = product(grad_candidate.mul_(grad), from_candidate)
             grad_reset *= grad_after_reset
-            grad_weight = torch.bmm(grad_context.addmm_(grad_drive, context_drive).unsqueeze(1), across)
+            grad_weight = torch.bmm(
+                add_product_(grad_context, grad_drive, context_drive).unsqueeze(1), across
+            )
             grad_scores = torch._softmax_backward_data(grad_weight, weight, -1, weight.dtype)  # [B, 1, S]
             grad_score.addmv_(energy.flatten(0, 1).T, grad_scores.flatten())
-            grad_energy = _aten.tanh_backward(grad_scores.view(batch, -1, 1), energy)  # [B, S, A]
+            grad_energy = _aten.sigmoid_backward(grad_scores.view(batch, -1, 1), energy)  # [B, S, A]
             grad_keys += grad_energy
             torch.sum(grad_energy, 1, out=grad_query)
             grad = torch.addcmul(grad_before, grad, carry).addcmul_(grad_after_reset, reset)
-            grad.addmm_(grad_gates, from_gates).addmm_(grad_query, from_query)
+            add_product_(grad, torch.cat([grad_gates, grad_query], 1), to_state)
         return (
             grad_drives,
             grad,
             torch.bmm(weights[:, :, 0].permute(1, 2, 0).contiguous(), grad_contexts.transpose(0, 1)),
-            grad_keys.mul_(score),
+            grad_keys.mul_(factor.T),
             None,
-            score[:, None] * (grad_queries.flatten(0, 1).T @ trace.before.flatten(0, 1)),
-            grad_score,
-            grad_drives.flatten(0, 1).T @ contexts.flatten(0, 1),
+            factor * outer_sum(grad_queries.flatten(0, 1), trace.before.flatten(0, 1)),
+            2 * grad_score,
+            outer_sum(grad_drives.flatten(0, 1), contexts.flatten(0, 1)),
             trace.recurrent_gradient(grad_drives),
         )
 

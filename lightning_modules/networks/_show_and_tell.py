@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter
 from lightning_modules.networks._network import State
+from lightning_modules.networks._products import Linear
 
 _LONGEST_CAPTION = 30
 
@@ -39,11 +40,9 @@ class ShowAndTellNetwork(LstmNetwork):
         self.register_buffer("feature_mean", torch.zeros(features))
         self.register_buffer("feature_scale", torch.ones(()))
         self.feature_dropout = Dropout(feature_dropout)
-        self.projection = nn.Linear(
-            features, embedding if image_entry == "first-input" else hidden, bias=False
-        )
+        self.projection = Linear(features, embedding if image_entry == "first-input" else hidden, bias=False)
         self.writer = LstmWriter(target_words, embedding, hidden, 1, dropout)
-        self.output = nn.Linear(hidden, target_words)
+        self.output = Linear(hidden, target_words)
 
     def length_caps(self, lengths: Tensor) -> Tensor:
         return torch.full_like(lengths, _LONGEST_CAPTION)

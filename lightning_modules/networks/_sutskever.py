@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter, deep_lstm, final_state
 from lightning_modules.networks._network import State, reading_order
+from lightning_modules.networks._products import Linear
 
 
 class SutskeverNetwork(LstmNetwork):
@@ -28,7 +29,7 @@ class SutskeverNetwork(LstmNetwork):
         self.source_embedding = nn.Embedding(source_words, embedding)
         self.reader = deep_lstm(embedding, hidden, layers, dropout)
         self.writer = LstmWriter(target_words, embedding, hidden, layers, dropout)
-        self.output = nn.Linear(hidden, target_words)
+        self.output = Linear(hidden, target_words)
         self.dropout = Dropout(dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:

@@ -1,11 +1,13 @@
 """Every fused path against the plain one: outputs and gradients."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
 from lightning_modules._muon import MuonWithAdam, orthogonalise
-from lightning_modules.networks import _loss
+from lightning_modules.networks import _loss, _products
 from lightning_modules.networks._gated import MaxoutReadout
 from lightning_modules.networks._lstm import final_state
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
@@ -67,13 +69,12 @@ def test_stretches_and_packing_equal_reading_each_sentence_alone(lengths):
 
 def test_loss_in_several_chunks_equals_cross_entropy(monkeypatch):
     monkeypatch.setattr(_loss, "_CPU_LOGITS", 1)
-    monkeypatch.setattr(_loss, "_FEWEST_ROWS", 4)
+    monkeypatch.setattr(_loss, "_ENOUGH_ROWS", 4)
     torch.manual_seed(0)
     output, targets = torch.nn.Linear(3, 9).double(), torch.randint(9, (11,))
     features = torch.randn(11, 3, dtype=torch.float64, requires_grad=True)
     inputs = [features, *output.parameters()]
     plain = cross_entropy(output(features), targets, reduction="none")
-    torch.testing.assert_close(_loss.target_log_probs(output, features, targets), -plain)
     torch.testing.assert_close(
         torch.autograd.grad(0.3 * _loss.summed_loss(output, features, targets), inputs),
         torch.autograd.grad(0.3 * plain.sum(), inputs),
@@ -124,3 +125,27 @@ def test_gated_networks_train_under_autocast(kind):
         stepped = _loss.summed_loss(network.output, stepped_features(network, batch), batch.targets)
     assert all(gradient.isfinite().all() for gradient in gradients(network, loss).values())
     assert [loss.item(), stepped.item()] == pytest.approx([exact.item()] * 2, rel=0.05)
+
+
+@pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("kind", KINDS)
+def test_onednn_products_equal_torchs_in_outputs_and_gradients(kind, monkeypatch):
+    network, batch = tiny(kind).float(), batch_of(kind, SOURCES, TARGETS)
+    batch = replace(batch, source=batch.source.float()) if kind.startswith("captioner") else batch
+    monkeypatch.setattr(_products, "_FEWEST_MULTIPLICATIONS", 0)
+
+    def measured(onednn):
+        monkeypatch.setattr(_products, "MKL_IS_SLOW", onednn)
+        features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+        loss = _loss.summed_loss(network.output, features, batch.targets)
+        with torch.no_grad():
+            stepped = network.output(stepped_features(network, batch))
+        return loss, stepped, gradients(network, loss)
+
+    torch.testing.assert_close(measured(True), measured(False), atol=1e-4, rtol=1e-4)
+
+
+def test_the_loss_stays_finite_where_a_probability_underflows():
+    output = torch.nn.Linear(1, 2)
+    output.load_state_dict({"weight": torch.tensor([[500.0], [-500.0]]), "bias": torch.zeros(2)})
+    assert _loss.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000

@@ -1,0 +1,123 @@
+"""Matrix products, through oneDNN on the processors where that beats torch's default.
+
+torch multiplies with MKL, which leaves AVX-512 unused on AMD's processors and so runs at under half of
+oneDNN's speed there. The choice follows the processor and never a timing, so that runs repeat exactly.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+_FEWEST_MULTIPLICATIONS = 2_000_000  # below this, the call costs more than it saves
+_ROW_STEP = 32  # oneDNN generates code for every new shape, so row counts are rounded up
+
+
+def _mkl_is_slow() -> bool:
+    with suppress(OSError), Path("/proc/cpuinfo").open() as facts:
+        return (
+            "AuthenticAMD" in facts.read(500)
+            and torch.backends.cpu.get_cpu_capability() == "AVX512"
+            and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        )
+    return False
+
+
+MKL_IS_SLOW = _mkl_is_slow()
+
+
+def _suits(left: Tensor, right: Tensor) -> bool:
+    return (
+        MKL_IS_SLOW
+        and left.is_cpu
+        and left.dtype == right.dtype == torch.float32
+        and left.numel() * right.shape[-1] >= _FEWEST_MULTIPLICATIONS
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def _rounded(matrix: Tensor) -> Tensor:
+    missing = -len(matrix) % _ROW_STEP
+    return torch.cat([matrix, matrix.new_zeros(missing, matrix.shape[1])]) if missing else matrix
+
+
+def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    # With other strides than these two, oneDNN falls back to unvectorised code.
+    weight = right.T if right.is_contiguous() else right.T.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(left, weight, bias, "none", [], "")
+
+
+def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left [m, k] @ right [k, n] + bias [n]. Only `linear` is for autograd to follow."""
+    if _suits(left, right):
+        return _onednn(_rounded(left), right, bias)[: len(left)]
+    return torch.mm(left, right) if bias is None else torch.addmm(bias, left, right)
+
+
+def add_product_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """total += left @ right, for matrices or a short stack of them."""
+    if left.dim() == 2:
+        return total.add_(product(left, right)) if _suits(left, right) else total.addmm_(left, right)
+    if not (MKL_IS_SLOW and _suits(left[0], right)):
+        return total.baddbmm_(left, right)
+    for index in range(len(total)):
+        total[index].add_(product(left[index], right[index]))
+    return total
+
+
+def outer_sum(left: Tensor, right: Tensor) -> Tensor:
+    """left [rows, m], right [rows, n] -> left.T @ right: a weight's gradient."""
+    if not _suits(left, right):
+        return left.T @ right
+    left, right = _rounded(left), _rounded(right)
+    # oneDNN copies its first factor into row order, so that should be the smaller.
+    return _onednn(left.T, right) if left.shape[1] <= right.shape[1] else _onednn(right.T, left).T
+
+
+def zero_gradient(weight: Tensor) -> Tensor:
+    """A total for `add_outer_sum_` of a tall weight, in the memory order in which its terms will come."""
+    return weight.new_zeros(weight.T.shape).T if MKL_IS_SLOW and weight.is_cpu else torch.zeros_like(weight)
+
+
+def add_outer_sum_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    return total.add_(outer_sum(left, right)) if _suits(left, right) else total.addmm_(left.T, right)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        return product(rows, weight.T, bias).detach()  # autograd bars in-place changes to a view made here
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight = ctx.saved_tensors
+        return (
+            product(grad, weight) if ctx.needs_input_grad[0] else None,
+            outer_sum(grad, rows),
+            grad.sum(0) if ctx.needs_input_grad[2] else None,
+        )
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (MKL_IS_SLOW and _suits(inputs, weight.T)):
+        return nn.functional.linear(inputs, weight, bias)
+    rows = inputs.reshape(-1, inputs.shape[-1])
+    outputs = _Linear.apply(rows, weight, bias) if torch.is_grad_enabled() else product(rows, weight.T, bias)
+    return outputs.unflatten(0, inputs.shape[:-1])
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def tanh_(values: Tensor) -> Tensor:
+    """In place. Where MKL is slow, its tanh takes ten times as long as a sigmoid."""
+    if MKL_IS_SLOW and values.is_cpu and values.dtype == torch.float32 and not values.requires_grad:
+        return values.add_(values).sigmoid_().add_(values).sub_(1)
+    return values.tanh_()

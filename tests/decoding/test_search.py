@@ -1,0 +1,232 @@
+import itertools
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from datamodules._tokens import BOS, EOS, PAD, UNK
+from lightning_modules.decoding import _batches
+from lightning_modules.decoding._batches import search_all
+from lightning_modules.decoding._ensemble import Ensemble
+from lightning_modules.decoding._pair_scores import score_candidates
+from lightning_modules.decoding._search import SearchOptions, beam_search, best_continuations
+from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny
+
+sentences = st.lists(st.integers(EOS + 1, WORDS - 1), min_size=1, max_size=6)
+A, B = 4, 5
+
+
+def search(model, kind, batch, caps, **options):
+    caps = torch.tensor([caps] * len(batch) if isinstance(caps, int) else caps)
+    return beam_search(model, *sources(kind, batch), caps, SearchOptions(**options))
+
+
+@torch.no_grad()
+def teacher_forced(network, kind, sentence, tokens):
+    target = torch.tensor([tokens])
+    return network(*sources(kind, [sentence]), target)[0].gather(1, target.T)[:, 0]
+
+
+def assert_same(found, expected):
+    assert [one.tokens for one in found] == [one.tokens for one in expected]
+    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-9)
+
+
+class Table:
+    """A model given by its next-word probabilities after each prefix."""
+
+    def __init__(self, table, otherwise):
+        self.table, self.otherwise = table, otherwise
+
+    def start(self, source, lengths):
+        return [()] * len(source)
+
+    def step(self, tokens, state):
+        state = [
+            prefix + (token,) * (token != BOS) for prefix, token in zip(state, tokens.tolist(), strict=True)
+        ]
+        probs = torch.zeros(len(state), 6, dtype=torch.float64)
+        for row, prefix in enumerate(state):
+            for word, probability in self.table.get(prefix, self.otherwise).items():
+                probs[row, word] = probability
+        return probs.log(), state, None
+
+    def reorder(self, state, rows, sentences=None):
+        return [state[row] for row in rows.tolist()]
+
+
+def test_the_beam_finds_the_better_sentence_where_greedy_takes_the_better_first_word():
+    model = Table(
+        {(): {A: 0.6, B: 0.4}, (A,): {A: 0.35, B: 0.33, EOS: 0.32}, (B,): {B: 0.9, A: 0.1}}, {EOS: 1}
+    )
+    (greedy,), (beam,) = (search(model, "cho", [[A]], 5, width=width)[0] for width in (1, 2))
+    assert (greedy.tokens, math.exp(greedy.log_prob)) == ([A, A], pytest.approx(0.21))
+    assert (beam.tokens, math.exp(beam.log_prob)) == ([B, B], pytest.approx(0.36))
+
+
+def test_length_normalisation_prefers_the_longer_sentence():
+    model = Table({(): {EOS: 0.55, A: 0.45}, (A,): {B: 1}}, {EOS: 1})
+    assert search(model, "cho", [[A]], 5, width=2)[0][0].tokens == []
+    power = search(model, "cho", [[A]], 5, width=2, alpha=1)[0][0]
+    assert (power.tokens, power.score) == ([A, B], pytest.approx(math.log(0.45) / 3))
+    gnmt = search(model, "cho", [[A]], 5, width=2, alpha=2, penalty="gnmt")[0][0]
+    assert (gnmt.tokens, gnmt.score) == ([A, B], pytest.approx(math.log(0.45) / (8 / 6) ** 2))
+
+
+def test_a_model_that_never_ends_returns_its_best_unfinished_hypothesis_at_each_cap():
+    found = search(Table({}, {A: 0.7, B: 0.3}), "cho", [[A], [A]], [2, 5], width=50)
+    assert [(own[0].tokens, own[0].finished) for own in found] == [([A] * 2, False), ([A] * 5, False)]
+
+
+def test_padding_and_the_start_token_are_never_predicted_and_unknown_can_be_barred():
+    model = Table({(): {PAD: 0.4, BOS: 0.3, UNK: 0.2, A: 0.1}}, {EOS: 1})
+    assert [one.tokens for one in search(model, "cho", [[A]], 4, width=9, nbest=9)[0]] == [[UNK], [A]]
+    assert search(model, "cho", [[A]], 4, allow_unknown=False)[0][0].tokens == [A]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_width_one_equals_greedy(kind):
+    network, batch = tiny(kind, 3), [[4, 5, 6], [7], [8, 9]]
+    for sentence, (found,) in zip(batch, search(network, kind, batch, 7), strict=True):
+        words = []
+        while len(words) < 7 and EOS not in words:
+            log_probs = network(*sources(kind, [sentence]), torch.tensor([[*words, EOS]]))[0, -1].detach()
+            log_probs[[PAD, BOS]] = -math.inf
+            words.append(int(log_probs.argmax()))
+        assert found.tokens + [EOS] * found.finished == words
+
+
+@given(
+    st.sampled_from([kind for kind in KINDS if "copier" not in kind]),
+    st.integers(0, 999),
+    sentences,
+    st.sampled_from([(0, "power"), (1, "power"), (0.6, "gnmt")]),
+)
+def test_a_wide_beam_equals_exhaustive_search(kind, seed, sentence, normalisation):
+    network, (alpha, penalty) = tiny(kind, seed, words=6), normalisation
+    options = {"width": 200, "nbest": 5, "alpha": alpha, "penalty": penalty}
+    everything = [
+        list(words) for length in range(4) for words in itertools.product([UNK, A, B], repeat=length)
+    ]
+    target = torch.tensor([[*words, EOS] + [PAD] * (3 - len(words)) for words in everything])
+    with torch.no_grad():
+        log_probs = network(*sources(kind, [sentence] * len(target)), target).gather(2, target[..., None])[
+            ..., 0
+        ]
+    scores = (log_probs * (target != PAD)).sum(1) / SearchOptions(**options).divisor(
+        (target != PAD).sum(1).double()
+    )
+    best = scores.topk(5)
+    found = search(network, kind, [sentence], 4, **options)[0]
+    assert [one.tokens for one in found] == [everything[index] for index in best.indices]
+    assert [one.score for one in found] == pytest.approx(best.values.tolist())
+
+
+@given(
+    st.sampled_from(list(KINDS)),
+    st.integers(0, 999),
+    st.lists(sentences, min_size=2, max_size=4),
+    st.integers(1, 5),
+)
+def test_batch_neighbours_change_nothing(kind, seed, batch, width):
+    network, options = tiny(kind, seed), {"width": width, "nbest": width, "alpha": seed % 2}
+    caps = [2 * len(sentence) for sentence in batch]
+    for sentence, cap, together in zip(
+        batch, caps, search(network, kind, batch, caps, **options), strict=True
+    ):
+        assert_same(together, search(network, kind, [sentence], cap, **options)[0])
+
+
+@pytest.mark.parametrize("kind", TEXT_KINDS)
+def test_two_words_decode_the_same_beside_sixty(kind):
+    network, options = tiny(kind), SearchOptions(4, 4, alpha=1)
+    alone, beside = (
+        search_all([network], batch, options)[0] for batch in ([[A, B]], [[A, B], [6, 7, 8] * 20])
+    )
+    assert_same(beside, alone)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_reported_log_probabilities_are_the_models(kind):
+    network = tiny(kind, 1)
+    for one in search(network, kind, [[6, 7, 8]], 6, width=4, nbest=4, alpha=1)[0]:
+        tokens = one.tokens + [EOS] * one.finished
+        assert one.log_prob == pytest.approx(float(teacher_forced(network, kind, [6, 7, 8], tokens).sum()))
+
+
+def test_kept_attention_is_that_of_the_hypothesis():
+    kind, batch = "bahdanau-released", [[4, 5, 6, 7], [8, 9]]
+    network = tiny(kind, 2)
+    for sentence, found in zip(
+        batch, search(network, kind, batch, [6, 4], width=3, nbest=3, keep_attention=True), strict=True
+    ):
+        for one in found:
+            state = network.start(*sources(kind, [sentence]))
+            for token, kept in zip([BOS, *one.tokens], one.attention, strict=False):
+                _, state, weights = network.step(torch.tensor([token]), state)
+                torch.testing.assert_close(kept[: len(sentence) + 1], weights[0].detach())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_ensembled_with_itself_equals_itself(kind):
+    network, batch = tiny(kind), [[4, 5, 6], [7]]
+    alone, twice = (
+        search(model, kind, batch, 6, width=3, nbest=3) for model in (network, Ensemble([network] * 2))
+    )
+    for found, expected in zip(twice, alone, strict=True):
+        assert_same(found, expected)
+
+
+def test_ensembles_average_probabilities_across_architectures():
+    kinds, sentence = ["sutskever", "bahdanau-released"], [4, 5, 6]
+    members = [tiny(kind) for kind in kinds]
+    best = search(Ensemble(members), "cho", [sentence], 5, width=3)[0][0]
+    each = torch.stack(
+        [teacher_forced(one, "cho", sentence, best.tokens + [EOS] * best.finished) for one in members]
+    )
+    assert best.log_prob == pytest.approx(float(each.exp().mean(0).log().sum()))
+    assert best.log_prob != pytest.approx(float(each.mean(0).sum()))
+
+
+@given(st.integers(0, 999), st.integers(1, 5), st.integers(60, 900), st.integers(1, 12))
+def test_blocked_selection_equals_topk(seed, beam, words, count):
+    generator = torch.Generator().manual_seed(seed)
+    log_probs, prefixes = (
+        torch.randn(shape, generator=generator).double() for shape in ((3, beam, words), (3, beam))
+    )
+    totals, parents, tokens = best_continuations(log_probs, prefixes, count)
+    expected = (log_probs + prefixes[..., None]).flatten(1).topk(count)
+    assert torch.equal(totals, expected.values) and torch.equal(parents * words + tokens, expected.indices)
+
+
+def test_small_batches_keep_order_and_empty_sources_get_nothing(monkeypatch):
+    network, batch = tiny("cho"), [[4], [], [5, 6, 7], [8, 9], [], [10, 11, 12, 13]]
+    expected = search_all([network], batch, SearchOptions(3))
+    monkeypatch.setattr(_batches, "_MOST_NUMBERS", 1)
+    assert [len(own) for own in expected] == [1, 0, 1, 1, 0, 1]
+    for found, wanted in zip(search_all([network], batch, SearchOptions(3)), expected, strict=True):
+        assert_same(found, wanted)
+
+
+def test_a_batch_holds_about_as_many_hypotheses_at_every_width():
+    network = tiny("bahdanau-released")
+    rows = [len(next(_batches.groups(network, [30] * 50_000, width))) * width for width in (1, 12, 200)]
+    assert max(rows) < 1.1 * min(rows) < 50_000
+
+
+@given(
+    st.sampled_from([kind for kind in TEXT_KINDS if "copier" not in kind]),
+    st.lists(
+        st.tuples(sentences | st.just([]), st.lists(st.lists(st.integers(4, 6), max_size=4), max_size=5)),
+        min_size=1,
+        max_size=4,
+    ),
+)
+def test_scoring_over_shared_prefixes_equals_teacher_forcing(kind, lists):
+    network = tiny(kind)
+    scores = score_candidates([network], *zip(*lists, strict=True))
+    for (sentence, candidates), found in zip(lists, scores, strict=True):
+        expected = [float(teacher_forced(network, kind, sentence, [*one, EOS]).sum()) for one in candidates]
+        assert found == pytest.approx(expected)
