@@ -26,11 +26,13 @@ laptop:
     init: fan-in
     init_scale: 1
     optimizer: muon
-    learning_rate: 0.004
-    embedding_rate: 0.04
-    matrix_rate: 0.01
+    learning_rate: 0.008
+    embedding_rate: 0.08
+    matrix_rate: 0.025
+    weight_decay: 0.03
     schedule: linear
-    epochs: 7
+    decay: 0.8
+    epochs: 8
     max_steps: 6000
     loss_per: token
     clip_norm: 1

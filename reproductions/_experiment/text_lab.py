@@ -13,8 +13,8 @@ from reproductions._experiment.lab import Lab, numbered
 from reproductions._runner import Job
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
-_PAIR_SECONDS = {"words": 5e-4, "pieces": 1e-4}
-_PREPARED_BYTES_PER_WORD = 36  # text, tokenised text and ids, of both sides
+_PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
+_PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
 _THOT_SECONDS_PER_PAIR = 0.01
 
 

@@ -30,7 +30,6 @@ def train(context: JobContext) -> dict[str, Any]:
     torch.manual_seed(settings["seed"])
     setup = set_up(context, training)
     module, data = setup.module, setup.data
-    module._logs_training = False
     steps = training_steps(training, data._sampler.size)
     plan = FitSettings(
         steps=steps,

@@ -1,0 +1,149 @@
+"""seqrepro, through the training loop and the search that its commands use."""
+
+import shutil
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from benchmarks.toolkits.protocol import LSTM_LAYERS, Meter, ModelSize, Request, Translate
+from datamodules._batch import Batch, make_batch, padded
+from datamodules._bucketed import BucketedDataModule, Examples
+from datamodules._tokens import EOS, PAD
+from datamodules._vocabulary import Vocabulary, WordVocabulary
+from lightning_modules import Bahdanau, Recipe, Sutskever
+from lightning_modules._folder import read_model, write_model
+from lightning_modules._module import Seq2SeqModule
+from lightning_modules.decoding._batches import search_all
+from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.networks._network import Network
+from reproductions._experiment.costs import model_size
+from reproductions._fit import FitSettings, fit
+from reproductions._runner import JobContext
+from reproductions._runner._system import keep_freed_memory
+from reproductions._tracking import TrainingLogger, training_logger
+
+# The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
+_QUALITY_STEPS = 900
+_ENDLESS = 10**6
+_RECIPE = Recipe(learning_rate=0.004, embedding_rate=0.04)
+
+
+class _Stop(Exception):
+    pass
+
+
+class _Pairs(Examples):
+    def __init__(self, request: Request, vocabularies: dict[str, Vocabulary]) -> None:
+        (self.source, self.source_lengths), (self.target, self.target_lengths) = (
+            padded([vocabulary.encode(line) for line in request.lines(f"train.{side}")])
+            for side, vocabulary in vocabularies.items()
+        )
+
+    def batch(self, indices: np.ndarray) -> Batch:
+        lengths = self.source_lengths[indices]
+        source = self.source[indices, : lengths.max()]
+        return make_batch(source, lengths, self.target[indices], self.target_lengths[indices])
+
+
+class _Data(BucketedDataModule):
+    def __init__(self, request: Request, vocabularies: dict[str, Vocabulary]) -> None:
+        super().__init__(request.batch, None, request.seed, 0, validation_pairs=1)
+        self._pairs = _Pairs(request, vocabularies)
+
+    def _examples(self, split: str) -> Examples:
+        return self._pairs
+
+
+class _Metered(Callback):
+    def __init__(self, meter: Meter, *start: Any) -> None:
+        self._meter, self._start = meter, start
+
+    def on_train_batch_start(
+        self, trainer: Trainer, module: LightningModule, batch: Batch, index: int
+    ) -> None:
+        if index == 0:
+            self._meter.start(*self._start)
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, index: int
+    ) -> None:
+        if self._meter.step(batch.tokens):
+            raise _Stop
+
+
+def train(request: Request, meter: Meter) -> None:
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    vocabularies: dict[str, Vocabulary] = {
+        side: WordVocabulary(request.lines(f"{side}.vocab"), "", "whitespace")
+        for side in ("source", "target")
+    }
+    source_words, target_words = map(len, vocabularies.values())
+    width, quality = request.width, request.task == "quality"
+    module: Seq2SeqModule
+    if request.model == "lstm":
+        system, shape = "sutskever", {"embedding": width, "hidden": width, "layers": LSTM_LAYERS}
+        module = Sutskever(source_words, target_words, recipe=_RECIPE, **shape)
+    else:
+        system, shape = "bahdanau", dict.fromkeys(("embedding", "hidden", "alignment"), width)
+        shape["maxout"] = width // 2  # the paper's ratio
+        module = Bahdanau(source_words, target_words, recipe=_RECIPE, **shape)
+    size = model_size(system, shape, source_words, target_words)
+    parameters = sum(parameter.numel() for parameter in module.parameters())
+    folder = Path(request.folder)
+
+    def translate(lines: list[str]) -> list[str]:
+        outputs = _translator(module.network.eval(), vocabularies, 1)(lines)
+        module.network.train()
+        return outputs
+
+    def save() -> None:
+        shutil.rmtree(folder / "model", ignore_errors=True)
+        write_model(folder / "model", module, vocabularies)
+
+    job = folder / "job"
+    shutil.rmtree(job, ignore_errors=True)
+    job.mkdir()
+    logger = training_logger(job, uuid.uuid4().hex[:16], "benchmark", "benchmark", {})
+    logger._mode = "offline"  # logged as in a real run, but never to the user's account
+    metered = _Metered(meter, ModelSize(parameters, size.reading, size.writing), translate, save)
+    settings = FitSettings(steps=_QUALITY_STEPS if quality else _ENDLESS, log_every=20, seed=request.seed)
+    _start(logger)
+    with suppress(_Stop):
+        fit(module, _Data(request, vocabularies), JobContext(job), settings, logger, [metered])
+    logger.close()
+
+
+def _start(logger: TrainingLogger) -> None:
+    """W&B's start-up, like every toolkit's, comes before the clock."""
+    logger.log_metrics({"started": 1}, 0)
+    deadline = time.monotonic() + 30
+    while logger._experiment is None and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
+def load(request: Request, beam: int) -> Translate:
+    keep_freed_memory()
+    torch.set_flush_denormal(True)
+    stored = read_model(Path(request.folder, "model"))
+    if (length := request.output_length) is not None:
+        with torch.no_grad():
+            stored.network.output.bias[[EOS, PAD]] = -torch.inf
+        stored.network.length_caps = lambda lengths: torch.full_like(lengths, length)  # type: ignore[method-assign]
+    return _translator(stored.network, stored.vocabularies, beam)
+
+
+def _translator(network: Network, vocabularies: dict[str, Vocabulary], beam: int) -> Translate:
+    source, target = vocabularies["source"], vocabularies["target"]
+
+    def translate(lines: list[str]) -> list[str]:
+        found = search_all([network], [source.encode(line) for line in lines], SearchOptions(beam, alpha=1.0))
+        return [" ".join(target.tokens(own[0].tokens)) for own in found]
+
+    return translate
