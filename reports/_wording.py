@@ -8,7 +8,8 @@ from reports._schema import Claim, Results
 SYNTHETIC_WARNING = "Synthetic data: these scores show that the code works and say nothing about real data."
 CLAIMS_EXPLAINED = (
     "Each effect is a difference that is positive when the paper's finding holds. Intervals are 95% paired "
-    "bootstraps over test items. A verdict is about this data and scale only."
+    "bootstraps over test items. A verdict is about this data and scale only. Published effects are on the "
+    "paper's own data and, for translation, in its tokenised BLEU."
 )
 _METRIC_NAMES = {
     "bleu": "BLEU",

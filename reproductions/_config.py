@@ -15,6 +15,21 @@ from reproductions._settings import SYSTEM_SECTIONS, Decoding, Settings, Trainin
 _INSTALLED = Path(__file__).with_name("configs")
 _FOLDER = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "configs"
 _LAYERS = {"paper": ["paper"], "laptop": ["paper", "laptop"], "demo": ["paper", "laptop", "demo"]}
+_FINETUNING = ["training.finetune_steps", "training.finetune_rate"]
+_LENGTH_LIMITS = ["training.max_words", "training.length_share"]
+_INAPPLICABLE = {
+    "translation": _FINETUNING,
+    "captioning": _LENGTH_LIMITS,
+    "reverse-copy": [
+        *_FINETUNING,
+        *_LENGTH_LIMITS,
+        *(
+            f"training.{key}"
+            for key in ("epochs", "max_steps", "sort_window", "validation_pairs", "loader_workers")
+        ),
+        *(f"decoding.{key}" for key in ("alpha", "penalty", "allow_unknown")),
+    ],
+}
 
 
 def load_settings(paper: Paper, scale: str, overrides: Sequence[str] = ()) -> Settings:
@@ -25,12 +40,16 @@ def load_settings(paper: Paper, scale: str, overrides: Sequence[str] = ()) -> Se
             values[section] |= changes
     for text in overrides:
         section, key, value = _parse(text, types)
+        if f"{section}.{key}" in _INAPPLICABLE[paper.task]:
+            raise UsageError(f"The setting {section}.{key} does not apply to {paper.task}.")
         values[section][key] = value
     return Settings(**{section: _checked(section, types[section], values[section]) for section in types})
 
 
 def setting_names(paper: Paper) -> list[str]:
-    return _names(_section_types(paper))
+    """Those that `--set` can change when the whole paper runs."""
+    barred = {*paper.varies, *_INAPPLICABLE[paper.task]}
+    return [name for name in _names(_section_types(paper)) if name not in barred]
 
 
 def _section_types(paper: Paper) -> dict[str, type]:

@@ -25,7 +25,16 @@ def _with_known_options(args: argparse.Namespace) -> Paper:
     return paper
 
 
+def _name_of(override: str) -> str:
+    return override.partition("=")[0].strip()
+
+
 def _run_one(paper: Paper, args: argparse.Namespace) -> dict[str, Any] | None:
+    for name in map(_name_of, args.set):
+        if name in paper.varies:
+            raise UsageError(
+                f"{paper.name} sets {name} itself, row by row. `train` and `compare` leave it to you."
+            )
     return carry_out(paper, args, paper.design, lambda finished: report(finished, args))
 
 
@@ -38,7 +47,7 @@ def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
         task = "captioning" if looks_like_captions(args.data) else "translation"
         papers = [paper for paper in papers if paper.task == task]
         note(f"--data suits {', '.join(paper.name for paper in papers)}; the other papers are left out.")
-    names = {text: text.partition("=")[0].strip() for text in args.set}
+    names = {text: _name_of(text) for text in args.set}
     nowhere = [text for text in args.set if all(names[text] not in setting_names(paper) for paper in papers)]
     own = {
         paper.name: [t for t in args.set if t in nowhere or names[t] in setting_names(paper)]

@@ -23,13 +23,14 @@ _NO_DEPARTURE = {
     "nbest",
     "valid_nbest",
 }
-_PAPERS_DATA = {"wmt14": "WMT'14 English-French", "coco": "COCO"}
+_PAPERS_DATA = {"wmt14": "12M pairs of WMT'14 English-French", "coco": "all of COCO"}
+_FEWEST_PAIRS, _FEWEST_IMAGES = 11_000_000, 115_000
 
 
 def departures(paper: Settings, ours: Settings, corpus: Corpus) -> list[str]:
     found = []
     wanted = getattr(paper.data, "corpus", None)
-    if wanted and (corpus.own or ours.data.corpus != wanted):
+    if wanted and not _is_all_of(wanted, corpus):
         found.append(
             f"The data is {corpus.name}, and the paper's is {_PAPERS_DATA[wanted]}: "
             "our scores cannot be compared with the published ones."
@@ -47,6 +48,15 @@ def departures(paper: Settings, ours: Settings, corpus: Corpus) -> list[str]:
         if changes:
             found.append(f"{heading}: {', '.join(changes)}.")
     return found
+
+
+def _is_all_of(name: str, corpus: Corpus) -> bool:
+    source = corpus.source
+    if name == "coco":
+        return corpus.images >= _FEWEST_IMAGES and (source is None or source.kind in ("coco", "karpathy"))
+    return corpus.pairs >= _FEWEST_PAIRS and (
+        source is None or (source.kind, source.langs) == (name, ("en", "fr"))
+    )
 
 
 def _shown(value: Any) -> str:

@@ -88,6 +88,7 @@ class Paper:
     design: Callable[[Any], Design]
     main_model: Callable[[Any, int], Job] | None = None  # member n of the ensembles that `compare` forms
     has_baseline: bool = False
+    varies: tuple[str, ...] = ()  # the settings that its rows decide, which --set therefore cannot
 
     def member(self, lab: "Lab", index: int) -> Job:
         return self.main_model(lab, index) if self.main_model else lab.train(self.system, index)

@@ -150,4 +150,5 @@ PAPER = Paper(
     experiment=BahdanauExperiment,
     design=_design,
     main_model=train,
+    varies=("training.max_words", "training.length_share"),
 )

@@ -102,4 +102,5 @@ PAPER = Paper(
     experiment=CaptionExperiment,
     design=_design,
     main_model=shared.nic,
+    varies=("training.sampling",),
 )

@@ -219,4 +219,5 @@ PAPER = Paper(
     system="copier",
     experiment=BottleneckExperiment,
     design=_design,
+    varies=("model.attention", "training.sampling"),
 )

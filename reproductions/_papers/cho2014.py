@@ -131,4 +131,5 @@ PAPER = Paper(
     design=_design,
     main_model=_rnnenc,
     has_baseline=True,
+    varies=("model.reader", "model.summary"),
 )

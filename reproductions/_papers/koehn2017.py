@@ -4,7 +4,7 @@ from reports._schema import Column, Figure, LineFigure, Series, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.outcome import Outcome
 from reproductions._experiment.text_lab import TextLab
-from reproductions._papers.bahdanau2015 import train
+from reproductions._papers import bahdanau2015
 from reproductions._settings import BeamExperiment
 
 _CURVES = {"unnormalised": 0.0, "normalised": 1.0}
@@ -13,7 +13,10 @@ _NARROW = 4  # the narrowest of the paper's best widths
 
 
 def _design(lab: TextLab) -> Design:
-    beams, models = sorted(set(lab.settings.experiment.beams)), [train(lab, member) for member in lab.seeds]
+    beams, models = (
+        sorted(set(lab.settings.experiment.beams)),
+        [bahdanau2015.train(lab, member) for member in lab.seeds],
+    )
     jobs = {
         (curve, beam): [lab.decode([model], beam, alpha=alpha, penalty="power") for model in models]
         for curve, alpha in _CURVES.items()
@@ -103,5 +106,6 @@ PAPER = Paper(
     system="bahdanau",
     experiment=BeamExperiment,
     design=_design,
-    main_model=train,
+    main_model=bahdanau2015.train,
+    varies=(*bahdanau2015.PAPER.varies, "decoding.beam", "decoding.alpha", "decoding.penalty"),
 )

@@ -37,7 +37,7 @@ _EVERYDAY = {
 
 
 def _reversed(lab: TextLab, member: int) -> Job:
-    return lab.train("reversed" if lab.settings.model.reverse_source else "unreversed", member)
+    return lab.train("reversed" if lab.settings.model.reverse_source else "forward", member)
 
 
 def _design(lab: TextLab) -> Design:
@@ -219,4 +219,5 @@ PAPER = Paper(
     design=_design,
     main_model=_reversed,
     has_baseline=True,
+    varies=("model.reverse_source", "decoding.beam"),
 )

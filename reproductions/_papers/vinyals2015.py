@@ -35,7 +35,9 @@ def _design(lab: CaptionLab) -> Design:
         entry("nearest-neighbour", "Nearest neighbour", nearest, (9.9, 15.7, 36.5)),
         entry(
             "human",
-            "Human",
+            "The generated references"
+            if lab.settings.data.corpus == "synthetic" and not lab.corpus.own
+            else "Human",
             lab.human(nic[0]),
             (21.7, 25.2, 85.4),
             "Each reference against the others, with BLEU corrected for the missing one; METEOR of the "

@@ -1,0 +1,174 @@
+"""Settings, plans and usage errors: all that happens before a job runs."""
+
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from dataclasses import fields
+
+import pytest
+
+from reproductions import _settings
+from reproductions._commands._running import _LABS
+from reproductions._config import load_settings
+from reproductions._experiment.corpus import find_corpus
+from reproductions._experiment.departures import departures
+from reproductions._papers import PAPERS, load_paper
+from reproductions._runner._job import with_dependencies
+from tests.support.cli import PROGRAM, ROOT, cli
+
+
+@pytest.fixture(autouse=True)
+def no_data(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+
+
+def lab_of(name, scale="demo", *overrides):
+    paper = load_paper(name)
+    settings = load_settings(paper, scale, overrides)
+    return _LABS[paper.task](paper, scale, settings, find_corpus(settings.data, None, None, False))
+
+
+def keys(name, kind, *overrides):
+    lab = lab_of(name, "demo", *overrides)
+    return {job.key for job in with_dependencies(lab.paper.design(lab).jobs()) if job.kind == kind}
+
+
+@pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
+@pytest.mark.parametrize("name", PAPERS)
+def test_every_paper_plans_at_every_scale_without_data_or_a_trace(name, scale, tmp_path):
+    plan = cli(name, "--scale", scale, "--dry-run", "--json").json
+    assert any(job["kind"] == "train" for job in plan["jobs"]) and plan["seconds"] > 0
+    assert (plan["download_bytes"] > 0) == (scale != "demo" and name != "bottleneck")
+    assert not list(tmp_path.iterdir())
+    lab = lab_of(name, scale)
+    design = lab.paper.design(lab)
+    ids = [row.id for row in design.rows]
+    assert len(set(ids)) == len(ids)
+    assert {row for part in (*design.tables, *design.claims) for row in part.rows} == set(ids)
+
+
+def test_the_plan_of_sutskever_on_eight_gpus():
+    plan = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run", "--json").json
+    assert Counter(job["kind"] for job in plan["jobs"])["train"] == 6
+    assert (plan["weights"], plan["reduced_bytes_per_step"]) == (384_000_000, 1_536_000_000)
+    assert plan["data"]["pairs"] == 12_000_000 and plan["ranks"] == 8
+    text = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run").out
+    assert all(word in text for word in ("Download", "Disk", "per device", "FLOP", "8 GPUs"))
+
+
+def test_a_run_that_cannot_fit_says_so_before_it_starts(tmp_path):
+    cli("train", "sutskever", "--scale", "demo", "--set", "model.hidden=900000").refuses(
+        "cannot fit", "memory"
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_what_decides_a_model_retrains_it():
+    models = keys("sutskever2014", "train")
+    for same in (
+        "decoding.alpha=0.3",
+        "training.checkpoint_steps=7",
+        "training.accumulate=2",
+        "training.clip_norm=1.0",
+    ):
+        assert keys("sutskever2014", "train", same) == models
+    for other in ("training.clip_norm=2", "model.layers=2", "data.max_pairs=99"):
+        assert not keys("sutskever2014", "train", other) & models
+
+
+def test_papers_share_the_models_that_both_need():
+    assert keys("koehn2017", "train") < keys("bahdanau2015", "train")
+    assert len(keys("bengio2015", "train") & keys("vinyals2015", "train")) == 1
+
+
+def test_departures_follow_the_settings():
+    def listed(scale, *overrides):
+        lab = lab_of("sutskever2014", scale, *overrides)
+        return departures(load_settings(lab.paper, "paper"), lab.settings, lab.corpus)
+
+    assert listed("paper", "training.accumulate=4") == []
+    assert "cannot be compared" in listed("paper", "data.max_pairs=5000")[0]
+    assert listed("paper", "model.layers=2") == ["Model: layers 2 (paper: 4)."]
+    assert "Multi30k" in listed("laptop")[0] and "optimizer muon (paper: sgd)" in " ".join(listed("laptop"))
+
+
+def test_set_reads_numbers_lists_switches_and_text():
+    overrides = ["training.learning_rate=1e-3", "experiment.beams=[1, 3]", "training.max_steps=null"]
+    settings = load_settings(load_paper("koehn2017"), "laptop", overrides)
+    assert (settings.training.learning_rate, settings.experiment.beams, settings.training.max_steps) == (
+        0.001,
+        (1, 3),
+        None,
+    )
+    settings = load_settings(
+        load_paper("sutskever2014"), "demo", ["model.reverse_source=false", "experiment.nbest=a #1: b=c"]
+    )
+    assert (settings.model.reverse_source, settings.experiment.nbest) == (False, "a #1: b=c")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ("sutskever2015", "Did you mean sutskever2014?"),
+        ("train bahdanua", "Did you mean bahdanau?"),
+        ("cho2014 --scale lapto", "Did you mean laptop?"),
+        ("cho2014 --dryrun", "Did you mean --dry-run?"),
+        ("cho2014 --set model.hiden=3", "Did you mean model.hidden?"),
+        ("cho2014 --set epochs=3", "Did you mean training.epochs?"),
+        ("all --set model.hiden=3", "Did you mean model.hidden?"),
+        ("cho2014 --set model.hidden", "KEY=VALUE"),
+        ("cho2014 --set model.hidden=wide", "model.hidden cannot be 'wide'"),
+        ("cho2014 --set model.dropout=1", "less than 1"),
+        ("cho2014 --set training.learning_rate=-1", "training.learning_rate must be above 0"),
+        ("cho2014 --set training.learning_rate=nan", "finite"),
+        ("cho2014 --set training.optimizer=adamw", "'adadelta'"),
+        ("cho2014 --devices 0", "not a whole number from 1"),
+        ("cho2014 --data missing.tsv", "missing.tsv"),
+        ("cho2014 --scale laptop", "Multi30k"),
+        ("cho2014 --scale paper --with-baseline", "experiment.nbest"),
+        ("cho2014 --scale demo --set experiment.nbest=missing", "missing"),
+        ("sutskever2014 --set decoding.beam=3", "sutskever2014 sets decoding.beam itself"),
+        ("train cho --set training.finetune_steps=3", "does not apply"),
+        ("koehn2017 --with-baseline", "no phrase-based rows"),
+        ("bottleneck --data .", "takes no --data"),
+        ("translate nowhere", "not a model folder"),
+        ("translate nowhere --beam 2 --nbest 3", "at least as wide"),
+    ],
+)
+def test_a_mistake_gets_one_message(arguments, phrase):
+    cli(*arguments.split()).refuses(phrase)
+
+
+def test_the_baseline_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "thot", None)
+    cli("sutskever2014", "--scale", "demo", "--with-baseline").refuses("pip install", "[baseline]")
+
+
+def test_help_needs_no_library_and_a_run_without_them_names_the_command():
+    bare = [sys.executable, "-S", "-E", PROGRAM[1]]
+    assert (
+        "sutskever2014"
+        in subprocess.run([*bare, "--help"], capture_output=True, text=True, check=True).stdout
+    )
+    failed = subprocess.run([*bare, "sutskever2014"], capture_output=True, text=True)
+    assert failed.returncode == 2 and "make install" in failed.stderr and "Traceback" not in failed.stderr
+
+
+def test_planning_imports_no_torch():
+    script = (
+        "import sys, reproductions as r; sys.exit(r.main(['all', '--dry-run']) or 'torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
+
+
+def test_every_setting_is_documented():
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "settings.md").read_text()))
+    sections = [
+        kind
+        for kind in vars(_settings).values()
+        if hasattr(kind, "__pydantic_config__") and hasattr(kind, "__dataclass_fields__")
+    ]
+    assert {field.name for kind in sections for field in fields(kind)} - documented == set()
