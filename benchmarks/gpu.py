@@ -76,7 +76,7 @@ def measure(
     settings, images = load_settings(load_paper(PAPER_OF_SYSTEM[system]), scale), system == "show-and-tell"
     sizes = (_FEATURES, _CAPTION_WORDS) if images else (settings.data.source_size, settings.data.target_size)
     module = SYSTEMS[system](*sizes, recipe=settings.training.recipe(), **asdict(settings.model))
-    pairs, clock, on_gpu = _RandomPairs(*sizes, images), _Clock(), device != "cpu"
+    pairs, clock, on_gpu = _RandomPairs(sizes[0], sizes[1], images), _Clock(), device != "cpu"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     with tempfile.TemporaryDirectory() as folder:

@@ -17,7 +17,7 @@ from reports._files import (
 )
 from reports._markdown import markdown_report
 from reports._page import index_page, report_page
-from reports._schema import AlignmentFigure, Figure, Results
+from reports._schema import AlignmentFigure, Claim, Figure, Results, Row, Table
 from reports._wording import data_name
 
 # A path's folders, from the root or a home folder down: all that stands before the file's name.
@@ -77,7 +77,8 @@ def export_summary(folder: str | Path, target: str | Path) -> Path:
     provenance.data_checksums = {_last_name(name): value for name, value in provenance.data_checksums.items()}
     results.data.name = _FOLDERS.sub("", results.data.name)
     results.departures = [_FOLDERS.sub("", departure) for departure in results.departures]
-    for item in (*results.rows, *results.tables, *results.claims):
+    noted: list[Row | Table | Claim] = [*results.rows, *results.tables, *results.claims]
+    for item in noted:
         item.note = _FOLDERS.sub("", item.note)
     figures = drawable(all_figures(results))
     draw_figures(results, figures, Path(target))

@@ -189,7 +189,6 @@ def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
             if label and inside and not box.count_overlaps(taken):
                 taken.append(box)
                 offset = (6 * side, rise)
-                style = {"fontsize": 8, "va": "center", "ha": "left" if side > 0 else "right"}
                 leader = {"arrowstyle": "-", "color": "#999999", "lw": 0.5, "relpos": (side < 0, 0.5)}
                 axes.annotate(
                     label,
@@ -197,7 +196,9 @@ def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
                     offset,
                     textcoords="offset points",
                     arrowprops=leader if rise else None,
-                    **style,
+                    fontsize=8,
+                    va="center",
+                    ha="left" if side > 0 else "right",
                 )
                 break
 

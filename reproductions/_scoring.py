@@ -63,7 +63,7 @@ def score_translations(
     return TranslationScores(
         bleu=bleu.score,
         bleu_tokenized=_papers_bleu(hypotheses, present, lang, tokenize),
-        chrf=CHRF().corpus_score(hypotheses, present).score,
+        chrf=CHRF().corpus_score(hypotheses, present).score,  # type: ignore[arg-type]
         length_ratio=float(bleu.ratio),
         signature=metric.get_signature().format(),
     )

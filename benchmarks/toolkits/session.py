@@ -80,7 +80,7 @@ class Session:
             )
             for name in toolkits
         }
-        shared = {
+        shared: dict[str, Any] = {
             "measured": datetime.now(UTC).isoformat(timespec="seconds"),
             "request": self._settings(cell),
             "matmul_gflops": self._matmul_gflops,

@@ -51,8 +51,8 @@ def _image(cells: list[Any], path: Path, finder: ImageFinder) -> tuple[str, Path
         content = cell.get("bytes") if isinstance(cell, dict) else cell
         if isinstance(content, bytes):
             return "", content
-    names = [cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
-    names = [name for name in names if isinstance(name, str) and name]
+    given = [cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
+    names = [name for name in given if isinstance(name, str) and name]
     for name in names:
         if found := finder.find(name, path.parent):
             return finder.name_of(found), found

@@ -52,8 +52,8 @@ class Preprocessing:
                 spans.append((start * side / resized, (start + self.size) * side / resized))
             box = (spans[0][0], spans[1][0], spans[0][1], spans[1][1])
         pixels = np.asarray(image.resize((self.size, self.size), self.resample, box), dtype=np.float32)
-        pixels = (pixels / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
-        return torch.from_numpy(pixels).permute(2, 0, 1)
+        scaled = (pixels / 255 - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
+        return torch.from_numpy(scaled).permute(2, 0, 1)
 
 
 class _RandomCNN(nn.Module):
@@ -67,9 +67,9 @@ class _RandomCNN(nn.Module):
         self.coarse = nn.Sequential(nn.Conv2d(32, 128, 3, bias=False), nn.BatchNorm2d(128), nn.ReLU())
         with torch.no_grad():
             for stage in (self.fine, self.coarse):
-                nn.init.kaiming_normal_(stage[0].weight)
+                nn.init.kaiming_normal_(stage.get_parameter("0.weight"))
             # Filters that sum to zero ignore flat colour and answer to edges, which carry the shape.
-            edges = self.coarse[0].weight
+            edges = self.coarse.get_parameter("0.weight")
             edges -= edges.mean((2, 3), keepdim=True)
 
     def forward(self, pixels: Tensor) -> Tensor:

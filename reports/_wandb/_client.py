@@ -29,7 +29,7 @@ def may_be_logged_in() -> bool:
     if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
         return True
     settings = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb"), "settings")
-    places = [os.environ.get("NETRC", "~/.netrc"), "~/_netrc", settings]
+    places = [os.environ.get("NETRC", "~/.netrc"), "~/_netrc", str(settings)]
     return any(os.path.isfile(os.path.expanduser(place)) for place in places)  # noqa: PTH111, PTH113
 
 
@@ -114,7 +114,7 @@ def start_run(mode: str, patience: float, **identity: Any) -> Any:
     )
     return wandb.init(
         project=project_name(),
-        mode=mode,
+        mode="online" if mode == "online" else "offline",
         resume="allow" if mode == "online" else None,
         reinit="create_new",
         allow_val_change=True,

@@ -37,7 +37,9 @@ def write_results(
 ) -> Results:
     paper, jobs = lab.paper, with_dependencies(design.jobs())
     outcome = Outcome(store, paper.task, getattr(lab, "items", None))
-    info = store.result(lab.data) if lab.data else {"name": lab.corpus.name, "synthetic": True}
+    info: dict[str, Any] = (
+        store.result(lab.data) if lab.data else {"name": lab.corpus.name, "synthetic": True}
+    )
     models = [_trained_model(job, store, folder) for job in jobs if job.kind == "train"]
     signatures = {result["signature"] for result in map(store.result, jobs) if "signature" in result}
     results = Results(

@@ -41,10 +41,10 @@ def evaluate(context: JobContext, hypotheses: Sequence[str], **measures: float) 
     np.save(context.folder / STATISTICS, bleu_statistics(hypotheses, [references], lang))
     scores = asdict(score_translations(hypotheses, [references], lang))
     signature = scores.pop("signature")
-    known = np.flatnonzero(context.input_results["items"]["known"])
+    known = np.flatnonzero(context.input_results["items"]["known"]).tolist()
     if len(known) == len(references):
         scores["bleu_no_unk"] = scores["bleu_tokenized"]
-    elif len(known):
+    elif known:
         subset = [hypotheses[i] for i in known], [[references[i] for i in known]]
         scores["bleu_no_unk"] = score_translations(*subset, lang).bleu_tokenized
     return {"scores": scores | measures, "signature": signature}

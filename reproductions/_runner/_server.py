@@ -97,7 +97,9 @@ class _Server:
                 for number in (signal.SIGTERM, signal.SIGINT, signal.SIGCHLD):
                     signal.signal(number, signal.SIG_DFL)
                 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
-                for inherited in (self.control, self.woken, self.waker, channel, *self.channels.values()):
+                self.woken.close()
+                self.waker.close()
+                for inherited in (self.control, channel, *self.channels.values()):
                     inherited.close()
                 if os.getppid() == server:
                     work(order, workers_end, descriptors.get("listener"))

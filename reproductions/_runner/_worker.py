@@ -104,7 +104,8 @@ def _join_ranks(context: JobContext, address: str, port: int, listener: int | No
     import torch
     from lightning.pytorch.utilities import rank_zero_only
 
-    rank_zero_only.rank = context.rank  # loggers read it before any Trainer exists
+    # Loggers read it before any Trainer exists.
+    rank_zero_only.rank = context.rank  # type: ignore[attr-defined]
     if address == "127.0.0.1":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
     store = torch.distributed.TCPStore(
