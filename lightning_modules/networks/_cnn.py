@@ -70,7 +70,7 @@ class _RandomCNN(nn.Module):
                 nn.init.kaiming_normal_(stage.get_parameter("0.weight"))
             # Filters that sum to zero ignore flat colour and answer to edges, which carry the shape.
             edges = self.coarse.get_parameter("0.weight")
-            edges -= edges.mean((2, 3), keepdim=True)
+            edges.sub_(edges.mean((2, 3), keepdim=True))
 
     def forward(self, pixels: Tensor) -> Tensor:
         fine = self.fine(pixels)  # [N, 32, H/2, W/2]
