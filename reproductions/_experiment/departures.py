@@ -23,6 +23,13 @@ _NO_DEPARTURE = {
     "nbest",
     "valid_nbest",
 }
+# Settings that have an effect only while another has a certain value.
+_NEEDS = {
+    **dict.fromkeys(("epochs", "max_steps"), ("steps", None)),
+    **dict.fromkeys(("matrix_rate", "weight_decay"), ("optimizer", "muon")),
+    **dict.fromkeys(("warmup", "decay"), ("schedule", "linear")),
+    **dict.fromkeys(("first_halving", "halving_interval"), ("schedule", "halving")),
+}
 _PAPERS_DATA = {"wmt14": "12M pairs of WMT'14 English-French", "coco": "all of COCO"}
 _FEWEST_PAIRS, _FEWEST_IMAGES = 11_000_000, 115_000
 
@@ -38,16 +45,21 @@ def departures(paper: Settings, ours: Settings, corpus: Corpus) -> list[str]:
     for section, heading in _HEADINGS.items():
         theirs, own = asdict(getattr(paper, section)), asdict(getattr(ours, section))
         unused = _NO_DEPARTURE | ({"images"} if corpus.own else set())
-        unused |= {"epochs", "max_steps"} if own.get("steps") else set()
         changes = [
-            f"{key} {_shown(value)} (paper: "
-            f"{_shown(None if key == 'epochs' and theirs['steps'] else theirs[key])})"
+            f"{key} {_shown(value)} (paper: {_shown(theirs[key] if _in_use(key, theirs) else None)})"
             for key, value in own.items()
-            if value != theirs[key] and key not in unused
+            if key not in unused and _in_use(key, own) and (value != theirs[key] or not _in_use(key, theirs))
         ]
         if changes:
             found.append(f"{heading}: {', '.join(changes)}.")
     return found
+
+
+def _in_use(key: str, section: dict[str, Any]) -> bool:
+    if key in _NEEDS:
+        other, value = _NEEDS[key]
+        return section[other] == value and section[key] is not None
+    return True
 
 
 def _is_all_of(name: str, corpus: Corpus) -> bool:

@@ -154,6 +154,14 @@ def _design(lab: TextLab) -> Design:
                 (34.50 - 33.00) - (34.81 - 34.50),
             ),
             Finding(
+                "long-sentences-do-not-suffer",
+                "The ensemble scores at least as well on the longest third of the sentences as on the "
+                "shortest.",
+                [Term(1, [five[12]], shared.longest_third), Term(-1, [five[12]], shared.shortest_third)],
+                ["ensemble5-beam12"],
+                note="Published as a curve, which rises from 33.8 at 12 words to 36.4 at 35.",
+            ),
+            Finding(
                 "beats-phrase-based",
                 "The ensemble beats a phrase-based system.",
                 better([five[12]], [baseline]),

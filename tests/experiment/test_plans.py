@@ -91,6 +91,7 @@ def test_departures_follow_the_settings():
 
     assert listed("paper", "training.accumulate=4") == []
     assert "cannot be compared" in listed("paper", "data.max_pairs=5000")[0]
+    assert "matrix_rate 0.025 (paper: unset)" in " ".join(listed("laptop"))
     assert listed("paper", "model.layers=2") == ["Model: layers 2 (paper: 4)."]
     assert "Multi30k" in listed("laptop")[0] and "optimizer muon (paper: sgd)" in " ".join(listed("laptop"))
 
@@ -144,7 +145,7 @@ def test_a_mistake_gets_one_message(arguments, phrase):
 
 def test_the_baseline_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "thot", None)
-    cli("sutskever2014", "--scale", "demo", "--with-baseline").refuses("pip install", "[baseline]")
+    cli("sutskever2014", "--scale", "demo", "--with-baseline").refuses("pip install", "sil-machine[thot]")
 
 
 def test_help_needs_no_library_and_a_run_without_them_names_the_command():

@@ -1,0 +1,286 @@
+"""Every paper from the command line to its report, with models far too small to be good."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import sacrebleu
+import torch
+from safetensors.torch import load_file
+
+from datamodules._corpora import locate_corpus
+from lightning_modules.networks._cnn import load_encoder
+from reproductions._papers import PAPERS
+from tests.support.cli import cli, settings
+
+pytestmark = pytest.mark.xdist_group("commands")
+
+SMALL = settings(training__steps=20, model__hidden=16, model__embedding=16)
+TEXT = [*SMALL, *settings(data__max_pairs=150)]
+IMAGES = [*SMALL, *settings(data__images=60)]
+STUDY = settings(experiment__widths=24, experiment__lengths=4, data__length=6, experiment__beams="1,4,200")
+
+
+@pytest.fixture(scope="module")
+def papers(store):
+    answer = cli("all", "--scale", "demo", *TEXT, *IMAGES, *STUDY, "--out", store, "--json").json
+    return {results["paper"]: results for results in answer["papers"]}
+
+
+def rows_of(results):
+    return {row["id"]: row for row in results["rows"]}
+
+
+def lines(results, relative):
+    return Path(results["dir"], relative).read_text().split("\n")[:-1]
+
+
+def marks(store):
+    return {path: path.stat().st_mtime_ns for path in store.glob("jobs/train-*/done.json")}
+
+
+def test_all_gives_an_index_of_every_paper(papers, store):
+    assert list(papers) == list(PAPERS)
+    index = (store / "index.html").read_text()
+    for results in papers.values():
+        folder = Path(results["dir"])
+        assert f"{folder.name}/report.html" in index and results["data"]["synthetic"]
+        assert "synthetic" in (folder / "report.md").read_text().lower()
+        assert json.loads((folder / "results.json").read_text()) == results
+        assert results["claims"] and results["departures"] and results["provenance"]["versions"]["torch"]
+
+
+def test_sutskevers_rows_hold_the_papers_values_and_those_not_run_stay_empty(papers):
+    rows = rows_of(papers["sutskever2014"])
+    ran = {"forward-beam12": 26.17, "reversed-beam12": 30.59, "ensemble2-beam12": 33.27}
+    ran |= {"ensemble5-beam1": 33.00, "ensemble5-beam2": 34.50, "ensemble5-beam12": 34.81}
+    assert {name: rows[name]["published"] for name in ran} == ran
+    assert [len(set(rows[name]["models"])) for name in ran] == [1, 1, 2, 5, 5, 5]
+    assert [(rows[name]["published"], rows[name]["scores"]) for name in ("phrase-based", "best-2014")] == [
+        (33.3, None),
+        (37, None),
+    ]
+    shapes = [
+        json.loads(Path(papers["sutskever2014"]["dir"], rows[name]["models"][0], "model.json").read_text())[
+            "shape"
+        ]
+        for name in ran
+    ]
+    assert [shape["reverse_source"] for shape in shapes[:2]] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["sutskever2014", "cho2014", "bahdanau2015", "koehn2017"])
+def test_scores_are_sacrebleus_on_the_stored_text(papers, name):
+    results = papers[name]
+    references = [json.loads(line)["references"][0] for line in lines(results, results["test"]["items"])]
+    scored = [row for row in results["rows"] if row["scores"]]
+    assert len(scored) >= 4
+    for row in scored:
+        hypotheses = lines(results, row["hypotheses"])
+        assert row["scores"]["bleu"] == pytest.approx(sacrebleu.corpus_bleu(hypotheses, [references]).score)
+        assert row["scores"]["chrf"] == pytest.approx(sacrebleu.corpus_chrf(hypotheses, [references]).score)
+
+
+def test_a_rows_hypotheses_are_what_its_models_make_of_the_sources_alone(papers):
+    results = papers["sutskever2014"]
+    row = rows_of(results)["ensemble2-beam12"]
+    sources = "".join(json.loads(line)["source"] + "\n" for line in lines(results, results["test"]["items"]))
+    models = [Path(results["dir"], model) for model in row["models"]]
+    assert cli("translate", *models, "--beam", 12, "--alpha", row["alpha"], stdin=sources).lines == lines(
+        results, row["hypotheses"]
+    )
+
+
+def test_a_second_run_and_a_grid_retrain_nothing(papers, store):
+    before = marks(store)
+    again = cli("sutskever2014", "--scale", "demo", *TEXT, "--out", store, "--json").json
+    assert again["rows"] == papers["sutskever2014"]["rows"] and again["dir"] == papers["sutskever2014"]["dir"]
+    axes = ["--ensembles", 1, 3, "--beams", 1, 3, "--alphas", 0, 0.6]
+    grid = cli("compare", "sutskever2014", "--scale", "demo", *TEXT, *axes, "--out", store, "--json").json
+    assert len({(row["ensemble"], row["beam"], row["alpha"]) for row in grid["rows"]}) == 8
+    assert all(
+        {"bleu", "length_ratio", "sentences_per_second"} <= row["scores"].keys() for row in grid["rows"]
+    )
+    assert marks(store) == before and grid["dir"] != again["dir"]
+
+
+def test_the_bare_command_falls_back_to_the_demo_and_says_how_to_supply_the_data(papers, store):
+    answer = cli("sutskever2014", *TEXT, "--set", "experiment.seeds=2", "--out", store, "--json")
+    assert (
+        answer.json["scale"] == "demo"
+        and "SEQREPRO_DATA" in answer.err
+        and "demo scale instead" in answer.err
+    )
+    assert rows_of(answer.json)["ensemble5-beam12"]["scores"] is None
+
+
+def test_bahdanaus_short_models_see_fewer_pairs_and_attention_is_stored(papers):
+    results = papers["bahdanau2015"]
+    rows = rows_of(results)
+    short, long = (int(rows[f"rnnsearch-{length}"]["note"].split()[2]) for length in ("short", "long"))
+    assert short < long < 150 and rows["rnnencdec-long"]["alignments"] is None
+    for alignment in map(json.loads, lines(results, rows["rnnsearch-long"]["alignments"])):
+        assert [sum(row) for row in alignment["weights"]] == pytest.approx(
+            [1] * len(alignment["target"]), abs=0.03
+        )
+    assert sum(results["figures"][0]["counts"]) == results["data"]["sizes"]["test"]
+
+
+def test_the_captioners_rows_are_computed(papers):
+    results = papers["vinyals2015"]
+    rows = rows_of(results)
+    assert all({"bleu4", "cider"} <= row["scores"].keys() for row in rows.values())
+    assert rows["human"]["scores"]["cider"] > rows["random"]["scores"]["cider"]
+    assert rows["nearest-neighbour"]["scores"]["in_training"] == 100
+    assert sorted(lines(results, rows["nic-shuffled"]["hypotheses"])) == sorted(
+        lines(results, rows["nic"]["hypotheses"])
+    )
+    submitted = json.loads(Path(results["dir"], rows["nic"]["submission"]).read_text())
+    assert [one["caption"] for one in submitted] == lines(results, rows["nic"]["hypotheses"])
+
+
+def test_caption_describes_files_as_the_paper_did_and_names_an_unreadable_one(papers, tmp_path):
+    results = papers["vinyals2015"]
+    row = rows_of(results)["nic-ensemble"]
+    images = [
+        Path(results["dir"], json.loads(line)["image"]) for line in lines(results, results["test"]["items"])
+    ]
+    command = [
+        "caption",
+        "--beam",
+        20,
+        "--model",
+        *(Path(results["dir"], model) for model in row["models"]),
+        "--images",
+    ]
+    assert [one["caption"] for one in cli(*command, *images, "--json").json["captions"]] == lines(
+        results, row["hypotheses"]
+    )
+    (tmp_path / "broken.jpg").write_text("no picture")
+    answer = cli(*command, tmp_path / "broken.jpg", images[0])
+    answer.refuses("broken.jpg")
+    assert answer.out.startswith(f"{images[0]}\t")
+    cli("translate", command[4]).refuses("cannot translate")
+
+
+def test_fine_tuning_changes_the_cnn_and_frozen_training_does_not(store, tmp_path):
+    load_encoder("random").save(tmp_path / "cnn")
+    options = [
+        "--scale",
+        "demo",
+        *IMAGES,
+        *settings(data__encoder=tmp_path / "cnn"),
+        "--out",
+        store,
+        "--json",
+    ]
+    frozen, tuned = (
+        Path(
+            cli(
+                "train",
+                "show-and-tell",
+                *options,
+                *settings(training__finetune_steps=steps, training__finetune_rate=0.1),
+            ).json["model"]
+        )
+        for steps in (0, 3)
+    )
+    before, kept, after = (
+        load_file(folder / "encoder.safetensors")
+        for folder in (tmp_path / "cnn", frozen / "encoder", tuned / "encoder")
+    )
+    for name, weights in before.items():
+        assert torch.equal(kept[name], weights)
+        assert torch.equal(after[name], weights) != name.endswith(("weight", "bias")), name
+    grid = cli(
+        "compare",
+        "vinyals2015",
+        *options,
+        "--ensembles",
+        1,
+        "--beams",
+        2,
+        *settings(training__finetune_steps=3, training__finetune_rate=0.1),
+    ).json
+    assert Path(grid["dir"], grid["rows"][0]["models"][0]).resolve() == tuned.resolve()
+    shutil.rmtree(tmp_path / "cnn")
+    image = Path(grid["dir"], json.loads(lines(grid, grid["test"]["items"])[0])["image"])
+    assert (
+        cli("caption", "--model", tuned, "--beam", 2, "--images", image, "--json").json["captions"][0][
+            "caption"
+        ]
+        == lines(grid, grid["rows"][0]["hypotheses"])[0]
+    )
+
+
+def test_the_baseline_fills_both_papers_rescoring_tables(papers, store):
+    pytest.importorskip("thot", reason="needs the baseline extra")
+    options = [
+        "--scale",
+        "demo",
+        *TEXT,
+        *settings(experiment__tuning_seconds=0, experiment__candidates=5),
+        "--with-baseline",
+    ]
+    sutskever, cho = (
+        rows_of(cli(name, *options, "--out", store, "--json").json) for name in ("sutskever2014", "cho2014")
+    )
+    bleu = {name: row["scores"]["bleu"] for name, row in (sutskever | cho).items() if row["scores"]}
+    rescored = [
+        bleu[name] for name in ("rescored", "rescored-forward", "rescored-reversed", "rescored-ensemble5")
+    ]
+    assert bleu["oracle"] >= max(bleu["phrase-based"], *rescored) and min(rescored) > bleu["reversed-beam12"]
+    assert len(list(store.glob("jobs/lists-*"))) == 1
+
+
+def test_a_users_own_lists_fill_the_table(papers, store, tmp_path):
+    results = papers["sutskever2014"]
+    references = [json.loads(line)["references"][0] for line in lines(results, results["test"]["items"])]
+    text = "".join(
+        f"{n} ||| rien ||| LM= 1 ||| 0\n{n} ||| {line} ||| LM= 1 ||| -900\n"
+        for n, line in enumerate(references)
+    )
+    (tmp_path / "own.nbest").write_text(text)
+    options = [*TEXT, *settings(experiment__nbest=tmp_path / "own.nbest", experiment__seeds=1)]
+    rows = rows_of(cli("sutskever2014", "--scale", "demo", *options, "--out", store, "--json").json)
+    assert [
+        round(rows[name]["scores"]["bleu"]) for name in ("phrase-based", "rescored-reversed", "oracle")
+    ] == [0, 0, 100]
+
+
+def test_training_logs_offline_to_wandb(store, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    job = Path(
+        cli("train", "cho", "--scale", "demo", *TEXT, "--seed", 7, "--out", store, "--json").json["model"]
+    ).parent
+    (stored,) = job.glob("wandb/offline-run-*/run-*.wandb")
+    for key in (
+        "train/loss",
+        "train/learning_rate",
+        "train/gradient_norm",
+        "train/tokens_per_second",
+        "valid/bleu",
+        "valid/perplexity",
+        "samples",
+    ):
+        assert key.encode() in stored.read_bytes()
+
+
+def test_a_loss_that_turns_nan_fails_with_one_message_and_keeps_finished_work(papers, store):
+    before = marks(store)
+    wild = settings(training__optimizer="sgd", training__learning_rate=1e30, training__clip_norm=1e30)
+    cli("train", "cho", "--scale", "demo", *TEXT, *wild, "--out", store).refuses("diverged", status=1)
+    assert marks(store) == before
+
+
+def test_changed_data_is_never_served_a_stale_model(store, tmp_path):
+    from datamodules._corpora._synthetic import read_synthetic
+
+    pairs = list(read_synthetic(locate_corpus("synthetic", ("en", "fr"), 200).parts[0]))
+    models = []
+    for name, kept in (("a.tsv", pairs), ("moved.tsv", pairs), ("a.tsv", pairs[1:])):
+        (tmp_path / name).write_text("".join(f"{source}\t{target}\n" for source, target in kept))
+        options = ["--data", tmp_path / name, "--langs", "en", "fr", *SMALL, "--out", store, "--json"]
+        models.append(cli("train", "cho", *options).json["model"])
+    assert models[0] == models[1] != models[2]
