@@ -41,4 +41,4 @@ laptop:
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
   model: {embedding: 48, hidden: 64, maxout: 48, alignment: 48, dropout: 0}
-  training: {epochs: 2}
+  training: {epochs: 4}

@@ -45,4 +45,4 @@ laptop:
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
   model: {embedding: 48, hidden: 96, maxout: 48, dropout: 0}
-  training: {epochs: 2, batch_size: 64}
+  training: {epochs: 4, batch_size: 64}

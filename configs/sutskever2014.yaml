@@ -43,4 +43,4 @@ laptop:
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
   model: {embedding: 64, hidden: 64}
-  training: {epochs: 5, batch_size: 64}
+  training: {epochs: 7, batch_size: 64}
