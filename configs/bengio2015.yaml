@@ -6,7 +6,7 @@ paper:
   experiment: {seeds: 1}
 
 laptop:
-  experiment: {seeds: 3}
+  experiment: {seeds: 2}
 
 demo:
   experiment: {seeds: 1}

@@ -22,25 +22,28 @@ paper:
 
 laptop:
   data: {corpus: coco-subset, images: 2000, min_count: 3}
-  model: {embedding: 256, hidden: 256, dropout: 0.4, feature_dropout: 0.3}
+  model: {embedding: 256, hidden: 256, dropout: 0.4}
   training:
     init: fan-in
     init_scale: 1
-    optimizer: adam
+    optimizer: muon
     learning_rate: 0.003
     embedding_rate: 0.03
+    matrix_rate: 0.01
+    weight_decay: 0.1
     schedule: linear
     steps: null
-    epochs: 8
+    epochs: 10
     max_steps: 12000
-    batch_size: 64
+    batch_size: 128
     clip_norm: 1
     validations: 3
     loader_workers: 0
+  decoding: {alpha: 0.7}
   experiment: {seeds: 3}
 
 demo:
   data: {corpus: synthetic, images: 600, encoder: random}
-  model: {embedding: 64, hidden: 64, dropout: 0.1, feature_dropout: 0}
-  training: {epochs: 10}
+  model: {embedding: 64, hidden: 64, dropout: 0.1}
+  training: {batch_size: 64}
   experiment: {seeds: 2, meteor: false}

@@ -78,7 +78,6 @@ class BahdanauModel(_Model):
 class ShowAndTellModel(_Model):
     image_entry: Literal["first-input", "initial-state"] = "first-input"
     dropout: Probability = 0.0
-    feature_dropout: Probability = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,6 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._lstm import LstmNetwork, LstmWriter
 from lightning_modules.networks._network import State
 from lightning_modules.networks._products import Linear
@@ -32,14 +31,12 @@ class ShowAndTellNetwork(LstmNetwork):
         hidden: int = 512,
         image_entry: Literal["first-input", "initial-state"] = "first-input",
         dropout: float = 0.0,
-        feature_dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.image_entry = image_entry
         self.cnn: nn.Module | None = None
         self.register_buffer("feature_mean", torch.zeros(features))
         self.register_buffer("feature_scale", torch.ones(()))
-        self.feature_dropout = Dropout(feature_dropout)
         self.projection = Linear(features, embedding if image_entry == "first-input" else hidden, bias=False)
         self.writer = LstmWriter(target_words, embedding, hidden, 1, dropout)
         self.output = Linear(hidden, target_words)
@@ -49,7 +46,7 @@ class ShowAndTellNetwork(LstmNetwork):
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         features = self.cnn(source) if self.cnn is not None and source.dim() == 4 else source
-        features = self.feature_dropout((features - self.feature_mean) / self.feature_scale)
+        features = (features - self.feature_mean) / self.feature_scale
         image = self.projection(features)[None]  # [1, B, E or H]
         if self.image_entry == "initial-state":
             return State((image.tanh(), image))
