@@ -1,4 +1,4 @@
-"""Prints the most float32 GFLOP/s that torch's matrix product reaches on the given number of threads."""
+"""Prints the most float32 GFLOP/s that MKL's or oneDNN's matrix product reaches on the given number of threads."""
 
 import sys
 import timeit
@@ -10,7 +10,10 @@ _SIZES = (512, 1024, 2048)
 
 def gigaflops(size: int) -> float:
     left, right, product = (torch.randn(size, size) for _ in range(3))
-    seconds = min(timeit.repeat(lambda: torch.mm(left, right, out=product), number=1, repeat=10))
+    ways = [lambda: torch.mm(left, right, out=product)]
+    if hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        ways.append(lambda: torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], ""))
+    seconds = min(min(timeit.repeat(way, number=1, repeat=10)) for way in ways)
     return 2 * size**3 / seconds / 1e9
 
 

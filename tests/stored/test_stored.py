@@ -1,0 +1,67 @@
+"""What the first release stored must open in every later one. Never regenerate format-1/: add a folder."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import cli
+
+STORED = Path(__file__).with_name("format-1")
+COMMANDS = json.loads((STORED / "commands.json").read_text())
+
+pytestmark = pytest.mark.xdist_group("commands")
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    return shutil.copytree(STORED / "runs", tmp_path / "runs")
+
+
+def stored_run(store, paper):
+    (folder,) = store.glob(f"{paper}-*")
+    results = json.loads((folder / "results.json").read_text())
+    items = [json.loads(line) for line in (folder / results["test"]["items"]).read_text().splitlines()]
+    row = results["rows"][0]
+    return folder, items, folder / row["models"][0], (folder / row["hypotheses"]).read_text().splitlines()
+
+
+def test_results_render(store):
+    assert len(cli("report", "--out", store, "--json").json["pages"]) >= 4
+
+
+@pytest.mark.parametrize("paper", ["sutskever2014", "cho2014", "bahdanau2015"])
+def test_translators_say_what_they_said(store, paper):
+    _, items, model, said = stored_run(store, paper)
+    sources = "\n".join(item["source"] for item in items)
+    assert cli("translate", model, "--beam", 2, stdin=sources).lines == said and any(said)
+
+
+def test_the_captioner_says_what_it_said(store):
+    folder, items, model, said = stored_run(store, "vinyals2015")
+    answer = cli(
+        "caption",
+        "--model",
+        model,
+        "--beam",
+        1,
+        "--images",
+        *(folder / item["image"] for item in items),
+        "--json",
+    )
+    assert [one["caption"] for one in answer.json["captions"]] == said and any(said)
+
+
+@pytest.mark.parametrize("command", COMMANDS["finished"], ids=lambda command: command[1])
+def test_finished_jobs_are_found_again(store, command):
+    assert all(job["done"] for job in cli(*command, "--out", store, "--dry-run", "--json").json["jobs"])
+
+
+def test_an_interrupted_training_resumes(store):
+    (checkpoint,) = store.glob("jobs/*/checkpoints/*.ckpt")
+    history = checkpoint.parents[1] / "metrics.jsonl"
+    first = history.read_text().splitlines()[0]
+    model = Path(cli(*COMMANDS["interrupted"], "--out", store, "--json").json["model"])
+    assert model.parent == history.parent and history.read_text().splitlines()[0] == first
