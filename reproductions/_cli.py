@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, by default this process's, and returns its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
     program = ["python", "reproduce.py"] if Path(sys.argv[0]).name == "reproduce.py" else ["seqrepro"]
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a corpus's letters
     try:
         args = parse_arguments(argv, " ".join(program))
         args.command_line = [*program, *argv]

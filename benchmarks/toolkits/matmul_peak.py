@@ -1,4 +1,4 @@
-"""Prints the most float32 GFLOP/s that MKL's or oneDNN's matrix product reaches on the given number of threads."""
+"""Prints the most float32 GFLOP/s that MKL's or oneDNN's matrix product reaches on so many threads."""
 
 import sys
 import timeit

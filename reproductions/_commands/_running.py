@@ -71,7 +71,7 @@ def _carry_out(
 ) -> dict[str, Any] | None:
     began, settings, store = time.monotonic(), load_settings(paper, scale, args.set), Store(args.out)
     resources = _resources(args)
-    distributed = bool(args.devices) or args.nodes > 1 or scale == "paper"
+    distributed = bool(args.devices) or args.nodes > 1 or (scale == "paper" and paper.task != "reverse-copy")
     ranks = resources.devices * resources.nodes if distributed else 1
 
     def planned(fetch: bool) -> tuple[Plan, Design]:

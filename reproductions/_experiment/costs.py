@@ -9,7 +9,9 @@ from reproductions._settings import Training
 
 # Sustained in training at width 128 on a server core of 2021. Wide models do better.
 CORE_FLOPS = 55e9
-GPU_FLOPS = 8e12  # an assumption, never measured
+# Assumptions, never measured. A step launches thousands of small kernels, however many GPUs share it.
+GPU_FLOPS = 8e12
+GPU_STEP_SECONDS = 0.03
 _STEP_SECONDS = 0.004
 _PROCESS_BYTES = 500 << 20
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}

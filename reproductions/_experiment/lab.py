@@ -28,6 +28,7 @@ class Lab:
     with_baseline: bool = False
     sizes: dict[Job, costs.Size] = field(default_factory=dict)  # of every model that was asked for
     disk: dict[Job, int] = field(default_factory=dict)  # estimated peak bytes
+    steps: dict[Job, int] = field(default_factory=dict)  # estimated
 
     @property
     def seeds(self) -> range:
@@ -110,7 +111,8 @@ class Lab:
             seconds=costs.training_seconds(size, training, steps, tokens) + further_seconds,
             memory=costs.training_bytes(size, training, self._longest(training), self.ranks),
         )
-        self.sizes[job], self.disk[job] = size, costs.stored_bytes(size, training)
+        self.sizes[job], self.steps[job] = size, steps
+        self.disk[job] = costs.stored_bytes(size, training)
         return job
 
     def _longest(self, training: Training) -> int:

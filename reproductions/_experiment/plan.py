@@ -9,7 +9,7 @@ from typing import Any
 from datamodules._download import data_home
 from reports._wording import duration
 from reproductions._errors import UsageError
-from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS
+from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS
 from reproductions._experiment.lab import Lab
 from reproductions._runner import Job, Resources, Store
 from reproductions._runner._job import with_dependencies
@@ -124,10 +124,13 @@ class Plan:
 
     def _seconds(self, pending: list[Job]) -> float:
         resources = self.resources
+        gpus = len(resources.gpus) * resources.nodes
+        launching = GPU_STEP_SECONDS * sum(self.lab.steps.get(job, 0) * job.ranks for job in pending)
         on_devices = sum(job.seconds for job in pending if job.needs == "device")
         others = sum(job.seconds for job in pending) - on_devices
         speed = len(resources.gpus) * GPU_FLOPS / CORE_FLOPS or resources.cores
-        return on_devices / (speed * resources.nodes) + others / resources.cores
+        working = on_devices / (speed * resources.nodes)
+        return max(working, launching / gpus if gpus else 0) + others / resources.cores
 
 
 def _existing(folder: Path) -> Path:
