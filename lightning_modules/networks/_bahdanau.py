@@ -32,17 +32,14 @@ class AdditiveAttention(nn.Module):
         self.key = Linear(annotation, alignment)  # U_a
         self.score = nn.Parameter(torch.empty(alignment).uniform_(-(alignment**-0.5), alignment**-0.5))  # v
 
-    def forward(
-        self, state: Tensor, annotations: Tensor, keys: Tensor, bias: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """state [N, H], annotations [B, S, C], keys [B, S, A] -> contexts [N, C] and weights [N, S].
+    def forward(self, state: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+        """state [N, H], keys [B, S, A], bias [B, S] -> the weights [N, S].
 
         tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
         """
         queries = 2 * self.query(state).unflatten(0, (len(keys), -1))  # [B, K, A]
         energies = torch.add(queries[:, :, None], keys[:, None], alpha=2).sigmoid_()  # [B, K, S, A]
-        weights = (energies @ (2 * self.score) + bias[:, None]).softmax(-1)
-        return torch.bmm(weights, annotations).flatten(0, 1), weights.flatten(0, 1)
+        return (energies @ (2 * self.score) + bias[:, None]).softmax(-1).flatten(0, 1)
 
 
 class BahdanauNetwork(Network):
@@ -71,40 +68,48 @@ class BahdanauNetwork(Network):
         self.output = Linear(maxout, target_words)  # W_o
         self.dropout = Dropout(dropout)
 
-    def start(self, source: Tensor, lengths: Tensor) -> State:
+    def _read(self, source: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """s_0, the annotations [B, S, 2H], their keys, and the bias that hides padding."""
         words = self.dropout(self.source_embedding(reading_order(source, lengths)))  # [S, B, E]
         forward, backward = self.reader(words, lengths + 1)
-        annotations = torch.cat([forward.transpose(0, 1), backward.transpose(0, 1)], -1)  # [B, S, 2H]
-        memory = (annotations, self.attention.key(annotations), padding_bias(lengths + 1, annotations))
-        return State((self.first_state(backward[0]).tanh(),), memory)
+        annotations = torch.cat([forward.transpose(0, 1), backward.transpose(0, 1)], -1)
+        first = self.first_state(backward[0]).tanh()
+        return first, annotations, self.attention.key(annotations), padding_bias(lengths + 1, annotations)
+
+    def start(self, source: Tensor, lengths: Tensor) -> State:
+        # C c_i = sum_j alpha_ij C h_j, so each annotation is multiplied once, and no context ever is.
+        first, annotations, keys, bias = self._read(source, lengths)
+        terms = self.context_drive(annotations), self.readout.context_term(annotations)
+        return State((first,), (keys, bias, *terms))
 
     def step_numbers(self, source_length: int) -> int:
         return max(super().step_numbers(source_length), (source_length + 1) * len(self.attention.score))
 
-    def _update(self, hidden: Tensor, word: Tensor, context: Tensor) -> Tensor:
-        return self.writer.step(self.writer.drive(word).add_(self.context_drive(context)), hidden)
-
     def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
         word = embed_previous(self.target_embedding, tokens)  # [N, E]
-        hidden, *last_context = state.hypotheses
-        if last_context:  # the released order's update had to wait for this word
-            hidden = self._update(hidden, word, last_context[0])
-        context, weights = self.attention(hidden, *state.sentences)
-        if self.step_order == "released":
-            return self.readout(hidden, word, context), State((hidden, context), state.sentences), weights
-        updated = self._update(hidden, word, context)
-        features = self.readout(updated if self.step_order == "main-text" else hidden, word, context)
-        return features, State((updated,), state.sentences), weights
+        (hidden, *last_weights), (keys, bias, drives, readout_terms) = state
+
+        def mixed(weights: Tensor, terms: Tensor) -> Tensor:
+            return torch.bmm(weights.unflatten(0, (len(terms), -1)), terms).flatten(0, 1)
+
+        def updated(weights: Tensor) -> Tensor:
+            return self.writer.step(self.writer.drive(word).add_(mixed(weights, drives)), hidden)
+
+        if last_weights:  # the released order's update had to wait for this word
+            hidden = updated(last_weights[0])
+        weights = self.attention(hidden, keys, bias)
+        after = (hidden, weights) if self.step_order == "released" else (updated(weights),)
+        read = after[0] if self.step_order == "main-text" else hidden
+        features = self.readout.with_context_term(mixed(weights, readout_terms), read, word)
+        return features, State(after, state.sentences), weights
 
     def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
-        state = self.start(source, lengths)
         # One word more, for the released order's last update, whose result nothing reads.
         padded = nn.functional.pad(previous, (0, 0, 0, 1), value=BOS)
         words = self.dropout(embed_previous(self.target_embedding, padded))  # [T + 1, B, E]
         states, contexts = attending_recurrence(
             self.writer.drive(words[1:] if self.step_order == "released" else words[:-1]),
-            state.hypotheses[0],
-            *state.sentences,
+            *self._read(source, lengths),
             self.attention.query.weight,
             self.attention.score,
             self.context_drive.weight,

@@ -93,6 +93,15 @@ class MaxoutReadout(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.dropout(_PairMaximum.apply(self.pairs(torch.cat(inputs, -1))))
 
+    def context_term(self, context: Tensor) -> Tensor:
+        """C_o c, where c is the last of the inputs."""
+        return linear(context, self.pairs.weight[:, -context.shape[-1] :])
+
+    def with_context_term(self, term: Tensor, *others: Tensor) -> Tensor:
+        joined = torch.cat(others, -1)
+        pairs = linear(joined, self.pairs.weight[:, : joined.shape[-1]], self.pairs.bias)
+        return self.dropout(_PairMaximum.apply(pairs.add_(term)))
+
 
 def embed_previous(embedding: nn.Embedding, tokens: Tensor) -> Tensor:
     """Both papers have no start word: the term of the word before the first is zero."""
