@@ -95,6 +95,15 @@ def _design(lab: CopyLab) -> Design:
             99.8 - 85.4,
         ),
         claim(
+            "beam-helps",
+            "The beam gets more whole sequences right than greedy search. The lecture finds no gain at S = "
+            "24.",
+            Term(1, fixed, column=2),
+            Term(-1, fixed, column=1),
+            [base],
+            0,
+        ),
+        claim(
             "scheduled-sampling-helps",
             "Scheduled sampling gets more whole sequences right than teacher forcing.",
             Term(1, scheduled, column=1),

@@ -10,7 +10,7 @@ from reproductions._runner import Job
 from reproductions._settings import RescoringExperiment
 
 _ABLATION = {
-    "summary-once": ("Forward reader, summary given once", {"summary": "once"}),
+    "summary-once": ("Summary given once", {"summary": "once"}),
     "reader-reversed": ("Reversed reader", {"reader": "reversed"}),
     "reader-bidirectional": ("Bidirectional reader", {"reader": "bidirectional"}),
 }
