@@ -3,6 +3,8 @@
 from reports._schema import Figure, LineFigure, Results, Series
 from reports._wording import metric_name
 
+_MOST_CURVES = 10  # that a legend can name
+
 
 def curve_name(key: str) -> str:
     split, _, name = key.partition("/")
@@ -10,17 +12,22 @@ def curve_name(key: str) -> str:
 
 
 def training_figures(results: Results) -> list[LineFigure]:
-    logged = {key for model in results.training for key, curve in model.curves.items() if len(curve) > 1}
+    models, caption = results.training, ""
+    if len(models) > _MOST_CURVES and len({model.seed for model in models}) > 1:
+        first = min(model.seed for model in models)
+        models, caption = [model for model in models if model.seed == first], "The first seed only."
+    logged = {key for model in models for key, curve in model.curves.items() if len(curve) > 1}
     return [
         LineFigure(
             id=f"training-{key}",
             title=curve_name(key),
+            caption=caption,
             x_label="Step",
             y_label=curve_name(key),
             log_y=key.endswith("perplexity"),
             series=[
                 Series(label=model.name, x=[step for step, _ in curve], y=[value for _, value in curve])
-                for model in results.training
+                for model in models
                 if (curve := model.curves.get(key))
             ],
         )
