@@ -137,6 +137,7 @@ def _add_training_commands(command: Callable[..., argparse.ArgumentParser]) -> N
     train.add_argument(
         "--steps", type=_COUNT, metavar="N", help="optimiser steps, instead of the scale's epochs"
     )
+    train.add_argument("--test", action="store_true", help="also decode and score the test set")
     _add_run_options(train)
 
     compare = command("compare", "a grid of ensemble sizes and beam widths, from a paper's stored models")

@@ -4,10 +4,11 @@ import argparse
 from typing import Any
 
 from reports._terminal import safe_text
+from reports._wording import metric_name
 from reproductions._commands._running import Run, carry_out, print_json
 from reproductions._errors import UsageError
 from reproductions._experiment.design import Design
-from reproductions._experiment.files import MODEL
+from reproductions._experiment.files import HYPOTHESES, MODEL
 from reproductions._experiment.lab import Lab
 from reproductions._papers import PAPER_OF_SYSTEM, load_paper
 
@@ -20,6 +21,7 @@ _FACTS = (
     "padding_waste",
     "seconds",
 )
+_SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -29,7 +31,8 @@ def run(args: argparse.Namespace) -> None:
         args.set = [*args.set, f"training.steps={args.steps}"]
 
     def design(lab: Lab) -> Design:
-        return Design([], [], further_jobs=[lab.train(args.system)])
+        model = lab.train(args.system)
+        return Design([], [], further_jobs=[model, lab.decode([model])] if args.test else [model])
 
     answer = carry_out(load_paper(PAPER_OF_SYSTEM[args.system]), args, design, _describe)
     if answer is None or (args.dry_run and not args.json):
@@ -41,13 +44,22 @@ def run(args: argparse.Namespace) -> None:
         f"Trained {answer['parameters']:,} parameters for {answer['steps']:,} steps on "
         f"{safe_text(answer['data']['name'])}, at {answer['tokens_per_second']:,.0f} target tokens a second "
         f"with {answer['padding_waste']:.1%} padding.\n"
-        f"Validation: perplexity {answer['valid_perplexity']:.2f}, greedy BLEU {answer['valid_bleu']:.2f}.\n"
-        f"Model: {safe_text(answer['model'])}"
+        f"Validation: perplexity {answer['valid_perplexity']:.2f}, greedy BLEU {answer['valid_bleu']:.2f}."
     )
+    if test := answer["test"]:
+        shown = (f"{metric_name(key)} {test['scores'][key]:.2f}" for key in _SHOWN if key in test["scores"])
+        print(
+            f"Scores on the {test['split']} set: {', '.join(shown)}.\nOutput: {safe_text(test['hypotheses'])}"
+        )
+    print(f"Model: {safe_text(answer['model'])}")
 
 
 def _describe(finished: Run) -> dict[str, Any]:
-    job, store, lab = finished.design.further_jobs[0], finished.store, finished.lab
+    (job, *decoded), store, lab = finished.design.further_jobs, finished.store, finished.lab
+    test = None
+    if decoded:
+        hypotheses = str(store.folder(decoded[0]) / HYPOTHESES)
+        test = {"split": lab.settings.decoding.split, "hypotheses": hypotheses, **store.result(decoded[0])}
     result = store.result(job)
     return {
         "format": 1,
@@ -55,4 +67,5 @@ def _describe(finished: Run) -> dict[str, Any]:
         "scale": lab.scale,
         "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
         **{name: result[name] for name in _FACTS},
+        "test": test,
     }

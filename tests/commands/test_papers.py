@@ -249,6 +249,13 @@ def test_a_users_own_lists_fill_the_table(papers, store, tmp_path):
     ] == [0, 0, 100]
 
 
+def test_train_shares_the_papers_model_and_can_score_it(papers, store):
+    command = ["train", "cho", "--scale", "demo", *TEXT, "--test", "--out", store]
+    scores = rows_of(papers["cho2014"])["rnnenc"]["scores"]
+    assert cli(*command, "--json").json["test"]["scores"] == scores
+    assert f"test set: BLEU {scores['bleu']:.2f}" in cli(*command).out
+
+
 def test_training_logs_offline_to_wandb(store, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
     job = Path(
