@@ -13,7 +13,7 @@ _MIN_ROUND_STEPS = 5
 _MIN_DECODING_SECONDS = 0.5
 _WARM_UP_SENTENCES = 16
 _VALIDATION_STEPS_NEAR, _VALIDATION_STEPS_FAR = 50, 200
-_NEAR_BLEU = 4.0
+_NEAR_BLEU = 10.0
 
 
 class Turns(Protocol):
@@ -30,6 +30,9 @@ class _TrainingMeter(Meter):
     def start(self, size: ModelSize, translate: Translate, save: Callable[[], None]) -> None:
         self._translate, self._save = translate, save
         self.summary = asdict(size)
+
+    def close(self) -> None:
+        """Called once the toolkit has left its loop."""
 
 
 class ThroughputMeter(_TrainingMeter):
@@ -67,6 +70,7 @@ class QualityMeter(_TrainingMeter):
         super().start(size, translate, save)
         self._curve: list[dict[str, float]] = []
         self._seconds, self._next_validation = 0.0, _VALIDATION_STEPS_FAR
+        self._reported = False
         if not self._turns.next_round({}):
             raise SystemExit("The benchmark ended before this toolkit's turn.")
         self._resumed = time.perf_counter()
@@ -81,15 +85,21 @@ class QualityMeter(_TrainingMeter):
         bleu = _bleu(self._translate(sources), references)
         self._curve.append({"step": self._steps, "seconds": seconds, "bleu": bleu})
         print(f"validation: {self._curve[-1]}", flush=True)
-        reached = bleu >= self._request.target_bleu
-        if reached or out_of_time:
-            self._save()
-            self._turns.next_round({"reached": reached, **self._curve[-1], "curve": self._curve})
+        if bleu >= self._request.target_bleu or out_of_time:
+            self.close()
             return True
         near = bleu >= self._request.target_bleu - _NEAR_BLEU
         self._next_validation += _VALIDATION_STEPS_NEAR if near else _VALIDATION_STEPS_FAR
         self._seconds, self._resumed = seconds, time.perf_counter()
         return False
+
+    def close(self) -> None:
+        """A schedule that ends below the target is a result too."""
+        if self._curve and not self._reported:
+            self._reported, last = True, self._curve[-1]
+            self._save()
+            reached = last["bleu"] >= self._request.target_bleu
+            self._turns.next_round({"reached": reached, **last, "curve": self._curve})
 
 
 def time_decoding(driver: Driver, request: Request, turns: Turns) -> None:

@@ -24,6 +24,15 @@ _MODELS = {
     # Without input feeding the writer is one fused nn.LSTM call.
     "lstm": {"encoder_type": "rnn", "layers": LSTM_LAYERS, "global_attention": "none", "input_feed": 0},
 }
+# Chosen on validation data, like ours. At a constant rate of 0.003 it is still under 45 BLEU at step 1,800.
+_RECIPE = {
+    "optim": "adam",
+    "learning_rate": 0.005,
+    "param_init": 0.2,
+    "start_decay_steps": 650,
+    "decay_steps": 75,
+    "learning_rate_decay": 0.65,
+}
 _VALIDATION_BATCH = 128
 _NEVER = 10**9
 
@@ -65,6 +74,7 @@ def _training_options(request: Request) -> Namespace:
     corpus = {"path_src": str(request.path("train.source")), "path_tgt": str(request.path("train.target"))}
     settings = {
         **_MODELS[request.model],
+        **_RECIPE,
         "data": {"corpus": corpus},
         "src_vocab": str(request.path("source.vocab")),
         "tgt_vocab": str(request.path("target.vocab")),
@@ -73,13 +83,11 @@ def _training_options(request: Request) -> Namespace:
         "hidden_size": request.width,
         "dropout": [0.0],
         "attention_dropout": [0.0],
-        "optim": "adam",
-        "learning_rate": 0.003,
         "batch_size": request.batch,
         "bucket_size": len(request.lines("train.source")),  # an epoch is sorted by length at once
         "num_workers": 0,  # loader processes would take cores from the step
         "seed": request.seed,
-        **dict.fromkeys(("train_steps", "valid_steps", "save_checkpoint_steps", "start_decay_steps"), _NEVER),
+        **dict.fromkeys(("train_steps", "valid_steps", "save_checkpoint_steps"), _NEVER),
     }
     config = folder / "config.yaml"
     config.write_text(yaml.safe_dump(settings), encoding="utf-8")

@@ -29,9 +29,9 @@ from reproductions._runner._system import keep_freed_memory
 from reproductions._tracking import TrainingLogger, training_logger
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
-_QUALITY_STEPS = 900
+_QUALITY_STEPS = 800
 _ENDLESS = 10**6
-_RECIPE = Recipe(learning_rate=0.004, embedding_rate=0.04)
+_RECIPE = Recipe(learning_rate=0.006, embedding_rate=0.012, decay=0.45, init="uniform", init_scale=0.2)
 
 
 class _Stop(Exception):

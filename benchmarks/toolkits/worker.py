@@ -43,6 +43,7 @@ def main(module: str, request_json: str) -> None:
     else:
         meter = (ThroughputMeter if request.task == "throughput" else QualityMeter)(request, pipe)
         driver.train(request, meter)
+        meter.close()
         summary = meter.summary
     if torch.get_num_threads() != request.threads:
         raise RuntimeError(f"The toolkit ran on {torch.get_num_threads()} threads, not {request.threads}.")
