@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _DEFAULT_REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+@pytest.fixture(autouse=True)
+def callers_arithmetic_is_left_alone():
+    """Only a job's own process may flush denormals to zero."""
+    yield
+    assert sys.float_info.min / 2 > 0
 
 
 @pytest.fixture(scope="session")

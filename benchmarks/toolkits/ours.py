@@ -130,7 +130,6 @@ def _start(logger: TrainingLogger) -> None:
 
 def load(request: Request, beam: int) -> Translate:
     keep_freed_memory()
-    torch.set_flush_denormal(True)
     stored = read_model(Path(request.folder, "model"))
     if (length := request.output_length) is not None:
         with torch.no_grad():

@@ -7,5 +7,4 @@ from reproductions._runner._system import keep_freed_memory
 
 def prepared_device() -> str:
     keep_freed_memory()
-    torch.set_flush_denormal(True)
     return "cuda" if torch.cuda.is_available() else "cpu"
