@@ -7,7 +7,7 @@ from typing import Any
 
 from reproductions._settings import Training
 
-# Sustained in training at width 128 on a server core of 2021. Wide models do better.
+# The core on which jobs' seconds are counted. A plan scales them to this machine's.
 CORE_FLOPS = 55e9
 # Assumptions, never measured. A step launches thousands of small kernels, however many GPUs share it.
 GPU_FLOPS = 8e12

@@ -9,6 +9,7 @@ from typing import Any
 from datamodules._download import data_home
 from reports._wording import duration
 from reproductions._errors import UsageError
+from reproductions._experiment.core_speed import relative_core_speed
 from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS
 from reproductions._experiment.lab import Lab
 from reproductions._runner import Job, Resources, Store
@@ -128,9 +129,10 @@ class Plan:
         launching = GPU_STEP_SECONDS * sum(self.lab.steps.get(job, 0) * job.ranks for job in pending)
         on_devices = sum(job.seconds for job in pending if job.needs == "device")
         others = sum(job.seconds for job in pending) - on_devices
-        speed = len(resources.gpus) * GPU_FLOPS / CORE_FLOPS or resources.cores
+        cores = resources.cores * relative_core_speed()
+        speed = len(resources.gpus) * GPU_FLOPS / CORE_FLOPS or cores
         working = on_devices / (speed * resources.nodes)
-        return max(working, launching / gpus if gpus else 0) + others / resources.cores
+        return max(working, launching / gpus if gpus else 0) + others / cores
 
 
 def _existing(folder: Path) -> Path:

@@ -12,6 +12,7 @@ import pytest
 from reproductions import _settings
 from reproductions._commands._running import _LABS
 from reproductions._config import load_settings
+from reproductions._experiment.core_speed import relative_core_speed
 from reproductions._experiment.corpus import find_corpus
 from reproductions._experiment.departures import departures
 from reproductions._papers import PAPERS, load_paper
@@ -57,6 +58,16 @@ def test_the_plan_of_sutskever_on_eight_gpus():
     assert plan["data"]["pairs"] == 12_000_000 and plan["ranks"] == 8
     text = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run").out
     assert all(word in text for word in ("Download", "Disk", "per device", "FLOP", "8 GPUs"))
+
+
+def test_a_slower_processor_is_told_a_longer_time(monkeypatch):
+    def seconds(speed):
+        monkeypatch.setattr("reproductions._experiment.plan.relative_core_speed", lambda: speed)
+        return cli("sutskever2014", "--scale", "laptop", "--dry-run", "--json").json["seconds"]
+
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert seconds(0.25) == pytest.approx(4 * seconds(1.0))
+    assert 0.01 < relative_core_speed() <= 2
 
 
 def test_a_run_that_cannot_fit_says_so_before_it_starts(tmp_path):
