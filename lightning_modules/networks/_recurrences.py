@@ -100,6 +100,7 @@ class _AttendingRecurrence(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
+        for_backward: bool,
         drives: Tensor,  # [T, B, 3H]
         first: Tensor,  # [B, H]
         annotations: Tensor,  # [B, S, C]
@@ -136,7 +137,8 @@ class _AttendingRecurrence(torch.autograd.Function):
             gate.add_(to_gates).add_(of_state[:, : 2 * hidden]).sigmoid_()
             tanh_(add_product_(candidate.add_(to_own), reset * state, to_candidate))
             state = torch.lerp(state, candidate, update, out=after)
-            energies.append(energy)
+            if for_backward:  # T * B * S * A numbers: gigabytes on long validation sentences
+                energies.append(energy)
             weights.append(weight)
         ctx.save_for_backward(
             gates, candidates, states, contexts, annotations, query, score, context_drive, recurrent,
@@ -183,6 +185,7 @@ class _AttendingRecurrence(torch.autograd.Function):
             grad = torch.addcmul(grad_before, grad, carry).addcmul_(grad_after_reset, reset)
             add_product_(grad, torch.cat([grad_gates, grad_query], 1), to_state)
         return (
+            None,
             grad_drives,
             grad,
             torch.bmm(weights[:, :, 0].permute(1, 2, 0).contiguous(), grad_contexts.transpose(0, 1)),
@@ -207,4 +210,5 @@ def gated_recurrence(drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: 
 def attending_recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The states s_0..s_T [T + 1, B, H] and contexts c_1..c_T [T, B, C]; inputs as `_AttendingRecurrence`."""
     with torch.autocast(inputs[0].device.type, enabled=False):
-        return _AttendingRecurrence.apply(*(tensor.to(inputs[-1].dtype) for tensor in inputs))
+        tensors = (tensor.to(inputs[-1].dtype) for tensor in inputs)
+        return _AttendingRecurrence.apply(torch.is_grad_enabled(), *tensors)

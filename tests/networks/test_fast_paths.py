@@ -1,5 +1,6 @@
 """Every fused path against the plain one: outputs and gradients."""
 
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -149,3 +150,21 @@ def test_the_loss_stays_finite_where_a_probability_underflows():
     output = torch.nn.Linear(1, 2)
     output.load_state_dict({"weight": torch.tensor([[500.0], [-500.0]]), "bias": torch.zeros(2)})
     assert _loss.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000
+
+
+def test_attention_without_gradients_does_not_hoard_its_energies(monkeypatch):
+    network, batch = tiny("bahdanau-released"), batch_of("bahdanau", SOURCES, TARGETS)
+    energies, alive, sigmoid_ = [], [], torch.Tensor.sigmoid_
+
+    def watched(tensor):
+        if tensor.shape[-1] == len(network.attention.score):
+            energies.append(weakref.ref(tensor))
+            alive.append(sum(energy() is not None for energy in energies))
+        return sigmoid_(tensor)
+
+    expected = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+    monkeypatch.setattr(torch.Tensor, "sigmoid_", watched)
+    with torch.no_grad():
+        found = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+    assert torch.equal(found, expected)
+    assert len(alive) == len(batch.previous) > 2 >= max(alive)
