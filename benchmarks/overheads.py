@@ -28,6 +28,7 @@ from reproductions._tracking import training_logger
 
 _STRETCH, _STRETCHES, _WARM_UP = 10, 22, 6
 _PIECES = 2000
+_ROUNDS, _SENTENCES = 5, 150
 
 
 class _Alternating(Callback):
@@ -83,6 +84,15 @@ def _decoding_seconds(models: list[Path], sentences: list[str]) -> float:
     return time.perf_counter() - began
 
 
+def _ensemble_cost(models: list[Path], sentences: list[str]) -> str:
+    """In alternating rounds, since a shared machine's speed drifts by more than the difference."""
+    ratios = [
+        _decoding_seconds(models, sentences) / sum(_decoding_seconds([model], sentences) for model in models)
+        for _ in range(_ROUNDS)
+    ]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="a corpus (default: Multi30k)")
@@ -100,13 +110,10 @@ def main() -> None:
         }
         for label, module in modules.items():
             print(f"{label}: Lightning, loading and logging take {_loop_overhead(module, corpus, scratch)}")
-        sentences = PreparedCorpus(corpus).text("valid")[0][:300]
+        sentences = PreparedCorpus(corpus).text("valid")[0][:_SENTENCES]
     if args.models:
-        singles = sum(_decoding_seconds([model], sentences) for model in args.models)
-        ratio = _decoding_seconds(args.models, sentences) / singles
-        print(
-            f"An ensemble of {len(args.models)} takes {ratio:.2f} of the time of its members' single decodes"
-        )
+        cost = _ensemble_cost(args.models, sentences)
+        print(f"An ensemble of {len(args.models)} takes {cost} of the time of its members' single decodes")
 
 
 if __name__ == "__main__":
