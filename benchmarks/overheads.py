@@ -99,21 +99,20 @@ def main() -> None:
     parser.add_argument("--models", type=Path, nargs="+", default=[], help="trained members of an ensemble")
     args = parser.parse_args()
     keep_freed_memory()
-    torch.set_flush_denormal(True)
     source = open_corpus([args.data]) if args.data else locate_corpus("multi30k", ("en", "fr"))
     with tempfile.TemporaryDirectory() as name:
         scratch, corpus = Path(name), Path(name, "corpus")
         prepare_corpus(source, CorpusOptions("pieces", _PIECES, _PIECES), corpus)
+        if args.models:
+            cost = _ensemble_cost(args.models, PreparedCorpus(corpus).text("valid")[0][:_SENTENCES])
+            print(f"An ensemble of {len(args.models)} takes {cost} of the time of its members' decodes")
+        torch.set_flush_denormal(True)  # as a training job does, and decoding does not
         modules: dict[str, Seq2SeqModule] = {
             "RNNsearch": Bahdanau(_PIECES, _PIECES, embedding=128, hidden=128, maxout=64, alignment=128),
             "4-layer LSTM": Sutskever(_PIECES, _PIECES, embedding=128, hidden=128),
         }
         for label, module in modules.items():
             print(f"{label}: Lightning, loading and logging take {_loop_overhead(module, corpus, scratch)}")
-        sentences = PreparedCorpus(corpus).text("valid")[0][:_SENTENCES]
-    if args.models:
-        cost = _ensemble_cost(args.models, sentences)
-        print(f"An ensemble of {len(args.models)} takes {cost} of the time of its members' single decodes")
 
 
 if __name__ == "__main__":
