@@ -1,6 +1,6 @@
 """Parallel corpora: found or opened, cleaned, split, and encoded once. Cheap to import."""
 
-from datamodules._corpora._describe import describe_corpus, estimate_pairs
+from datamodules._corpora._describe import corpus_warnings, describe_corpus, estimate_pairs
 from datamodules._corpora._named import CorpusFacts, corpus_facts, locate_corpus
 from datamodules._corpora._own import open_corpus
 from datamodules._corpora._prepare import prepare_corpus
@@ -17,6 +17,7 @@ __all__ = [
     "EncodedPairs",
     "PreparedCorpus",
     "corpus_facts",
+    "corpus_warnings",
     "describe_corpus",
     "estimate_pairs",
     "locate_corpus",

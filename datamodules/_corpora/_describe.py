@@ -42,7 +42,7 @@ def describe_corpus(
         }
         for part in source.parts
     ]
-    return summary | {"read": read, "examples": examples, "warnings": _warnings(source, summary)}
+    return summary | {"read": read, "examples": examples, "warnings": corpus_warnings(source, summary)}
 
 
 def estimate_pairs(source: CorpusSource) -> int:
@@ -71,7 +71,7 @@ def _form(part: Part) -> str:
     return _FORMS[part.form] + (f", {' and '.join(part.fields)}" if part.fields else "")
 
 
-def _warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
+def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
     warnings = []
     if set(source.langs) & set(UNKNOWN_LANGS):
         warnings.append("The files do not name both languages. Give --langs, so that tokenising suits them.")

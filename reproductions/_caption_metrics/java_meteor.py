@@ -4,12 +4,12 @@ import importlib.util
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from reproductions._caption_metrics.scores import References, tokenised
+from reproductions._errors import RunError
 
 _START_SECONDS = 180.0
 _SECONDS_PER_IMAGE = 0.05
@@ -22,7 +22,7 @@ def _meteor_jar() -> Path | None:
 
 
 def meteor(hypotheses: Sequence[str], references: References) -> float | None:
-    """METEOR times 100. None without Java or pycocoevalcap, or, with a warning, if Java fails or overruns."""
+    """METEOR times 100. None without Java or pycocoevalcap, and a RunError if Java fails or overruns."""
     java, jar = shutil.which("java"), _meteor_jar()
     if java is None or jar is None:
         return None
@@ -56,13 +56,9 @@ def meteor(hypotheses: Sequence[str], references: References) -> float | None:
                 timeout=_START_SECONDS + _SECONDS_PER_IMAGE * len(ours),
             )
         except (OSError, subprocess.TimeoutExpired) as error:
-            print(f"METEOR was not computed: {error}", file=sys.stderr)
-            return None
+            raise RunError(str(error)) from error
     score = re.search(r"^Final score:\s*([0-9][-+.0-9Ee]*)", finished.stdout, re.MULTILINE)
     if score is None:
-        cause = (
-            finished.stderr.strip().partition("\n")[0] or f"Java gave no score (status {finished.returncode})"
-        )
-        print(f"METEOR was not computed: {cause}", file=sys.stderr)
-        return None
+        complaint = finished.stderr.strip().partition("\n")[0]
+        raise RunError(complaint or f"Java gave no score, with status {finished.returncode}")
     return 100 * float(score[1])

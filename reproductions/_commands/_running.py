@@ -100,7 +100,11 @@ def _carry_out(
     if plan.lab.corpus.absent:
         plan, design = planned(fetch=True)
     run_jobs(plan.jobs, store, resources)
-    return conclude(Run(plan.lab, design, store, resources, began)) if resources.leads else None
+    if not resources.leads:
+        return None
+    for warning in plan.lab.warnings(plan.jobs, store):
+        note(f"warning: {warning}")
+    return conclude(Run(plan.lab, design, store, resources, began))
 
 
 def _resources(args: argparse.Namespace) -> Resources:

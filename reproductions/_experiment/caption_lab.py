@@ -10,7 +10,7 @@ from typing import Any
 
 from datamodules._checksums import file_sha256
 from reproductions._experiment.lab import Lab, numbered
-from reproductions._runner import Job
+from reproductions._runner import Job, Store
 from reproductions._settings import Training
 
 _FEATURES = 2048  # for estimates only, like the next three
@@ -133,3 +133,11 @@ class CaptionLab(Lab):
             memory=_METEOR_BYTES,
         )
         return {"meteor": job}
+
+    def warnings(self, jobs: Sequence[Job], store: Store) -> list[str]:
+        results = {job: store.result(job) for job in jobs if job.kind == "meteor"}
+        return [
+            f"METEOR was not computed ({result['failure']}). To try again, delete {store.folder(job)}"
+            for job, result in results.items()
+            if "failure" in result
+        ]

@@ -8,7 +8,7 @@ from typing import Any
 from reproductions._experiment import costs
 from reproductions._experiment.corpus import Corpus
 from reproductions._experiment.design import Paper
-from reproductions._runner import Job
+from reproductions._runner import Job, Store
 from reproductions._settings import MECHANICAL, Settings, Training
 
 _SAMPLING = ("sampling_final", "sampling_choice")
@@ -47,6 +47,10 @@ class Lab:
     @property
     def vocabulary_sizes(self) -> tuple[int, int]:
         raise NotImplementedError
+
+    def warnings(self, jobs: Sequence[Job], store: Store) -> list[str]:
+        """What the user should know of these finished jobs, whose own output goes only to their logs."""
+        return []
 
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         raise NotImplementedError

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from datamodules._checksums import file_sha256
+from datamodules._corpora import corpus_warnings
 from reproductions._errors import UsageError
 from reproductions._experiment import costs
 from reproductions._experiment.lab import Lab, numbered
-from reproductions._runner import Job
+from reproductions._runner import Job, Store
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
@@ -42,6 +43,9 @@ class TextLab(Lab):
         )
         self.disk[job] = round(self.corpus.pairs * self.corpus.mean_words * _PREPARED_BYTES_PER_WORD)
         return job
+
+    def warnings(self, jobs: Sequence[Job], store: Store) -> list[str]:
+        return corpus_warnings(self.corpus.source, store.result(self.data)) if self.corpus.own else []
 
     @cached_property
     def items(self) -> Job:

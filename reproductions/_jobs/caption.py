@@ -11,6 +11,7 @@ from datamodules._text import clean_line
 from lightning_modules._captioner import Captioner
 from lightning_modules.decoding._search import SearchOptions
 from reproductions import _caption_metrics as metrics
+from reproductions._errors import RunError
 from reproductions._experiment.files import (
     HYPOTHESES,
     STATISTICS,
@@ -64,7 +65,10 @@ def meteor(context: JobContext) -> dict[str, Any]:
     pairs = list(zip(stored_lines(context.inputs["output"] / HYPOTHESES), _references(context), strict=True))
     if context.settings["first_held_out"]:
         pairs = [(caption, own[1:]) for caption, own in pairs if len(own) > 1]
-    score = metrics.meteor([caption for caption, _ in pairs], [own for _, own in pairs]) if pairs else None
+    try:
+        score = metrics.meteor([text for text, _ in pairs], [own for _, own in pairs]) if pairs else None
+    except RunError as error:  # the other scores stand
+        return {"scores": {}, "failure": str(error)}
     return {"scores": {} if score is None else {"meteor": score}}
 
 

@@ -16,6 +16,7 @@ from reproductions._caption_metrics import (
     score_captions,
     write_submission,
 )
+from reproductions._errors import RunError
 
 PUBLISHED = {"bleu1": 57.9, "bleu2": 40.4, "bleu3": 27.9, "bleu4": 19.1, "rouge_l": 39.6, "cider": 60.0}
 
@@ -69,15 +70,15 @@ def test_meteor_is_absent_without_java(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("script", "cause"), [("echo no heap >&2; exit 1", "no heap"), ("exec sleep 30", "timed out")]
 )
-def test_a_java_that_fails_or_hangs_costs_only_meteor(script, cause, monkeypatch, tmp_path, capsys):
+def test_a_java_that_fails_or_hangs_is_an_error_with_its_cause(script, cause, monkeypatch, tmp_path):
     java = tmp_path / "java"
     java.write_text(f"#!/bin/sh\n{script}\n")
     java.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     monkeypatch.setattr(java_meteor, "_meteor_jar", lambda: tmp_path / "meteor.jar")
     monkeypatch.setattr(java_meteor, "_START_SECONDS", 0.2 if cause == "timed out" else 60)
-    assert meteor(["a dog"], [["a dog"]]) is None
-    assert cause in capsys.readouterr().err
+    with pytest.raises(RunError, match=cause):
+        meteor(["a dog"], [["a dog"]])
 
 
 sentences = st.lists(st.sampled_from(["a", "dog", "cat", "runs"]), min_size=1, max_size=9).map(" ".join)

@@ -1,0 +1,54 @@
+"""A job's own output goes to its log, so the command must tell the user what matters."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.cli import PROGRAM, cli, settings
+
+pytestmark = pytest.mark.xdist_group("commands")
+
+SMALL = ["--scale", "demo", *settings(training__steps=2, model__hidden=8, model__embedding=8)]
+
+
+def warnings_in(text):
+    return [line for line in text.split("\n") if line.startswith("warning: ")]
+
+
+def test_training_repeats_the_warnings_about_a_users_corpus(tmp_path):
+    sources, targets = ([f"{word} {number}" for number in range(60)] for word in ("cat", "chat"))
+    targets[30] = ""
+    files = tmp_path / "first.txt", tmp_path / "second.txt"
+    for path, lines in zip(files, (sources, targets), strict=True):
+        path.write_text("\n".join(lines) + "\n")
+    trained = cli("train", "cho", *SMALL, "--data", *files, "--langs", "en", "fr", "--out", tmp_path / "runs")
+    assert trained.status == 0, trained.err
+    (warning,) = warnings_in(trained.err)
+    assert "blank in one file only" in warning
+
+
+def test_a_failed_meteor_is_told_with_its_cause_and_can_be_tried_again(tmp_path):
+    pytest.importorskip("pycocoevalcap")
+    java = tmp_path / "java"
+    only_one = settings(data__images=30, experiment__seeds=1, experiment__meteor="true")
+
+    def run(script):
+        java.write_text(f"#!/bin/sh\n{script}\n")
+        java.chmod(0o755)
+        # In a new process, because jobs take their PATH from a server that outlives `cli`.
+        return subprocess.run(
+            [*PROGRAM, "vinyals2015", *SMALL, *only_one, "--out", tmp_path / "runs"],
+            env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+
+    failed = warnings_in(run("echo no heap >&2; exit 1").stderr)
+    assert failed and all("METEOR was not computed (no heap)" in warning for warning in failed)
+    for warning in failed:
+        shutil.rmtree(warning.partition("To try again, delete ")[2])
+    mended = run("echo Final score: 0.777")
+    assert not warnings_in(mended.stderr) and "77.7" in mended.stdout
