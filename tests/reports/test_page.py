@@ -63,6 +63,7 @@ def style(locator, name):
 def test_two_rows_are_compared_sorted_and_searched(visit, built_store):
     page = visit(built_store / "index.html")
     page.get_by_text("Sequence to Sequence Learning").click()
+    page.wait_for_url((built_store / TRANSLATION).as_uri())  # a click returns before the script has run
     second = page.locator(".item").nth(1)
     assert second.locator("dd").all_text_contents() == [
         "the black cat sees the dog",
