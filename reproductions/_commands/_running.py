@@ -99,12 +99,22 @@ def _carry_out(
         plan.require_room()
     if plan.lab.corpus.absent:
         plan, design = planned(fetch=True)
-    run_jobs(plan.jobs, store, resources)
-    if not resources.leads:
-        return None
-    for warning in plan.lab.warnings(plan.jobs, store):
-        note(f"warning: {warning}")
-    return conclude(Run(plan.lab, design, store, resources, began))
+    _run_and_warn(plan)
+    return conclude(Run(plan.lab, design, store, resources, began)) if resources.leads else None
+
+
+def _run_and_warn(plan: Plan) -> None:
+    """A user's corpus is prepared first, so that its warnings come before the training that they concern."""
+    lab, resources, stages = plan.lab, plan.resources, [plan.jobs]
+    if lab.corpus.own and lab.data and resources.nodes == 1:  # several nodes join for one stage only
+        stages.insert(0, [lab.data])
+    told: list[str] = []
+    for jobs in stages:
+        run_jobs(jobs, plan.store, resources)
+        for warning in lab.warnings(jobs, plan.store) if resources.leads else ():
+            if warning not in told:
+                told.append(warning)
+                note(f"warning: {warning}")
 
 
 def _resources(args: argparse.Namespace) -> Resources:

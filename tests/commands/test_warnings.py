@@ -17,7 +17,7 @@ def warnings_in(text):
     return [line for line in text.split("\n") if line.startswith("warning: ")]
 
 
-def test_training_repeats_the_warnings_about_a_users_corpus(tmp_path):
+def test_the_warnings_about_a_users_corpus_come_before_training(tmp_path):
     sources, targets = ([f"{word} {number}" for number in range(60)] for word in ("cat", "chat"))
     targets[30] = ""
     files = tmp_path / "first.txt", tmp_path / "second.txt"
@@ -27,6 +27,7 @@ def test_training_repeats_the_warnings_about_a_users_corpus(tmp_path):
     assert trained.status == 0, trained.err
     (warning,) = warnings_in(trained.err)
     assert "blank in one file only" in warning
+    assert trained.err.index(warning) < trained.err.index("started train")
 
 
 def test_a_failed_meteor_is_told_with_its_cause_and_can_be_tried_again(tmp_path):
