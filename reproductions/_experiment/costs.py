@@ -13,7 +13,7 @@ CORE_FLOPS = 55e9
 GPU_FLOPS = 8e12
 GPU_STEP_SECONDS = 0.03
 _STEP_SECONDS = 0.004
-_PROCESS_BYTES = 500 << 20
+PROCESS_BYTES = 500 << 20
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
 _SAVED_PER_UNIT = 16  # numbers kept for the backward pass, for each hidden unit and position
 
@@ -76,7 +76,7 @@ def training_bytes(size: Size, training: Training, longest: int, ranks: int) -> 
     copies = 3 + _OPTIMISER_COPIES[training.optimizer]  # a step forms the largest gradients twice
     rows = math.ceil(training.batch_size / (ranks * training.accumulate))
     saved = rows * longest * (2 * _SAVED_PER_UNIT * size.units + longest * size.alignment)
-    return _PROCESS_BYTES + 4 * (copies * size.weights + saved)
+    return PROCESS_BYTES + 4 * (copies * size.weights + saved)
 
 
 def stored_bytes(size: Size, training: Training) -> int:
@@ -85,4 +85,4 @@ def stored_bytes(size: Size, training: Training) -> int:
 
 
 def decoding_bytes(size: Size, members: int) -> int:
-    return _PROCESS_BYTES + 4 * size.weights * (members + 1)
+    return PROCESS_BYTES + 4 * size.weights * (members + 1)

@@ -10,7 +10,7 @@ from datamodules._download import data_home
 from reports._wording import duration
 from reproductions._errors import UsageError
 from reproductions._experiment.core_speed import relative_core_speed
-from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS
+from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES
 from reproductions._experiment.lab import Lab
 from reproductions._runner import Job, Resources, Store
 from reproductions._runner._job import with_dependencies
@@ -39,7 +39,7 @@ class Plan:
             "download_bytes": lab.corpus.download_bytes,
             "data_disk_bytes": lab.corpus.disk_bytes,
             "store_disk_bytes": self._disk(pending),
-            "memory_per_device_bytes": max((job.memory for job in pending), default=0),
+            "memory_per_device_bytes": max((job.memory or PROCESS_BYTES for job in pending), default=0),
             "reduced_bytes_per_step": 4 * weights * (lab.ranks > 1),
             "training_flops": training * CORE_FLOPS,
             "seconds": self._seconds(pending),
@@ -70,14 +70,14 @@ class Plan:
             )
             seconds = facts["seconds"]
             time = f"{seconds / _DAY:,.0f} days" if seconds > 3 * _DAY else duration(seconds)
-            lines["Work"] = (
-                f"{facts['training_flops']:.1e} FLOP of training, up to {facts['weights']:,} weights a model"
-            )
-            if lab.ranks > 1:
+            if flops := facts["training_flops"]:
+                lines["Work"] = f"{flops:.1e} FLOP of training, up to {facts['weights']:,} weights a model"
+            if flops and lab.ranks > 1:
                 lines["DDP"] = f"{lab.ranks} ranks reduce {_bytes(facts['reduced_bytes_per_step'])} a step"
             lines["Time"] = f"roughly {time} on {machine}"
             lines["Memory"] = f"up to {_bytes(facts['memory_per_device_bytes'])} per device"
-            lines["Disk"] = f"up to {_bytes(facts['store_disk_bytes'])} in {self.store.path}"
+            if facts["store_disk_bytes"]:
+                lines["Disk"] = f"up to {_bytes(facts['store_disk_bytes'])} in {self.store.path}"
         heading = f"Plan: {lab.paper.name} at {lab.scale} scale"
         return "\n".join([heading, *(f"  {name:<9}{text}" for name, text in lines.items())])
 

@@ -62,7 +62,8 @@ class TextLab(Lab):
 
     def summaries(self, model: Job, groups: dict[str, list[str]]) -> Job:
         function = "reproductions._jobs.translate:summaries"
-        return Job("summaries", "project summaries", function, {"groups": groups}, numbered("model", [model]))
+        inputs, memory = numbered("model", [model]), costs.decoding_bytes(self.sizes[model], 1)
+        return Job("summaries", "project summaries", function, {"groups": groups}, inputs, memory=memory)
 
     def choose(self, by: str, models: Sequence[Job] = ()) -> Job | None:
         """A choice from the phrase-based system's lists, or None where there are no such lists."""
@@ -78,6 +79,7 @@ class TextLab(Lab):
             {"data": self.data, "items": self.items, "lists": lists, **numbered("model", models)},
             needs="device" if models else "core",
             seconds=5 + 30 * self.corpus.held_out * flops / costs.CORE_FLOPS,
+            memory=costs.decoding_bytes(self.sizes[models[0]], len(models)) if models else 0,
         )
 
     @cached_property

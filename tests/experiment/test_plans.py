@@ -60,6 +60,27 @@ def test_the_plan_of_sutskever_on_eight_gpus():
     assert all(word in text for word in ("Download", "Disk", "per device", "FLOP", "8 GPUs"))
 
 
+def test_the_plan_of_rescoring_trained_models_counts_their_memory_and_no_training(tmp_path, monkeypatch):
+    (tmp_path / "test.nbest").write_text("0 ||| un chat ||| LM0= -1 ||| -1\n")
+    monkeypatch.setattr(
+        "reproductions._runner.Store.unfinished",
+        lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind in ("lists", "choose")],
+    )
+    command = ("sutskever2014", "--scale", "paper", "--set", "experiment.nbest=test.nbest", "--dry-run")
+    plan = cli(*command, "--json").json
+    assert plan["memory_per_device_bytes"] > 5 * 4 * plan["weights"]
+    text = cli(*command).out
+    assert "FLOP of training" not in text and " 0.0 MB" not in text
+
+
+def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
+    monkeypatch.setattr(
+        "reproductions._runner.Store.unfinished",
+        lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind == "items"],
+    )
+    assert cli("cho2014", "--scale", "demo", "--dry-run", "--json").json["memory_per_device_bytes"] > 1e8
+
+
 def test_a_slower_processor_is_told_a_longer_time(monkeypatch):
     def seconds(speed):
         monkeypatch.setattr("reproductions._experiment.plan.relative_core_speed", lambda: speed)
