@@ -14,6 +14,8 @@ _LIBRARIES = (
     "seqrepro torch lightning torchmetrics datasets sentencepiece sacrebleu sacremoses wandb transformers"
 )
 _CHECKOUT = Path(__file__).parents[2]
+_CPU_INFO = Path("/proc/cpuinfo")
+_VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2"}
 
 
 def versions() -> dict[str, str]:
@@ -31,12 +33,19 @@ def commit() -> str | None:
     return _output(["git", "-C", str(_CHECKOUT), "describe", "--always", "--dirty", "--abbrev=12"]) or None
 
 
+def processor() -> str:
+    """With its widest vectors, which decide speed and rounding: a virtual machine's name may tell little."""
+    facts = {}
+    with suppress(OSError):
+        lines = (line.partition(":") for line in _CPU_INFO.read_text(encoding="utf-8").splitlines())
+        facts = {key.strip(): value.strip() for key, _, value in lines}
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    flags = facts.get("flags", "").split()
+    return next((f"{name} with {vectors}" for flag, vectors in _VECTORS.items() if flag in flags), name)
+
+
 def hardware(resources: Resources) -> str:
-    processor = platform.processor() or platform.machine()
-    with suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        processor = next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
-    parts = [f"{resources.cores} cores of {processor}", f"{psutil.virtual_memory().total / 2**30:.0f} GiB"]
+    parts = [f"{resources.cores} cores of {processor()}", f"{psutil.virtual_memory().total / 2**30:.0f} GiB"]
     if resources.gpus:
         names = _output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).splitlines()
         parts.append(f"{len(resources.gpus)} x {names[0] if names else 'GPU'}")
