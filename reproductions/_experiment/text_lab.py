@@ -17,6 +17,7 @@ _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
 _PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
 _THOT_SECONDS_PER_PAIR = 0.01
+_LISTED_BYTES_PER_WORD = 9
 
 
 class TextLab(Lab):
@@ -100,7 +101,7 @@ class TextLab(Lab):
         from reproductions._phrase_based.thot import require_thot
 
         require_thot()
-        return Job(
+        job = Job(
             "lists",
             "train the phrase-based system",
             "reproductions._jobs.rescore:phrase_based",
@@ -112,3 +113,6 @@ class TextLab(Lab):
             inputs,
             seconds=experiment.tuning_seconds + _THOT_SECONDS_PER_PAIR * self.corpus.pairs,
         )
+        words = 2 * self.corpus.held_out * experiment.candidates * self.corpus.mean_words
+        self.disk[job] = round(words * _LISTED_BYTES_PER_WORD)
+        return job
