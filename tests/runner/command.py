@@ -5,6 +5,7 @@ Its plan is a list of stages, each a list of jobs for one call of `run_jobs`.
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +15,7 @@ import psutil
 from datamodules._errors import DataError
 from reproductions._errors import RunError, UsageError
 from reproductions._runner import Interrupted, Job, Store, detect_resources, run_jobs
+from reproductions._runner._signals import handling
 from tests.support.toy_jobs import REPOSITORY, is_running, wait_until
 
 
@@ -22,7 +24,8 @@ class Command:
         plan = {"stages": [list(map(_as_json, jobs)) for jobs in stages], "out": str(store.path)}
         launcher = launcher or [sys.executable]
         self._log, self._seen = log, set()
-        with log.open("wb") as stream:
+        # A child inherits an ignored SIGHUP, as when the tests run under nohup, but not a handled one.
+        with log.open("wb") as stream, handling([signal.SIGHUP], lambda *_: None):
             self.process = subprocess.Popen(
                 [*launcher, "-m", __name__, json.dumps(plan | {"options": options})],
                 cwd=REPOSITORY,

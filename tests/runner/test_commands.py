@@ -53,6 +53,17 @@ def test_a_signal_leaves_no_process_and_keeps_finished_work(start, store, number
     assert "first" not in again.output and not store.unfinished(sleepers)
 
 
+def test_under_nohup_a_closed_terminal_stops_nothing(start, store, tmp_path):
+    began, closed = tmp_path / "began", tmp_path / "closed"
+    job = toy("a", extras={"touch": str(began), "wait_for": str(closed)})
+    command = start([job], launcher=["nohup", sys.executable])
+    command.until(began.exists)
+    os.killpg(command.process.pid, signal.SIGHUP)
+    closed.touch()
+    assert command.end() == 0, command.output
+    assert store.unfinished([job]) == []
+
+
 def test_a_second_ctrl_c_does_not_wait_for_a_job_to_save(start, store):
     job = toy("deaf", function="ignore_sigterm")
     command = start([job])
