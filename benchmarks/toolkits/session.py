@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import re
 import subprocess
 import sys
 from argparse import Namespace
@@ -18,6 +17,7 @@ from benchmarks.toolkits.environments import interpreter
 from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import ROOT, Entrant, measure
 from reproductions._errors import UsageError
+from reproductions._experiment.provenance import cpu_facts
 
 FORMAT = 1
 TRAINED_WIDTH = 128  # other widths would take too long to train, and decode a fixed number of pieces
@@ -155,8 +155,5 @@ def _read(path: Path, machine: str) -> dict[str, Any]:
 
 
 def _machine(threads: int) -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    model = (
-        re.search(r"model name\s*: (.*)", cpuinfo.read_text(encoding="utf-8")) if cpuinfo.exists() else None
-    )
-    return f"{model[1] if model else platform.machine()}, threads: {threads}"
+    """Stored results are matched by this very text."""
+    return f"{cpu_facts().get('model name', platform.machine())}, threads: {threads}"

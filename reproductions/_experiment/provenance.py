@@ -33,12 +33,18 @@ def commit() -> str | None:
     return _output(["git", "-C", str(_CHECKOUT), "describe", "--always", "--dirty", "--abbrev=12"]) or None
 
 
+def cpu_facts() -> dict[str, str]:
+    """Empty where the system has no /proc/cpuinfo."""
+    try:
+        lines = (line.partition(":") for line in _CPU_INFO.read_text(encoding="utf-8").splitlines())
+    except OSError:
+        return {}
+    return {key.strip(): value.strip() for key, _, value in lines}
+
+
 def processor() -> str:
     """With its widest vectors, which decide speed and rounding: a virtual machine's name may tell little."""
-    facts = {}
-    with suppress(OSError):
-        lines = (line.partition(":") for line in _CPU_INFO.read_text(encoding="utf-8").splitlines())
-        facts = {key.strip(): value.strip() for key, _, value in lines}
+    facts = cpu_facts()
     name = facts.get("model name") or platform.processor() or platform.machine()
     flags = facts.get("flags", "").split()
     return next((f"{name} with {vectors}" for flag, vectors in _VECTORS.items() if flag in flags), name)
