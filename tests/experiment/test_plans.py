@@ -37,6 +37,13 @@ def keys(name, kind, *overrides):
     return {job.key for job in with_dependencies(lab.paper.design(lab).jobs()) if job.kind == kind}
 
 
+def leave_unfinished(monkeypatch, *kinds):
+    monkeypatch.setattr(
+        "reproductions._runner.Store.unfinished",
+        lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind in kinds],
+    )
+
+
 @pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
 @pytest.mark.parametrize("name", PAPERS)
 def test_every_paper_plans_at_every_scale_without_data_or_a_trace(name, scale, tmp_path):
@@ -62,10 +69,7 @@ def test_the_plan_of_sutskever_on_eight_gpus():
 
 def test_the_plan_of_rescoring_trained_models_counts_their_memory_and_no_training(tmp_path, monkeypatch):
     (tmp_path / "test.nbest").write_text("0 ||| un chat ||| LM0= -1 ||| -1\n")
-    monkeypatch.setattr(
-        "reproductions._runner.Store.unfinished",
-        lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind in ("lists", "choose")],
-    )
+    leave_unfinished(monkeypatch, "lists", "choose")
     command = ("sutskever2014", "--scale", "paper", "--set", "experiment.nbest=test.nbest", "--dry-run")
     plan = cli(*command, "--json").json
     assert plan["memory_per_device_bytes"] > 5 * 4 * plan["weights"]
@@ -74,10 +78,7 @@ def test_the_plan_of_rescoring_trained_models_counts_their_memory_and_no_trainin
 
 
 def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
-    monkeypatch.setattr(
-        "reproductions._runner.Store.unfinished",
-        lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind == "items"],
-    )
+    leave_unfinished(monkeypatch, "items")
     assert cli("cho2014", "--scale", "demo", "--dry-run", "--json").json["memory_per_device_bytes"] > 1e8
 
 
