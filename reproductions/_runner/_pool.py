@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Pipe
-from multiprocessing.reduction import sendfds
 from pathlib import Path
 from types import FrameType
 
@@ -86,7 +85,8 @@ class Pool:
         self.workers[worker] = None
         if descriptors:
             with suppress(OSError), socket.socket(fileno=os.dup(self.connection.fileno())) as carrier:
-                sendfds(carrier, list(descriptors.values()))
+                # Not multiprocessing's sendfds, which may wait for an answer among the server's messages.
+                socket.send_fds(carrier, [b"\0"], list(descriptors.values()))
 
     def receive(self) -> Message:
         message = receive(self.connection)

@@ -10,7 +10,6 @@ import signal
 import socket
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
-from multiprocessing.reduction import recvfds
 
 from reproductions._runner._messages import Message, receive, send
 from reproductions._runner._system import die_with_parent, kill_group
@@ -81,7 +80,7 @@ class _Server:
         if not names:
             return {}
         with socket.socket(fileno=os.dup(self.control.fileno())) as carrier:
-            return dict(zip(names, recvfds(carrier, len(names)), strict=True))
+            return dict(zip(names, socket.recv_fds(carrier, 1, len(names))[1], strict=True))
 
     def _fork(self, worker: str, order: Message, descriptors: dict[str, int]) -> None:
         channel, workers_end = Pipe(duplex=False)

@@ -53,6 +53,17 @@ def test_a_signal_leaves_no_process_and_keeps_finished_work(start, store, number
     assert "first" not in again.output and not store.unfinished(sleepers)
 
 
+def test_jobs_run_where_passed_descriptors_are_acknowledged(start, store, tmp_path):
+    """As on macOS, and on every system from Python 3.14."""
+    (tmp_path / "stubs" / "sitecustomize.py").write_text(
+        "import multiprocessing.reduction as r; r.ACKNOWLEDGE = True"
+    )
+    jobs = [toy(name) for name in "abcdef"]
+    command = start(jobs, jobs=2)
+    assert command.process.wait(60) == 0, command.output
+    assert store.unfinished(jobs) == []
+
+
 def test_under_nohup_a_closed_terminal_stops_nothing(start, store, tmp_path):
     began, closed = tmp_path / "began", tmp_path / "closed"
     job = toy("a", extras={"touch": str(began), "wait_for": str(closed)})
