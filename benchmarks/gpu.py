@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from datamodules._batch import Batch, make_batch
-from datamodules._bucketed import BucketedDataModule, Examples
-from datamodules._tokens import EOS
+from datamodules.batch import Batch, make_batch
+from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.tokens import EOS
 from lightning_modules._systems import SYSTEMS
 from lightning_modules.decoding._batches import search_all
 from lightning_modules.decoding._search import SearchOptions

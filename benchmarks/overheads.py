@@ -16,8 +16,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from datamodules import TranslationDataModule
-from datamodules._batch import Batch
-from datamodules._corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
+from datamodules.batch import Batch
+from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
 from lightning_modules import Bahdanau, Sutskever, Translator
 from lightning_modules._module import Seq2SeqModule
 from lightning_modules.networks._loss import summed_loss

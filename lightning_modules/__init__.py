@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from datamodules._lazy import lazy_attributes as _lazy_attributes
+from datamodules.lazy import lazy_attributes as _lazy_attributes
 from lightning_modules._recipe import Recipe
 
 if TYPE_CHECKING:

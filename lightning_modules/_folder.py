@@ -13,8 +13,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from datamodules._errors import DataError
-from datamodules._vocabulary import Vocabulary, load_vocabulary
+from datamodules.errors import DataError
+from datamodules.vocabulary import Vocabulary, load_vocabulary
 from lightning_modules.networks._bahdanau import BahdanauNetwork
 from lightning_modules.networks._cho import ChoNetwork
 from lightning_modules.networks._copier import CopierNetwork

@@ -8,7 +8,7 @@ from lightning.pytorch import LightningModule
 from torch import Tensor
 from torchmetrics.text import Perplexity, SacreBLEUScore
 
-from datamodules._batch import Batch
+from datamodules.batch import Batch
 from lightning_modules._optimizers import build_optimizer
 from lightning_modules._recipe import Recipe, rate_factor, truth_probability
 from lightning_modules._scheduled_sampling import mixed_inputs

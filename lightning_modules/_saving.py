@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from datamodules._caption import CaptionDataModule
-from datamodules._translation import TranslationDataModule
+from datamodules.captioning import CaptionDataModule
+from datamodules.translation import TranslationDataModule
 from lightning_modules._folder import write_model
 from lightning_modules._module import Seq2SeqModule
 

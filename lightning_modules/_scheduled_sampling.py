@@ -7,8 +7,8 @@ teacher-forced pass then trains on them.
 import torch
 from torch import Tensor
 
-from datamodules._batch import Batch
-from datamodules._tokens import BOS, EOS, PAD
+from datamodules.batch import Batch
+from datamodules.tokens import BOS, EOS, PAD
 from lightning_modules.networks._network import Network
 
 

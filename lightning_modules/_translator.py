@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 
-from datamodules._tokens import EOS
+from datamodules.tokens import EOS
 from lightning_modules._folder import read_members
 from lightning_modules.decoding._batches import Progress, search_all
 from lightning_modules.decoding._pair_scores import score_candidates

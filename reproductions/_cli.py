@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._arguments import parse_arguments
 from reproductions._errors import RunError, UsageError
 

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.toolkits.rounds import ROOT
 from benchmarks.toolkits.session import Session, all_cells
 from benchmarks.toolkits.table import TOOLKITS, markdown
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._errors import RunError, UsageError
 
 

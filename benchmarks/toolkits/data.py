@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from datamodules._checksums import file_sha256
-from datamodules._errors import DataError
-from datamodules._text import clean_line, read_lines
-from datamodules._tokens import SPECIAL_TOKENS
+from datamodules.checksums import file_sha256
+from datamodules.errors import DataError
+from datamodules.text import clean_line, read_lines
+from datamodules.tokens import SPECIAL_TOKENS
 
 VOCABULARY_SIZE = 2000
 
@@ -47,8 +47,8 @@ def source_tokens_per_target_token(folder: Path) -> float:
 def _multi30k(data: Path | None) -> Path:
     if data is not None:
         return data / "multi30k" if (data / "multi30k").is_dir() else data
-    from datamodules._corpora import locate_corpus
-    from datamodules._download import data_home
+    from datamodules.corpora import locate_corpus
+    from datamodules.download import data_home
 
     locate_corpus("multi30k", ("en", "fr"))
     return data_home() / "multi30k"

@@ -12,10 +12,10 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.toolkits.protocol import LSTM_LAYERS, Meter, ModelSize, Request, Translate
-from datamodules._batch import Batch, make_batch, padded
-from datamodules._bucketed import BucketedDataModule, Examples
-from datamodules._tokens import EOS, PAD
-from datamodules._vocabulary import Vocabulary, WordVocabulary
+from datamodules.batch import Batch, make_batch, padded
+from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.tokens import EOS, PAD
+from datamodules.vocabulary import Vocabulary, WordVocabulary
 from lightning_modules import Bahdanau, Recipe, Sutskever
 from lightning_modules._folder import read_model, write_model
 from lightning_modules._module import Seq2SeqModule

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import torch
 
-from datamodules._batch import padded
+from datamodules.batch import padded
 from lightning_modules.decoding._ensemble import Ensemble
 from lightning_modules.decoding._search import Hypothesis, SearchOptions, Stepper, beam_search
 from lightning_modules.networks._network import Network

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from datamodules._batch import padded
-from datamodules._tokens import BOS, EOS
+from datamodules.batch import padded
+from datamodules.tokens import BOS, EOS
 from lightning_modules.decoding._batches import Progress, groups, joined
 from lightning_modules.decoding._search import Stepper
 from lightning_modules.networks._network import Network

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from datamodules._tokens import BOS, EOS, PAD, UNK
+from datamodules.tokens import BOS, EOS, PAD, UNK
 
 _BLOCK = 16
 _UNFINISHED = 1e9  # ranks a hypothesis that was cut at the length cap below every finished one

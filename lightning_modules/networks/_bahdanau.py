@@ -17,7 +17,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from datamodules._tokens import BOS
+from datamodules.tokens import BOS
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.networks._network import Network, State, at_positions, padding_bias, reading_order

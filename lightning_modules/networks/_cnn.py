@@ -22,9 +22,9 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from datamodules._captions.images import load_image
-from datamodules._download import offline
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.captions.images import load_image
+from datamodules.download import offline
+from datamodules.errors import DataError, DataUnavailableError
 
 _FORMAT = 1
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"

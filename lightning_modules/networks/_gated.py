@@ -11,7 +11,7 @@ and W, side by side and with the biases, are called its drive.
 import torch
 from torch import Tensor, nn
 
-from datamodules._tokens import BOS
+from datamodules.tokens import BOS
 from lightning_modules.networks._dropout import Dropout
 from lightning_modules.networks._network import reversal
 from lightning_modules.networks._products import Linear, linear, tanh_

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from datamodules._tokens import BOS, EOS, PAD
+from datamodules.tokens import BOS, EOS, PAD
 
 
 class State(NamedTuple):

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from datamodules._captions import ptb_tokenize
-from datamodules._errors import DataError
+from datamodules.captions import ptb_tokenize
+from datamodules.errors import DataError
 from reproductions._caption_metrics.overlap import Tokens, bleu, cider_d, rouge_l
 
 References = Sequence[Sequence[str]]

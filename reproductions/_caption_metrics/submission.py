@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 
 
 def write_submission(path: str | Path, image_ids: Sequence[int], captions: Sequence[str]) -> None:

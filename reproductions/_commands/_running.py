@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from datamodules._errors import DataUnavailableError
+from datamodules.errors import DataUnavailableError
 from reports._build import build_index, build_report
 from reports._files import plain_json
 from reports._terminal import print_results, safe_text

@@ -3,8 +3,8 @@
 import argparse
 import json
 
-from datamodules._captions import load_image
-from datamodules._errors import DataError
+from datamodules.captions import load_image
+from datamodules.errors import DataError
 from lightning_modules._captioner import Captioner
 from reports._terminal import safe_text
 from reproductions._commands._devices import prepared_device

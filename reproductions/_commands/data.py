@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from datamodules._captions import describe_captions, looks_like_captions, open_captions
-from datamodules._corpora import describe_corpus, open_corpus
+from datamodules.captions import describe_captions, looks_like_captions, open_captions
+from datamodules.corpora import describe_corpus, open_corpus
 from reports._escape import safe_text
 
 _FORMAT = 1

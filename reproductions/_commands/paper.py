@@ -40,7 +40,7 @@ def _run_one(paper: Paper, args: argparse.Namespace) -> dict[str, Any] | None:
 
 def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
     """Each paper takes the settings that it has, and the data if that is of its kind."""
-    from datamodules._captions import looks_like_captions
+    from datamodules.captions import looks_like_captions
 
     papers = [load_paper(name) for name in PAPERS]
     if args.data:

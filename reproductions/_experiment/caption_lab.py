@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from datamodules._checksums import file_sha256
+from datamodules.checksums import file_sha256
 from reproductions._experiment.lab import Lab, numbered
 from reproductions._runner import Job, Store
 from reproductions._settings import Training

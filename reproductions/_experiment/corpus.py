@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datamodules import _captions, _corpora
+from datamodules import captions, corpora
 from reproductions._errors import UsageError
 from reproductions._settings import DigitData, ImageData, TextData
 
@@ -49,38 +49,38 @@ def find_corpus(data: Any, paths: Sequence[Path] | None, langs: Sequence[str] | 
 
 
 def _own_text(data: TextData, paths: Sequence[Path], langs: Sequence[str] | None) -> Corpus:
-    source = _corpora.open_corpus(paths, langs)
-    pairs = _corpora.estimate_pairs(source)
+    source = corpora.open_corpus(paths, langs)
+    pairs = corpora.estimate_pairs(source)
     known = source.kind in _HELD_OUT
-    words = _corpora.corpus_facts(source.kind).mean_words if known else _UNKNOWN_MEAN_WORDS
+    words = corpora.corpus_facts(source.kind).mean_words if known else _UNKNOWN_MEAN_WORDS
     held_out = _HELD_OUT.get(source.kind, min(1000, pairs // 10 + 1))
     return Corpus(source.name, min(pairs, data.max_pairs or pairs), words, held_out, source=source, own=True)
 
 
 def _named_text(data: TextData, langs: Sequence[str], fetch: bool) -> Corpus:
-    facts = _corpora.corpus_facts(data.corpus)
+    facts = corpora.corpus_facts(data.corpus)
     pairs = min(facts.pairs, data.max_pairs or facts.pairs)
     sizes = pairs, facts.mean_words, _HELD_OUT[data.corpus]
     if not (facts.present or fetch):
         return Corpus(_NAMES[data.corpus], *sizes, 0, facts.download_bytes, facts.disk_bytes)
-    source = _corpora.locate_corpus(data.corpus, langs, data.max_pairs)
+    source = corpora.locate_corpus(data.corpus, langs, data.max_pairs)
     if data.corpus == "wmt14":  # the folder may hold only a part of it
-        pairs = min(pairs, _corpora.estimate_pairs(source))
+        pairs = min(pairs, corpora.estimate_pairs(source))
     return Corpus(source.name, pairs, *sizes[1:], source=source)
 
 
 def _own_images(paths: Sequence[Path]) -> Corpus:
-    source = _captions.open_captions(paths)
-    return _images(source.name, _captions.estimate_images(source), source=source, own=True)
+    source = captions.open_captions(paths)
+    return _images(source.name, captions.estimate_images(source), source=source, own=True)
 
 
 def _named_images(data: ImageData, fetch: bool) -> Corpus:
-    facts = _captions.caption_facts(data.corpus, data.images)
+    facts = captions.caption_facts(data.corpus, data.images)
     if not (facts.present or fetch):
         sizes = {"download_bytes": facts.download_bytes, "disk_bytes": facts.disk_bytes}
         return _images(_NAMES[data.corpus], facts.images, **sizes)
-    source = _captions.locate_captions(data.corpus, data.images)
-    return _images(source.name, _captions.estimate_images(source), source=source)
+    source = captions.locate_captions(data.corpus, data.images)
+    return _images(source.name, captions.estimate_images(source), source=source)
 
 
 def _images(name: str, images: int, **facts: Any) -> Corpus:

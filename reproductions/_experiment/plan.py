@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datamodules._download import data_home
+from datamodules.download import data_home
 from reports._wording import duration
 from reproductions._errors import UsageError
 from reproductions._experiment.core_speed import relative_core_speed

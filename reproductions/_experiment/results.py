@@ -135,7 +135,7 @@ def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | Non
         )
     if lab.data is None:
         return None
-    from datamodules._captions import PreparedCaptions
+    from datamodules.captions import PreparedCaptions
 
     prepared = PreparedCaptions(store.folder(lab.data))
     prepared.follow(lab.corpus.source)

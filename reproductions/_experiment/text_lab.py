@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from datamodules._checksums import file_sha256
-from datamodules._corpora import corpus_warnings
+from datamodules.checksums import file_sha256
+from datamodules.corpora import corpus_warnings
 from reproductions._errors import UsageError
 from reproductions._experiment import costs
 from reproductions._experiment.lab import Lab, numbered

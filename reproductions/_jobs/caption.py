@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from datamodules._captions import PreparedCaptions, ptb_tokenize
-from datamodules._text import clean_line
+from datamodules.captions import PreparedCaptions, ptb_tokenize
+from datamodules.text import clean_line
 from lightning_modules._captioner import Captioner
 from lightning_modules.decoding._search import SearchOptions
 from reproductions import _caption_metrics as metrics

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from datamodules._captions import CaptionOptions, CaptionSource, PreparedCaptions, prepare_captions
-from datamodules._corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
-from datamodules._tokens import UNK
+from datamodules.captions import CaptionOptions, CaptionSource, PreparedCaptions, prepare_captions
+from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
+from datamodules.tokens import UNK
 from reproductions._experiment.files import ITEMS, write_lines
 from reproductions._runner import JobContext
 

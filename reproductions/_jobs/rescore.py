@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from datamodules._corpora import PreparedCorpus
+from datamodules.corpora import PreparedCorpus
 from lightning_modules._translator import Translator
 from reproductions._experiment.files import model_folders
 from reproductions._jobs.translate import evaluate

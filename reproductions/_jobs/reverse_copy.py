@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules._reverse_copy import as_text, held_out
+from datamodules.reverse_copy import as_text, held_out
 from lightning_modules._folder import read_model
 from lightning_modules.decoding._batches import search_all
 from lightning_modules.decoding._search import SearchOptions

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules._bucketed import BucketedDataModule
-from datamodules._caption import CaptionDataModule
-from datamodules._corpora import PreparedCorpus
-from datamodules._reverse_copy import WORDS, ReverseCopyDataModule
-from datamodules._translation import TranslationDataModule
-from datamodules._vocabulary import Vocabulary
+from datamodules.bucketed import BucketedDataModule
+from datamodules.captioning import CaptionDataModule
+from datamodules.corpora import PreparedCorpus
+from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.translation import TranslationDataModule
+from datamodules.vocabulary import Vocabulary
 from lightning_modules._folder import read_model
 from lightning_modules._module import Seq2SeqModule
 from lightning_modules._systems import SYSTEMS, Copier, ShowAndTell

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from datamodules._vocabulary import Vocabulary
+from datamodules.vocabulary import Vocabulary
 from lightning_modules._folder import write_model
 from lightning_modules._module import Seq2SeqModule
 from reproductions._experiment.costs import training_steps

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules._batch import padded
-from datamodules._corpora import PreparedCorpus
+from datamodules.batch import padded
+from datamodules.corpora import PreparedCorpus
 from lightning_modules._translator import Translator
 from lightning_modules.decoding._search import SearchOptions
 from reproductions._experiment.files import ALIGNMENTS, HYPOTHESES, STATISTICS, model_folders, write_lines

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from datamodules._corpora import probe_sentences
+from datamodules.corpora import probe_sentences
 from reports._schema import Figure, Point, ScatterFigure, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.grid import grid

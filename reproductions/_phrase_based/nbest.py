@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from datamodules._errors import DataError
-from datamodules._text import clean_line, read_lines
+from datamodules.errors import DataError
+from datamodules.text import clean_line, read_lines
 
 _BARS = "|||"
 _ESCAPED_BARS = "&#124;" * 3

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._errors import UsageError
 from reproductions._phrase_based.language_model import Sentences, write_language_model
 from reproductions._phrase_based.nbest import Candidate, write_nbest

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from datamodules._text import clean_line
+from datamodules.text import clean_line
 from reproductions._phrase_based.nbest import detokenize
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.errors import DataError, DataUnavailableError
 from reproductions._errors import RunError, UsageError
 
 RESUME_HINT = "Finished work is kept: run the same command again to continue."

@@ -14,10 +14,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._captions import describe_captions, looks_like_captions, open_captions, ptb_tokenize
-from datamodules._captions.collection import collect
-from datamodules._errors import DataError
-from datamodules._text import clean_line
+from datamodules.captions import describe_captions, looks_like_captions, open_captions, ptb_tokenize
+from datamodules.captions.collection import collect
+from datamodules.errors import DataError
+from datamodules.text import clean_line
 
 CAPTIONS = [
     ["A dog runs on the beach.", "A wet dog."],

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._captions import ptb_tokenize
-from datamodules._errors import DataError
+from datamodules.captions import ptb_tokenize
+from datamodules.errors import DataError
 from reproductions._caption_metrics import (
     cider_per_image,
     human_scores,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._captions import (
+from datamodules.captions import (
     CaptionOptions,
     CaptionSource,
     PreparedCaptions,
@@ -16,10 +16,10 @@ from datamodules._captions import (
     open_captions,
     prepare_captions,
 )
-from datamodules._captions.source import SPLITS, Listing
-from datamodules._captions.splits import choose_subset, complete_splits
-from datamodules._errors import DataError
-from datamodules._tokens import PAD, UNK
+from datamodules.captions.source import SPLITS, Listing
+from datamodules.captions.splits import choose_subset, complete_splits
+from datamodules.errors import DataError
+from datamodules.tokens import PAD, UNK
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def test_options_that_leave_nothing_are_named(option, value, album):
 
 
 def test_unusable_images_are_named_skipped_and_counted(album, jpeg, capsys, monkeypatch):
-    monkeypatch.setattr("datamodules._captions.images.MAX_PIXELS", 100)
+    monkeypatch.setattr("datamodules.captions.images.MAX_PIXELS", 100)
     folder = album(10, {"1.jpg": "<html>", "2.jpg": jpeg(2)[:-4], "3.jpg": jpeg(300)})
     (folder / "4.jpg").unlink()
     info = prepared(folder).info

@@ -7,8 +7,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from datamodules._captions import load_image
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.captions import load_image
+from datamodules.errors import DataError, DataUnavailableError
 from lightning_modules.networks._cnn import Preprocessing, extract_features, load_encoder
 
 PROCESSOR = {"size": 32, "crop_pct": 0.875, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}

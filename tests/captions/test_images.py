@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
-from datamodules._captions import load_image
-from datamodules._captions.images import decode_image
-from datamodules._errors import DataError
+from datamodules.captions import load_image
+from datamodules.captions.images import decode_image
+from datamodules.errors import DataError
 
 ORIENTATION = 0x0112
 # Four different quarters on a wide canvas, so that every turn and mirror image shows.

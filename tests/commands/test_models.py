@@ -14,9 +14,9 @@ from lightning.pytorch import Trainer
 from PIL import Image
 
 from datamodules import TranslationDataModule
-from datamodules._corpora import locate_corpus
-from datamodules._corpora._synthetic import read_synthetic
-from datamodules._vocabulary import WordVocabulary, load_vocabulary
+from datamodules.corpora import locate_corpus
+from datamodules.corpora.synthetic import read_synthetic
+from datamodules.vocabulary import WordVocabulary, load_vocabulary
 from lightning_modules import Cho, Recipe, Translator, save_model
 from reproductions._commands._lines import arriving_lines
 from tests.support.cli import PROGRAM, cli

@@ -9,7 +9,7 @@ import sacrebleu
 import torch
 from safetensors.torch import load_file
 
-from datamodules._corpora import locate_corpus
+from datamodules.corpora import locate_corpus
 from lightning_modules.networks._cnn import load_encoder
 from reproductions._papers import PAPERS
 from tests.support.cli import cli, settings
@@ -282,7 +282,7 @@ def test_a_loss_that_turns_nan_fails_with_one_message_and_keeps_finished_work(pa
 
 
 def test_changed_data_is_never_served_a_stale_model(store, tmp_path):
-    from datamodules._corpora._synthetic import read_synthetic
+    from datamodules.corpora.synthetic import read_synthetic
 
     pairs = list(read_synthetic(locate_corpus("synthetic", ("en", "fr"), 200).parts[0]))
     models = []

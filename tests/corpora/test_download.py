@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from datamodules import _checksums
-from datamodules._download import download
-from datamodules._errors import DataUnavailableError
+from datamodules import checksums
+from datamodules.download import download
+from datamodules.errors import DataUnavailableError
 from tests.support.corpora import save
 from tests.support.file_server import FileServer, refusing_url
 
@@ -90,11 +90,11 @@ def test_offline_makes_no_request(server, target, monkeypatch):
 
 
 def test_a_remembered_checksum_is_forgotten_when_the_file_changes(target, monkeypatch):
-    monkeypatch.setattr(_checksums, "_REMEMBER_FROM_BYTES", 1)
+    monkeypatch.setattr(checksums, "_REMEMBER_FROM_BYTES", 1)
     os.utime(save(target, CONTENT), (1, 1))
-    assert _checksums.file_sha256(target) == SHA256
+    assert checksums.file_sha256(target) == SHA256
     with monkeypatch.context() as without_hashing:
         without_hashing.delattr(hashlib, "file_digest")
-        assert _checksums.file_sha256(target) == SHA256
+        assert checksums.file_sha256(target) == SHA256
     os.utime(save(target, CONTENT[::-1]), (2, 2))
-    assert _checksums.file_sha256(target) == hashlib.sha256(CONTENT[::-1]).hexdigest()
+    assert checksums.file_sha256(target) == hashlib.sha256(CONTENT[::-1]).hexdigest()

@@ -3,8 +3,8 @@ import hashlib
 
 import pytest
 
-from datamodules._corpora import _multi30k, corpus_facts, describe_corpus, locate_corpus
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.corpora import corpus_facts, describe_corpus, locate_corpus, multi30k
+from datamodules.errors import DataError, DataUnavailableError
 from tests.support.corpora import save
 from tests.support.file_server import FileServer, refusing_url
 
@@ -12,9 +12,9 @@ from tests.support.file_server import FileServer, refusing_url
 @pytest.fixture
 def mirror(online, monkeypatch):
     """Small stand-ins for the six files, taken for the published ones."""
-    files = {name: gzip.compress(f"{name} one\n{name} two\n".encode()) for name in _multi30k._CHECKSUMS}
+    files = {name: gzip.compress(f"{name} one\n{name} two\n".encode()) for name in multi30k._CHECKSUMS}
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    monkeypatch.setattr(_multi30k, "_CHECKSUMS", sums)
+    monkeypatch.setattr(multi30k, "_CHECKSUMS", sums)
     with FileServer(files) as server:
         monkeypatch.setenv("SEQREPRO_MULTI30K_URL", server.url)
         yield server

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._corpora import describe_corpus, estimate_pairs, open_corpus
-from datamodules._errors import DataError
-from datamodules._text import clean_line
+from datamodules.corpora import describe_corpus, estimate_pairs, open_corpus
+from datamodules.errors import DataError
+from datamodules.text import clean_line
 from tests.support.corpora import (
     PAIRS,
     as_csv,

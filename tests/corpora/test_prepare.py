@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._corpora import (
+from datamodules.corpora import (
     SPLITS,
     CorpusOptions,
     CorpusSource,
@@ -22,10 +22,10 @@ from datamodules._corpora import (
     plain_words,
     prepare_corpus,
 )
-from datamodules._corpora._words import count_words, plain_word_counts
-from datamodules._errors import DataError
-from datamodules._text import clean_line
-from datamodules._tokens import PAD
+from datamodules.corpora.words import count_words, plain_word_counts
+from datamodules.errors import DataError
+from datamodules.text import clean_line
+from datamodules.tokens import PAD
 from tests.support.corpora import PAIRS, as_tsv, numbered_pairs, save, save_aligned
 
 OPTIONS = CorpusOptions("pieces", 120, 120)

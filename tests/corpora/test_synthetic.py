@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from datamodules._corpora import SPLITS, describe_corpus, locate_corpus, plain_words, probe_sentences
-from datamodules._corpora._readers import read_part
-from datamodules._errors import DataError
+from datamodules.corpora import SPLITS, describe_corpus, locate_corpus, plain_words, probe_sentences
+from datamodules.corpora.readers import read_part
+from datamodules.errors import DataError
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules import _text
-from datamodules._errors import DataError
-from datamodules._text import MAX_LINE_CHARACTERS, clean_line, decode_lines, read_lines
+from datamodules import text as text_module
+from datamodules.errors import DataError
+from datamodules.text import MAX_LINE_CHARACTERS, clean_line, decode_lines, read_lines
 from tests.support.corpora import save
 
 LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=20))
@@ -25,7 +25,7 @@ LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r
 def test_any_lines_come_back_however_they_were_saved(
     tmp_path, monkeypatch, lines, encoding, end, pack, block
 ):
-    monkeypatch.setattr(_text, "_BLOCK_BYTES", block)  # characters and line ends straddle blocks
+    monkeypatch.setattr(text_module, "_BLOCK_BYTES", block)  # characters and line ends straddle blocks
     lines = ["first", *lines]
     path = save(tmp_path / "lines", pack("".join(line + end for line in lines).encode(encoding)))
     assert list(read_lines(path)) == lines

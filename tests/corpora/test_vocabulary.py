@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._errors import DataError
-from datamodules._text import clean_line
-from datamodules._tokens import BOS, EOS, PAD, UNK
-from datamodules._vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary, split_words
+from datamodules.errors import DataError
+from datamodules.text import clean_line
+from datamodules.tokens import BOS, EOS, PAD, UNK
+from datamodules.vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary, split_words
 from tests.support.corpora import PAIRS
 
 ARABIC = ["مَرْحَبًا، كَيْفَ حَالُكَ؟", "می\u200cخواهم بروم", "ه\u200d ﻻ ﷲ", "5 m² … <unk> <s>"]

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from datamodules._corpora import (
+from datamodules.corpora import (
     CorpusOptions,
     _wmt14_fetch,
     corpus_facts,
@@ -12,10 +12,10 @@ from datamodules._corpora import (
     locate_corpus,
     open_corpus,
 )
-from datamodules._corpora._aligned import read_aligned
-from datamodules._corpora._select import Selection
-from datamodules._errors import DataError, DataUnavailableError
-from datamodules._text import clean_line
+from datamodules.corpora.aligned import read_aligned
+from datamodules.corpora.select import Selection
+from datamodules.errors import DataError, DataUnavailableError
+from datamodules.text import clean_line
 from tests.support.corpora import PAIRS, numbered_pairs, save, save_aligned, save_parquet
 from tests.support.file_server import FileServer, refusing_url
 

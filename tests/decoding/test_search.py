@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._tokens import BOS, EOS, PAD, UNK
+from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.decoding import _batches
 from lightning_modules.decoding._batches import search_all
 from lightning_modules.decoding._ensemble import Ensemble

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 import torch
 
-from datamodules._tokens import BOS, EOS
+from datamodules.tokens import BOS, EOS
 from lightning_modules._folder import NETWORKS
 from lightning_modules.networks._copier import CopierNetwork
 from lightning_modules.networks._dropout import Dropout

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules._errors import DataError
-from datamodules._text import clean_line
+from datamodules.errors import DataError
+from datamodules.text import clean_line
 from reproductions._phrase_based.nbest import (
     Candidate,
     detokenize_lists,

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._errors import UsageError
 from reproductions._phrase_based import thot
 from reproductions._phrase_based.language_model import write_language_model

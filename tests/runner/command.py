@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import psutil
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._errors import RunError, UsageError
 from reproductions._runner import Interrupted, Job, Store, detect_resources, run_jobs
 from reproductions._runner._signals import handling

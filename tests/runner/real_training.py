@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback
 
-from datamodules._caption import CaptionDataModule
-from datamodules._captions import CaptionOptions, PreparedCaptions, locate_captions, prepare_captions
-from datamodules._corpora import CorpusOptions, locate_corpus, prepare_corpus
-from datamodules._reverse_copy import WORDS, ReverseCopyDataModule
-from datamodules._translation import TranslationDataModule
+from datamodules.captioning import CaptionDataModule
+from datamodules.captions import CaptionOptions, PreparedCaptions, locate_captions, prepare_captions
+from datamodules.corpora import CorpusOptions, locate_corpus, prepare_corpus
+from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.translation import TranslationDataModule
 from lightning_modules._systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
 from reproductions._fit import FitSettings, fit
 from tests.runner.events import happen

@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.errors import DataError, DataUnavailableError
 from reproductions._errors import RunError, UsageError
 from reproductions._runner import Job, Resources, Store, run_jobs
 from tests.support.toy_jobs import REPOSITORY, is_running, toy, wait_until

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import pytest
 
-from datamodules._errors import DataError
+from datamodules.errors import DataError
 from reproductions._commands.score import run
 from reproductions._errors import UsageError
 

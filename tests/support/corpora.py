@@ -5,8 +5,8 @@ import io
 import json
 from xml.sax.saxutils import escape
 
-from datamodules._corpora import CorpusOptions, open_corpus
-from datamodules._corpora._select import Selection
+from datamodules.corpora import CorpusOptions, open_corpus
+from datamodules.corpora.select import Selection
 
 PAIRS = [
     ("The cat sleeps.", "Le chat dort."),

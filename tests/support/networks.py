@@ -2,7 +2,7 @@
 
 import torch
 
-from datamodules._batch import make_batch, padded
+from datamodules.batch import make_batch, padded
 from lightning_modules.networks._bahdanau import BahdanauNetwork
 from lightning_modules.networks._cho import ChoNetwork
 from lightning_modules.networks._copier import CopierNetwork

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from datamodules._errors import DataError, DataUnavailableError
+from datamodules.errors import DataError, DataUnavailableError
 from reproductions._errors import RunError, UsageError
 from reproductions._runner import Job
 

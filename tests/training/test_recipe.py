@@ -5,8 +5,8 @@ import pytest
 import torch
 from lightning.pytorch import Trainer
 
-from datamodules._reverse_copy import WORDS, ReverseCopyDataModule
-from datamodules._tokens import BOS, PAD
+from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
 from lightning_modules._recipe import rate_factor, truth_probability
 from lightning_modules._scheduled_sampling import mixed_inputs

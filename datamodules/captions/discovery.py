@@ -1,0 +1,174 @@
+"""Recognising the form of a user's caption set from the paths they give."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from datamodules.captions.columns import split_in_name
+from datamodules.captions.finder import visible_files
+from datamodules.captions.huggingface import SHARD_SUFFIXES, is_caption_shard
+from datamodules.captions.images import IMAGE_SUFFIXES
+from datamodules.captions.reading import identified
+from datamodules.captions.source import CaptionSource
+from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table
+from datamodules.errors import DataError
+
+Paths = Sequence[str | Path]
+
+_PEEK_BYTES = 1 << 16
+_MAX_TABLES_TRIED = 200
+
+
+def looks_like_captions(paths: Paths) -> bool:
+    """Whether the paths hold images with captions, not parallel text. Reads little and never raises."""
+    try:
+        given = _existing(paths)
+        return any(_caption_files([path]) for path in given) or any(map(_is_mostly_images, given))
+    except (DataError, OSError):
+        return False
+
+
+def open_captions(paths: Paths) -> CaptionSource:
+    """A folder, or caption files and the folder of their images, in any order."""
+    given = _existing(paths)
+    files = [path for path in given if not path.is_dir()]
+    folders = [path for path in given if path.is_dir()]
+    found = _named_files(files) if files else _caption_files(folders)
+    if found is None:
+        raise DataError(
+            f"found no captions in {' or '.join(map(str, folders))}: expected COCO's annotations/, "
+            "a Karpathy dataset_*.json, Parquet files, or a CSV or TSV of image names and captions"
+        )
+    kind, files = found[0], _chosen_tables(found[1]) if found[0] == "table" and not files else found[1]
+    root = Path(os.path.commonpath(_image_folders(folders, files)))
+    name = root.name or "captions"
+    notes = (f"The images and captions are those of {name}, not the paper's own division of COCO.",)
+    return identified(CaptionSource(name, kind, notes=notes, files=tuple(map(str, files)), root=str(root)))
+
+
+def _existing(paths: Paths) -> list[Path]:
+    if not paths:
+        raise DataError("no path to images and captions was given")
+    # Not resolved: in a hub cache, every file is a link to one without a name or an extension.
+    given = [Path(os.path.abspath(Path(path).expanduser())) for path in paths]  # noqa: PTH100
+    for path in given:
+        if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an overlong name)
+            raise DataError(f"{path} does not exist")
+    return list(dict.fromkeys(given))
+
+
+def _image_folders(folders: list[Path], files: list[Path]) -> list[Path]:
+    with_images = [folder for folder in folders if any(map(_is_image, visible_files(folder)))]
+    beside = [file.parent.parent if file.parent.name == "annotations" else file.parent for file in files]
+    return with_images or (folders if len(folders) == 1 and folders[0].name != "annotations" else beside)
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_mostly_images(path: Path) -> bool:
+    files = list(visible_files(path, depth=1)) if path.is_dir() else [path]
+    return 2 * sum(map(_is_image, files)) > len(files)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _json_kind(path: Path) -> str | None:
+    """Judged from the file's two ends, because COCO's folder holds hundreds of megabytes of other JSON."""
+    with path.open("rb") as stream:
+        ends = stream.read(_PEEK_BYTES)
+        stream.seek(max(path.stat().st_size - _PEEK_BYTES, 0))
+        ends = (ends + stream.read()).replace(b"\0", b"")
+    if re.match(rb"[^\w{\[]*\[\s*{", ends):
+        return "table"
+    if b'"sentences"' in ends and b'"filename"' in ends:
+        return "karpathy"
+    if b'"caption"' in ends and (b'"file_name"' in ends or b'"annotations"' in ends):
+        return "coco"
+    named = re.match(r"(dataset)_(coco|flickr)|captions_(train|val)\d{4}\.", path.name.lower())
+    return None if named is None else "karpathy" if named[1] else "coco"
+
+
+def _named_files(files: list[Path]) -> tuple[str, list[Path]]:
+    """Files that the user chose are read as what they seem to be, so that the reader says what is wrong."""
+    kinds = set()
+    for file in files:
+        if _is_image(file) or _suffix(file) in (".zip", ".tar", ".tgz"):
+            raise DataError(
+                f"{file} is not a captions file: give an unpacked folder of images and their captions"
+            )
+        if _suffix(file) == ".json":
+            kinds.add(_json_kind(file) or "coco")
+        else:
+            kinds.add("huggingface" if _suffix(file) in SHARD_SUFFIXES else "table")
+    if len(kinds) > 1:
+        raise DataError(
+            f"the captions files are of different forms ({', '.join(sorted(kinds))}): give one form"
+        )
+    return kinds.pop(), files
+
+
+def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
+    files = [file for path in paths for file in (visible_files(path, depth=2) if path.is_dir() else [path])]
+    files = [file for file in dict.fromkeys(files) if not _is_image(file) and file.is_file()]
+    kinds = {file: _json_kind(file) for file in files if _suffix(file) == ".json"}
+    if karpathy := [file for file, kind in kinds.items() if kind == "karpathy"]:
+        return "karpathy", [_karpathy_file(karpathy, paths)]
+    if coco := [file for file, kind in kinds.items() if kind == "coco"]:
+        return "coco", _one_coco_release(coco, paths)
+    shards = [
+        file for file in files if _suffix(file) in SHARD_SUFFIXES and not file.name.startswith("cache-")
+    ]
+    if any(map(is_caption_shard, shards)):
+        return "huggingface", shards
+    candidates = sorted((f for f in files if _suffix(f) in TABLE_SUFFIXES), key=lambda f: len(f.parts))
+    if tables := [file for file in candidates[:_MAX_TABLES_TRIED] if is_caption_table(file)]:
+        return "table", tables
+    # Last, because a results file in COCO's submission format is such a list too.
+    if lists := [file for file, kind in kinds.items() if kind == "table" and is_caption_table(file)]:
+        return "table", lists
+    return None
+
+
+def _karpathy_file(files: list[Path], paths: list[Path]) -> Path:
+    """Karpathy's archive unpacks to three files, for COCO, Flickr8k and Flickr30k."""
+    folders = [
+        *paths,
+        *(child for path in paths if path.is_dir() for child in path.iterdir() if child.is_dir()),
+    ]
+    names = re.sub(r"[-_]", "", " ".join(folder.name for folder in folders).lower()).replace(
+        "flicker", "flickr"
+    )
+    matching = [file for file in files if file.stem.lower().removeprefix("dataset_") in names]
+    return min(matching or files, key=lambda file: ("coco" not in file.name.lower(), len(file.parts)))
+
+
+def _one_coco_release(files: list[Path], paths: list[Path]) -> list[Path]:
+    """2014 and 2017 divide the same photographs differently, so reading both would leak test images."""
+    releases: dict[str, list[Path]] = {}
+    for file in files:
+        if named := re.fullmatch(r"captions_((?:train|val)(\d{4}))\.json(\.gz)?", file.name.lower()):
+            folders = [
+                base / sub / named[1] for base in (file.parent.parent, *paths) for sub in ("", "images")
+            ]
+            if any(map(Path.is_dir, folders)) or any(path.name == named[1] for path in paths):
+                releases.setdefault(named[2], []).append(file)
+    return max(releases.values(), key=len) if releases else files
+
+
+def _chosen_tables(tables: list[Path]) -> list[Path]:
+    """One table, or one for each split. Flickr8k's folder also holds lemmas and relevance judgements."""
+    tables = [
+        table for table in tables if not re.search(r"lemma|(Expert|CrowdFlower)Annotations", table.name)
+    ] or tables
+    tables = [table for table in tables if has_caption_header(table)] or tables
+    splits = [split_in_name(table) for table in tables]
+    if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
+        raise DataError(
+            f"both {tables[0]} and {tables[1]} look like captions: give the one to use, and the image folder"
+        )
+    return tables

@@ -1,0 +1,76 @@
+"""Finding the file that a caption set means by an image's name."""
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from datamodules.captions.images import IMAGE_SUFFIXES
+from datamodules.errors import DataError
+
+
+def visible_files(root: Path, depth: int = 6) -> Iterator[Path]:
+    """Files at most `depth` folders below `root`, in order, less hidden ones and macOS's archive litter."""
+    try:
+        entries = sorted(os.scandir(root), key=lambda entry: entry.name)
+    except OSError:
+        return
+    folders = []
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if not entry.is_dir():
+            yield Path(entry.path)
+        elif depth and not (entry.is_symlink() and root.resolve().is_relative_to(Path(entry.path).resolve())):
+            folders.append(Path(entry.path))
+    for folder in folders:
+        yield from visible_files(folder, depth - 1)
+
+
+def path_from(root: str | Path, image: Path) -> str:
+    """The form in which a path is stored, so that the folder can move."""
+    return (image.relative_to(root) if image.is_relative_to(root) else image).as_posix()
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class ImageFinder:
+    """Looks where the name points, then anywhere under the root, as forgivingly as Windows and macOS do."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def find(self, name: str, *likely_folders: Path | str) -> Path | None:
+        name = name.replace("\\", "/")
+        for folder in (*likely_folders, ""):
+            path = self._root / folder / name
+            if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
+                return path
+        wanted = PurePosixPath(_folded(name))
+        matches = self._index.get(wanted.name, [])
+        for parts in range(2, len(wanted.parts) + 1):
+            tail = "/" + "/".join(wanted.parts[-parts:])
+            matches = [path for path in matches if _folded(path.as_posix()).endswith(tail)] or matches
+        if len({path.resolve() for path in matches}) > 1:
+            raise DataError(
+                f"the image {name!r} could be {matches[0]} or {matches[1]}: "
+                "give its folder and extension in the captions file"
+            )
+        return matches[0] if matches else None
+
+    def name_of(self, path: Path) -> str:
+        """One name for a file, however the captions spell it."""
+        return path_from(self._root, path)
+
+    @cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in visible_files(self._root):
+            if path.suffix.lower() in IMAGE_SUFFIXES:
+                index[_folded(path.name)].append(path)
+                index[_folded(path.stem)].append(path)
+        return index

@@ -1,0 +1,72 @@
+"""Reader for Hugging Face caption sets on disk: Parquet shards, or the Arrow files of `save_to_disk`."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from datamodules.captions.coco_files import whole_number
+from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
+from datamodules.captions.finder import ImageFinder
+from datamodules.captions.source import Listing, split_named
+from datamodules.errors import DataError
+
+SHARD_SUFFIXES = frozenset({".parquet", ".arrow"})
+
+
+def is_caption_shard(path: Path) -> bool:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            names = pq.read_schema(path).names
+        else:
+            with pa.OSFile(str(path)) as stream:
+                names = pa.ipc.open_stream(stream).schema.names
+    except (pa.ArrowException, OSError, UnicodeDecodeError):
+        return False
+    return bool(image_columns(names) and caption_columns(names))
+
+
+def read_huggingface(path: Path, finder: ImageFinder) -> Iterator[Listing]:
+    """A row holds one image with one caption or several; rows of the same image share an id or its bytes."""
+    file_split = split_in_name(path)
+    for row in _records(path):
+        names, values = list(row), list(row.values())
+        if not (image_columns(names) and caption_columns(names)):
+            raise DataError(f"{path} needs an image column and a caption column, but has {', '.join(names)}")
+        captions = [text for column in caption_columns(names) for text in caption_texts(values[column])]
+        name, image = _image([values[column] for column in image_columns(names)], path, finder)
+        image_id = whole_number(row.get("cocoid", row.get("image_id", row.get("img_id"))))
+        if isinstance(image, bytes):
+            # Stored file names need not be unique, and are often missing.
+            name = f"{hashlib.sha256(image).hexdigest()[:12]}-{image_id if image_id is not None else 'image'}"
+        split = split_named(str(row.get("split"))) or file_split
+        yield Listing(name, image, captions, split, image_id)
+
+
+def _image(cells: list[Any], path: Path, finder: ImageFinder) -> tuple[str, Path | bytes | None]:
+    for cell in cells:
+        content = cell.get("bytes") if isinstance(cell, dict) else cell
+        if isinstance(content, bytes):
+            return "", content
+    given = [cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
+    names = [name for name in given if isinstance(name, str) and name]
+    for name in names:
+        if found := finder.find(name, path.parent):
+            return finder.name_of(found), found
+    return (names[0] if names else f"an image of {path.name}"), None
+
+
+def _records(path: Path) -> Iterator[dict[str, Any]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pa.OSFile(str(path)) as stream:
+            parquet = path.suffix.lower() == ".parquet"
+            for batch in pq.ParquetFile(stream).iter_batches(64) if parquet else pa.ipc.open_stream(stream):
+                yield from batch.to_pylist()
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise DataError(f"{path} is damaged or incomplete: {error}") from error

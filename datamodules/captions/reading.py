@@ -1,0 +1,76 @@
+"""From a source to its listings, and to the fingerprint of its content."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from datamodules.captions.coco_files import read_coco, read_karpathy
+from datamodules.captions.finder import ImageFinder, path_from
+from datamodules.captions.huggingface import read_huggingface
+from datamodules.captions.source import CaptionSource, Listing
+from datamodules.captions.splits import choose_subset
+from datamodules.captions.synthetic import read_synthetic
+from datamodules.captions.tables import read_table
+from datamodules.errors import DataError
+
+_READERS: dict[str, Callable[[Path, ImageFinder], Iterator[Listing]]] = {
+    "karpathy": read_karpathy,
+    "coco": read_coco,
+    "table": read_table,
+    "huggingface": read_huggingface,
+}
+_HASH_WHOLE_BYTES = 2**30
+_SAMPLE_BYTES = 4096
+
+
+def read_listings(source: CaptionSource) -> Iterator[Listing]:
+    if source.kind == "synthetic":
+        return read_synthetic(source.images)
+    finder = ImageFinder(Path(source.root))
+    if source.kind == "karpathy" and len(source.files) == 1:  # A subset need not look for the other images.
+        return read_karpathy(Path(source.files[0]), finder, source.limit)
+    listings = (listing for file in source.files for listing in _READERS[source.kind](Path(file), finder))
+    return listings if source.limit is None else iter(choose_subset(list(listings), source.limit))
+
+
+def identified(source: CaptionSource) -> CaptionSource:
+    """The source with its images counted and its fingerprint taken."""
+    digest = hashlib.sha256(source.kind.encode())
+    names, found, budget = set(), set(), _HASH_WHOLE_BYTES
+    for listing in read_listings(source):
+        image = listing.image
+        place = path_from(source.root, image) if isinstance(image, Path) else image is None
+        digest.update(
+            ascii((listing.name, place, listing.split, listing.image_id, listing.captions)).encode()
+        )
+        names.add(listing.name)
+        if image is None or listing.name in found:
+            continue
+        found.add(listing.name)
+        # Every command takes the fingerprint, and reading all of COCO would cost minutes each time.
+        content = image if isinstance(image, bytes) else _file_content(image, whole=budget > 0)
+        budget -= len(content)
+        digest.update(hashlib.sha256(content).digest())
+    if not names:
+        raise DataError(f"{source.files[0]} lists no captioned images")
+    if not found:
+        raise DataError(
+            f"no image that {source.files[0]} lists, such as {max(names)!r}, is under {source.root}: "
+            "give the folder of images as a second path"
+        )
+    return replace(source, fingerprint=digest.hexdigest(), images=len(names))
+
+
+def _file_content(path: Path, whole: bool) -> bytes:
+    """The file, or just its size and its end."""
+    try:
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if whole and size < _HASH_WHOLE_BYTES:
+                return stream.read()
+            stream.seek(max(size - _SAMPLE_BYTES, 0))
+            return b"%d " % size + stream.read()
+    except OSError:  # Preparation names and counts it.
+        return b""

@@ -1,0 +1,201 @@
+"""Reader for tables of image names and captions: CSV, TSV, JSON records, Flickr8k's and Flickr30k's files."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from datamodules.captions.coco_files import read_json
+from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
+from datamodules.captions.finder import ImageFinder
+from datamodules.captions.images import IMAGE_SUFFIXES
+from datamodules.captions.source import Listing, split_named
+from datamodules.errors import DataError
+from datamodules.tables import read_rows
+from datamodules.text import plain_name, read_lines
+
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
+
+_SAMPLE_ROWS = 50
+# Flickr8k numbers each caption after the image's name; one of its names has a stray ".1" too.
+_CAPTION_NUMBER = re.compile(r"(\.\d+)?#\d+$")
+_NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFFIXES)))
+_NUMBERED_LINE = re.compile(rf"\s*({_NAME}(?:\.\d+)?#\d+) +(?![ \t,;|])(.*)", re.IGNORECASE)
+_BARRED_LINE = re.compile(rf"\s*({_NAME}(?:#\d+)?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
+_SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
+_FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
+
+
+@dataclass(frozen=True)
+class _Layout:
+    first_row: int
+    width: int
+    image: int
+    captions: list[int]
+    split: int | None = None
+
+
+def is_caption_table(path: Path) -> bool:
+    """Whether the file's first rows pair image names with something else."""
+    try:
+        sample = list(islice(_rows(path), _SAMPLE_ROWS))
+    except DataError:
+        return False
+    filled = [row for row in sample if sum(map(bool, row)) > 1]
+    naming = sum(any(map(_names_image, row)) for row in filled)
+    # Parallel text may have columns called "name" and "text" too.
+    headed = any(_is_header(row) and (naming or _SURELY_IMAGE.search(" ".join(row))) for row in filled)
+    return headed or 2 * naming > len(filled)
+
+
+def has_caption_header(path: Path) -> bool:
+    return any(map(_is_header, islice(_rows(path), _SAMPLE_ROWS)))
+
+
+def read_table(path: Path, finder: ImageFinder) -> Iterator[Listing]:
+    rows = _rows(path)
+    sample = list(islice(rows, _SAMPLE_ROWS))
+    layout = _layout(path, sample)
+    header = sample[layout.first_row - 1] if layout.first_row else None
+    file_split, listed_splits = split_in_name(path), _flickr_splits(path.parent)
+    for number, row in enumerate(chain(sample, rows), 1):
+        if number <= layout.first_row or not any(row) or row == header:
+            continue
+        row = _fitted(row, layout, f"{path}, row {number}")
+        name = _CAPTION_NUMBER.sub("", row[layout.image])
+        split = listed_splits.get(name, file_split)
+        if layout.split is not None and row[layout.split]:
+            split = split_named(row[layout.split])
+            if split is None:
+                raise DataError(
+                    f"{path}, row {number}: unknown split {row[layout.split]!r}; use train, valid or test"
+                )
+        captions = [text for column in layout.captions for text in caption_texts(row[column])]
+        found = finder.find(name, path.parent) if name else None
+        yield Listing(finder.name_of(found) if found else name, found, captions, split)
+
+
+def _names_image(cell: str) -> bool:
+    return PurePosixPath(_CAPTION_NUMBER.sub("", cell)).suffix.lower() in IMAGE_SUFFIXES
+
+
+def _is_header(row: list[str]) -> bool:
+    return bool(image_columns(row) and caption_columns(row))
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    """Rows of stripped cells. Flickr's spaced and barred files are not CSV: they quote nothing."""
+    if plain_name(path).lower().endswith((".jsonl", ".json")):
+        yield from _json_rows(path)
+        return
+    sample = [line for line in islice(read_lines(path), _SAMPLE_ROWS) if line.strip()]
+    for form in (_NUMBERED_LINE, _BARRED_LINE):
+        matches = [match for line in sample if (match := form.fullmatch(line))]
+        simple = not any(re.search(r"\S\t+\S|\|", match[2]) for match in matches)
+        if simple and 2 * len(matches) > len(sample):
+            yield from _flickr_rows(path, form)
+            return
+    for row in read_rows(path):
+        yield [cell.strip() for cell in row]
+
+
+def _flickr_rows(path: Path, form: re.Pattern[str]) -> Iterator[list[str]]:
+    for line in read_lines(path):
+        match = form.fullmatch(line)
+        yield [match[1], match[2].strip()] if match else [line.strip()]
+
+
+def _json_rows(path: Path) -> Iterator[list[str]]:
+    records = _json_records(path)
+    sample = list(islice(records, _SAMPLE_ROWS))
+    keys = list(dict.fromkeys(chain.from_iterable(sample)))
+    yield keys
+    for record in chain(sample, records):
+        yield [_cell(record.get(key)) for key in keys]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(caption_texts(value) or [""])
+    return "" if value is None else str(value).strip()
+
+
+def _json_records(path: Path) -> Iterator[dict[str, Any]]:
+    if plain_name(path).lower().endswith(".json"):
+        records = read_json(path)
+        if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
+            raise DataError(f"{path} is not a list of JSON objects, each with an image and a caption")
+        yield from records
+        return
+    for number, line in enumerate(read_lines(path), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line, strict=False)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise DataError(f"{path}, line {number}: expected one JSON object on each line")
+        yield record
+
+
+def _layout(path: Path, sample: list[list[str]]) -> _Layout:
+    for number, row in enumerate(sample):
+        if any(map(_names_image, row)) and sum(map(bool, row)) > 1:
+            break
+        if _is_header(row):
+            body = sample[number + 1 :]
+            image = max(image_columns(row), key=lambda column: _count_names(body, column))
+            names = [cell.lower() for cell in row]
+            split = names.index("split") if "split" in names else None
+            return _Layout(number + 1, len(row), image, caption_columns(row), split)
+    return _layout_by_content(path, sample)
+
+
+def _count_names(rows: list[list[str]], column: int) -> int:
+    return sum(_names_image(row[column]) for row in rows if column < len(row))
+
+
+def _layout_by_content(path: Path, sample: list[list[str]]) -> _Layout:
+    """Without a header that we know, the columns must speak for themselves."""
+    advice = 'start it with a header that names the columns "image" and "caption"'
+    body = [row for row in sample if any(map(_names_image, row)) and sum(map(bool, row)) > 1]
+    if not body:
+        raise DataError(f"{path} has no rows with an image's file name and a caption: {advice}")
+    width = min(map(len, body))
+    image = max(range(width), key=lambda column: _count_names(body, column))
+    cells = {
+        column: [row[column] for row in body if row[column]] for column in range(width) if column != image
+    }
+    split = next((c for c, values in cells.items() if values and all(map(split_named, values))), None)
+    texts = [c for c, values in cells.items() if c != split and any(map(str.isalpha, "".join(values)))]
+    if len(texts) > 1:
+        texts = [c for c in texts if 2 * sum(" " in value for value in cells[c]) > len(cells[c])]
+    if len(texts) != 1:
+        raise DataError(f"cannot tell which column of {path} holds the captions: {advice}")
+    return _Layout(sample.index(body[0]), width, image, texts, split)
+
+
+def _fitted(row: list[str], layout: _Layout, place: str) -> list[str]:
+    """The row at the table's width. Extra cells are a last-column caption whose commas were not quoted."""
+    extra = [cell for cell in row[layout.width :] if cell]
+    if not extra:
+        return row + [""] * (layout.width - len(row))
+    if layout.captions != [layout.width - 1]:
+        raise DataError(
+            f"{place} has {len(row)} cells where {layout.width} are expected: "
+            "put quotation marks around captions that contain the separator"
+        )
+    return [*row[: layout.width - 1], ", ".join([row[layout.width - 1], *extra])]
+
+
+def _flickr_splits(folder: Path) -> dict[str, str]:
+    return {
+        name.strip(): split
+        for split, stem in _FLICKR_SPLIT_FILES.items()
+        for path in folder.glob(f"Flickr*.{stem}.txt")
+        for name in read_lines(path)
+    }

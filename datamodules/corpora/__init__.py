@@ -1,0 +1,28 @@
+"""Parallel corpora: found or opened, cleaned, split, and encoded once. Cheap to import."""
+
+from datamodules.corpora.describe import corpus_warnings, describe_corpus, estimate_pairs
+from datamodules.corpora.named import CorpusFacts, corpus_facts, locate_corpus
+from datamodules.corpora.own import open_corpus
+from datamodules.corpora.prepare import prepare_corpus
+from datamodules.corpora.prepared import EncodedPairs, PreparedCorpus
+from datamodules.corpora.source import SPLITS, CorpusOptions, CorpusSource
+from datamodules.corpora.synthetic import probe_sentences
+from datamodules.corpora.words import plain_words
+
+__all__ = [
+    "SPLITS",
+    "CorpusFacts",
+    "CorpusOptions",
+    "CorpusSource",
+    "EncodedPairs",
+    "PreparedCorpus",
+    "corpus_facts",
+    "corpus_warnings",
+    "describe_corpus",
+    "estimate_pairs",
+    "locate_corpus",
+    "open_corpus",
+    "plain_words",
+    "prepare_corpus",
+    "probe_sentences",
+]

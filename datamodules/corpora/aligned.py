@@ -1,0 +1,97 @@
+"""Two files in which line N translates line N; WMT's .sgm files count a <seg> as a line."""
+
+import math
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat, zip_longest
+
+from datamodules.corpora.source import Pair
+from datamodules.errors import DataError
+from datamodules.text import plain_name, read_lines
+
+# WMT's crawled files are taken as they are: cleaning drops their monstrous or undecodable lines.
+_LONGEST_CRAWLED_LINE = 10_000_000
+_SEGMENT = re.compile(r"\s*<seg\b[^>]*>(.*)</seg>\s*", re.IGNORECASE | re.DOTALL)
+_SEGMENT_START = re.compile(r"<seg\b", re.IGNORECASE)
+
+
+def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
+    """Blank lines at the end are not pairs. Any other difference in length is an error."""
+    lines = zip_longest(*(_sentences(path, crawled) for path in paths))
+    blanks = 0
+    for before, (source, target) in enumerate(lines):
+        if source is None or target is None:
+            rest = Counter(
+                bool((one or other or "").strip()) for one, other in chain([(source, target)], lines)
+            )
+            if not rest[True]:
+                return
+            counts = (before, before + rest.total()) if source is None else (before + rest.total(), before)
+            raise DataError(
+                f"{paths[0]} has {counts[0]} lines but {paths[1]} has {counts[1]}. "
+                "Line N of one file must translate line N of the other."
+            )
+        if not source.strip() and not target.strip():
+            blanks += 1
+            continue
+        if blanks:
+            yield from repeat(("", ""), blanks)
+            blanks = 0
+        yield source, target
+
+
+def refuse_shifted(pairs: Iterable[Pair], paths: Sequence[str]) -> Iterator[Pair]:
+    """A stray blank line in each file leaves the counts equal, but shifts every pair between the two.
+
+    Missing translations look the same, so the lengths decide: a translation is as long as its source.
+    """
+    waiting: tuple[deque[int], deque[int]] = deque(), deque()  # lengths, to be paired without the blanks
+    as_given, closed_up, first = _Mismatch(), _Mismatch(), 0
+    for number, pair in enumerate(pairs, 1):
+        yield pair
+        lengths = len(pair[0].strip()), len(pair[1].strip())
+        if all(lengths):
+            if not any(waiting):
+                continue
+            as_given.add(*lengths)
+            first = first or number
+        for queue, length in zip(waiting, lengths, strict=True):
+            if length:
+                queue.append(length)
+        if all(waiting):
+            closed_up.add(waiting[0].popleft(), waiting[1].popleft())
+    if first and not any(waiting) and closed_up.mean <= as_given.mean:
+        raise DataError(
+            f"{paths[0]} and {paths[1]} have blank lines in different places, and seem out of step from "
+            f"line {first}. Delete the blank lines, or the pairs that lack a side."
+        )
+
+
+class _Mismatch:
+    """How far apart the lengths of paired sentences are."""
+
+    def __init__(self) -> None:
+        self._total, self._pairs = 0.0, 0
+
+    def add(self, source_length: int, target_length: int) -> None:
+        self._total += math.log(source_length / target_length) ** 2
+        self._pairs += 1
+
+    @property
+    def mean(self) -> float:
+        return self._total / self._pairs
+
+
+def _sentences(path: str, crawled: bool) -> Iterator[str]:
+    lines = read_lines(path, limit=_LONGEST_CRAWLED_LINE, lenient=True) if crawled else read_lines(path)
+    return _segments(lines, path) if plain_name(path).lower().endswith(".sgm") else lines
+
+
+def _segments(lines: Iterator[str], path: str) -> Iterator[str]:
+    """These files are not XML: a bare & or < is text, and each segment has a line to itself."""
+    for number, line in enumerate(lines, 1):
+        if starts := len(_SEGMENT_START.findall(line)):
+            if starts > 1 or not (segment := _SEGMENT.fullmatch(line)):
+                raise DataError(f"{path}, line {number}, must hold one whole <seg> element and nothing else.")
+            yield segment[1]

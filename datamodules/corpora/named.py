@@ -1,0 +1,47 @@
+"""The corpora that are known by name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from datamodules.corpora import multi30k, wmt14
+from datamodules.corpora import synthetic as synthetic_module
+from datamodules.corpora.languages import checked_langs
+from datamodules.corpora.source import CorpusSource
+from datamodules.errors import DataError
+
+
+@dataclass(frozen=True)
+class CorpusFacts:
+    pairs: int  # for training, before cleaning
+    download_bytes: int
+    disk_bytes: int  # of the download and what it unpacks to; preparing needs more
+    mean_words: float  # of an English training sentence
+    present: bool
+
+
+def corpus_facts(name: str) -> CorpusFacts:
+    """What a plan needs to know before there is any data."""
+    if name == "synthetic":
+        return CorpusFacts(synthetic_module.DEFAULT_PAIRS, 0, 0, synthetic_module.MEAN_WORDS, True)
+    if name == "multi30k":
+        return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, multi30k.present())
+    if name == "wmt14":
+        # Published: the dataset card's source archives and Arrow files; the papers' 304M words in 12M.
+        packed, arrow = 6_658_118_909, 14_754_138_228
+        return CorpusFacts(wmt14.PAIRS, packed, packed + arrow, 25.3, wmt14.present())
+    raise _unknown(name)
+
+
+def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> CorpusSource:
+    """Find the corpus under data_home(), or download it. `pairs` sizes the synthetic training set."""
+    if name == "synthetic":
+        return synthetic_module.locate(checked_langs(langs), pairs)
+    if name == "multi30k":
+        return multi30k.locate(checked_langs(langs))
+    if name == "wmt14":
+        return wmt14.locate(checked_langs(langs))
+    raise _unknown(name)
+
+
+def _unknown(name: str) -> DataError:
+    return DataError(f"There is no corpus named {name!r}. The names are synthetic, multi30k and wmt14.")

@@ -1,0 +1,86 @@
+"""An ordered map over worker processes that holds only a few chunks at a time."""
+
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from datamodules.errors import DataError
+
+Chunk = TypeVar("Chunk")
+Result = TypeVar("Result")
+
+CHUNK_CHARACTERS = 500_000
+_WORTH_A_POOL = 12  # chunks; fewer are done before the processes would have started
+
+_task: Callable[[Any], Any]
+
+
+def map_chunks(task: Callable[[Chunk], Result], chunks: Iterable[Chunk], workers: int) -> Iterator[Result]:
+    """`map(task, chunks)`. The task is sent to each process once, so it may hold a vocabulary."""
+    chunks = iter(chunks)
+    first = list(islice(chunks, _WORTH_A_POOL))
+    if workers <= 1 or len(first) < _WORTH_A_POOL:
+        yield from map(task, chain(first, chunks))
+        return
+
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+
+    # Forking would copy the locks that Arrow's and the caller's threads hold.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (task,))
+    running: deque[Future[Result]] = deque()
+    try:
+        for chunk in chain(first, chunks):
+            running.append(pool.submit(_run, chunk))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except BrokenExecutor as error:
+        raise DataError(
+            "A process that was preparing the corpus died. Either memory ran out, or the calling script "
+            "lacks an `if __name__ == '__main__':` guard."
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def progress(label: str, total: int | None = None) -> Any:
+    """A bar on standard error that quick steps never show, and that writes seldom to a log file."""
+    from tqdm import tqdm
+
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=" pairs",
+        unit_scale=True,
+        delay=max(2, interval),
+        mininterval=interval,
+        maxinterval=2 * interval,
+        leave=False,
+    )
+
+
+def _start(task: Callable[[Any], Any]) -> None:
+    global _task
+    _task = task
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    threading.Thread(target=_leave_with_parent, daemon=True).start()
+
+
+def _leave_with_parent() -> None:
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run(chunk: Any) -> Any:
+    return _task(chunk)

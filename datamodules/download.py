@@ -1,0 +1,153 @@
+"""Where named data lives, and checked, resumable downloads into it."""
+
+import os
+import queue
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import platformdirs
+
+from datamodules.checksums import file_sha256
+from datamodules.errors import DataUnavailableError
+
+if TYPE_CHECKING:
+    import requests
+
+CONNECT_SECONDS = 5.0
+_STALL_SECONDS = 60.0
+_ATTEMPTS_WITHOUT_PROGRESS = 3
+
+
+def data_home() -> Path:
+    """The folder that holds, or will receive, multi30k/, wmt14/ and coco/."""
+    if chosen := os.environ.get("SEQREPRO_DATA"):
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("seqrepro")
+
+
+def offline() -> bool:
+    return os.environ.get("SEQREPRO_OFFLINE", "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def download(
+    url: str,
+    target: str | Path,
+    sha256: str | None = None,
+    size: int | None = None,
+    *,
+    connect_seconds: float = CONNECT_SECONDS,
+    progress: bool = True,
+) -> Path:
+    """Fetch `url` unless `target` already passes the checks. `target` appears only whole and checked."""
+    target = Path(target)
+    if target.is_file() and _fault(target, sha256, size) is None:
+        return target
+    if offline():
+        state = _fault(target, sha256, size) if target.is_file() else "is missing"
+        raise DataUnavailableError(f"{target} {state}, and SEQREPRO_OFFLINE forbids downloads.")
+
+    from filelock import FileLock
+
+    partial = target.with_name(target.name + ".part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(target.with_name(f".{target.name}.lock")):
+            if target.is_file() and _fault(target, sha256, size) is None:
+                return target  # another command fetched it while this one waited
+            resumed = partial.exists()
+            _fetch(url, partial, size, connect_seconds, progress)
+            if resumed and _fault(partial, sha256, size):  # what was left behind may have been stale
+                partial.unlink()
+                _fetch(url, partial, size, connect_seconds, progress)
+            if fault := _fault(partial, sha256, size):
+                partial.unlink()
+                raise DataUnavailableError(f"The download of {url} {fault}, so it was discarded.")
+            partial.replace(target)
+    except OSError as error:
+        raise DataUnavailableError(f"Cannot write {target}: {error.strerror or error}.") from error
+    return target
+
+
+def connect(
+    url: str, headers: dict[str, str] | None = None, seconds: float = CONNECT_SECONDS
+) -> "requests.Response":
+    """Begin a streamed GET, or give up after `seconds`, even where the name look-up itself hangs."""
+    import requests
+
+    outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def ask() -> None:
+        try:
+            outcome.put(requests.get(url, headers=headers, stream=True, timeout=(seconds, _STALL_SECONDS)))
+        except (OSError, ValueError) as error:
+            outcome.put(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    host = urlsplit(url).hostname or url
+    try:
+        answer = outcome.get(timeout=seconds)
+    except queue.Empty:
+        raise DataUnavailableError(f"{host} did not answer within {seconds:g} seconds.") from None
+    if isinstance(answer, Exception):
+        raise DataUnavailableError(f"Cannot reach {host} ({type(answer).__name__}).") from answer
+    return answer
+
+
+def _fault(path: Path, sha256: str | None, size: int | None) -> str | None:
+    if size is not None and path.stat().st_size != size:
+        return f"has {path.stat().st_size:,} bytes instead of {size:,}"
+    if sha256 is not None and file_sha256(path) != sha256:
+        return "has the wrong checksum"
+    return None
+
+
+def _fetch(url: str, partial: Path, size: int | None, seconds: float, progress: bool) -> None:
+    """Continue `partial` to the end of the file, reconnecting for as long as that gains ground."""
+    import requests
+
+    furthest, fruitless = 0, 0
+    while True:
+        try:
+            return _continue(url, partial, size, seconds, progress)
+        except requests.RequestException as error:
+            reached = partial.stat().st_size if partial.exists() else 0
+            fruitless = 0 if reached > furthest else fruitless + 1
+            furthest = max(furthest, reached)
+            if fruitless >= _ATTEMPTS_WITHOUT_PROGRESS:
+                raise DataUnavailableError(
+                    f"The download of {url} keeps breaking off at {reached:,} bytes. Run again to resume it."
+                ) from error
+
+
+def _continue(url: str, partial: Path, size: int | None, seconds: float, progress: bool) -> None:
+    import requests
+    from tqdm import tqdm
+
+    have = partial.stat().st_size if partial.exists() else 0
+    if partial.exists() and have == size:
+        return
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with connect(url, headers, seconds) as response:
+        continues = response.headers.get("Content-Range", "").startswith(f"bytes {have}-")
+        if have and (response.status_code == 416 or (response.status_code == 206 and not continues)):
+            partial.unlink()
+            return _continue(url, partial, size, seconds, progress)
+        if response.status_code not in (200, 206):
+            raise DataUnavailableError(f"{url} answered with HTTP status {response.status_code}.")
+        have = have if continues else 0
+        length = response.headers.get("Content-Length", "")
+        promised = have + int(length) if length.isdecimal() else None
+        style: dict[str, Any] = {"unit": "B", "unit_scale": True, "delay": 1, "disable": not progress}
+        with (
+            partial.open("ab" if have else "wb") as sink,
+            tqdm(desc=partial.stem, total=size or promised, initial=have, **style) as bar,
+        ):
+            for block in response.iter_content(1 << 14):
+                sink.write(block)
+                bar.update(len(block))
+                if size is not None and sink.tell() > size:
+                    return  # the size check rejects it, without the disk filling first
+            if promised is not None and sink.tell() < promised:  # urllib3 before 2.0 lets this pass
+                raise requests.ConnectionError("the reply was cut short")
