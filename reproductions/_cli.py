@@ -62,7 +62,7 @@ class _Stopped(Exception):
 
 def _run(args: argparse.Namespace) -> None:
     # Imported here, where a missing library is reported.
-    from reports._files import ReportError
+    from reports.files import ReportError
     from reproductions._runner import Interrupted
 
     try:

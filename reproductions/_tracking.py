@@ -15,8 +15,7 @@ from lightning.fabric.loggers.logger import _DummyExperiment
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities import rank_zero_only
 
-from reports._wandb import _client as client
-from reports._wandb import _history as history
+from reports.wandb_sync import client, history
 
 _PATIENCE_SECONDS = 10
 

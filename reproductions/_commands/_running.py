@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataUnavailableError
-from reports._build import build_index, build_report
-from reports._files import plain_json
-from reports._terminal import print_results, safe_text
-from reports._wandb import log_rows
+from reports.build import build_index, build_report
+from reports.files import plain_json
+from reports.terminal import print_results, safe_text
+from reports.wandb_sync import log_rows
 from reproductions._config import load_settings
 from reproductions._experiment.caption_lab import CaptionLab
 from reproductions._experiment.copy_lab import CopyLab

@@ -8,7 +8,7 @@ from typing import Any
 
 from datamodules.captions import describe_captions, looks_like_captions, open_captions
 from datamodules.corpora import describe_corpus, open_corpus
-from reports._escape import safe_text
+from reports.escape import safe_text
 
 _FORMAT = 1
 _MOST_WORKERS = 4  # one process reads the files, and cannot feed more

@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from reports._build import build_all, export_summary
-from reports._escape import safe_text
-from reports._files import ReportError, Skip, run_folders
-from reports._wandb import publish
+from reports.build import build_all, export_summary
+from reports.escape import safe_text
+from reports.files import ReportError, Skip, run_folders
+from reports.wandb_sync import publish
 from reproductions._errors import UsageError
 
 _FORMAT = 1

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.text import read_lines
-from reports._escape import safe_text
+from reports.escape import safe_text
 from reproductions._errors import UsageError
 from reproductions._scoring import bleu_from_statistics, bleu_statistics, score_translations, tokenizer_for
 from reproductions._significance import paired_bootstrap

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from reports._terminal import safe_text
-from reports._wording import metric_name
+from reports.terminal import safe_text
+from reports.wording import metric_name
 from reproductions._commands._running import Run, carry_out, print_json
 from reproductions._errors import UsageError
 from reproductions._experiment.design import Design

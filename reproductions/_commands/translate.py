@@ -72,8 +72,8 @@ def _lists(translator: Translator, found: list[list[Hypothesis]], first: int) ->
 
 
 def _draw(panels: list[dict[str, Any]], args: argparse.Namespace) -> None:
-    from reports._figures import save_alignments
-    from reports._schema import Alignment
+    from reports.figures import save_alignments
+    from reports.schema import Alignment
 
     if not panels:
         raise UsageError(f"No line had 1 to {_MOST_DRAWN_TOKENS} tokens, so there is no alignment to draw.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from reports._schema import Claim
+from reports.schema import Claim
 from reproductions._experiment.design import Finding
 from reproductions._experiment.outcome import Outcome
 from reproductions._significance import paired_bootstrap

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
-from reports._schema import Figure, Table
+from reports.schema import Figure, Table
 from reproductions._runner import Job
 
 if TYPE_CHECKING:

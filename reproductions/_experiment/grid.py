@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from reports._schema import Column, Table
+from reports.schema import Column, Table
 from reproductions._experiment.design import Entry
 from reproductions._experiment.lab import Lab
 from reproductions._runner import Job

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reports._schema import Alignment
+from reports.schema import Alignment
 from reproductions._experiment.files import ALIGNMENTS, STATISTICS, stored_lines
 from reproductions._runner import Job, Store
 from reproductions._scoring import bleu_from_statistics

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.download import data_home
-from reports._wording import duration
+from reports.wording import duration
 from reproductions._errors import UsageError
 from reproductions._experiment.core_speed import relative_core_speed
 from reproductions._experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from reports._files import save_results, write_atomically
-from reports._schema import Data, EvaluationSet, Provenance, Results, Row, TrainedModel
-from reports._wandb._history import stored_history
+from reports.files import save_results, write_atomically
+from reports.schema import Data, EvaluationSet, Provenance, Results, Row, TrainedModel
+from reports.wandb_sync.history import stored_history
 from reproductions._config import load_settings
 from reproductions._experiment import files, provenance
 from reproductions._experiment.claims import judge

@@ -1,6 +1,6 @@
 """The columns and rows that the captioning papers share."""
 
-from reports._schema import Column
+from reports.schema import Column
 from reproductions._experiment.caption_lab import CaptionLab
 from reproductions._experiment.design import Entry
 from reproductions._runner import Job

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from reports._schema import Column, LineFigure, Series
+from reports.schema import Column, LineFigure, Series
 from reproductions._experiment.outcome import Outcome
 from reproductions._experiment.text_lab import TextLab
 from reproductions._runner import Job

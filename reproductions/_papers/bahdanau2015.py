@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from reports._schema import AlignmentFigure, Figure, Table
+from reports.schema import AlignmentFigure, Figure, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.outcome import Outcome
 from reproductions._experiment.text_lab import TextLab

@@ -1,6 +1,6 @@
 """Bengio, Vinyals, Jaitly and Shazeer (2015): scheduled sampling on the captioner."""
 
-from reports._schema import Table
+from reports.schema import Table
 from reproductions._experiment.caption_lab import CaptionLab
 from reproductions._experiment.design import Design, Finding, Paper, better
 from reproductions._papers import _captioning as shared

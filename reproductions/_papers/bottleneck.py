@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from reports._schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series, Table
+from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series, Table
 from reproductions._experiment.copy_lab import CopyLab
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term
 from reproductions._experiment.outcome import Outcome

@@ -1,6 +1,6 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
-from reports._schema import Figure, Table
+from reports.schema import Figure, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.outcome import Outcome
 from reproductions._experiment.text_lab import TextLab

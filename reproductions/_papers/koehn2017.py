@@ -1,6 +1,6 @@
 """Koehn and Knowles (2017), the sixth challenge: BLEU against beam width."""
 
-from reports._schema import Column, Figure, LineFigure, Series, Table
+from reports.schema import Column, Figure, LineFigure, Series, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.outcome import Outcome
 from reproductions._experiment.text_lab import TextLab

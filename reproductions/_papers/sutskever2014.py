@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from datamodules.corpora import probe_sentences
-from reports._schema import Figure, Point, ScatterFigure, Table
+from reports.schema import Figure, Point, ScatterFigure, Table
 from reproductions._experiment.design import Design, Entry, Finding, Paper, Term, better
 from reproductions._experiment.grid import grid
 from reproductions._experiment.outcome import Outcome

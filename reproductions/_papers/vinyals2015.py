@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from reports._schema import Column, Table
+from reports.schema import Column, Table
 from reproductions._experiment.caption_lab import CaptionLab
 from reproductions._experiment.design import Design, Finding, Paper, better
 from reproductions._papers import _captioning as shared

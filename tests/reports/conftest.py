@@ -1,6 +1,6 @@
 import pytest
 
-from reports._build import build_all
+from reports.build import build_all
 from tests.support.sample_results import caption_run, translation_run
 from tests.support.wandb_server import WandbServer
 

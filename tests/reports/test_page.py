@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from reports._build import build_report
-from reports._escape import safe_text
+from reports.build import build_report
+from reports.escape import safe_text
 from tests.support.sample_results import ARABIC, HOSTILE, hostile_run, translation_run
 
 TRANSLATION = "sutskever2014-laptop/report.html"

@@ -10,8 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from reports._files import ReportError
-from reports._wandb import _publish, log_rows, publish
+from reports.files import ReportError
+from reports.wandb_sync import log_rows, publish
+from reports.wandb_sync import publish as publish_module
 from reproductions._commands.report import run
 from reproductions._errors import UsageError
 from tests.support.sample_results import caption_run, editing, translation_run
@@ -178,7 +179,7 @@ def test_publishing_that_is_cut_off_ends_and_the_next_try_completes_it(server, t
         raise ConnectionError
 
     with monkeypatch.context() as patch:
-        patch.setattr(_publish, "_PUBLISH_PATIENCE_SECONDS", 3)
+        patch.setattr(publish_module, "_PUBLISH_PATIENCE_SECONDS", 3)
         server.stream = fall_silent
         with pytest.raises(ReportError, match="W&B refused or failed.*Nothing is lost"):
             publish(tmp_path)

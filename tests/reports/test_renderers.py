@@ -6,9 +6,9 @@ import re
 import pytest
 from PIL import Image
 
-from reports._build import build_index, build_report, export_summary
-from reports._files import ReportError, load_results
-from reports._terminal import print_results
+from reports.build import build_index, build_report, export_summary
+from reports.files import ReportError, load_results
+from reports.terminal import print_results
 from tests.support.sample_results import editing, translation_run
 
 RUN = "sutskever2014-laptop"

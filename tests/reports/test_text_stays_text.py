@@ -10,10 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reports._build import build_all
-from reports._escape import csv_text, latex_text, markdown_code, markdown_text, safe_text
-from reports._files import load_results
-from reports._terminal import print_results
+from reports.build import build_all
+from reports.escape import csv_text, latex_text, markdown_code, markdown_text, safe_text
+from reports.files import load_results
+from reports.terminal import print_results
 from tests.support.sample_results import ARABIC, HOSTILE, hostile_run
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from lightning.pytorch.utilities import rank_zero_only
 
-from reports._wandb import publish
+from reports.wandb_sync import publish
 from reproductions import _tracking
 from reproductions._fit._history import History
 from tests.support.sample_results import ARABIC

@@ -5,8 +5,8 @@ import json
 import math
 import random
 
-from reports._files import load_results, save_results
-from reports._schema import (
+from reports.files import load_results, save_results
+from reports.schema import (
     Alignment,
     AlignmentFigure,
     Claim,

@@ -1,11 +1,11 @@
 """Results as one Markdown document."""
 
-from reports import _wording as wording
-from reports._escape import markdown_code, markdown_text
-from reports._exports import markdown_table
-from reports._files import file_stem
-from reports._schema import Figure, Results
-from reports._sheets import Heading, Sheet, table_sheet, training_sheet
+from reports import wording
+from reports.escape import markdown_code, markdown_text
+from reports.exports import markdown_table
+from reports.files import file_stem
+from reports.schema import Figure, Results
+from reports.sheets import Heading, Sheet, table_sheet, training_sheet
 
 
 def markdown_report(results: Results, figures: list[Figure], figure_folder: str) -> str:

@@ -14,16 +14,16 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from reports._build import draw_figures, drawable
-from reports._escape import safe_text
-from reports._files import ReportError, Skip, load_results, run_folders, say_skipped
-from reports._wandb import _client as client
-from reports._wandb._history import log_step
-from reports._wandb._ledger import Ledger
-from reports._wandb._runs import Picture, PlannedRun, logged_job_run, model_run, overview_run, row_run
+from reports.build import draw_figures, drawable
+from reports.escape import safe_text
+from reports.files import ReportError, Skip, load_results, run_folders, say_skipped
+from reports.wandb_sync import client
+from reports.wandb_sync.history import log_step
+from reports.wandb_sync.ledger import Ledger
+from reports.wandb_sync.runs import Picture, PlannedRun, logged_job_run, model_run, overview_run, row_run
 
 if TYPE_CHECKING:
-    from reports._wandb._report import Section
+    from reports.wandb_sync.report import Section
 
 _UPLOADS_AT_ONCE = 8
 _ROWS_SECONDS = 30
@@ -92,7 +92,7 @@ def publish(store: str | Path, skip: Skip = say_skipped) -> list[str]:
 
 
 def _publish(store: Path, skip: Skip) -> list[str]:
-    from reports._wandb._report import build_report
+    from reports.wandb_sync.report import build_report
 
     entity, ledger = _connect(store)
     papers: dict[str, list[Section]] = {}
@@ -122,7 +122,7 @@ def _publish(store: Path, skip: Skip) -> list[str]:
 
 
 def _section(folder: Path) -> "Section":
-    from reports._wandb._report import Section
+    from reports.wandb_sync.report import Section
 
     results = load_results(folder)
     figures = draw_figures(results, drawable(results.figures), folder / "figures")

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from reports._schema import Column, Results, Row, Table
-from reports._wording import data_name, duration, number
+from reports.schema import Column, Results, Row, Table
+from reports.wording import data_name, duration, number
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from reports._files import ReportError, stored_path
-from reports._outputs import read_items, read_outputs, thumbnails
-from reports._schema import Results, Row, TrainedModel
-from reports._wandb._history import IDENTITY_FILE, Record, load_identity, stored_history
-from reports._wording import data_name
+from reports.files import ReportError, stored_path
+from reports.outputs import read_items, read_outputs, thumbnails
+from reports.schema import Results, Row, TrainedModel
+from reports.wandb_sync.history import IDENTITY_FILE, Record, load_identity, stored_history
+from reports.wording import data_name
 
 PHOTOGRAPHS_KEY = "photographs"
 _PHOTOGRAPHS = 16

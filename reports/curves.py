@@ -1,7 +1,7 @@
 """The figures of a report: the paper's own, then training curves drawn from the trained models."""
 
-from reports._schema import Figure, LineFigure, Results, Series
-from reports._wording import metric_name
+from reports.schema import Figure, LineFigure, Results, Series
+from reports.wording import metric_name
 
 _MOST_CURVES = 10  # that a legend can name
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from reports._escape import safe_text
-from reports._schema import RESULTS_FORMAT, Results
+from reports.escape import safe_text
+from reports.schema import RESULTS_FORMAT, Results
 
 RESULTS_NAME = "results.json"
 

@@ -13,10 +13,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from reports import _wording as wording
-from reports._escape import safe_text
-from reports._schema import Results
-from reports._sheets import Heading, Sheet, table_sheet
+from reports import wording
+from reports.escape import safe_text
+from reports.schema import Results
+from reports.sheets import Heading, Sheet, table_sheet
 
 __all__ = ["print_results", "safe_text"]
 

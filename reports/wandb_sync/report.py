@@ -5,14 +5,14 @@ from typing import Any
 
 import wandb_workspaces.reports.v2 as wr
 
-from reports import _markdown as markdown
-from reports._curves import curve_name
-from reports._escape import markdown_text, safe_text
-from reports._exports import markdown_table
-from reports._schema import Results, Table
-from reports._sheets import table_rows, table_sheet
-from reports._wandb._history import SAMPLES_KEY
-from reports._wandb._runs import PHOTOGRAPHS_KEY, PlannedRun, figure_key
+from reports import markdown
+from reports.curves import curve_name
+from reports.escape import markdown_text, safe_text
+from reports.exports import markdown_table
+from reports.schema import Results, Table
+from reports.sheets import table_rows, table_sheet
+from reports.wandb_sync.history import SAMPLES_KEY
+from reports.wandb_sync.runs import PHOTOGRAPHS_KEY, PlannedRun, figure_key
 
 _PAGE_WIDTH = 24  # W&B's layout units
 _PANEL_HEIGHT = 9

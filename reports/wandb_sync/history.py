@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from reports._escape import safe_text
-from reports._files import plain_json, read_versioned, write_atomically
+from reports.escape import safe_text
+from reports.files import plain_json, read_versioned, write_atomically
 
 RUN_FORMAT = 1
 SAMPLES_KEY = "samples"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from reports._escape import safe_text
-from reports._files import ReportError
-from reports._outputs import read_items, read_outputs, stored_lines, thumbnails
-from reports._schema import Alignment, Results, Row
+from reports.escape import safe_text
+from reports.files import ReportError
+from reports.outputs import read_items, read_outputs, stored_lines, thumbnails
+from reports.schema import Alignment, Results, Row
 
 MOST_ITEMS = 5000
 MOST_PHOTOGRAPHS = 200

@@ -4,9 +4,9 @@ import hashlib
 import re
 from pathlib import Path
 
-from reports._curves import all_figures
-from reports._exports import table_exports
-from reports._files import (
+from reports.curves import all_figures
+from reports.exports import table_exports
+from reports.files import (
     ReportError,
     Skip,
     file_stem,
@@ -15,10 +15,10 @@ from reports._files import (
     say_skipped,
     write_atomically,
 )
-from reports._markdown import markdown_report
-from reports._page import index_page, report_page
-from reports._schema import AlignmentFigure, Claim, Figure, Results, Row, Table
-from reports._wording import data_name
+from reports.markdown import markdown_report
+from reports.page import index_page, report_page
+from reports.schema import AlignmentFigure, Claim, Figure, Results, Row, Table
+from reports.wording import data_name
 
 # A path's folders, from the root or a home folder down: all that stands before the file's name.
 _FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])(?:~?/|[A-Za-z]:\\)(?:[^\s/\\'"]+[/\\])*(?=[^\s/\\'"])""")
@@ -103,14 +103,14 @@ def drawable(figures: list[Figure]) -> list[Figure]:
 def draw_figures(results: Results, figures: list[Figure], folder: Path) -> dict[str, Path]:
     """Each figure's PNG by id. A file stamped with the same content and drawing code is kept."""
     footer = f"{data_name(results)}, {results.scale} scale"
-    drawing_code = Path(__file__).with_name("_figures.py").read_bytes()
+    drawing_code = Path(__file__).with_name("figures.py").read_bytes()
     paths = {}
     for figure in figures:
         path = paths[figure.id] = folder / f"{file_stem(figure.id)}.png"
         stamp = hashlib.sha256(drawing_code + ascii((footer, figure.model_dump())).encode()).hexdigest()
         if path.is_file() and stamp.encode() in path.read_bytes():
             continue
-        from reports._figures import save_figure
+        from reports.figures import save_figure
 
         try:
             save_figure(figure, path, footer, stamp)

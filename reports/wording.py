@@ -3,7 +3,7 @@
 import math
 import shlex
 
-from reports._schema import Claim, Results
+from reports.schema import Claim, Results
 
 SYNTHETIC_WARNING = "Synthetic data: these scores show that the code works and say nothing about real data."
 CLAIMS_EXPLAINED = (

@@ -12,15 +12,15 @@ from urllib.parse import quote
 import jinja2
 from markupsafe import Markup
 
-from reports import _wording as wording
-from reports._curves import training_figures
-from reports._escape import safe_text
-from reports._exports import table_exports
-from reports._files import file_stem
-from reports._page._heat import heat_map
-from reports._page._sentences import browser_data, pack_alignment
-from reports._schema import AlignmentFigure, Claim, Results
-from reports._sheets import ours, published, table_rows, table_sheet, training_sheet
+from reports import wording
+from reports.curves import training_figures
+from reports.escape import safe_text
+from reports.exports import table_exports
+from reports.files import file_stem
+from reports.page.heat import heat_map
+from reports.page.sentences import browser_data, pack_alignment
+from reports.schema import AlignmentFigure, Claim, Results
+from reports.sheets import ours, published, table_rows, table_sheet, training_sheet
 
 _HERE = Path(__file__).parent
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from reports._schema import Results, Row, Table
-from reports._sheets import grid_axes, ours, published, table_rows
-from reports._wording import number
+from reports.schema import Results, Row, Table
+from reports.sheets import grid_axes, ours, published, table_rows
+from reports.wording import number
 
 _SPEED = "sentences_per_second"
 

@@ -3,10 +3,10 @@
 import csv
 import io
 
-from reports._escape import csv_text, latex_text, markdown_text
-from reports._schema import Results, Table
-from reports._sheets import Sheet, table_rows, table_sheet, value_columns
-from reports._wording import data_name, number
+from reports.escape import csv_text, latex_text, markdown_text
+from reports.schema import Results, Table
+from reports.sheets import Sheet, table_rows, table_sheet, value_columns
+from reports.wording import data_name, number
 
 
 def table_exports(results: Results, table: Table) -> dict[str, str]:

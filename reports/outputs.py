@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from reports._files import ReportError, stored_path
-from reports._schema import Results, Row
+from reports.files import ReportError, stored_path
+from reports.schema import Results, Row
 
 
 class Item(BaseModel):

@@ -19,9 +19,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure as Canvas
 from matplotlib.transforms import Bbox
 
-from reports._escape import safe_text
-from reports._files import ReportError, write_atomically
-from reports._schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure
+from reports.escape import safe_text
+from reports.files import ReportError, write_atomically
+from reports.schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#7a4fbf"]

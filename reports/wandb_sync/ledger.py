@@ -4,7 +4,7 @@ import json
 import threading
 from pathlib import Path
 
-from reports._files import ReportError, read_versioned, write_atomically
+from reports.files import ReportError, read_versioned, write_atomically
 
 LEDGER_FORMAT = 1
 
