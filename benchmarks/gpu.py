@@ -17,9 +17,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from datamodules.batch import Batch, make_batch
 from datamodules.bucketed import BucketedDataModule, Examples
 from datamodules.tokens import EOS
-from lightning_modules._systems import SYSTEMS
-from lightning_modules.decoding._batches import search_all
-from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.systems import SYSTEMS
 from reproductions._config import load_settings
 from reproductions._fit import FitSettings, fit
 from reproductions._papers import PAPER_OF_SYSTEM, load_paper

@@ -19,8 +19,8 @@ from datamodules import TranslationDataModule
 from datamodules.batch import Batch
 from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
 from lightning_modules import Bahdanau, Sutskever, Translator
-from lightning_modules._module import Seq2SeqModule
-from lightning_modules.networks._loss import summed_loss
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.kernels.loss import summed_loss
 from reproductions._fit import FitSettings, fit
 from reproductions._runner import JobContext
 from reproductions._runner._system import keep_freed_memory

@@ -3,18 +3,18 @@
 from typing import TYPE_CHECKING
 
 from datamodules.lazy import lazy_attributes as _lazy_attributes
-from lightning_modules._recipe import Recipe
+from lightning_modules.recipe import Recipe
 
 if TYPE_CHECKING:
-    from lightning_modules._captioner import Captioner
-    from lightning_modules._saving import save_model
-    from lightning_modules._systems import Bahdanau, Cho, ShowAndTell, Sutskever
-    from lightning_modules._translator import Translator
+    from lightning_modules.captioner import Captioner
+    from lightning_modules.saving import save_model
+    from lightning_modules.systems import Bahdanau, Cho, ShowAndTell, Sutskever
+    from lightning_modules.translator import Translator
 
 __all__ = ["Bahdanau", "Captioner", "Cho", "Recipe", "ShowAndTell", "Sutskever", "Translator", "save_model"]
 
 __getattr__ = _lazy_attributes(
     __name__,
-    dict.fromkeys(("Bahdanau", "Cho", "ShowAndTell", "Sutskever"), "_systems")
-    | {"Captioner": "_captioner", "Translator": "_translator", "save_model": "_saving"},
+    dict.fromkeys(("Bahdanau", "Cho", "ShowAndTell", "Sutskever"), "systems")
+    | {"Captioner": "captioner", "Translator": "translator", "save_model": "saving"},
 )

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from benchmarks.gpu import measure
-from lightning_modules.decoding._batches import search_all
-from lightning_modules.decoding._pair_scores import score_candidates
-from lightning_modules.decoding._search import SearchOptions
-from lightning_modules.networks._loss import summed_loss
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.kernels.loss import summed_loss
 from tests.support.cli import cli, settings
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 

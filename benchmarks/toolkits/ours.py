@@ -17,11 +17,11 @@ from datamodules.bucketed import BucketedDataModule, Examples
 from datamodules.tokens import EOS, PAD
 from datamodules.vocabulary import Vocabulary, WordVocabulary
 from lightning_modules import Bahdanau, Recipe, Sutskever
-from lightning_modules._folder import read_model, write_model
-from lightning_modules._module import Seq2SeqModule
-from lightning_modules.decoding._batches import search_all
-from lightning_modules.decoding._search import SearchOptions
-from lightning_modules.networks._network import Network
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.layers.network import Network
+from lightning_modules.model_folder import read_model, write_model
 from reproductions._experiment.costs import model_size
 from reproductions._fit import FitSettings, fit
 from reproductions._runner import JobContext

@@ -5,7 +5,7 @@ import json
 
 from datamodules.captions import load_image
 from datamodules.errors import DataError
-from lightning_modules._captioner import Captioner
+from lightning_modules.captioner import Captioner
 from reports.terminal import safe_text
 from reproductions._commands._devices import prepared_device
 

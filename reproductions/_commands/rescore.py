@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 
 from datamodules.text import clean_line, read_lines
-from lightning_modules._translator import Translator
+from lightning_modules.translator import Translator
 from reproductions._commands._devices import prepared_device
 from reproductions._phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
 from reproductions._phrase_based.rescoring import Weights, combined_scores

@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from lightning_modules._translator import Translator
-from lightning_modules.decoding._search import Hypothesis, SearchOptions
+from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.translator import Translator
 from reproductions._commands._devices import prepared_device
 from reproductions._commands._lines import arriving_lines
 from reproductions._errors import UsageError

@@ -8,8 +8,8 @@ import numpy as np
 
 from datamodules.captions import PreparedCaptions, ptb_tokenize
 from datamodules.text import clean_line
-from lightning_modules._captioner import Captioner
-from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.captioner import Captioner
+from lightning_modules.decoding.search import SearchOptions
 from reproductions import _caption_metrics as metrics
 from reproductions._errors import RunError
 from reproductions._experiment.files import (

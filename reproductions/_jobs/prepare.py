@@ -31,8 +31,8 @@ def opened_captions(context: JobContext) -> PreparedCaptions:
 
 def features(context: JobContext) -> dict[str, Any]:
     """The frozen CNN's features of every image, or those of a model's own fine-tuned CNN."""
-    from lightning_modules._folder import OWN_ENCODER
-    from lightning_modules.networks._cnn import extract_features, load_encoder
+    from lightning_modules.layers.cnn import extract_features, load_encoder
+    from lightning_modules.model_folder import OWN_ENCODER
 
     prepared, model = opened_captions(context), context.inputs.get("model")
     encoder = load_encoder(model / "model" / OWN_ENCODER if model else context.extras["encoder"])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.corpora import PreparedCorpus
-from lightning_modules._translator import Translator
+from lightning_modules.translator import Translator
 from reproductions._experiment.files import model_folders
 from reproductions._jobs.translate import evaluate
 from reproductions._phrase_based import rescoring

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from datamodules.reverse_copy import as_text, held_out
-from lightning_modules._folder import read_model
-from lightning_modules.decoding._batches import search_all
-from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.model_folder import read_model
 from reproductions._experiment.files import HYPOTHESES, STATISTICS, model_folders, write_lines
 from reproductions._runner import JobContext
 

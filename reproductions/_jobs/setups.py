@@ -13,11 +13,11 @@ from datamodules.corpora import PreparedCorpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from datamodules.vocabulary import Vocabulary
-from lightning_modules._folder import read_model
-from lightning_modules._module import Seq2SeqModule
-from lightning_modules._systems import SYSTEMS, Copier, ShowAndTell
-from lightning_modules.networks._cnn import load_encoder
-from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.layers.cnn import load_encoder
+from lightning_modules.model_folder import read_model
+from lightning_modules.show_and_tell import ShowAndTellNetwork
+from lightning_modules.systems import SYSTEMS, Copier, ShowAndTell
 from reproductions._experiment.files import MODEL
 from reproductions._jobs.prepare import opened_captions
 from reproductions._runner import JobContext

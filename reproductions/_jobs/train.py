@@ -10,8 +10,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from datamodules.vocabulary import Vocabulary
-from lightning_modules._folder import write_model
-from lightning_modules._module import Seq2SeqModule
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.model_folder import write_model
 from reproductions._experiment.costs import training_steps
 from reproductions._experiment.files import MODEL
 from reproductions._fit import FitSettings, fit, remove_checkpoints

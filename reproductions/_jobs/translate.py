@@ -11,8 +11,8 @@ import torch
 
 from datamodules.batch import padded
 from datamodules.corpora import PreparedCorpus
-from lightning_modules._translator import Translator
-from lightning_modules.decoding._search import SearchOptions
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.translator import Translator
 from reproductions._experiment.files import ALIGNMENTS, HYPOTHESES, STATISTICS, model_folders, write_lines
 from reproductions._runner import JobContext
 from reproductions._scoring import bleu_statistics, score_translations

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from datamodules.captions import load_image
 from datamodules.errors import DataError, DataUnavailableError
-from lightning_modules.networks._cnn import Preprocessing, extract_features, load_encoder
+from lightning_modules.layers.cnn import Preprocessing, extract_features, load_encoder
 
 PROCESSOR = {"size": 32, "crop_pct": 0.875, "image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.4]}
 

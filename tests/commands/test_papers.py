@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from datamodules.corpora import locate_corpus
-from lightning_modules.networks._cnn import load_encoder
+from lightning_modules.layers.cnn import load_encoder
 from reproductions._papers import PAPERS
 from tests.support.cli import cli, settings
 

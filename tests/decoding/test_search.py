@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from lightning_modules.decoding import _batches
-from lightning_modules.decoding._batches import search_all
-from lightning_modules.decoding._ensemble import Ensemble
-from lightning_modules.decoding._pair_scores import score_candidates
-from lightning_modules.decoding._search import SearchOptions, beam_search, best_continuations
+from lightning_modules.decoding import batches
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.ensemble import Ensemble
+from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.decoding.search import SearchOptions, beam_search, best_continuations
 from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny
 
 sentences = st.lists(st.integers(EOS + 1, WORDS - 1), min_size=1, max_size=6)
@@ -204,7 +204,7 @@ def test_blocked_selection_equals_topk(seed, beam, words, count):
 def test_small_batches_keep_order_and_empty_sources_get_nothing(monkeypatch):
     network, batch = tiny("cho"), [[4], [], [5, 6, 7], [8, 9], [], [10, 11, 12, 13]]
     expected = search_all([network], batch, SearchOptions(3))
-    monkeypatch.setattr(_batches, "_MOST_NUMBERS", 1)
+    monkeypatch.setattr(batches, "_MOST_NUMBERS", 1)
     assert [len(own) for own in expected] == [1, 0, 1, 1, 0, 1]
     for found, wanted in zip(search_all([network], batch, SearchOptions(3)), expected, strict=True):
         assert_same(found, wanted)
@@ -212,7 +212,7 @@ def test_small_batches_keep_order_and_empty_sources_get_nothing(monkeypatch):
 
 def test_a_batch_holds_about_as_many_hypotheses_at_every_width():
     network = tiny("bahdanau-released")
-    rows = [len(next(_batches.groups(network, [30] * 50_000, width))) * width for width in (1, 12, 200)]
+    rows = [len(next(batches.groups(network, [30] * 50_000, width))) * width for width in (1, 12, 200)]
     assert max(rows) < 1.1 * min(rows) < 50_000
 
 

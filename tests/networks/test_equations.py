@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from datamodules.tokens import BOS, EOS
-from lightning_modules._folder import NETWORKS
-from lightning_modules.networks._copier import CopierNetwork
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._gated import GatedUnit
-from lightning_modules.networks._initialisation import initialise
+from lightning_modules.copier import CopierNetwork
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.layers.gated import GatedUnit
+from lightning_modules.layers.initialisation import initialise
+from lightning_modules.model_folder import NETWORKS
 from reproductions._config import load_settings
 from reproductions._experiment.costs import model_size
 from reproductions._papers import load_paper

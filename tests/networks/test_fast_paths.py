@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
-from lightning_modules._muon import MuonWithAdam, orthogonalise
-from lightning_modules.networks import _loss, _products
-from lightning_modules.networks._gated import MaxoutReadout
-from lightning_modules.networks._lstm import final_state
+from lightning_modules.kernels import loss as loss_module
+from lightning_modules.kernels import products
+from lightning_modules.layers.gated import MaxoutReadout
+from lightning_modules.layers.lstm import final_state
+from lightning_modules.muon import MuonWithAdam, orthogonalise
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
 SOURCES = [[4, 5, 6, 7, 8], [9, 10], [11], [5, 5, 12]]
@@ -38,7 +39,7 @@ def test_stepping_equals_teacher_forcing_in_outputs_and_gradients(kind):
     plain = stepped_features(network, batch)
     torch.testing.assert_close(fused, plain)
     torch.testing.assert_close(
-        gradients(network, _loss.summed_loss(network.output, fused, batch.targets)),
+        gradients(network, loss_module.summed_loss(network.output, fused, batch.targets)),
         gradients(network, cross_entropy(network.output(plain), batch.targets, reduction="sum")),
     )
 
@@ -50,7 +51,7 @@ def test_padding_and_neighbours_change_no_loss(kind):
     def loss(batch, extra=0):
         source, previous = pad(batch.source, (0, extra)), pad(batch.previous, (0, 0, 0, extra))
         features = network.teach(source, batch.lengths, previous, batch.positions)
-        return _loss.summed_loss(network.output, features, batch.targets)
+        return loss_module.summed_loss(network.output, features, batch.targets)
 
     alone = sum(loss(batch_of(kind, [s], [t])) for s, t in zip(SOURCES, TARGETS, strict=True))
     torch.testing.assert_close(loss(batch_of(kind, SOURCES, TARGETS)), alone)
@@ -69,15 +70,15 @@ def test_stretches_and_packing_equal_reading_each_sentence_alone(lengths):
 
 
 def test_loss_in_several_chunks_equals_cross_entropy(monkeypatch):
-    monkeypatch.setattr(_loss, "_CPU_LOGITS", 1)
-    monkeypatch.setattr(_loss, "_ENOUGH_ROWS", 4)
+    monkeypatch.setattr(loss_module, "_CPU_LOGITS", 1)
+    monkeypatch.setattr(loss_module, "_ENOUGH_ROWS", 4)
     torch.manual_seed(0)
     output, targets = torch.nn.Linear(3, 9).double(), torch.randint(9, (11,))
     features = torch.randn(11, 3, dtype=torch.float64, requires_grad=True)
     inputs = [features, *output.parameters()]
     plain = cross_entropy(output(features), targets, reduction="none")
     torch.testing.assert_close(
-        torch.autograd.grad(0.3 * _loss.summed_loss(output, features, targets), inputs),
+        torch.autograd.grad(0.3 * loss_module.summed_loss(output, features, targets), inputs),
         torch.autograd.grad(0.3 * plain.sum(), inputs),
     )
 
@@ -119,11 +120,11 @@ def test_adam_groups_equal_torch_adam():
 @pytest.mark.parametrize("kind", ["cho", "bahdanau-released"])
 def test_gated_networks_train_under_autocast(kind):
     network, batch = tiny(kind).float(), batch_of(kind, SOURCES, TARGETS)
-    exact = _loss.summed_loss(network.output, stepped_features(network, batch), batch.targets)
+    exact = loss_module.summed_loss(network.output, stepped_features(network, batch), batch.targets)
     with torch.autocast("cpu", torch.bfloat16):
         features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-        loss = _loss.summed_loss(network.output, features, batch.targets)
-        stepped = _loss.summed_loss(network.output, stepped_features(network, batch), batch.targets)
+        loss = loss_module.summed_loss(network.output, features, batch.targets)
+        stepped = loss_module.summed_loss(network.output, stepped_features(network, batch), batch.targets)
     assert all(gradient.isfinite().all() for gradient in gradients(network, loss).values())
     assert [loss.item(), stepped.item()] == pytest.approx([exact.item()] * 2, rel=0.05)
 
@@ -133,12 +134,12 @@ def test_gated_networks_train_under_autocast(kind):
 def test_onednn_products_equal_torchs_in_outputs_and_gradients(kind, monkeypatch):
     network, batch = tiny(kind).float(), batch_of(kind, SOURCES, TARGETS)
     batch = replace(batch, source=batch.source.float()) if kind.startswith("captioner") else batch
-    monkeypatch.setattr(_products, "_FEWEST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(products, "_FEWEST_MULTIPLICATIONS", 0)
 
     def measured(onednn):
-        monkeypatch.setattr(_products, "MKL_IS_SLOW", onednn)
+        monkeypatch.setattr(products, "MKL_IS_SLOW", onednn)
         features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-        loss = _loss.summed_loss(network.output, features, batch.targets)
+        loss = loss_module.summed_loss(network.output, features, batch.targets)
         with torch.no_grad():
             stepped = network.output(stepped_features(network, batch))
         return loss, stepped, gradients(network, loss)
@@ -149,7 +150,7 @@ def test_onednn_products_equal_torchs_in_outputs_and_gradients(kind, monkeypatch
 def test_the_loss_stays_finite_where_a_probability_underflows():
     output = torch.nn.Linear(1, 2)
     output.load_state_dict({"weight": torch.tensor([[500.0], [-500.0]]), "bias": torch.zeros(2)})
-    assert _loss.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000
+    assert loss_module.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000
 
 
 def test_attention_without_gradients_does_not_hoard_its_energies(monkeypatch):

@@ -12,7 +12,7 @@ from datamodules.captions import CaptionOptions, PreparedCaptions, locate_captio
 from datamodules.corpora import CorpusOptions, locate_corpus, prepare_corpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
-from lightning_modules._systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
+from lightning_modules.systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
 from reproductions._fit import FitSettings, fit
 from tests.runner.events import happen
 

@@ -3,12 +3,12 @@
 import torch
 
 from datamodules.batch import make_batch, padded
-from lightning_modules.networks._bahdanau import BahdanauNetwork
-from lightning_modules.networks._cho import ChoNetwork
-from lightning_modules.networks._copier import CopierNetwork
-from lightning_modules.networks._initialisation import initialise
-from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
-from lightning_modules.networks._sutskever import SutskeverNetwork
+from lightning_modules.bahdanau import BahdanauNetwork
+from lightning_modules.cho import ChoNetwork
+from lightning_modules.copier import CopierNetwork
+from lightning_modules.layers.initialisation import initialise
+from lightning_modules.show_and_tell import ShowAndTellNetwork
+from lightning_modules.sutskever import SutskeverNetwork
 
 WORDS = 14
 FEATURES = 5

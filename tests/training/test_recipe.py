@@ -8,8 +8,8 @@ from lightning.pytorch import Trainer
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
-from lightning_modules._recipe import rate_factor, truth_probability
-from lightning_modules._scheduled_sampling import mixed_inputs
+from lightning_modules.recipe import rate_factor, truth_probability
+from lightning_modules.scheduled_sampling import mixed_inputs
 from reproductions._config import load_settings
 from reproductions._papers import load_paper
 from tests.support.networks import KINDS, batch_of, tiny

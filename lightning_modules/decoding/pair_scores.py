@@ -7,9 +7,9 @@ import torch
 
 from datamodules.batch import padded
 from datamodules.tokens import BOS, EOS
-from lightning_modules.decoding._batches import Progress, groups, joined
-from lightning_modules.decoding._search import Stepper
-from lightning_modules.networks._network import Network
+from lightning_modules.decoding.batches import Progress, groups, joined
+from lightning_modules.decoding.search import Stepper
+from lightning_modules.layers.network import Network
 
 Tokens = Sequence[int]
 

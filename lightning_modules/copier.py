@@ -7,9 +7,9 @@ With `attention`, it is Luong, Pham and Manning's (2015) global dot-product mode
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks._lstm import LstmWriter, final_state
-from lightning_modules.networks._network import Network, State, at_positions, padding_bias
-from lightning_modules.networks._products import Linear
+from lightning_modules.kernels.products import Linear
+from lightning_modules.layers.lstm import LstmWriter, final_state
+from lightning_modules.layers.network import Network, State, at_positions, padding_bias
 
 
 class CopierNetwork(Network):

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.tokens import BOS
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._network import reversal
-from lightning_modules.networks._products import Linear, linear, tanh_
-from lightning_modules.networks._recurrences import gated_recurrence
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.products import Linear, linear, tanh_
+from lightning_modules.kernels.recurrences import gated_recurrence
+from lightning_modules.layers.network import reversal
 
 
 class GatedUnit(nn.Module):

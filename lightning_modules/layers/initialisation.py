@@ -5,8 +5,8 @@ from typing import Literal
 import torch
 from torch import nn
 
-from lightning_modules.networks._bahdanau import AdditiveAttention
-from lightning_modules.networks._gated import GatedUnit
+from lightning_modules.bahdanau import AdditiveAttention
+from lightning_modules.layers.gated import GatedUnit
 
 Scheme = Literal["uniform", "orthogonal", "fan-in", "pytorch"]
 

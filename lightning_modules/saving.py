@@ -4,8 +4,8 @@ from pathlib import Path
 
 from datamodules.captioning import CaptionDataModule
 from datamodules.translation import TranslationDataModule
-from lightning_modules._folder import write_model
-from lightning_modules._module import Seq2SeqModule
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.model_folder import write_model
 
 
 def save_model(

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from lightning_modules._muon import MuonWithAdam
-from lightning_modules._recipe import Recipe
+from lightning_modules.muon import MuonWithAdam
+from lightning_modules.recipe import Recipe
 
 
 def build_optimizer(

@@ -9,9 +9,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks._lstm import LstmNetwork, LstmWriter
-from lightning_modules.networks._network import State
-from lightning_modules.networks._products import Linear
+from lightning_modules.kernels.products import Linear
+from lightning_modules.layers.lstm import LstmNetwork, LstmWriter
+from lightning_modules.layers.network import State
 
 _LONGEST_CAPTION = 30
 

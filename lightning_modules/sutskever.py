@@ -6,10 +6,10 @@ enter again. Departure: the cells are nn.LSTM's, which lack the peepholes of Gra
 
 from torch import Tensor, nn
 
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._lstm import LstmNetwork, LstmWriter, deep_lstm, final_state
-from lightning_modules.networks._network import State, reading_order
-from lightning_modules.networks._products import Linear
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.products import Linear
+from lightning_modules.layers.lstm import LstmNetwork, LstmWriter, deep_lstm, final_state
+from lightning_modules.layers.network import State, reading_order
 
 
 class SutskeverNetwork(LstmNetwork):

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from lightning_modules._module import Seq2SeqModule
-from lightning_modules.networks._bahdanau import BahdanauNetwork
-from lightning_modules.networks._cho import ChoNetwork
-from lightning_modules.networks._copier import CopierNetwork
-from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
-from lightning_modules.networks._sutskever import SutskeverNetwork
+from lightning_modules.bahdanau import BahdanauNetwork
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.cho import ChoNetwork
+from lightning_modules.copier import CopierNetwork
+from lightning_modules.show_and_tell import ShowAndTellNetwork
+from lightning_modules.sutskever import SutskeverNetwork
 
 
 class _Translator(Seq2SeqModule):

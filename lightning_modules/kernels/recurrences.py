@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.networks._products import add_product_, outer_sum, product, tanh_
+from lightning_modules.kernels.products import add_product_, outer_sum, product, tanh_
 
 _aten = torch.ops.aten
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from lightning_modules._folder import read_members
-from lightning_modules.decoding._batches import Progress, search_all
-from lightning_modules.decoding._search import SearchOptions
-from lightning_modules.networks._cnn import ImageEncoder, extract_features, load_encoder
+from lightning_modules.decoding.batches import Progress, search_all
+from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.layers.cnn import ImageEncoder, extract_features, load_encoder
+from lightning_modules.model_folder import read_members
 
 
 class Captioner:

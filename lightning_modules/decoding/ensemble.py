@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lightning_modules.networks._network import Network, State
+from lightning_modules.layers.network import Network, State
 
 
 class Ensemble:

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from datamodules.batch import padded
-from lightning_modules.decoding._ensemble import Ensemble
-from lightning_modules.decoding._search import Hypothesis, SearchOptions, Stepper, beam_search
-from lightning_modules.networks._network import Network
+from lightning_modules.decoding.ensemble import Ensemble
+from lightning_modules.decoding.search import Hypothesis, SearchOptions, Stepper, beam_search
+from lightning_modules.layers.network import Network
 
 Progress = Callable[[int, int], object]
 

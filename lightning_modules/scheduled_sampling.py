@@ -9,7 +9,7 @@ from torch import Tensor
 
 from datamodules.batch import Batch
 from datamodules.tokens import BOS, EOS, PAD
-from lightning_modules.networks._network import Network
+from lightning_modules.layers.network import Network
 
 
 @torch.no_grad()

@@ -18,11 +18,11 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.tokens import BOS
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
-from lightning_modules.networks._network import Network, State, at_positions, padding_bias, reading_order
-from lightning_modules.networks._products import Linear
-from lightning_modules.networks._recurrences import attending_recurrence
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.products import Linear
+from lightning_modules.kernels.recurrences import attending_recurrence
+from lightning_modules.layers.gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
+from lightning_modules.layers.network import Network, State, at_positions, padding_bias, reading_order
 
 
 class AdditiveAttention(nn.Module):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.networks._products import add_outer_sum_, product, zero_gradient
+from lightning_modules.kernels.products import add_outer_sum_, product, zero_gradient
 
 # Logits per chunk: on a CPU they stay in the cache, and a GPU wants few, large products.
 _CPU_LOGITS = 1 << 18

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._network import Network, State, at_positions
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.layers.network import Network, State, at_positions
 
 LstmState = tuple[Tensor, Tensor]  # h and c, each [layers, B, H]
 

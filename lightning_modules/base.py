@@ -9,13 +9,13 @@ from torch import Tensor
 from torchmetrics.text import Perplexity, SacreBLEUScore
 
 from datamodules.batch import Batch
-from lightning_modules._optimizers import build_optimizer
-from lightning_modules._recipe import Recipe, rate_factor, truth_probability
-from lightning_modules._scheduled_sampling import mixed_inputs
-from lightning_modules.decoding._search import SearchOptions, beam_search
-from lightning_modules.networks._initialisation import initialise
-from lightning_modules.networks._loss import summed_loss
-from lightning_modules.networks._network import Network
+from lightning_modules.decoding.search import SearchOptions, beam_search
+from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.layers.initialisation import initialise
+from lightning_modules.layers.network import Network
+from lightning_modules.optimizers import build_optimizer
+from lightning_modules.recipe import Recipe, rate_factor, truth_probability
+from lightning_modules.scheduled_sampling import mixed_inputs
 
 _VALIDATION_ROWS = 512
 _SAMPLES = 5

@@ -13,10 +13,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.networks._dropout import Dropout
-from lightning_modules.networks._gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
-from lightning_modules.networks._network import Network, State, at_positions, reading_order
-from lightning_modules.networks._products import Linear
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.products import Linear
+from lightning_modules.layers.gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
+from lightning_modules.layers.network import Network, State, at_positions, reading_order
 
 
 class ChoNetwork(Network):

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import torch
 
 from datamodules.tokens import EOS
-from lightning_modules._folder import read_members
-from lightning_modules.decoding._batches import Progress, search_all
-from lightning_modules.decoding._pair_scores import score_candidates
-from lightning_modules.decoding._search import Hypothesis, SearchOptions
+from lightning_modules.decoding.batches import Progress, search_all
+from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.model_folder import read_members
 
 MAX_SOURCE_TOKENS = 1000
 

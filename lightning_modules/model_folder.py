@@ -15,15 +15,15 @@ from safetensors.torch import load_file, save_file
 
 from datamodules.errors import DataError
 from datamodules.vocabulary import Vocabulary, load_vocabulary
-from lightning_modules.networks._bahdanau import BahdanauNetwork
-from lightning_modules.networks._cho import ChoNetwork
-from lightning_modules.networks._copier import CopierNetwork
-from lightning_modules.networks._network import Network
-from lightning_modules.networks._show_and_tell import ShowAndTellNetwork
-from lightning_modules.networks._sutskever import SutskeverNetwork
+from lightning_modules.bahdanau import BahdanauNetwork
+from lightning_modules.cho import ChoNetwork
+from lightning_modules.copier import CopierNetwork
+from lightning_modules.layers.network import Network
+from lightning_modules.show_and_tell import ShowAndTellNetwork
+from lightning_modules.sutskever import SutskeverNetwork
 
 if TYPE_CHECKING:
-    from lightning_modules._module import Seq2SeqModule
+    from lightning_modules.base import Seq2SeqModule
 
 FORMAT = 1
 OWN_ENCODER = "encoder"  # the subfolder of a CNN that no hub has

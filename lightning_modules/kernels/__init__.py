@@ -1,0 +1,1 @@
+"""Fast paths. No one needs to read them to understand a model."""
