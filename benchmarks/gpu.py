@@ -20,10 +20,10 @@ from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.systems import SYSTEMS
-from reproductions._config import load_settings
-from reproductions._fit import FitSettings, fit
-from reproductions._papers import PAPER_OF_SYSTEM, load_paper
-from reproductions._runner import JobContext
+from reproductions.experiment.config import load_settings
+from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
+from reproductions.runner import JobContext
+from reproductions.training import FitSettings, fit
 
 _TOKENS = 28  # of each side: about WMT'14's mean
 _FEATURES, _CAPTION_WORDS = 2048, 10_000

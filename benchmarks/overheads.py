@@ -21,10 +21,10 @@ from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, op
 from lightning_modules import Bahdanau, Sutskever, Translator
 from lightning_modules.base import Seq2SeqModule
 from lightning_modules.kernels.loss import summed_loss
-from reproductions._fit import FitSettings, fit
-from reproductions._runner import JobContext
-from reproductions._runner._system import keep_freed_memory
-from reproductions._tracking import training_logger
+from reproductions.runner import JobContext
+from reproductions.runner.system import keep_freed_memory
+from reproductions.training import FitSettings, fit
+from reproductions.training.tracking import training_logger
 
 _STRETCH, _STRETCHES, _WARM_UP = 10, 22, 6
 _PIECES = 2000

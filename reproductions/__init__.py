@@ -1,5 +1,5 @@
 """The papers' experiments and the command line. Only `main` is public."""
 
-from reproductions._cli import main
+from reproductions.cli.main import main
 
 __all__ = ["main"]

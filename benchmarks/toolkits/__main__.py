@@ -14,7 +14,7 @@ from benchmarks.toolkits.rounds import ROOT
 from benchmarks.toolkits.session import Session, all_cells
 from benchmarks.toolkits.table import TOOLKITS, markdown
 from datamodules.errors import DataError
-from reproductions._errors import RunError, UsageError
+from reproductions.errors import RunError, UsageError
 
 
 def main(arguments: list[str] | None = None) -> int:

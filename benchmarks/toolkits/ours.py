@@ -22,11 +22,11 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.model_folder import read_model, write_model
-from reproductions._experiment.costs import model_size
-from reproductions._fit import FitSettings, fit
-from reproductions._runner import JobContext
-from reproductions._runner._system import keep_freed_memory
-from reproductions._tracking import TrainingLogger, training_logger
+from reproductions.experiment.costs import model_size
+from reproductions.runner import JobContext
+from reproductions.runner.system import keep_freed_memory
+from reproductions.training import FitSettings, fit
+from reproductions.training.tracking import TrainingLogger, training_logger
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
 _QUALITY_STEPS = 800

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.toolkits.protocol import Request
-from reproductions._errors import RunError
+from reproductions.errors import RunError
 
 ROOT = Path(__file__).resolve().parents[2]
 

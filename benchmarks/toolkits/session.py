@@ -16,8 +16,8 @@ from benchmarks.toolkits import data
 from benchmarks.toolkits.environments import interpreter
 from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import ROOT, Entrant, measure
-from reproductions._errors import UsageError
-from reproductions._experiment.provenance import cpu_facts
+from reproductions.errors import UsageError
+from reproductions.experiment.provenance import cpu_facts
 
 FORMAT = 1
 TRAINED_WIDTH = 128  # other widths would take too long to train, and decode a fixed number of pieces

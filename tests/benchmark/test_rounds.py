@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import Entrant, measure
-from reproductions._errors import RunError
+from reproductions.errors import RunError
 
 
 def entrants(folder, *names):

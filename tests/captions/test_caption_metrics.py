@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from datamodules.captions import ptb_tokenize
 from datamodules.errors import DataError
-from reproductions._caption_metrics import (
+from reproductions.errors import RunError
+from reproductions.metrics.captions import (
     cider_per_image,
     human_scores,
     java_meteor,
@@ -16,7 +17,6 @@ from reproductions._caption_metrics import (
     score_captions,
     write_submission,
 )
-from reproductions._errors import RunError
 
 PUBLISHED = {"bleu1": 57.9, "bleu2": 40.4, "bleu3": 27.9, "bleu4": 19.1, "rouge_l": 39.6, "cider": 60.0}
 

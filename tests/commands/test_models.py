@@ -18,7 +18,7 @@ from datamodules.corpora import locate_corpus
 from datamodules.corpora.synthetic import read_synthetic
 from datamodules.vocabulary import WordVocabulary, load_vocabulary
 from lightning_modules import Cho, Recipe, Translator, save_model
-from reproductions._commands._lines import arriving_lines
+from reproductions.cli.lines import arriving_lines
 from tests.support.cli import PROGRAM, cli
 
 pytestmark = pytest.mark.xdist_group("commands")

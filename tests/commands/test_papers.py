@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from datamodules.corpora import locate_corpus
 from lightning_modules.layers.cnn import load_encoder
-from reproductions._papers import PAPERS
+from reproductions.experiment.papers import PAPERS
 from tests.support.cli import cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")

@@ -3,7 +3,7 @@ from argparse import Namespace
 
 from PIL import Image
 
-from reproductions._commands.data import run
+from reproductions.cli.data import run
 from tests.support.corpora import PAIRS, as_csv, as_tsv, save
 
 

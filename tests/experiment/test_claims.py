@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from reproductions._experiment.claims import judge
-from reproductions._experiment.design import Finding, Term, better
-from reproductions._experiment.outcome import Outcome
-from reproductions._scoring import bleu_statistics, score_translations
+from reproductions.experiment.claims import judge
+from reproductions.experiment.design import Finding, Term, better
+from reproductions.experiment.outcome import Outcome
+from reproductions.metrics.translation import bleu_statistics, score_translations
 
 REFERENCES = [
     " ".join(f"w{word}" for word in row) for row in np.random.default_rng(0).integers(0, 99, (80, 12))

@@ -9,14 +9,14 @@ from dataclasses import fields
 
 import pytest
 
-from reproductions import _settings
-from reproductions._commands._running import _LABS
-from reproductions._config import load_settings
-from reproductions._experiment.core_speed import relative_core_speed
-from reproductions._experiment.corpus import find_corpus
-from reproductions._experiment.departures import departures
-from reproductions._papers import PAPERS, load_paper
-from reproductions._runner._job import with_dependencies
+from reproductions.cli.running import _LABS
+from reproductions.experiment import settings as settings_module
+from reproductions.experiment.config import load_settings
+from reproductions.experiment.core_speed import relative_core_speed
+from reproductions.experiment.corpus import find_corpus
+from reproductions.experiment.departures import departures
+from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.runner.job import with_dependencies
 from tests.support.cli import PROGRAM, ROOT, cli
 
 
@@ -39,7 +39,7 @@ def keys(name, kind, *overrides):
 
 def leave_unfinished(monkeypatch, *kinds):
     monkeypatch.setattr(
-        "reproductions._runner.Store.unfinished",
+        "reproductions.runner.Store.unfinished",
         lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind in kinds],
     )
 
@@ -84,7 +84,7 @@ def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
 
 def test_a_slower_processor_is_told_a_longer_time(monkeypatch):
     def seconds(speed):
-        monkeypatch.setattr("reproductions._experiment.plan.relative_core_speed", lambda: speed)
+        monkeypatch.setattr("reproductions.experiment.plan.relative_core_speed", lambda: speed)
         return cli("sutskever2014", "--scale", "laptop", "--dry-run", "--json").json["seconds"]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -202,7 +202,7 @@ def test_every_setting_is_documented():
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "settings.md").read_text()))
     sections = [
         kind
-        for kind in vars(_settings).values()
+        for kind in vars(settings_module).values()
         if hasattr(kind, "__pydantic_config__") and hasattr(kind, "__dataclass_fields__")
     ]
     assert {field.name for kind in sections for field in fields(kind)} - documented == set()

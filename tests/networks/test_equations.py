@@ -11,9 +11,9 @@ from lightning_modules.kernels.dropout import Dropout
 from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.model_folder import NETWORKS
-from reproductions._config import load_settings
-from reproductions._experiment.costs import model_size
-from reproductions._papers import load_paper
+from reproductions.experiment.config import load_settings
+from reproductions.experiment.costs import model_size
+from reproductions.experiment.papers import load_paper
 from tests.support.networks import sources, tiny
 
 SOURCE, TARGET = [4, 9, 6, 7], [8, 5, 11, EOS]

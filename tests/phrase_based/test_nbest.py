@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from datamodules.errors import DataError
 from datamodules.text import clean_line
-from reproductions._phrase_based.nbest import (
+from reproductions.phrase_based.nbest import (
     Candidate,
     detokenize_lists,
     read_nbest,

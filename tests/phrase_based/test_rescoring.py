@@ -4,8 +4,9 @@ import math
 import numpy as np
 import pytest
 
-from reproductions._phrase_based.nbest import Candidate
-from reproductions._phrase_based.rescoring import (
+from reproductions.metrics.translation import bleu_from_statistics, bleu_statistics
+from reproductions.phrase_based.nbest import Candidate
+from reproductions.phrase_based.rescoring import (
     BASELINE_WEIGHTS,
     Weights,
     combined_scores,
@@ -13,7 +14,6 @@ from reproductions._phrase_based.rescoring import (
     rerank,
     tune_weights,
 )
-from reproductions._scoring import bleu_from_statistics, bleu_statistics
 
 LISTS = [[Candidate("first", "", -1), Candidate("in between", "", -2), Candidate("last", "", -9)]]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from reproductions._commands.report import run
-from reproductions._errors import UsageError
+from reproductions.cli.report import run
+from reproductions.errors import UsageError
 from tests.support.sample_results import caption_run, editing, translation_run
 
 
@@ -40,7 +40,7 @@ def test_a_moved_store_is_rebuilt_without_a_slow_import(built_store, tmp_path):
     page.unlink()
     script = (
         "import argparse, pathlib, sys\n"
-        "from reproductions._commands.report import run\n"
+        "from reproductions.cli.report import run\n"
         "run(argparse.Namespace(out=pathlib.Path(sys.argv[1]), publish=False, export=None, json=False))\n"
         "print(sorted({'torch', 'matplotlib', 'wandb'} & set(sys.modules)))"
     )

@@ -13,8 +13,8 @@ import pytest
 from reports.files import ReportError
 from reports.wandb_sync import log_rows, publish
 from reports.wandb_sync import publish as publish_module
-from reproductions._commands.report import run
-from reproductions._errors import UsageError
+from reproductions.cli.report import run
+from reproductions.errors import UsageError
 from tests.support.sample_results import caption_run, editing, translation_run
 from tests.support.wandb_server import WandbServer
 

@@ -8,8 +8,8 @@ import pytest
 from lightning.pytorch.utilities import rank_zero_only
 
 from reports.wandb_sync import publish
-from reproductions import _tracking
-from reproductions._fit._history import History
+from reproductions.training import tracking
+from reproductions.training.history import History
 from tests.support.sample_results import ARABIC
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
@@ -24,7 +24,7 @@ def job(tmp_path):
 
 def train(job, steps, midway=None):
     """Logs as a training job does, resuming at the first of `steps`. Returns the longest wait for a step."""
-    logger = _tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {"seed": 0})
+    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {"seed": 0})
     history = History(job / "metrics.jsonl", logger)
     history.rewind(steps[0])
     longest = 0
@@ -84,7 +84,7 @@ def test_a_run_interrupted_twice_offline_covers_every_step_once(server, job, mon
 
 def test_a_stop_between_a_steps_samples_and_its_metrics_loses_neither(server, job):
     train(job, range(1, 5))
-    logger = _tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
+    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
     logger.log_samples(5, [("source", "reference", "output")])
     logger.close()
     publish(job.parents[1])
@@ -114,7 +114,7 @@ def test_a_server_that_is_away_leaves_an_offline_run(server, job, state, capfd):
 def test_a_fault_in_mid_run_stalls_nothing_and_publishing_fills_the_gap(server, job, monkeypatch, fault):
     def fail():
         wait_for_run(server)
-        monkeypatch.setattr(_tracking, "_PATIENCE_SECONDS", 1)
+        monkeypatch.setattr(tracking, "_PATIENCE_SECONDS", 1)
         if fault == "the server falls silent":
             server.state = "silent"
         else:

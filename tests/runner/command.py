@@ -13,9 +13,9 @@ from contextlib import suppress
 import psutil
 
 from datamodules.errors import DataError
-from reproductions._errors import RunError, UsageError
-from reproductions._runner import Interrupted, Job, Store, detect_resources, run_jobs
-from reproductions._runner._signals import handling
+from reproductions.errors import RunError, UsageError
+from reproductions.runner import Interrupted, Job, Store, detect_resources, run_jobs
+from reproductions.runner.signals import handling
 from tests.support.toy_jobs import REPOSITORY, is_running, wait_until
 
 

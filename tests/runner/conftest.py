@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reproductions._runner import Store
+from reproductions.runner import Store
 from tests.runner.command import Command
 
 _LAUNCHER_VARIABLES = ("SLURM_", "TORCHELASTIC_", "GROUP_", "MASTER_", "NODE_RANK", "LOCAL_RANK")

@@ -4,8 +4,8 @@ import json
 import sys
 from pathlib import Path
 
-from reproductions._errors import RunError
-from reproductions._runner import Resources, Store, run_jobs
+from reproductions.errors import RunError
+from reproductions.runner import Resources, Store, run_jobs
 from tests.support.toy_jobs import toy_training
 
 

@@ -13,7 +13,7 @@ from datamodules.corpora import CorpusOptions, locate_corpus, prepare_corpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules.systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
-from reproductions._fit import FitSettings, fit
+from reproductions.training import FitSettings, fit
 from tests.runner.events import happen
 
 _FEATURES = 6

@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from reproductions._runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, Store, run_jobs
 from tests.support.toy_jobs import REPOSITORY, is_running, toy, toy_training, wait_until
 
 

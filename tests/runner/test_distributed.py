@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from reproductions._errors import RunError
-from reproductions._runner import Interrupted, Job, Resources, Store, detect_resources, run_jobs
+from reproductions.errors import RunError
+from reproductions.runner import Interrupted, Job, Resources, Store, detect_resources, run_jobs
 
 PAIRS = 26
 DATA = Job("prepare", "data", "tests.runner.real_training:prepare", {"pairs": PAIRS})

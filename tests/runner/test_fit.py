@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from reproductions._errors import RunError, UsageError
-from reproductions._runner import Interrupted, Resources, Store, run_jobs
+from reproductions.errors import RunError, UsageError
+from reproductions.runner import Interrupted, Resources, Store, run_jobs
 from tests.support.toy_jobs import toy, toy_training
 
 

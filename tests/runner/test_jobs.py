@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from datamodules.errors import DataError, DataUnavailableError
-from reproductions._errors import RunError, UsageError
-from reproductions._runner import Job, Resources, Store, run_jobs
+from reproductions.errors import RunError, UsageError
+from reproductions.runner import Job, Resources, Store, run_jobs
 from tests.support.toy_jobs import REPOSITORY, is_running, toy, wait_until
 
 
@@ -177,5 +177,5 @@ def test_a_store_that_cannot_be_used_is_refused(tmp_path):
 
 
 def test_the_runner_imports_no_torch():
-    code = "import sys, reproductions._runner._leader; sys.exit('torch' in sys.modules)"
+    code = "import sys, reproductions.runner.leader; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY).returncode == 0

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from reproductions._runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, Store, run_jobs
 from tests.support.toy_jobs import toy, toy_training
 
 

@@ -4,9 +4,10 @@ import os
 
 import pytest
 
-from reproductions._errors import UsageError
-from reproductions._runner import Resources, _resources, detect_resources, run_jobs
-from reproductions._runner._schedule import allocate, by_critical_path
+from reproductions.errors import UsageError
+from reproductions.runner import Resources, detect_resources, run_jobs
+from reproductions.runner import resources as resources_module
+from reproductions.runner.schedule import allocate, by_critical_path
 from tests.support.toy_jobs import toy
 
 SRUN = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 1, "SLURM_STEP_NUM_NODES": 1}
@@ -28,7 +29,7 @@ def four_gpus(tmp_path, monkeypatch):
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(_resources, "_torch_has_cuda", lambda: True)
+    monkeypatch.setattr(resources_module, "_torch_has_cuda", lambda: True)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +110,8 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, membership, files):
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(_resources, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(_resources, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(resources_module, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources_module, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     found = detect_resources(accelerator="cpu")
     assert (found.cores, found.memory) == (2, 4096)

@@ -9,7 +9,7 @@ import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.loggers import Logger
 
-from reproductions._fit import FitSettings, fit, remove_checkpoints
+from reproductions.training import FitSettings, fit, remove_checkpoints
 from tests.runner.events import happen
 
 BATCH = 24

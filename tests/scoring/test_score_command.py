@@ -6,8 +6,8 @@ from argparse import Namespace
 import pytest
 
 from datamodules.errors import DataError
-from reproductions._commands.score import run
-from reproductions._errors import UsageError
+from reproductions.cli.score import run
+from reproductions.errors import UsageError
 
 REFERENCES = [f"L'élève {n} lit un livre dans le jardin de la ville." for n in range(20)]
 WORSE = [line.replace("un livre", "une page") for line in REFERENCES]

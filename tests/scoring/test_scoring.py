@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 
-from reproductions._errors import UsageError
-from reproductions._scoring import (
+from reproductions.errors import UsageError
+from reproductions.metrics.translation import (
     SMOOTHINGS,
     bleu_from_statistics,
     bleu_statistics,

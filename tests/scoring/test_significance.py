@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from reproductions._scoring import bleu_from_statistics, bleu_statistics
-from reproductions._significance import Estimate, paired_bootstrap
+from reproductions.metrics.significance import Estimate, paired_bootstrap
+from reproductions.metrics.translation import bleu_from_statistics, bleu_statistics
 
 
 def bleu_gain(sums):

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 
 from datamodules.errors import DataError, DataUnavailableError
-from reproductions._errors import RunError, UsageError
-from reproductions._runner import Job
+from reproductions.errors import RunError, UsageError
+from reproductions.runner import Job
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 

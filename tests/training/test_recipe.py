@@ -10,8 +10,8 @@ from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
 from lightning_modules.recipe import rate_factor, truth_probability
 from lightning_modules.scheduled_sampling import mixed_inputs
-from reproductions._config import load_settings
-from reproductions._papers import load_paper
+from reproductions.experiment.config import load_settings
+from reproductions.experiment.papers import load_paper
 from tests.support.networks import KINDS, batch_of, tiny
 
 PUBLISHED = Recipe(**load_settings(load_paper("sutskever2014"), "paper").training.recipe())

@@ -1,1 +1,0 @@
-"""The functions that the runner calls in its workers. The command's own process never imports them."""

@@ -1,0 +1,31 @@
+"""`caption`: describes photographs. An unreadable one is named, and the others still get theirs."""
+
+import argparse
+import json
+
+from datamodules.captions import load_image
+from datamodules.errors import DataError
+from lightning_modules.captioner import Captioner
+from reports.terminal import safe_text
+from reproductions.cli.devices import prepared_device
+
+
+def run(args: argparse.Namespace) -> None:
+    captioner = Captioner(*args.model, device=prepared_device())
+    readable, problems = [], []
+    for path in args.images:
+        try:
+            load_image(path)
+        except DataError as error:
+            problems.append({"file": str(path), "error": str(error)})
+        else:
+            readable.append(path)
+    captions = captioner.caption(readable, beam=args.beam) if readable else []
+    described = [{"file": str(path), "caption": text} for path, text in zip(readable, captions, strict=True)]
+    if args.json:
+        print(json.dumps({"format": 1, "captions": described, "unreadable": problems}, indent=1))
+    else:
+        for one in described:
+            print(f"{safe_text(one['file'])}\t{safe_text(one['caption'])}")
+    if problems:
+        raise DataError("\n".join(problem["error"] for problem in problems))

@@ -1,0 +1,27 @@
+"""`compare`: the grid of ensemble sizes and beam widths. It trains only the members that the store lacks."""
+
+import argparse
+
+from reproductions.cli.running import carry_out, print_json, report
+from reproductions.experiment.design import Design
+from reproductions.experiment.grid import grid
+from reproductions.experiment.lab import Lab
+from reproductions.experiment.papers import load_paper
+
+
+def run(args: argparse.Namespace) -> None:
+    paper = load_paper(args.paper)
+    beams, alphas = sorted(set(args.beams)), sorted(set(args.alphas))
+
+    def design(lab: Lab) -> Design:
+        seeds = len(lab.seeds)
+        sizes = sorted(set(args.ensembles or (1, min(2, seeds), seeds)))
+        rows, table = grid(
+            lab, [paper.member(lab, index) for index in range(sizes[-1])], sizes, beams, alphas
+        )
+        return Design(rows, [table], departures=paper.design(lab).departures)
+
+    variant = [args.ensembles, beams, alphas]
+    answer = carry_out(paper, args, design, lambda finished: report(finished, args, "-compare", variant))
+    if args.json and answer is not None:
+        print_json(answer)

@@ -1,0 +1,34 @@
+"""`rescore`: adds a model's log-probability to n-best lists, and sorts them by the new total."""
+
+import argparse
+import sys
+from dataclasses import replace
+
+from datamodules.text import clean_line, read_lines
+from lightning_modules.translator import Translator
+from reproductions.cli.devices import prepared_device
+from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
+from reproductions.phrase_based.rescoring import Weights, combined_scores
+
+_FEATURE = "Seq2Seq"
+
+
+def run(args: argparse.Namespace) -> None:
+    sources = list(read_lines(args.source))
+    lists = read_nbest(args.nbest, len(sources))
+    translator = Translator(*args.models, device=prepared_device())
+    plain = detokenize_lists(lists, translator._langs[1])
+    scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
+    totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))
+    rescored = [
+        sorted(
+            (
+                replace(with_feature(candidate, _FEATURE, score), score=round(float(total), 6))
+                for candidate, score, total in zip(*sentence, strict=True)
+            ),
+            key=lambda candidate: -candidate.score,
+        )
+        for sentence in zip(plain if args.best else lists, scores, totals, strict=True)
+    ]
+    lines = (clean_line(listed[0].text) for listed in rescored) if args.best else format_nbest(rescored)
+    sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)

@@ -1,0 +1,80 @@
+"""`translate`: line N of the output answers line N of the input, whatever that line holds."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.translator import Translator
+from reproductions.cli.devices import prepared_device
+from reproductions.cli.lines import arriving_lines
+from reproductions.errors import UsageError
+from reproductions.phrase_based.nbest import Candidate, format_nbest
+
+_DEFAULT_BEAM = 12
+_PICTURES = (".png", ".pdf", ".svg")
+_MOST_PANELS = 6
+_MOST_DRAWN_TOKENS = 100
+
+
+def run(args: argparse.Namespace) -> None:
+    nbest = args.nbest or 1
+    width = args.beam or max(_DEFAULT_BEAM, nbest)
+    if nbest > width:
+        raise UsageError(f"--nbest {nbest} needs a beam at least as wide, not --beam {width}.")
+    translator = Translator(*args.models, device=prepared_device())
+    if args.alignment:
+        _require_attention(args, translator)
+    options = SearchOptions(width, nbest, args.alpha, args.penalty, keep_attention=bool(args.alignment))
+    panels: list[dict[str, Any]] = []
+    done = 0
+    for lines in arriving_lines(sys.stdin.buffer):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            sources = translator._encode(lines)
+        for warning in caught:
+            print(f"warning: {warning.message}", file=sys.stderr)
+        found = translator._search(sources, options)
+        answers = _lists(translator, found, done) if args.nbest else map(translator._text, found)
+        sys.stdout.buffer.write("".join(answer + "\n" for answer in answers).encode())
+        sys.stdout.buffer.flush()
+        done += len(lines)
+        if args.alignment and len(panels) < _MOST_PANELS:
+            drawn = [
+                pair for pair in zip(sources, found, strict=True) if 0 < len(pair[0]) <= _MOST_DRAWN_TOKENS
+            ]
+            panels += [translator._alignment(*pair) for pair in drawn[: _MOST_PANELS - len(panels)]]
+    if args.alignment:
+        _draw(panels, args)
+
+
+def _require_attention(args: argparse.Namespace, translator: Translator) -> None:
+    if args.alignment.suffix.lower() not in _PICTURES:
+        raise UsageError(f"--alignment must name a file that ends in {', '.join(_PICTURES)}.")
+    if not any(hasattr(network, "attention") for network in translator._networks):
+        raise UsageError("--alignment needs a model with attention, such as `train bahdanau` makes.")
+
+
+def _lists(translator: Translator, found: list[list[Hypothesis]], first: int) -> Iterator[str]:
+    lists = [
+        [
+            Candidate(translator._text([one]), f"LogProb= {one.log_prob:.6f}", round(one.score, 6))
+            for one in own
+        ]
+        or [Candidate("", "LogProb= 0.000000", 0.0)]
+        for own in found
+    ]
+    for line in format_nbest(lists):
+        number, _, rest = line.partition(" ")
+        yield f"{first + int(number)} {rest}"
+
+
+def _draw(panels: list[dict[str, Any]], args: argparse.Namespace) -> None:
+    from reports.figures import save_alignments
+    from reports.schema import Alignment
+
+    if not panels:
+        raise UsageError(f"No line had 1 to {_MOST_DRAWN_TOKENS} tokens, so there is no alignment to draw.")
+    save_alignments([Alignment(**panel) for panel in panels], args.alignment)

@@ -1,0 +1,1 @@
+"""Captioning: the jobs that a paper can ask for, and the functions that run them."""

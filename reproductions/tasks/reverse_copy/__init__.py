@@ -1,0 +1,1 @@
+"""Reverse copy: the jobs that the study can ask for, and the function that runs them."""
