@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from datamodules.captions import coco_download as coco_download_module
-from datamodules.captions import synthetic as synthetic_module
+from datamodules.captions import coco_download, synthetic
 from datamodules.captions.discovery import open_captions
 from datamodules.captions.reading import identified
 from datamodules.captions.source import SPLITS, CaptionSource
 from datamodules.download import data_home
 from datamodules.errors import DataError
 
-_DEFAULT_IMAGES = {"synthetic": 600, "coco-subset": 2000, "coco": coco_download_module.IMAGES}
+_DEFAULT_IMAGES = {"synthetic": 600, "coco-subset": 2000, "coco": coco_download.IMAGES}
 _SYNTHETIC_IMAGE_BYTES = 4096  # one disk block
 
 
@@ -30,7 +29,7 @@ def _image_count(name: str, images: int | None) -> int:
         return _DEFAULT_IMAGES[name]
     if images < len(SPLITS):
         raise DataError(f"{images} images are too few: training, validation and test need one each")
-    return images if name == "synthetic" else min(images, coco_download_module.IMAGES)
+    return images if name == "synthetic" else min(images, coco_download.IMAGES)
 
 
 def caption_facts(name: str, images: int | None = None) -> CaptionFacts:
@@ -38,15 +37,15 @@ def caption_facts(name: str, images: int | None = None) -> CaptionFacts:
     count = _image_count(name, images)
     if name == "synthetic":
         return CaptionFacts(
-            count, count * synthetic_module.CAPTIONS_PER_IMAGE, 0, count * _SYNTHETIC_IMAGE_BYTES, True
+            count, count * synthetic.CAPTIONS_PER_IMAGE, 0, count * _SYNTHETIC_IMAGE_BYTES, True
         )
-    image_bytes = count * coco_download_module.MEAN_IMAGE_BYTES
+    image_bytes = count * coco_download.MEAN_IMAGE_BYTES
     return CaptionFacts(
         images=count,
-        captions=round(count * coco_download_module.CAPTIONS / coco_download_module.IMAGES),
-        download_bytes=coco_download_module.SPLIT_ARCHIVE.size + image_bytes,
-        disk_bytes=coco_download_module.SPLIT_FILE_BYTES + image_bytes,
-        present=coco_download_module.seems_present(data_home() / "coco", count),
+        captions=round(count * coco_download.CAPTIONS / coco_download.IMAGES),
+        download_bytes=coco_download.SPLIT_ARCHIVE.size + image_bytes,
+        disk_bytes=coco_download.SPLIT_FILE_BYTES + image_bytes,
+        present=coco_download.seems_present(data_home() / "coco", count),
     )
 
 
@@ -58,21 +57,19 @@ def locate_captions(name: str, images: int | None = None) -> CaptionSource:
             "The data is synthetic: generated pictures of coloured shapes with generated captions, not COCO."
         )
         return CaptionSource(
-            name, name, True, (note,), f"synthetic-{synthetic_module.VERSION}-{count}", images=count
+            name, name, True, (note,), f"synthetic-{synthetic.VERSION}-{count}", images=count
         )
     root, limit = data_home() / "coco", None if name == "coco" else count
-    if coco_download_module.is_official_layout(root):
+    if coco_download.is_official_layout(root):
         source = open_captions([root])
         source = identified(replace(source, limit=limit)) if limit else source
         notes = []
     else:
-        split_file = coco_download_module.fetch(root, limit)
+        split_file = coco_download.fetch(root, limit)
         source = identified(
             CaptionSource(name, "karpathy", files=(str(split_file),), root=str(root), limit=limit)
         )
         notes = ["Splits are Karpathy and Fei-Fei's; the paper held out 4,000 validation images of its own."]
-    if source.images < coco_download_module.IMAGES:
-        notes.append(
-            f"The data is {source.images:,} of COCO's {coco_download_module.IMAGES:,} captioned images."
-        )
+    if source.images < coco_download.IMAGES:
+        notes.append(f"The data is {source.images:,} of COCO's {coco_download.IMAGES:,} captioned images.")
     return replace(source, name=name, notes=tuple(notes))

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datamodules.corpora import multi30k, wmt14
-from datamodules.corpora import synthetic as synthetic_module
+from datamodules.corpora import multi30k, synthetic, wmt14
 from datamodules.corpora.languages import checked_langs
 from datamodules.corpora.source import CorpusSource
 from datamodules.errors import DataError
@@ -22,7 +21,7 @@ class CorpusFacts:
 def corpus_facts(name: str) -> CorpusFacts:
     """What a plan needs to know before there is any data."""
     if name == "synthetic":
-        return CorpusFacts(synthetic_module.DEFAULT_PAIRS, 0, 0, synthetic_module.MEAN_WORDS, True)
+        return CorpusFacts(synthetic.DEFAULT_PAIRS, 0, 0, synthetic.MEAN_WORDS, True)
     if name == "multi30k":
         return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, multi30k.present())
     if name == "wmt14":
@@ -35,7 +34,7 @@ def corpus_facts(name: str) -> CorpusFacts:
 def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> CorpusSource:
     """Find the corpus under data_home(), or download it. `pairs` sizes the synthetic training set."""
     if name == "synthetic":
-        return synthetic_module.locate(checked_langs(langs), pairs)
+        return synthetic.locate(checked_langs(langs), pairs)
     if name == "multi30k":
         return multi30k.locate(checked_langs(langs))
     if name == "wmt14":

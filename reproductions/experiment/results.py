@@ -12,8 +12,7 @@ from typing import Any
 from reports.files import save_results, write_atomically
 from reports.schema import Data, EvaluationSet, Provenance, Results, Row, TrainedModel
 from reports.wandb_sync.history import stored_history
-from reproductions.experiment import files as files_module
-from reproductions.experiment import provenance as provenance_module
+from reproductions.experiment import files, provenance
 from reproductions.experiment.claims import judge
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.departures import departures
@@ -67,9 +66,9 @@ def write_results(
             settings=asdict(lab.settings),
             seeds=sorted({model.seed for model in models}),
             data_checksums={lab.corpus.name: info["sha256"]} if "sha256" in info else {},
-            commit=provenance_module.commit(),
-            versions=provenance_module.versions(),
-            hardware=provenance_module.hardware(resources),
+            commit=provenance.commit(),
+            versions=provenance.versions(),
+            hardware=provenance.hardware(resources),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=seconds,
             job_seconds=sum(map(store.seconds, jobs)),
@@ -96,14 +95,14 @@ def _row(entry: Entry, design: Design, outcome: Outcome, folder: Path) -> Row:
     for key, lender in entry.borrowed.items():
         if lender is not None and key in outcome.scores(lender):
             row.scores[key] = outcome.scores(lender)[key]
-    for field, name in (("hypotheses", files_module.HYPOTHESES), ("submission", files_module.SUBMISSION)):
+    for field, name in (("hypotheses", files.HYPOTHESES), ("submission", files.SUBMISSION)):
         if (made := store.folder(job) / name).exists():
             setattr(row, field, _copy(made.read_bytes(), folder, f"{field}/{entry.id}{made.suffix}"))
-    if (store.folder(job) / files_module.ALIGNMENTS).exists():
-        row.alignments = _relative(store.folder(job) / files_module.ALIGNMENTS, folder)
+    if (store.folder(job) / files.ALIGNMENTS).exists():
+        row.alignments = _relative(store.folder(job) / files.ALIGNMENTS, folder)
     members = [needed for name, needed in job.inputs.items() if name.startswith("model-")]
     if members:
-        row.models = [_relative(store.folder(member) / files_module.MODEL, folder) for member in members]
+        row.models = [_relative(store.folder(member) / files.MODEL, folder) for member in members]
         row.system, row.ensemble = members[0].extras["name"].rpartition(",")[0], len(members)
     if search := job.settings.get("search"):
         row.beam, row.alpha = search["width"], search["alpha"] if entry.alpha is None else entry.alpha
@@ -120,7 +119,7 @@ def _trained_model(job: Job, store: Store, folder: Path) -> TrainedModel:
         store.result(job)
         | {
             "name": job.extras["name"],
-            "folder": _relative(store.folder(job) / files_module.MODEL, folder),
+            "folder": _relative(store.folder(job) / files.MODEL, folder),
             "job": _relative(store.folder(job), folder),
             "system": job.settings["system"],
             "seed": job.settings["seed"],
@@ -132,7 +131,7 @@ def _trained_model(job: Job, store: Store, folder: Path) -> TrainedModel:
 def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | None:
     if items := getattr(lab, "items", None):
         return EvaluationSet(
-            items=_copy((store.folder(items) / files_module.ITEMS).read_bytes(), folder, files_module.ITEMS)
+            items=_copy((store.folder(items) / files.ITEMS).read_bytes(), folder, files.ITEMS)
         )
     if lab.data is None:
         return None
@@ -145,7 +144,7 @@ def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | Non
         for image in prepared.images(lab.settings.decoding.split)
     ]
     return EvaluationSet(
-        items=_copy("".join(json.dumps(one) + "\n" for one in listed).encode(), folder, files_module.ITEMS)
+        items=_copy("".join(json.dumps(one) + "\n" for one in listed).encode(), folder, files.ITEMS)
     )
 
 

@@ -25,7 +25,7 @@ def toy(name, inputs=(), function="note", extras=None, **fields):
 
 
 def toy_training(name="model", ranks=1, extras=None, **settings):
-    function = "tests.runner.toy_training:train"
+    function = "tests.reproductions.runner.toy_training:train"
     return Job("train", name, function, {"name": name, **settings}, {}, extras or {}, "device", ranks)
 
 

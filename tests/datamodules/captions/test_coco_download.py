@@ -8,8 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from datamodules.captions import caption_facts, describe_captions, locate_captions
-from datamodules.captions import coco_download as coco_download_module
+from datamodules.captions import caption_facts, coco_download, describe_captions, locate_captions
 from datamodules.errors import DataError, DataUnavailableError
 from tests.support.file_server import FileServer, refusing_url
 
@@ -46,7 +45,7 @@ def host(root, monkeypatch, jpeg):
 
         def archive(name, files):
             content = server.files[name] = zipped(files)
-            return coco_download_module.Archive(
+            return coco_download.Archive(
                 f"{server.url}/{name}", len(content), hashlib.sha256(content).hexdigest()
             )
 
@@ -55,10 +54,10 @@ def host(root, monkeypatch, jpeg):
             part: archive(f"{part}.zip", {name: images[name] for name in images if name.startswith(part)})
             for part in ("train2014", "val2014")
         }
-        monkeypatch.setattr(coco_download_module, "SPLIT_ARCHIVE", splits)
-        monkeypatch.setattr(coco_download_module, "IMAGE_ARCHIVES", parts)
-        monkeypatch.setattr(coco_download_module, "IMAGE_HOST", server.url)
-        monkeypatch.setattr(coco_download_module, "_ONE_BY_ONE_UP_TO", 9)
+        monkeypatch.setattr(coco_download, "SPLIT_ARCHIVE", splits)
+        monkeypatch.setattr(coco_download, "IMAGE_ARCHIVES", parts)
+        monkeypatch.setattr(coco_download, "IMAGE_HOST", server.url)
+        monkeypatch.setattr(coco_download, "_ONE_BY_ONE_UP_TO", 9)
         monkeypatch.setenv("SEQREPRO_OFFLINE", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
@@ -140,7 +139,7 @@ def test_a_login_page_is_not_kept_as_an_image(host, root):
 
 
 def test_a_full_disk_stops_it_before_the_images(host, monkeypatch):
-    monkeypatch.setattr(coco_download_module.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(coco_download.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
     with pytest.raises(DataUnavailableError, match="has 1 MB free"):
         locate_captions("coco")
     assert asked(host) == ["captions.zip"]
@@ -162,9 +161,7 @@ def test_offline_nothing_is_asked_or_written(host, root, monkeypatch):
 
 def test_no_connection_is_the_error_on_which_callers_fall_back(host, monkeypatch):
     with refusing_url() as url:
-        monkeypatch.setattr(
-            coco_download_module, "SPLIT_ARCHIVE", coco_download_module.Archive(f"{url}/c.zip", 1, "0")
-        )
+        monkeypatch.setattr(coco_download, "SPLIT_ARCHIVE", coco_download.Archive(f"{url}/c.zip", 1, "0"))
         with pytest.raises(DataUnavailableError, match="Cannot reach"):
             locate_captions("coco-subset")
 

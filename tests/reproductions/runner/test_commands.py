@@ -167,7 +167,7 @@ def test_a_full_disk_is_one_error_and_loses_no_checkpoint(tmp_path):
     private_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, disk]
     if not shutil.which("unshare") or subprocess.run([*private_disk, "true"], capture_output=True).returncode:
         pytest.skip("needs a user namespace in which to mount a small disk")
-    command = [*private_disk, sys.executable, "-m", "tests.runner.full_disk", disk]
+    command = [*private_disk, sys.executable, "-m", "tests.reproductions.runner.full_disk", disk]
     run = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     story = json.loads(run.stdout)

@@ -14,7 +14,7 @@ from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules.systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
 from reproductions.training import FitSettings, fit
-from tests.runner.events import happen
+from tests.reproductions.runner.events import happen
 
 _FEATURES = 6
 _TRANSLATORS = {

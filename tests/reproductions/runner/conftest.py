@@ -3,7 +3,7 @@ import os
 import pytest
 
 from reproductions.runner import Store
-from tests.runner.command import Command
+from tests.reproductions.runner.command import Command
 
 _LAUNCHER_VARIABLES = ("SLURM_", "TORCHELASTIC_", "GROUP_", "MASTER_", "NODE_RANK", "LOCAL_RANK")
 

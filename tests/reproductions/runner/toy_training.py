@@ -10,7 +10,7 @@ from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.loggers import Logger
 
 from reproductions.training import FitSettings, fit, remove_checkpoints
-from tests.runner.events import happen
+from tests.reproductions.runner.events import happen
 
 BATCH = 24
 VALIDATION_ROWS = 5

@@ -1,6 +1,6 @@
 import pytest
 
-from reproductions.experiment import provenance as provenance_module
+from reproductions.experiment import provenance
 
 
 @pytest.mark.parametrize(
@@ -14,8 +14,8 @@ from reproductions.experiment import provenance as provenance_module
     ],
 )
 def test_a_processor_is_named_with_its_widest_vectors(described, expected, tmp_path, monkeypatch):
-    monkeypatch.setattr(provenance_module, "_CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(provenance, "_CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.setattr("platform.processor", lambda: "arm")
     if described:
         (tmp_path / "cpuinfo").write_text(described)
-    assert provenance_module.processor() == expected
+    assert provenance.processor() == expected

@@ -9,7 +9,7 @@ from reproductions.errors import RunError
 from reproductions.runner import Interrupted, Job, Resources, Store, detect_resources, run_jobs
 
 PAIRS = 26
-DATA = Job("prepare", "data", "tests.runner.real_training:prepare", {"pairs": PAIRS})
+DATA = Job("prepare", "data", "tests.reproductions.runner.real_training:prepare", {"pairs": PAIRS})
 # The papers' optimisers. SGD shows an error in the loss's scale, to which Adam and Muon are blind.
 RECIPES = {
     "sutskever": {
@@ -36,7 +36,7 @@ def store(tmp_path_factory):
 def model(system, ranks=1, extras=None, **changes):
     settings = {"system": system, "ranks": ranks, "recipe": RECIPES[system], "batch_size": 12, "steps": 6}
     settings |= {"accumulate": 1, "dropout": 0, "double": True, "validate_every": 3} | changes
-    function = "tests.runner.real_training:train"
+    function = "tests.reproductions.runner.real_training:train"
     return Job("train", system, function, settings, {"data": DATA}, extras or {}, "device", ranks)
 
 
