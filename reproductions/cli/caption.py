@@ -2,12 +2,26 @@
 
 import argparse
 import json
+from pathlib import Path
 
 from datamodules.captions import load_image
 from datamodules.errors import DataError
 from lightning_modules.captioner import Captioner
 from reports.terminal import safe_text
 from reproductions.cli.devices import prepared_device
+from reproductions.cli.flags import (
+    BEAM,
+    MODELS_HELP,
+    add_json,
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", type=Path, nargs="+", required=True, metavar="MODEL", help=MODELS_HELP)
+    add("--images", type=Path, nargs="+", required=True, metavar="FILE")
+    add("--beam", type=BEAM, default=3, metavar="K", help="default: 3")
+    add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:

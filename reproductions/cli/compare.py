@@ -2,11 +2,31 @@
 
 import argparse
 
+from reproductions.cli.flags import (
+    ALPHA,
+    BEAM,
+    add_run_options,
+    bounded,
+)
 from reproductions.cli.running import carry_out, print_json, report
 from reproductions.experiment.design import Design
 from reproductions.experiment.grid import grid
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.papers import load_paper
+from reproductions.experiment.papers import PAPERS, load_paper
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paper", choices=[name for name in PAPERS if name != "bottleneck"])
+    parser.add_argument(
+        "--ensembles", type=bounded(int, 1, 100), nargs="+", metavar="N", help="default: up to the paper's"
+    )
+    parser.add_argument(
+        "--beams", type=BEAM, nargs="+", default=[1, 2, 12], metavar="K", help="default: 1 2 12"
+    )
+    parser.add_argument(
+        "--alphas", type=ALPHA, nargs="+", default=[], metavar="A", help="length normalisations"
+    )
+    add_run_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:

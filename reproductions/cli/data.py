@@ -4,11 +4,16 @@ import argparse
 import json
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from datamodules.captions import describe_captions, looks_like_captions, open_captions
 from datamodules.corpora import describe_corpus, open_corpus
 from reports.escape import safe_text
+from reproductions.cli.flags import (
+    add_json,
+    add_langs,
+)
 
 _FORMAT = 1
 _MOST_WORKERS = 4  # one process reads the files, and cannot feed more
@@ -16,6 +21,12 @@ _EXAMPLE_CHARACTERS = 100
 _SKIPPED_SHOWN = 10
 
 Facts = Mapping[str, Any]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH")
+    add_langs(parser)
+    add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -6,7 +6,6 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 
 from datamodules.errors import DataError
@@ -66,7 +65,7 @@ def _run(args: argparse.Namespace) -> None:
     from reproductions.runner import Interrupted
 
     try:
-        import_module(f"reproductions.cli.{args.module}").run(args)
+        args.run(args)
         sys.stdout.flush()
     except ReportError as error:
         raise UsageError(str(error)) from error

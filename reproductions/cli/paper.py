@@ -3,11 +3,16 @@
 import argparse
 from typing import Any
 
+from reproductions.cli.flags import add_run_options
 from reproductions.cli.running import carry_out, note, print_json, report
 from reproductions.errors import UsageError
 from reproductions.experiment.config import load_settings, setting_names
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import PAPERS, load_paper
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:

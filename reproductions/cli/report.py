@@ -9,9 +9,24 @@ from reports.build import build_all, export_summary
 from reports.escape import safe_text
 from reports.files import ReportError, Skip, run_folders
 from reports.wandb_sync import publish
+from reproductions.cli.flags import (
+    add_json,
+    add_out,
+)
 from reproductions.errors import UsageError
 
 _FORMAT = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_out(parser)
+    parser.add_argument(
+        "--publish", action="store_true", help="upload to W&B, and build one Report per paper"
+    )
+    parser.add_argument(
+        "--export", type=Path, metavar="DIR", help="write summaries without any corpus text there"
+    )
+    add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:

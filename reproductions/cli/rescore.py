@@ -3,14 +3,34 @@
 import argparse
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from datamodules.text import clean_line, read_lines
 from lightning_modules.translator import Translator
 from reproductions.cli.devices import prepared_device
+from reproductions.cli.flags import (
+    MODELS_HELP,
+    bounded,
+)
 from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
 from reproductions.phrase_based.rescoring import Weights, combined_scores
 
 _FEATURE = "Seq2Seq"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", type=Path, nargs="+", metavar="MODEL", help=MODELS_HELP)
+    add("--source", type=Path, required=True, metavar="FILE", help="the source sentences, one a line")
+    add("--nbest", type=Path, required=True, metavar="FILE")
+    add(
+        "--weight",
+        type=bounded(float, 0, 1),
+        default=0.5,
+        metavar="W",
+        help="the model's share of the total (default: 0.5)",
+    )
+    add("--best", action="store_true", help="write only each sentence's best translation")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -15,6 +15,9 @@ import numpy as np
 
 from datamodules.text import read_lines
 from reports.escape import safe_text
+from reproductions.cli.flags import (
+    add_json,
+)
 from reproductions.errors import UsageError
 from reproductions.metrics.significance import paired_bootstrap
 from reproductions.metrics.translation import (
@@ -40,6 +43,24 @@ _SAMPLE_LINES = 200
 _FEW_SENTENCES = 20
 _COMMON_WORD_SHARE = 0.04
 _VERDICT_WORDS = {"holds": "better", "contradicted": "worse", "unresolved": "unresolved"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--hyp",
+        type=Path,
+        nargs="+",
+        action="extend",
+        required=True,
+        metavar="FILE",
+        help="later ones are tested against the first",
+    )
+    add("--ref", type=Path, nargs="+", action="extend", required=True, metavar="FILE")
+    add("--lang", metavar="CODE", help="the target language (default: guessed)")
+    add("--tokenize", choices=["13a", "intl", "zh", "char", "none"], help="default: what suits the language")
+    add("--smooth", choices=["exp", "none", "floor", "add-k"], help="default: exp")
+    add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:

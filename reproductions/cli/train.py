@@ -5,6 +5,10 @@ from typing import Any
 
 from reports.terminal import safe_text
 from reports.wording import metric_name
+from reproductions.cli.flags import (
+    COUNT,
+    add_run_options,
+)
 from reproductions.cli.running import Run, carry_out, print_json
 from reproductions.errors import UsageError
 from reproductions.experiment.design import Design
@@ -22,6 +26,15 @@ _FACTS = (
     "seconds",
 )
 _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("system", choices=list(PAPER_OF_SYSTEM))
+    parser.add_argument(
+        "--steps", type=COUNT, metavar="N", help="optimiser steps, instead of the scale's epochs"
+    )
+    parser.add_argument("--test", action="store_true", help="also decode and score the test set")
+    add_run_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,11 +4,17 @@ import argparse
 import sys
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.translator import Translator
 from reproductions.cli.devices import prepared_device
+from reproductions.cli.flags import (
+    ALPHA,
+    BEAM,
+    MODELS_HELP,
+)
 from reproductions.cli.lines import arriving_lines
 from reproductions.errors import UsageError
 from reproductions.phrase_based.nbest import Candidate, format_nbest
@@ -17,6 +23,16 @@ _DEFAULT_BEAM = 12
 _PICTURES = (".png", ".pdf", ".svg")
 _MOST_PANELS = 6
 _MOST_DRAWN_TOKENS = 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", type=Path, nargs="+", metavar="MODEL", help=MODELS_HELP)
+    add("--beam", type=BEAM, metavar="K", help="default: 12, or --nbest if that is larger")
+    add("--alpha", type=ALPHA, default=1.0, metavar="A", help="length normalisation (default: 1)")
+    add("--penalty", choices=["power", "gnmt"], default="power", help="divide by T^A, or by ((5 + T) / 6)^A")
+    add("--nbest", type=BEAM, metavar="N", help="write the N best of each line, in Moses format")
+    add("--alignment", type=Path, metavar="FILE", help="draw the first lines' attention as PNG, PDF or SVG")
 
 
 def run(args: argparse.Namespace) -> None:

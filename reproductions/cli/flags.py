@@ -1,0 +1,79 @@
+"""The flags that several commands share."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+MODELS_HELP = "a model folder; several are an ensemble"
+
+
+def bounded(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def convert(text: str) -> Any:
+        try:
+            if low <= (value := kind(text)) <= high:
+                return value
+        except ValueError:
+            pass
+        what = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what} from {low:,} to {high:,}")
+
+    return convert
+
+
+COUNT, BEAM, ALPHA = bounded(int, 1, 10**9), bounded(int, 1, 10_000), bounded(float, 0, 10)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def add_langs(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--langs", nargs=2, metavar=("SOURCE", "TARGET"), help="language codes, such as en fr"
+    )
+
+
+def add_out(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", type=Path, default=Path("runs"), metavar="DIR", help="the store (default: runs)"
+    )
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--scale",
+        choices=["demo", "laptop", "paper"],
+        help="default: laptop, or demo if its data cannot be had",
+    )
+    add(
+        "--data",
+        type=Path,
+        nargs="+",
+        metavar="PATH",
+        help="your own corpus or photographs, for the scale's model",
+    )
+    add_langs(parser)
+    add_out(parser)
+    add(
+        "--devices",
+        type=COUNT,
+        metavar="N",
+        help="DDP ranks on each node (default: all GPUs at paper scale)",
+    )
+    add("--nodes", type=COUNT, default=1, metavar="N", help="nodes, under SLURM or torchrun")
+    add("--jobs", type=COUNT, metavar="N", help="jobs at once (default: as many as fit)")
+    add("--seed", type=bounded(int, 0, 10**9), default=1, metavar="N", help="of the first model (default: 1)")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a setting, such as model.hidden=256",
+    )
+    add(
+        "--with-baseline", action="store_true", help="also train a phrase-based system, and rescore its lists"
+    )
+    add("--dry-run", action="store_true", help="print the plan and stop; needs no data")
+    add_json(parser)
