@@ -35,6 +35,8 @@ class Row(BaseModel):
     beam: int | None = None
     alpha: float | None = None
     note: str = ""
+    seeds: int = 1  # above 1, `scores` are means over that many trained models; the outputs are the first's
+    intervals: dict[str, tuple[float, float]] = {}  # 95%, over seeds and test items; keyed like `scores`
 
 
 class Column(BaseModel):
@@ -55,18 +57,26 @@ class Table(BaseModel):
     note: str = ""
 
 
+Reason = Literal["not-run", "not-testable", "too-little-data", "not-learnt", "seeds-disagree", "within-noise"]
+
+
 class Claim(BaseModel):
-    """A finding of the paper, as a difference that is positive when the finding holds."""
+    """A finding, as a difference. It holds when that difference lies above `-margin`."""
 
     id: str
     statement: str
     verdict: Literal["holds", "unresolved", "contradicted"]
+    reason: Reason | None = None  # why it is unresolved
+    remedy: str = ""  # what would resolve it, such as "add --with-baseline"
+    ours: bool = False  # the source makes no such claim
+    margin: float = 0.0  # of a claim that says "no worse" or "at most"
     metric: str
+    compared: tuple[float, float] | None = None  # the effect is the first less the second
     rows: list[str] = []
     published_effect: float | None = None
     effect: float | None = None  # None: the rows it needs were not run
-    interval: tuple[float, float] | None = None  # 95% paired bootstrap over test items
-    seeds: int = 1  # on the side that has fewer
+    interval: tuple[float, float] | None = None  # 95%, over seeds and test items
+    seeds: int = 1  # trained models (or ensembles) on the side that has fewer; 0 if neither has any
     seed_effects: list[float] = []  # the effect under each seed, where either side has several
     note: str = ""
 
@@ -168,6 +178,7 @@ class Results(BaseModel):
     citation: str
     task: Literal["translation", "captioning", "reverse-copy"]
     scale: str
+    recipe: Literal["paper", "modern"] | None = None  # None: stored before there were two
     dir: str  # where it was written; readers use the folder they found it in
     data: Data
     rows: list[Row]
@@ -175,6 +186,7 @@ class Results(BaseModel):
     claims: list[Claim] = []
     figures: list[Figure] = []
     departures: list[str] = []
+    warnings: list[str] = []  # reasons to distrust the numbers, such as test sentences found in training
     test: EvaluationSet | None = None
     training: list[TrainedModel] = []
     provenance: Provenance

@@ -13,12 +13,18 @@ from reproductions.experiment.papers import PAPERS
 _COMMANDS = {
     "train": "train one model",
     "compare": "a grid of ensemble sizes and beam widths, from a paper's stored models",
+    "study": "vary settings of one system, and compare the means over seeds",
+    "evaluate": "score stored models on a test set",
+    "inspect": "draw the search for one sentence",
     "translate": "translate standard input, line by line",
     "caption": "describe photographs",
     "rescore": "add a model's score to n-best lists in Moses format",
     "score": "BLEU and chrF of anyone's translations, and whether they differ",
     "data": "show what --data would read, without training",
     "report": "rebuild every report in the store, or publish them to W&B",
+    "ls": "list the store's runs, running jobs and models",
+    "rm": "remove runs from the store",
+    "prune": "list or delete the jobs that no run uses",
 }
 
 

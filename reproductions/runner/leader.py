@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
 
+from lightning_modules.plugins import loaded_plugins
 from reproductions.errors import RunError
 from reproductions.runner.attempt import Attempt
 from reproductions.runner.display import Display
@@ -126,6 +127,7 @@ class Leader:
             "function": job.function,
             "settings": job.settings,
             "extras": job.extras,
+            "plugins": loaded_plugins(),
             "folder": str(attempt.folder.relative_to(store.path)),
             "inputs": {name: str(store.folder(x).relative_to(store.path)) for name, x in job.inputs.items()},
             "input_results": {name: store.result(needed) for name, needed in job.inputs.items()},

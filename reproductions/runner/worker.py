@@ -14,6 +14,7 @@ from datetime import timedelta
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from lightning_modules.plugins import load_plugin
 from reproductions.runner.failures import failure_of_exception
 from reproductions.runner.job import JobContext, to_json
 from reproductions.runner.messages import Message, send
@@ -33,6 +34,8 @@ def work(order: Message, channel: Connection, listener: int | None) -> None:
         _adopt_environment(order, context)
         if context.world_size > 1:
             _join_ranks(context, order["address"], order["port"], listener)
+        for plugin in order["plugins"]:
+            load_plugin(plugin)
         module, _, name = order["function"].partition(":")
         result = getattr(importlib.import_module(module), name)(context)
         if context.rank == 0 and not isinstance(result, dict):
