@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import wait
 
@@ -16,7 +17,7 @@ from reproductions.runner.messages import Message, receive, send
 from reproductions.runner.nodes import LOOPBACK, Link, leader_address, listen
 from reproductions.runner.pool import Pool
 from reproductions.runner.resources import Resources
-from reproductions.runner.schedule import Share, allocate, by_critical_path, nodes_for
+from reproductions.runner.schedule import Share, allocate, nodes_for
 from reproductions.runner.signals import StopRequest
 from reproductions.runner.store import Store
 
@@ -31,8 +32,10 @@ class Leader:
         links: dict[int, Link],
         stop: StopRequest,
         display: Display,
+        on_finished: Callable[[Job], Iterable[str]] | None,
     ) -> None:
-        self.waiting = by_critical_path(jobs)
+        self.waiting = list(jobs)
+        self.on_finished = on_finished
         self.running: dict[str, Attempt] = {}
         self.store, self.resources, self.pool, self.links = store, resources, pool, links
         self.stop, self.display = stop, display
@@ -112,7 +115,7 @@ class Leader:
             unless_started.callback(os.close, lock)
             self.waiting.remove(job)
             if self.store.is_done(job):
-                self.display.finished(job, None)
+                self._announce(job, None)
                 return
             self.store.begin(job, share.threads)
             attempt = self.running[job.key] = Attempt(job, self.store.folder(job), share, lock)
@@ -192,7 +195,7 @@ class Leader:
         try:
             if attempt.result is not None:  # rank 0 answers only after every rank has returned
                 self.store.finish(job, attempt.result, seconds)
-                self.display.finished(job, seconds)
+                self._announce(job, seconds)
                 return
             self.display.stopped(job)
             if attempt.failures:
@@ -201,6 +204,12 @@ class Leader:
                 self.store.add_seconds(job, seconds)
         finally:
             os.close(attempt.lock)
+
+    def _announce(self, job: Job, seconds: float | None) -> None:
+        self.display.finished(job, seconds)
+        for text in self.on_finished(job) if self.on_finished else ():
+            for line in text.split("\n"):
+                self.display.say(line)
 
 
 def _node_lost(node: int) -> str:

@@ -2,19 +2,27 @@
 
 import os
 import signal
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from reproductions.errors import UsageError
 from reproductions.runner.failures import Interrupted
 from reproductions.runner.job import Job
 from reproductions.runner.resources import Resources
-from reproductions.runner.schedule import nodes_for
+from reproductions.runner.schedule import by_critical_path, nodes_for
 from reproductions.runner.store import Store
 
 
-def run_jobs(jobs: Iterable[Job], store: Store, resources: Resources) -> None:
+def run_jobs(
+    jobs: Iterable[Job],
+    store: Store,
+    resources: Resources,
+    on_finished: Callable[[Job], Iterable[str]] | None = None,
+    first: Iterable[Job] = (),
+) -> None:
     """Runs those of the jobs and their dependencies that are not done.
 
+    The jobs in `first` and their inputs go ahead of the longest chain. Node 0 calls `on_finished` as each job
+    ends, and prints the lines that it returns.
     The first failure stops the other jobs, which save their training, and is then raised.
     """
     unfinished = store.unfinished(jobs)
@@ -25,10 +33,12 @@ def run_jobs(jobs: Iterable[Job], store: Store, resources: Resources) -> None:
     for job in unfinished:
         nodes_for(job, resources)  # refuses what cannot fit before anything starts
     store.create()
-    _take_part(unfinished, store, resources)
+    _take_part(by_critical_path(unfinished, first), store, resources, on_finished)
 
 
-def _take_part(jobs: list[Job], store: Store, resources: Resources) -> None:
+def _take_part(
+    jobs: list[Job], store: Store, resources: Resources, on_finished: Callable[[Job], Iterable[str]] | None
+) -> None:
     # Imported here so that --help, and a command with nothing to do, stay quick.
     from reproductions.runner.display import open_display
     from reproductions.runner.follower import lend_ranks
@@ -49,8 +59,8 @@ def _take_part(jobs: list[Job], store: Store, resources: Resources) -> None:
         try:
             links = join(store, resources, joining_is_needless)
             if resources.leads:
-                with open_display(len(jobs)) as display:
-                    Leader(jobs, store, resources, pool, links, stop, display).run()
+                with open_display(jobs, resources.cores) as display:
+                    Leader(jobs, store, resources, pool, links, stop, display, on_finished).run()
                 for link in links.values():
                     send(link.connection, {"type": "finished", "keys": [job.key for job in jobs]})
             elif links:

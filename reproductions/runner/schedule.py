@@ -1,11 +1,11 @@
 """Decides which job starts next, and with how many threads and which GPUs."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from reproductions.errors import UsageError
-from reproductions.runner.job import Job
+from reproductions.runner.job import Job, with_dependencies
 from reproductions.runner.resources import Resources
 
 
@@ -21,14 +21,15 @@ class Share:
     gpus: tuple[int, ...] = ()
 
 
-def by_critical_path(jobs: Sequence[Job]) -> list[Job]:
-    """Sorts jobs, given inputs first, by the longest chain of work that each begins."""
+def by_critical_path(jobs: Sequence[Job], first: Iterable[Job] = ()) -> list[Job]:
+    """Sorts jobs, given inputs first: what `first` needs, then by the longest chain that each begins."""
     after = dict.fromkeys(jobs, 0.0)
     for job in reversed(jobs):
         for needed in job.inputs.values():
             if needed in after:
                 after[needed] = max(after[needed], job.seconds + after[job])
-    return sorted(jobs, key=lambda job: -(job.seconds + after[job]))
+    urgent = set(with_dependencies(first))
+    return sorted(jobs, key=lambda job: (job not in urgent, -(job.seconds + after[job])))
 
 
 def nodes_for(job: Job, resources: Resources) -> int:

@@ -43,6 +43,18 @@ def test_inputs_come_first_and_a_second_run_does_nothing(store, journal, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_chosen_jobs_go_first_and_each_end_is_told(store, journal, capfd):
+    first, second = chain(journal)
+    long = toy("long", extras={"journal": str(journal)}, seconds=1000)
+
+    def rows(job):
+        yield f"row of {job.label}\nis {(store.folder(job) / 'out.txt').read_text()}"
+
+    run_jobs([long, second], store, Resources(), rows, first=[second])
+    assert journal.read_text() == "a\nb\nlong\n"
+    assert "row of b\nis ab\nstarted long" in capfd.readouterr().err
+
+
 def test_the_key_is_the_kind_the_settings_and_the_inputs():
     job = Job("train", "label", "a:b", {"x": 1, "y": 2}, {"data": toy("a")})
     assert job == Job("train", "other", "a:b", {"y": 2, "x": 1}, {"data": toy("a")}, {"extra": 1}, ranks=8)

@@ -7,6 +7,7 @@ import pytest
 from reproductions.errors import UsageError
 from reproductions.runner import Resources, detect_resources, run_jobs
 from reproductions.runner import resources as resources_module
+from reproductions.runner.forecast import Forecast
 from reproductions.runner.schedule import allocate, by_critical_path
 from tests.support.toy_jobs import toy
 
@@ -125,6 +126,17 @@ def test_the_longest_chain_starts_first():
     short, quick = toy("short", seconds=5), toy("quick", seconds=1)
     long = toy("long", [quick], seconds=9)
     assert by_critical_path([short, quick, long]) == [quick, long, short]
+
+
+def test_the_time_left_follows_the_real_pace():
+    done, resumed, fresh, elsewhere = jobs = models(4, seconds=1000)
+    forecast = Forecast(jobs, cores=2)
+    assert forecast.seconds_left(0) == 2000
+    forecast.finish(done, ran_here=True)
+    forecast.finish(elsewhere, ran_here=False)
+    forecast.advance(resumed, 0.5)
+    forecast.advance(resumed, 0.75)
+    assert forecast.seconds_left(3 * 1250) == pytest.approx(3 * (250 + fresh.seconds), rel=0.05)
 
 
 @pytest.mark.parametrize(("count", "threads"), [(1, [8]), (3, [2, 2, 2]), (9, [1] * 8)])
