@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args, get_origin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,24 +11,48 @@ class Recipe:
     """The defaults suit narrow networks. configs/ has the papers' recipes."""
 
     optimizer: Literal["sgd", "adadelta", "adam", "muon"] = "adam"
+    """`muon` is Muon for the hidden matrices and Adam for the rest."""
     learning_rate: float = 0.003
-    embedding_rate: float | None = None  # None: learning_rate
-    matrix_rate: float = 0.01  # Muon's, for the hidden matrices
-    weight_decay: float = 0.0  # of Muon's matrices
+    """The peak rate."""
+    embedding_rate: float | None = None
+    """The peak rate of the embeddings, where it differs."""
+    matrix_rate: float = 0.01
+    """The peak rate of Muon's matrices."""
+    weight_decay: float = 0.0
+    """The weight decay of Muon's matrices."""
     schedule: Literal["constant", "halving", "linear"] = "linear"
-    warmup: float = 0.03  # linear: the share of the steps over which the rate rises
-    decay: float = 0.6  # linear: the share of the steps over which it falls to zero
-    first_halving: float = 5.0  # halving: in epochs
+    """How the rates change during training."""
+    warmup: float = 0.03
+    """For `linear`, the share of the steps over which the rate rises."""
+    decay: float = 0.6
+    """For `linear`, the share of the steps over which the rate falls to zero."""
+    first_halving: float = 5.0
+    """For `halving`, the epochs before the rate first halves."""
     halving_interval: float = 0.5
+    """For `halving`, the epochs between later halvings."""
     clip_norm: float = 1.0
+    """The largest norm of the gradient."""
     loss_per: Literal["sentence", "token"] = "token"
-    init: Literal["uniform", "orthogonal", "fan-in", "pytorch"] = "fan-in"
+    """Whether a batch's summed loss is divided by its number of sentences or of tokens."""
+    init: Literal["uniform", "orthogonal", "fan-in", "deep-lstm", "pytorch"] = "fan-in"
+    """The initial weights. `uniform` draws them in ±scale. `orthogonal` has orthogonal recurrent matrices and
+    the rest N(0, scale²). `fan-in` has embeddings N(0, 1) and matrices N(0, scale²/inputs). `pytorch` leaves
+    them as the layers made them."""
     init_scale: float = 1.0
+    """The scale of `init`."""
     sampling: Literal["never", "always", "linear", "exponential", "inverse-sigmoid"] = "never"
-    sampling_final: float = 0.75  # the probability of the true word at the last step
+    """The schedule of scheduled sampling. `never` is teacher forcing."""
+    sampling_final: float = 0.75
+    """The probability of the true word at the last step, which fixes that schedule's constant."""
     sampling_choice: Literal["sample", "argmax", "uniform"] = "sample"
+    """What replaces the true word: the model's own sample, its best word, or any word."""
+    kernels: Literal["fast", "plain"] = "fast"
+    """`plain` trains on the step that a model's file defines, without the fast paths that equal it."""
 
     def __post_init__(self) -> None:
+        for name, kind in Recipe.__annotations__.items():
+            if get_origin(kind) is Literal and (value := getattr(self, name)) not in get_args(kind):
+                raise ValueError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}")
         positive = (
             "learning_rate",
             "embedding_rate",

@@ -1,63 +1,120 @@
-"""One LightningModule per system. Further keyword arguments go to the network."""
+"""The one registry of systems. It imports no torch: a system's code loads when it is first needed."""
 
-from typing import Any
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal
 
-from lightning_modules.bahdanau import BahdanauNetwork
-from lightning_modules.base import Seq2SeqModule
-from lightning_modules.cho import ChoNetwork
-from lightning_modules.copier import CopierNetwork
-from lightning_modules.show_and_tell import ShowAndTellNetwork
-from lightning_modules.sutskever import SutskeverNetwork
+from datamodules.errors import DataError
+from lightning_modules import system_settings as built_in
+from lightning_modules.settings import ModelSettings
+from lightning_modules.system_settings import Size
 
+if TYPE_CHECKING:
+    from lightning_modules.base import Seq2SeqModule
+    from lightning_modules.layers.network import Network
 
-class _Translator(Seq2SeqModule):
-    def __init__(self, source_words: int, target_words: int, **options: Any) -> None:
-        super().__init__(source_words, target_words, **options)
-        self.hparams.update(source_words=source_words, target_words=target_words)
-
-
-class Sutskever(_Translator):
-    """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
-
-    _network_type = SutskeverNetwork
+Task = Literal["translation", "captioning", "reverse-copy"]
+Estimate = Callable[[Any, int, int], Size]  # settings, source words (or CNN features), target words
 
 
-class Cho(_Translator):
-    """The gated encoder-decoder of Cho et al. (2014)."""
+@dataclass(frozen=True)
+class System:
+    name: str
+    task: Task
+    settings: type[ModelSettings]
+    code: "str | type[Seq2SeqModule]"  # the LightningModule, or where it is: "package.file:Class"
+    estimate: Estimate | None = None
+    training: Mapping[str, Any] = field(default_factory=dict)  # a plugin's defaults
 
-    _network_type = ChoNetwork
+    @property
+    def built_in(self) -> bool:
+        return isinstance(self.code, str)
+
+    @property
+    def module(self) -> type["Seq2SeqModule"]:
+        return resolve_name(self.code) if isinstance(self.code, str) else self.code
+
+    @property
+    def network(self) -> type["Network"]:
+        """A built-in one is found without importing Lightning."""
+        return resolve_name(self.code + "Network") if isinstance(self.code, str) else self.code.network_type
+
+    def size(self, shape: Mapping[str, Any], source_words: int, target_words: int) -> Size:
+        """Without an estimate, the network's own weights are counted. Its plugin has loaded torch already."""
+        settings = self.settings(**shape)
+        if self.estimate is not None:
+            return self.estimate(settings, source_words, target_words)
+        from lightning_modules.outline import counted_size
+
+        return counted_size(self.network, settings, source_words, target_words)
 
 
-class Bahdanau(_Translator):
-    """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
-
-    _network_type = BahdanauNetwork
-
-
-class ShowAndTell(Seq2SeqModule):
-    """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
-
-    _network_type = ShowAndTellNetwork
-
-    def __init__(self, features: int, target_words: int, **options: Any) -> None:
-        super().__init__(features, target_words, **options)
-        self.hparams.update(features=features, target_words=target_words)
-
-
-class Copier(Seq2SeqModule):
-    """The small LSTM of the reverse-copy study."""
-
-    _network_type = CopierNetwork
-
-    def __init__(self, words: int, **options: Any) -> None:
-        super().__init__(words, **options)
-        self.hparams.update(words=words)
-
-
-SYSTEMS: dict[str, type[Seq2SeqModule]] = {
-    "sutskever": Sutskever,
-    "cho": Cho,
-    "bahdanau": Bahdanau,
-    "show-and-tell": ShowAndTell,
-    "copier": Copier,
+_systems = {
+    name: System(name, task, settings, f"lightning_modules.{code}", estimate)  # type: ignore[arg-type]
+    for name, task, code, settings, estimate in [
+        (
+            "sutskever",
+            "translation",
+            "modules:Sutskever",
+            built_in.SutskeverSettings,
+            built_in.sutskever_size,
+        ),
+        ("cho", "translation", "modules:Cho", built_in.ChoSettings, built_in.cho_size),
+        ("bahdanau", "translation", "modules:Bahdanau", built_in.BahdanauSettings, built_in.bahdanau_size),
+        (
+            "show-and-tell",
+            "captioning",
+            "modules:ShowAndTell",
+            built_in.ShowAndTellSettings,
+            built_in.show_and_tell_size,
+        ),
+        ("copier", "reverse-copy", "modules:Copier", built_in.CopierSettings, built_in.copier_size),
+    ]
 }
+
+
+def register_system(
+    name: str,
+    module: type["Seq2SeqModule"],
+    *,
+    training: Mapping[str, Any] | None = None,
+    size: Estimate | None = None,
+) -> None:
+    """Make a LightningModule known to the commands and to model folders.
+
+    `training` holds the training settings that the system wants in place of the paper's.
+    `size(settings, source_words, target_words)` makes a plan's estimates more exact.
+    """
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
+        raise ValueError(f"A system's name is up to 40 small letters, digits, - and _, not {name!r}.")
+    if not all(hasattr(module, part) for part in ("task", "network_type", "settings_type")):
+        raise TypeError(
+            f"The system {name} needs a TranslationModule with a network_type and a settings_type."
+        )
+    if name in _systems and str(_systems[name].code) != str(module):  # a notebook's cell may run again
+        raise ValueError(f"There is a system called {name} already.")
+    for one in fields(module.settings_type):
+        if one.default is MISSING and one.default_factory is MISSING:
+            raise TypeError(f"The setting {one.name} of the system {name} needs a default.")
+    _systems[name] = System(name, module.task, module.settings_type, module, size, dict(training or {}))
+
+
+def all_systems() -> list[System]:
+    return list(_systems.values())
+
+
+def system_named(name: str) -> System:
+    if name not in _systems:
+        raise DataError(
+            f"There is no system called {name!r}, only {', '.join(_systems)}. "
+            "If a plugin defines it, name that file with --plugin FILE."
+        )
+    return _systems[name]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("SYSTEMS", "Bahdanau", "Cho", "Copier", "ShowAndTell", "Sutskever"):
+        return resolve_name(f"lightning_modules.modules:{name}")
+    raise AttributeError(name)

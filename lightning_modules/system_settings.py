@@ -1,0 +1,133 @@
+"""The built-in systems' settings and sizes, which plans read without torch. Defaults are the papers'."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from lightning_modules.settings import Count, ModelSettings, Probability
+
+Hidden = Annotated[int, Field(ge=2, le=10**9)]
+
+
+@dataclass(frozen=True)
+class Size:
+    """Weights without biases. `reading` and `writing` are those that multiply each token of that side."""
+
+    embeddings: int
+    reading: int
+    writing: int
+    once: int = 0  # those that multiply once a sentence
+    units: int = 0  # hidden units of all the layers of one side
+    alignment: int = 0
+
+    @property
+    def weights(self) -> int:
+        return self.embeddings + self.reading + self.writing + self.once
+
+
+@dataclass(frozen=True, kw_only=True)
+class SutskeverSettings(ModelSettings):
+    embedding: Count = 1000
+    """The width of a word's vector."""
+    hidden: Hidden = 1000
+    """The cells of each LSTM layer."""
+    layers: Count = 4
+    """The LSTM layers of the encoder, and of the decoder."""
+    reverse_source: bool = True
+    """Whether the encoder reads the source backwards."""
+    dropout: Probability = 0.0
+    """Dropout on the embeddings, between the layers and before the output layer."""
+
+
+def sutskever_size(model: SutskeverSettings, source_words: int, target_words: int) -> Size:
+    e, h = model.embedding, model.hidden
+    stack = 4 * h * (e + h) + (model.layers - 1) * 8 * h * h
+    return Size(e * (source_words + target_words), stack, stack + h * target_words, units=model.layers * h)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChoSettings(ModelSettings):
+    embedding: Count = 620
+    """The width of a word's vector."""
+    hidden: Hidden = 1000
+    """The gated units of the encoder, and of the decoder."""
+    maxout: Count = 500
+    """The units of the readout, each pooling two."""
+    output_rank: Count | None = None
+    """Factorises the output matrix, as the EMNLP paper does at rank 100."""
+    reader: Literal["forward", "reversed", "bidirectional", "doubled"] = "forward"
+    """How the encoder reads. `bidirectional` gives each direction half the width, and `doubled` the whole
+    width, so that the summary is twice as wide."""
+    summary: Literal["every-step", "once"] = "every-step"
+    """Whether the summary c enters the decoder at every step, or only through its first state."""
+    z_keeps: bool = True
+    """Whether z weighs the old state (Cho) or the new (Bahdanau's RNNencdec)."""
+    dropout: Probability = 0.0
+    """Dropout on the embeddings and before the output layer."""
+
+
+def cho_size(model: ChoSettings, source_words: int, target_words: int) -> Size:
+    e, h, m, rank = model.embedding, model.hidden, model.maxout, model.output_rank
+    readers = 1 + (model.reader == "doubled")
+    gated, fed = 3 * h * (e + h), readers * h * (model.summary == "every-step")
+    output = m * rank + rank * target_words if rank else m * target_words
+    writing = gated + 2 * m * (h + e + fed) + output
+    once = readers * h * h + 3 * h * fed
+    return Size(e * (source_words + target_words), readers * gated, writing, once, readers * h)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BahdanauSettings(ModelSettings):
+    embedding: Count = 620
+    """The width of a word's vector."""
+    hidden: Hidden = 1000
+    """The gated units of the decoder, and of each direction of the encoder."""
+    maxout: Count = 500
+    """The units of the readout, each pooling two."""
+    alignment: Count = 1000
+    """The width of the attention's hidden layer."""
+    step_order: Literal["main-text", "appendix", "released"] = "released"
+    """Which of the authors' three orders a decoder step follows. See [the models](models.md#bahdanau)."""
+    dropout: Probability = 0.0
+    """Dropout on the embeddings and before the output layer."""
+
+
+def bahdanau_size(model: BahdanauSettings, source_words: int, target_words: int) -> Size:
+    e, h, m, a = model.embedding, model.hidden, model.maxout, model.alignment
+    gated = 3 * h * (e + h)
+    writing = gated + 6 * h * h + a * h + a + 2 * m * (3 * h + e) + m * target_words
+    return Size(e * (source_words + target_words), 2 * gated + 2 * h * a, writing, h * h, 2 * h, a)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowAndTellSettings(ModelSettings):
+    embedding: Count = 512
+    """The width of a word's vector."""
+    hidden: Hidden = 512
+    """The cells of the LSTM."""
+    image_entry: Literal["first-input", "initial-state"] = "first-input"
+    """Whether the image is the LSTM's first input, as in the paper, or its initial state."""
+    dropout: Probability = 0.0
+    """Dropout on the LSTM's inputs and before the output layer."""
+
+
+def show_and_tell_size(model: ShowAndTellSettings, features: int, target_words: int) -> Size:
+    e, h = model.embedding, model.hidden
+    return Size(e * target_words, 0, 4 * h * (e + h) + h * target_words, features * e, h)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopierSettings(ModelSettings):
+    embedding: Count = 32
+    """The width of a digit's vector."""
+    hidden: Hidden = 64
+    """The cells of each LSTM, and so the width of the summary."""
+    attention: bool = False
+    """Whether the decoder has dot-product attention."""
+
+
+def copier_size(model: CopierSettings, source_words: int, target_words: int) -> Size:
+    e, h = model.embedding, model.hidden
+    lstm = 4 * h * (e + h)
+    return Size(e * target_words, lstm, lstm + h * target_words + model.attention * 2 * h * h, units=h)
