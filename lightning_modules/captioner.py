@@ -3,40 +3,57 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from lightning_modules.decoding.batches import Progress, search_all
+from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.cnn import ImageEncoder, extract_features, load_encoder
+from lightning_modules.locating import locate_model
 from lightning_modules.model_folder import read_members
 
 
 class Captioner:
-    """One model folder, or several as an ensemble that averages their probabilities."""
+    """One model, or several as an ensemble that averages their probabilities.
+
+    A model is a folder or "hf://USER/REPO[@REVISION]".
+    """
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
-        self._members = read_members(folders, "image", device)
-        self._device = device
+        self._pipeline = CaptionPipeline(*folders, device=device)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipeline, name.removeprefix("_"))
 
     def caption(self, images: Sequence[str | Path], *, beam: int = 3, alpha: float = 0.0) -> list[str]:
         """One caption for each image file."""
         if isinstance(images, str | Path):
             raise TypeError("Give a list of image files, not one.")
         options = SearchOptions(width=beam, alpha=alpha, allow_unknown=False)
-        return self._describe(self._features(images), options)
+        return self._pipeline.describe(self._pipeline.features(images), options)
+
+
+class CaptionPipeline:
+    """The stages behind `Captioner`, for the jobs that have stored the features already."""
+
+    def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
+        self._members = read_members([locate_model(model) for model in models], "image", device)
+        self._device = device
 
     @cached_property
     def _encoders(self) -> dict[str | None, ImageEncoder]:
         return {name: load_encoder(str(name)) for name in {member.encoder for member in self._members}}
 
-    def _features(self, images: Sequence[str | Path]) -> list[np.ndarray]:
+    @without_tf32()
+    def features(self, images: Sequence[str | Path]) -> list[np.ndarray]:
         """For each member, [images, F]. Members that share a CNN share its work."""
         features = {name: extract_features(cnn, images, self._device) for name, cnn in self._encoders.items()}
         return [features[member.encoder] for member in self._members]
 
-    def _describe(
+    def describe(
         self, features: Sequence[np.ndarray], options: SearchOptions, progress: Progress | None = None
     ) -> list[str]:
         networks, widths = [member.network for member in self._members], [own.shape[1] for own in features]

@@ -11,19 +11,23 @@ from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import Progress, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.locating import locate_model
 from lightning_modules.model_folder import read_members
 
 MAX_SOURCE_TOKENS = 1000
 
 
 class Translator:
-    """One model folder, or several as an ensemble that averages their probabilities."""
+    """One model, or several as an ensemble that averages their probabilities.
+
+    A model is a folder, "builtin:en-fr" or "hf://USER/REPO[@REVISION]".
+    """
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
-        members = read_members(folders, "source", device)
-        self._networks = [member.network for member in members]
-        self._source, self._target = (members[0].vocabularies[side] for side in ("source", "target"))
-        self._langs = members[0].langs
+        self._pipeline = TranslationPipeline(*folders, device=device)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pipeline, name.removeprefix("_"))
 
     def translate(
         self,
@@ -34,25 +38,27 @@ class Translator:
         penalty: Literal["power", "gnmt"] = "power",
     ) -> list[str]:
         """One line for each sentence; an empty one for a sentence that shows nothing."""
-        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty)
-        return [self._text(found) for found in self._search(self._encode(sentences), options)]
+        pipeline, options = self._pipeline, SearchOptions(width=beam, alpha=alpha, penalty=penalty)
+        return [pipeline.text(found) for found in pipeline.search(pipeline.encode(sentences), options)]
 
     def score(self, sentences: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
         """The natural log-probability of each of each sentence's candidate translations."""
-        return self._score(sentences, candidates)
+        return self._pipeline.score(sentences, candidates)
 
-    def _score(
-        self, sentences: Sequence[str], candidates: Sequence[Sequence[str]], progress: Progress | None = None
-    ) -> list[list[float]]:
-        if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
-            raise ValueError("Give one list of candidates for each sentence.")
-        targets = [[self._target.encode(text) for text in listed] for listed in candidates]
-        return score_candidates(self._networks, self._encode(sentences), targets, progress)
 
-    def _encode(self, sentences: Sequence[str]) -> list[list[int]]:
+class TranslationPipeline:
+    """The stages behind `Translator`, for the commands and jobs that need what lies between them."""
+
+    def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
+        members = read_members([locate_model(model) for model in models], "source", device)
+        self.networks = [member.network for member in members]
+        self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))
+        self.langs = members[0].langs
+
+    def encode(self, sentences: Sequence[str]) -> list[list[int]]:
         if isinstance(sentences, str):
             raise TypeError("Give a list of sentences, not one string.")
-        sources = [self._source.encode(sentence) for sentence in sentences]
+        sources = [self.source.encode(sentence) for sentence in sentences]
         for sentence, source in zip(sentences, sources, strict=True):
             if len(source) > MAX_SOURCE_TOKENS:
                 message = f"Only the first {MAX_SOURCE_TOKENS:,} tokens of {sentence[:40]!r}... were read."
@@ -60,22 +66,30 @@ class Translator:
                 del source[MAX_SOURCE_TOKENS:]
         return sources
 
-    def _search(
+    def search(
         self, sources: list[list[int]], options: SearchOptions, progress: Progress | None = None
     ) -> list[list[Hypothesis]]:
-        return search_all(self._networks, sources, options, progress)
+        return search_all(self.networks, sources, options, progress)
 
-    def _text(self, found: list[Hypothesis]) -> str:
-        return self._target.decode(found[0].tokens) if found else ""
+    def text(self, found: list[Hypothesis]) -> str:
+        return self.target.decode(found[0].tokens) if found else ""
 
-    def _alignment(self, source: list[int], found: list[Hypothesis]) -> dict[str, Any]:
+    def alignment(self, source: list[int], found: list[Hypothesis]) -> dict[str, Any]:
         """The best hypothesis's attention, as reports store it."""
         if not found or found[0].attention is None:
             return {"source": [], "target": [], "weights": []}
         best = found[0]
         weights = found[0].attention[:, : len(source) + 1].double().round(decimals=3)
         return {
-            "source": self._source.tokens([*source, EOS]),
-            "target": self._target.tokens(best.tokens + [EOS] * best.finished),
+            "source": self.source.tokens([*source, EOS]),
+            "target": self.target.tokens(best.tokens + [EOS] * best.finished),
             "weights": weights.tolist(),
         }
+
+    def score(
+        self, sentences: Sequence[str], candidates: Sequence[Sequence[str]], progress: Progress | None = None
+    ) -> list[list[float]]:
+        if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
+            raise ValueError("Give one list of candidates for each sentence.")
+        targets = [[self.target.encode(text) for text in listed] for listed in candidates]
+        return score_candidates(self.networks, self.encode(sentences), targets, progress)

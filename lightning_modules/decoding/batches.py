@@ -7,6 +7,7 @@ import torch
 
 from datamodules.batch import padded
 from lightning_modules.decoding.ensemble import Ensemble
+from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import Hypothesis, SearchOptions, Stepper, beam_search
 from lightning_modules.layers.network import Network
 
@@ -36,6 +37,7 @@ def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[lis
         begin += size
 
 
+@without_tf32()
 def search_all(
     members: Sequence[Network],
     sources: Sequence[Sequence[int]] | np.ndarray,

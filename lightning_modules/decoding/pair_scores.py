@@ -8,12 +8,14 @@ import torch
 from datamodules.batch import padded
 from datamodules.tokens import BOS, EOS
 from lightning_modules.decoding.batches import Progress, groups, joined
+from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import Stepper
 from lightning_modules.layers.network import Network
 
 Tokens = Sequence[int]
 
 
+@without_tf32()
 def score_candidates(
     members: Sequence[Network],
     sources: Sequence[Tokens],
