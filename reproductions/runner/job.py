@@ -31,6 +31,11 @@ class Job:
         text = json.dumps([self.kind, self.settings, inputs], sort_keys=True, default=_plain_mapping)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    @property
+    def name(self) -> str:
+        """Of its folder in a store."""
+        return f"{self.kind}-{self.key}"
+
     def __hash__(self) -> int:
         return hash(self.key)
 

@@ -1,30 +1,27 @@
 """The folder of all jobs' outputs: OUT/store.json and OUT/jobs/<kind>-<key>/."""
 
-import hashlib
 import json
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from datamodules.stored import DamagedError
+from reports.escape import safe_text
 from reproductions.errors import RunError, UsageError
+from reproductions.runner import job_folder, records
+from reproductions.runner.code_digest import Code
 from reproductions.runner.failures import full_disk_message, is_full_disk
 from reproductions.runner.job import Job, to_json, with_dependencies
+from reproductions.runner.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
+from reproductions.runner.job_folder import log_path as log_path
+from reproductions.runner.records import Done, Record, Started
 
 FORMAT = 1
-CHECKPOINTS = "checkpoints"
-DISCARD = "discard-when-done"  # a file in CHECKPOINTS
-_MARK = "done.json"
-_ATTEMPT = "job.json"
-_LOCK = ".lock"
-_NOT_OUTPUTS = {_MARK, _ATTEMPT, CHECKPOINTS, "wandb", "logs", "log.txt"}
-
-
-def log_path(folder: Path, rank: int = 0) -> Path:
-    return folder / "logs" / f"rank-{rank}.txt" if rank else folder / "log.txt"
 
 
 @contextmanager
@@ -65,143 +62,187 @@ def read_record(path: Path, *fields: str) -> dict[str, Any] | None:
 
 
 class Store:
-    """Creates nothing on disk until a job runs."""
+    """Creates nothing on disk until a job runs.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+    Finished jobs of the kinds in `redo` count as unfinished until they have run once more.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], redo: Iterable[str] = ()) -> None:
+        self.path, self.redo = Path(path).expanduser().absolute(), frozenset(redo)
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file; --out names a folder.")
-        read_record(self.path / "store.json")
+        records.read_if_sound(self.path / "store.json", Record)
+        self._code = Code()
+        self._redo_name = f"{','.join(sorted(self.redo))}:{uuid.uuid4().hex}" if self.redo else None
+        self._first_seen: dict[Job, str | None] = {}
+        self._reported: set[str] = set()
 
     def folder(self, job: Job) -> Path:
-        return self.path / "jobs" / f"{job.kind}-{job.key}"
+        return self.path / "jobs" / job.name
 
     def is_done(self, job: Job) -> bool:
         return not self.unfinished([job])
 
     def result(self, job: Job) -> dict[str, Any]:
-        return self._required_mark(job)["result"]
+        return self._done(job).result
 
     def seconds(self, job: Job) -> float:
         """The time that a finished job took, attempts that were stopped included."""
-        return self._required_mark(job)["seconds"]
+        return self._done(job).seconds
 
     def unfinished(self, jobs: Iterable[Job]) -> list[Job]:
-        """Those of the jobs and their dependencies that are not done, inputs first."""
+        """Those of the jobs and their dependencies that are not done, inputs first. Reports damage."""
+        jobs = with_dependencies(jobs)
+        self._rejoin_redo(jobs)
         stamps: dict[Job, str] = {}
-        unfinished = []
-        for job in with_dependencies(jobs):
-            mark = self._mark(job)
+        for job in jobs:
+            done = self._verified(job)
             inputs = {name: stamps.get(needed) for name, needed in job.inputs.items()}
-            if mark and mark["inputs"] == inputs and _has_files(self.folder(job), mark["files"]):
-                stamps[job] = mark["stamp"]
-            else:
-                unfinished.append(job)
-        return unfinished
+            if not self._must_redo(job, done) and done and done.inputs == inputs:
+                stamps[job] = done.stamp
+        return [job for job in jobs if job not in stamps]
+
+    def outdated(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those of the jobs and their dependencies that are done, but by other code than today's."""
+        jobs = with_dependencies(jobs)
+        unfinished = set(self.unfinished(jobs))
+        return [job for job in jobs if job not in unfinished and self._is_outdated(job, self._done(job))]
 
     # The rest is for the runner.
 
     def create(self) -> None:
         with self._writing():
             (self.path / "jobs").mkdir(parents=True, exist_ok=True)
-            if read_record(self.path / "store.json") is None:
-                write_record(self.path / "store.json", {})
+            if records.read_if_sound(self.path / "store.json", Record) is None:
+                Record().write(self.path / "store.json")
 
     def try_lock(self, job: Job) -> int | None:
         """A descriptor that holds the lock until its last copy is closed, in whichever process."""
-        import fcntl
-
+        folder = self.folder(job)
         with self._writing():
-            self.folder(job).mkdir(parents=True, exist_ok=True)
-            descriptor = os.open(self.folder(job) / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            os.close(descriptor)
-            if isinstance(error, BlockingIOError | PermissionError):
-                return None
-            raise UsageError(
-                f"The file system of {self.path} cannot lock files ({error.strerror}). Choose another --out."
-            ) from error
+            folder.mkdir(parents=True, exist_ok=True)
+            descriptor = job_folder.lock(folder / LOCK)
+            if descriptor is not None and job_folder.awaits_swap(folder):
+                job_folder.swap_in(folder)
         return descriptor
+
+    def workspace(self, job: Job) -> Path:
+        """Where the job's function writes, which is apart from any earlier result."""
+        folder = self.folder(job)
+        return folder / REDO if self.redo and (folder / DONE).exists() else folder
 
     def resumed_threads(self, job: Job) -> int | None:
         """The thread count that a half-trained job must keep, since it decides the order of sums."""
-        attempt = self._resumable_attempt(job)
-        if attempt and attempt["ranks"] == job.ranks and any((self.folder(job) / CHECKPOINTS).glob("*.ckpt")):
-            return attempt["threads"]
+        started = self._resumable(job)
+        if started and started.ranks == job.ranks and any((self.workspace(job) / CHECKPOINTS).glob("*.ckpt")):
+            return started.threads
         return None
 
-    def begin(self, job: Job, threads: int) -> None:
-        """Keeps what an interrupted attempt on the same inputs left, and clears anything else."""
-        folder, earlier = self.folder(job), self._resumable_attempt(job)
+    def begin(self, job: Job, threads: int) -> Path:
+        """Returns the workspace, which holds only what an interrupted attempt on the same inputs left."""
+        workspace, earlier, code = self.workspace(job), self._resumable(job), self._code.digest(job)
+        if code != Code().digest(job):
+            code = "edited while the command ran"  # a worker may have imported either version
         with self._writing():
+            workspace.mkdir(parents=True, exist_ok=True)
             if earlier is None:
-                (folder / _ATTEMPT).unlink(missing_ok=True)
-                (folder / _MARK).unlink(missing_ok=True)
-                for path in folder.iterdir():
-                    if path.is_dir() and not path.is_symlink():
-                        shutil.rmtree(path)
-                    elif path.name != _LOCK:
-                        path.unlink()
-            attempt = {
-                "label": job.label,
-                "settings": job.settings,
-                "inputs": self._input_stamps(job),
-                "ranks": job.ranks,
-                "threads": threads,
-                "seconds": earlier["seconds"] if earlier else 0.0,
-            }
-            write_record(folder / _ATTEMPT, attempt)
+                job_folder.clear(workspace)
+            elif earlier.code not in (None, code):
+                code = "edited while the job was interrupted"
+            Started(
+                label=job.label,
+                settings=json.loads(to_json(job.settings)),
+                inputs=self._input_stamps(job),
+                ranks=job.ranks,
+                threads=threads,
+                seconds=earlier.seconds if earlier else 0.0,
+                code=code,
+                redo=self._redo_name,
+            ).write(workspace / STARTED)
+        return workspace
 
     def add_seconds(self, job: Job, seconds: float) -> None:
-        if attempt := self._attempt(job):
+        if started := self._started(job):
+            started.seconds += seconds
             with self._writing():
-                write_record(self.folder(job) / _ATTEMPT, attempt | {"seconds": attempt["seconds"] + seconds})
+                started.write(self.workspace(job) / STARTED)
 
     def finish(self, job: Job, result: dict[str, Any], seconds: float) -> None:
-        folder, attempt = self.folder(job), self._attempt(job)
-        # Stamped by content: rebuilding a deleted corpus to the same bytes must not cost the models.
-        stamp = hashlib.sha256(json.dumps(result, sort_keys=True).encode())
-        files = {}
+        folder, workspace, started = self.folder(job), self.workspace(job), self._started(job)
+        result, sizes = json.loads(to_json(result)), {}
         with self._writing():
-            for path in _outputs(folder):
-                name = path.relative_to(folder).as_posix()
-                files[name] = path.stat().st_size
-                with path.open("rb") as stream:
-                    stamp.update(os.fsencode(name) + hashlib.file_digest(stream, "sha256").digest())
+            for name in job_folder.outputs(workspace):
+                with (workspace / name).open("rb") as stream:
                     os.fsync(stream.fileno())
-            mark = {
-                "stamp": stamp.hexdigest(),
-                "inputs": attempt["inputs"] if attempt else self._input_stamps(job),
-                "files": files,
-                "seconds": seconds + (attempt["seconds"] if attempt else 0.0),
-                "result": result,
-            }
-            write_record(folder / _MARK, mark)
+                sizes[name] = (workspace / name).stat().st_size
+            checksums = records.checksums_of(workspace, sizes)
+            done = Done(
+                stamp=records.stamp_of(result, checksums),
+                inputs=started.inputs if started else self._input_stamps(job),
+                files=sizes,
+                seconds=seconds + (started.seconds if started else 0.0),
+                result=result,
+                checksums=checksums,
+                code=started.code if started else None,
+                redo=self._redo_name,
+            )
+            done.stamp = records.inherited_stamp(folder / DONE, done) or done.stamp
+            done.seal = done.own_checksum()
+            done.write(workspace / DONE)
+            if workspace != folder:
+                job_folder.swap_in(folder)
+        self._first_seen[job] = None
         if (folder / CHECKPOINTS / DISCARD).exists():
             shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
-    def _mark(self, job: Job) -> dict[str, Any] | None:
-        return read_record(self.folder(job) / _MARK, "stamp", "inputs", "files", "seconds", "result")
-
-    def _required_mark(self, job: Job) -> dict[str, Any]:
-        mark = self._mark(job)
-        if mark is None:
-            raise RunError(f"'{job.label}' has no result in {self.folder(job)}.")
-        return mark
-
-    def _attempt(self, job: Job) -> dict[str, Any] | None:
-        return read_record(self.folder(job) / _ATTEMPT, "inputs", "ranks", "threads", "seconds")
-
-    def _resumable_attempt(self, job: Job) -> dict[str, Any] | None:
-        attempt = self._attempt(job)
-        if attempt is None or (self.folder(job) / _MARK).exists():
+    def _verified(self, job: Job) -> Done | None:
+        folder = self.folder(job)
+        job_folder.complete_swap(folder)
+        try:
+            return records.verified(folder / DONE)
+        except DamagedError as damage:
+            line = safe_text(f"warning: {damage} '{job.label}' must run again.")
+            if (folder / DONE).exists() and not job_folder.awaits_swap(folder) and line not in self._reported:
+                self._reported.add(line)
+                print(line, file=sys.stderr, flush=True)
             return None
-        return attempt if attempt["inputs"] == self._input_stamps(job) else None
+
+    def _is_outdated(self, job: Job, done: Done) -> bool:
+        return done.code is not None and done.code != self._code.digest(job)
+
+    def _must_redo(self, job: Job, done: Done | None) -> bool:
+        found = (done.seal or done.stamp) if done else None
+        if job.kind not in self.redo or self._first_seen.setdefault(job, found) != found or done is None:
+            return False
+        return done.redo != self._redo_name or self._is_outdated(job, done)
+
+    def _rejoin_redo(self, jobs: list[Job]) -> None:
+        """Takes the name of an interrupted redo of the same kinds, so that what it finished stands."""
+        for job in jobs if self._redo_name else ():
+            name = started.redo if (started := self._started(job)) else None
+            if name and set(name.partition(":")[0].split(",")) == self.redo:
+                self._redo_name = name
+
+    def _done(self, job: Job) -> Done:
+        folder = self.folder(job)
+        job_folder.complete_swap(folder)
+        if done := records.read_if_sound(folder / DONE, Done):
+            return done
+        raise RunError(f"'{job.label}' has no result in {folder}.")
+
+    def _started(self, job: Job) -> Started | None:
+        return records.read_if_sound(self.workspace(job) / STARTED, Started)
+
+    def _resumable(self, job: Job) -> Started | None:
+        started = self._started(job)
+        if started is None or (self.workspace(job) / DONE).exists():
+            return None
+        if job.kind in self.redo and started.code != self._code.digest(job):
+            return None
+        return started if started.inputs == self._input_stamps(job) else None
 
     def _input_stamps(self, job: Job) -> dict[str, str]:
-        return {name: self._required_mark(needed)["stamp"] for name, needed in job.inputs.items()}
+        return {name: self._done(needed).stamp for name, needed in job.inputs.items()}
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -211,17 +252,3 @@ class Store:
             if is_full_disk(error, self.path):
                 raise RunError(full_disk_message(self.path)) from error
             raise UsageError(f"Cannot write in {self.path}: {error.strerror}. Check --out.") from error
-
-
-def _outputs(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        parts = path.relative_to(folder).parts
-        if parts[0] not in _NOT_OUTPUTS and not any(part[0] == "." for part in parts) and path.is_file():
-            yield path
-
-
-def _has_files(folder: Path, sizes: dict[str, int]) -> bool:
-    try:
-        return all((folder / name).stat().st_size == size for name, size in sizes.items())
-    except (FileNotFoundError, NotADirectoryError):
-        return False

@@ -91,6 +91,7 @@ def test_offline_makes_no_request(server, target, monkeypatch):
 
 def test_a_remembered_checksum_is_forgotten_when_the_file_changes(target, monkeypatch):
     monkeypatch.setattr(checksums, "_REMEMBER_FROM_BYTES", 1)
+    monkeypatch.setattr(checksums, "_SETTLED_SECONDS", 0)
     os.utime(save(target, CONTENT), (1, 1))
     assert checksums.file_sha256(target) == SHA256
     with monkeypatch.context() as without_hashing:

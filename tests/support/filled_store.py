@@ -1,0 +1,56 @@
+"""Fills job folders as the runner would, without starting a process."""
+
+import os
+import shutil
+from pathlib import Path
+
+from reproductions.runner import Job
+
+FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1" / "runs"
+FUNCTION = "reproductions.experiment.files:write_lines"
+
+
+def job(kind, inputs=None, function=FUNCTION, **settings):
+    return Job(kind, f"{kind} it", function, settings, inputs or {})
+
+
+def chain(seed=1, **model):
+    data = job("prepare", options={"max_words": 9})
+    train = job("train", {"data": data}, system="cho", seed=seed, model=model)
+    return data, train, job("decode", {"data": data, "model-0": train})
+
+
+def begin(store, job, files):
+    """Leaves the job as an interruption does, and returns its workspace."""
+    store.create()
+    os.close(store.try_lock(job))
+    workspace = store.begin(job, 1)
+    for name, text in files.items():
+        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace / name).write_text(text)
+    return workspace
+
+
+def run(store, jobs, weights="weights", seconds=1.0):
+    """Returns the kinds of the jobs that ran."""
+    ran = []
+    for one in store.unfinished(jobs):
+        if store.is_done(one):
+            continue
+        files = {"out.txt": one.kind}
+        if one.kind == "train":
+            files = {"model/weights": weights, "model/README.md": "card", "metrics.jsonl": str(seconds)}
+        begin(store, one, files | {"log.txt": "log"})
+        store.finish(one, {"valid_bleu": 12.5, "seconds": seconds}, seconds)
+        ran.append(one.kind)
+    return ran
+
+
+def old_store(tmp_path):
+    return shutil.copytree(FORMAT_1, tmp_path / "old")
+
+
+def contents(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
