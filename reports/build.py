@@ -4,17 +4,11 @@ import hashlib
 import re
 from pathlib import Path
 
+from datamodules.errors import DataError
+from datamodules.stored import write_atomically
 from reports.curves import all_figures
 from reports.exports import table_exports
-from reports.files import (
-    ReportError,
-    Skip,
-    file_stem,
-    load_results,
-    run_folders,
-    say_skipped,
-    write_atomically,
-)
+from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped
 from reports.markdown import markdown_report
 from reports.page import index_page, report_page
 from reports.schema import AlignmentFigure, Claim, Figure, Results, Row, Table
@@ -28,6 +22,7 @@ def build_report(folder: str | Path) -> Path:
     """Write report.md, figures/, tables/ and report.html, whose path is returned."""
     folder = Path(folder)
     results = load_results(folder)
+    record_move(folder)
     figures = drawable(all_figures(results))
     pictures = draw_figures(results, figures, folder / "figures")
     for table in results.tables:
@@ -46,7 +41,7 @@ def build_index(store: str | Path, problems: dict[str, str] | None = None) -> Pa
             continue
         try:
             runs[folder.name] = load_results(folder)
-        except ReportError as error:
+        except DataError as error:
             damaged[folder.name] = str(error)
     path = Path(store) / "index.html"
     write_atomically(path, index_page(runs, damaged))
@@ -57,13 +52,13 @@ def build_all(store: str | Path, skip: Skip = say_skipped) -> list[Path]:
     """Rebuild every run's report, then the index. Returns the pages, the index last."""
     folders = run_folders(store)
     if not folders:
-        raise ReportError(f"{store} holds no results: run a paper first, or name the store with --out")
+        raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
     pages = []
     problems = {}
     for folder in folders:
         try:
             pages.append(build_report(folder))
-        except (ReportError, OSError) as error:
+        except (DataError, OSError) as error:
             problems[folder.name] = str(error)
             skip(folder.name, str(error))
     return [*pages, build_index(store, problems)]
@@ -115,5 +110,5 @@ def draw_figures(results: Results, figures: list[Figure], folder: Path) -> dict[
         try:
             save_figure(figure, path, footer, stamp)
         except ValueError as error:
-            raise ReportError(f"figure {figure.id!r} cannot be drawn: {error}") from None
+            raise DataError(f"figure {figure.id!r} cannot be drawn: {error}") from None
     return paths

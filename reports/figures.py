@@ -19,8 +19,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure as Canvas
 from matplotlib.transforms import Bbox
 
+from datamodules.errors import DataError
+from datamodules.stored import write_atomically
 from reports.escape import safe_text
-from reports.files import ReportError, write_atomically
 from reports.schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -206,7 +207,7 @@ def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
 def _alignments(panels: list[Alignment]) -> Canvas:
     panels = [panel for panel in panels if panel.source and panel.target]
     if not panels:
-        raise ReportError("there is no alignment to draw: every sentence is empty")
+        raise DataError("there is no alignment to draw: every sentence is empty")
     columns = 1 if len(panels) == 1 else max(2, math.isqrt(len(panels)))
     rows = math.ceil(len(panels) / columns)
     tokens = max(max(len(panel.source), len(panel.target)) for panel in panels)
@@ -214,7 +215,7 @@ def _alignments(panels: list[Alignment]) -> Canvas:
     canvas = Canvas(figsize=(max(5.0, side * columns), side * rows + 0.5), layout="constrained")
     for index, panel in enumerate(panels):
         if [len(row) for row in panel.weights] != [len(panel.source)] * len(panel.target):
-            raise ReportError("an alignment needs one weight for each pair of source and target token")
+            raise DataError("an alignment needs one weight for each pair of source and target token")
         axes = canvas.add_subplot(rows, columns, index + 1)
         axes.imshow(panel.weights, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
         axes.set_xticks(*_token_ticks(panel.source), rotation=90, fontsize=9)

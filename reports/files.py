@@ -5,22 +5,19 @@ import math
 import os
 import re
 import sys
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
+from datamodules.errors import DataError
+from datamodules.stored import read_record, write_atomically
 from reports.escape import safe_text
-from reports.schema import RESULTS_FORMAT, Results
+from reports.schema import Results
 
 RESULTS_NAME = "results.json"
 
 
-class ReportError(Exception):
-    """Stored results cannot be read, rendered or published. The message is meant for the user."""
-
+ReportError = DataError
 
 # Told the folder's name and the problem, when one unusable run must not hide the others.
 Skip = Callable[[str, str], None]
@@ -28,24 +25,6 @@ Skip = Callable[[str, str], None]
 
 def say_skipped(name: str, problem: str) -> None:
     print(safe_text(f"Skipped {name}: {problem}"), file=sys.stderr)
-
-
-def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Write beside `path` and rename, so that a reader or a full disk never leaves half a file."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def plain_json(value: Any) -> Any:
@@ -59,46 +38,31 @@ def plain_json(value: Any) -> Any:
     return value
 
 
-def save_results(results: Results, folder: str | Path) -> Path:
+def save_results(results: Results, folder: str | Path) -> None:
+    _write_results(results.model_dump(), Path(folder))
+
+
+def _write_results(stored: dict[str, Any], folder: Path) -> None:
+    text = json.dumps(plain_json(stored), ensure_ascii=False, indent=1, default=str)
+    write_atomically(folder / RESULTS_NAME, text + "\n")
+
+
+def load_results(folder: str | Path) -> Results:
     path = Path(folder) / RESULTS_NAME
-    text = json.dumps(plain_json(results.model_dump()), ensure_ascii=False, indent=1, default=str)
-    write_atomically(path, text + "\n")
-    return path
-
-
-def load_results(folder_or_file: str | Path) -> Results:
-    path = Path(folder_or_file)
-    if path.is_dir():
-        path /= RESULTS_NAME
-    stored = read_versioned(path, RESULTS_FORMAT)
-    try:
-        results = Results.model_validate(stored)
-    except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise ReportError(f"{path} is damaged: {field}: {first['msg']}") from None
+    results = read_record(path, Results)
+    results.dir = str(folder)
     known = {row.id for row in results.rows}
     for table in results.tables:
         if unknown := [row for row in table.rows if row not in known]:
-            raise ReportError(f"{path} is damaged: table {table.id!r} names no stored row: {unknown[0]!r}")
+            raise DataError(f"{path} is damaged: table {table.id!r} names no stored row: {unknown[0]!r}")
     return results
 
 
-def read_versioned(path: Path, newest: int) -> dict[str, Any]:
-    """A JSON object whose `format` is one that this version understands."""
-    try:
-        stored = json.loads(path.read_bytes())
-    except OSError as error:
-        raise ReportError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError) as error:
-        raise ReportError(f"{path} is damaged: it is not JSON ({error})") from None
-    if not isinstance(stored, dict) or type(stored.get("format")) is not int:
-        raise ReportError(f"{path} is damaged: it has no format number")
-    if stored["format"] > newest:
-        raise ReportError(
-            f"{path} has format {stored['format']}, and this version reads up to {newest}: upgrade seqrepro"
-        )
-    return stored
+def record_move(folder: Path) -> None:
+    """Corrects `dir` in sound results that were written elsewhere, and changes nothing else in them."""
+    stored = json.loads((folder / RESULTS_NAME).read_bytes())
+    if os.path.realpath(stored["dir"]) != os.path.realpath(folder):
+        _write_results(stored | {"dir": str(folder.absolute())}, folder)
 
 
 def run_folders(store: str | Path) -> list[Path]:
@@ -110,7 +74,7 @@ def stored_path(folder: Path, relative: str) -> Path:
     folder = folder.resolve()
     path = Path(os.path.normpath(folder / relative))
     if not path.is_relative_to(folder.parent):
-        raise ReportError(f"{relative} lies outside the store")
+        raise DataError(f"{relative} lies outside the store")
     return path
 
 

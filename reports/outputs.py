@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from reports.files import ReportError, stored_path
+from datamodules.errors import DataError
+from reports.files import stored_path
 from reports.schema import Results, Row
 
 
@@ -17,14 +18,15 @@ class Item(BaseModel):
 
 
 def stored_lines(folder: Path, relative: str) -> Iterator[str]:
+    path = stored_path(folder, relative)
     try:
-        with stored_path(folder, relative).open("rb") as file:  # as bytes, so that only LF ends a line
+        with path.open("rb") as file:  # as bytes, so that only LF ends a line
             for line in file:
                 yield line.decode("utf-8", "replace").rstrip("\r\n")
     except OSError as error:
-        raise ReportError(f"cannot read {relative}: {error.strerror}") from None
+        raise DataError(f"cannot read {relative}: {error.strerror}") from None
     except ValueError as error:
-        raise ReportError(f"cannot read {relative}: {error}") from None
+        raise DataError(f"cannot read {relative}: {error}") from None
 
 
 def read_items(results: Results, folder: Path) -> list[Item]:
@@ -33,13 +35,13 @@ def read_items(results: Results, folder: Path) -> list[Item]:
     try:
         return [Item.model_validate_json(line) for line in stored_lines(folder, results.test.items)]
     except ValidationError as error:
-        raise ReportError(f"{results.test.items} is damaged: {error.errors()[0]['msg']}") from None
+        raise DataError(f"{results.test.items} is damaged: {error.errors()[0]['msg']}") from None
 
 
 def read_outputs(row: Row, folder: Path, expected: int) -> list[str]:
     lines = list(stored_lines(folder, row.hypotheses or ""))
     if len(lines) != expected:
-        raise ReportError(f"{row.hypotheses} has {len(lines):,} lines for {expected:,} test items")
+        raise DataError(f"{row.hypotheses} has {len(lines):,} lines for {expected:,} test items")
     return lines
 
 

@@ -70,6 +70,7 @@ class Claim(BaseModel):
     remedy: str = ""  # what would resolve it, such as "add --with-baseline"
     ours: bool = False  # the source makes no such claim
     margin: float = 0.0  # of a claim that says "no worse" or "at most"
+    either_way: bool = False  # it says that nothing changes, and holds when the difference is within `margin`
     metric: str
     compared: tuple[float, float] | None = None  # the effect is the first less the second
     rows: list[str] = []

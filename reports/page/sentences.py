@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from datamodules.errors import DataError
 from reports.escape import safe_text
-from reports.files import ReportError
 from reports.outputs import read_items, read_outputs, stored_lines, thumbnails
 from reports.schema import Alignment, Results, Row
 
@@ -23,7 +23,7 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
     """The browser's data, if there is any, and a sentence for each thing that had to be left out."""
     try:
         all_items = read_items(results, folder)
-    except ReportError as error:
+    except DataError as error:
         return None, [f"The test items are left out: {error}."]
     items = all_items[:MOST_ITEMS]
     problems = []
@@ -39,7 +39,7 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
             continue
         try:
             lines = read_outputs(row, folder, len(all_items))
-        except ReportError as error:
+        except DataError as error:
             problems.append(f"{row.label} is left out: {error}.")
             continue
         picks = [seen.setdefault(line, len(seen)) for seen, line in zip(distinct, lines, strict=False)]
@@ -49,7 +49,7 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
                 alignments, weights_left = _alignments(row, folder, len(items), weights_left)
                 if len(alignments) < len(items):
                     problems.append(f"{row.label}: alignments are shown for {len(alignments):,} items.")
-            except ReportError as error:
+            except DataError as error:
                 problems.append(f"The alignments of {row.label} are left out: {error}.")
         rows.append({"id": row.id, "label": safe_text(row.label), "picks": picks, "alignments": alignments})
     if not rows:
@@ -89,7 +89,7 @@ def _alignments(row: Row, folder: Path, most: int, weights_left: int) -> tuple[l
         try:
             alignment = Alignment.model_validate_json(line)
         except ValidationError:
-            raise ReportError(f"{row.alignments} is damaged") from None
+            raise DataError(f"{row.alignments} is damaged") from None
         packed.append(pack_alignment(alignment.source, alignment.target, alignment.weights))
         weights_left -= len(alignment.source) * len(alignment.target)
     return packed, weights_left
@@ -98,7 +98,7 @@ def _alignments(row: Row, folder: Path, most: int, weights_left: int) -> tuple[l
 def pack_alignment(source: list[str], target: list[str], weights: list[list[float]]) -> dict[str, Any]:
     """Weights become one byte each, target-major, in base 64."""
     if source and [len(row) for row in weights] != [len(source)] * len(target):
-        raise ReportError("an alignment needs one weight for each pair of source and target token")
+        raise DataError("an alignment needs one weight for each pair of source and target token")
     levels = np.nan_to_num(np.array(weights if source else [], dtype=float)).clip(0, 1) * 255
     return {
         "source": [safe_text(token) for token in source],

@@ -8,7 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from datamodules.download import offline
+
 _CONNECT_SECONDS = 3
+TRAINING_SECONDS = 10  # the wait for W&B at either end of a training run
+PUBLISH_SECONDS = 90  # the wait for a run's upload
+START_SECONDS = 20  # wandb retries a deleted run's id for all of this time before it says why
 
 
 def project_name() -> str:
@@ -20,8 +25,7 @@ def requested_mode() -> str:
     mode = os.environ.get("WANDB_MODE", "").lower()
     if mode == "disabled" or os.environ.get("WANDB_DISABLED", "").lower() in ("1", "true"):
         return "disabled"
-    forbidden = os.environ.get("SEQREPRO_OFFLINE", "").lower() not in ("", "0", "false", "no")
-    return "offline" if forbidden or mode in ("offline", "dryrun") else "online"
+    return "offline" if offline() or mode in ("offline", "dryrun") else "online"
 
 
 def may_be_logged_in() -> bool:
@@ -92,8 +96,25 @@ def server_answers() -> bool:
     return reply.status_code < 500
 
 
+def deleted_runs(entity: str, run_ids: list[str]) -> set[str]:
+    """Those of `run_ids` that the project lacks. If W&B will not list its runs, none count as deleted."""
+    import wandb
+
+    try:
+        runs = wandb.Api().runs(
+            f"{entity}/{project_name()}", {"name": {"$in": run_ids}}, per_page=500, include_sweeps=False
+        )
+        return set(run_ids) - {run.id for run in runs}
+    except (wandb.Error, ValueError):
+        return set()
+
+
 def start_run(mode: str, patience: float, **identity: Any) -> Any:
-    """Start or continue a run. `patience` bounds, in seconds, the wait for the server at each end."""
+    """Start or continue a run. `patience` bounds, in seconds, the wait for the server at each end.
+
+    W&B refuses a deleted run's id for ever. ID is then followed by ID-again1, ID-again2 and so on, so that
+    training and publishing arrive at the same run.
+    """
     import wandb
 
     settings = wandb.Settings(
@@ -108,19 +129,25 @@ def start_run(mode: str, patience: float, **identity: Any) -> Any:
         x_disable_meta=True,
         x_disable_machine_info=True,
         x_save_requirements=False,
-        init_timeout=patience,
+        init_timeout=min(patience, START_SECONDS),
         finish_timeout=patience,
         finish_timeout_raises=True,
     )
-    return wandb.init(
-        project=project_name(),
-        mode="online" if mode == "online" else "offline",
-        resume="allow" if mode == "online" else None,
-        reinit="create_new",
-        allow_val_change=True,
-        settings=settings,
-        **identity,
-    )
+    first_id, _, deletions = identity["id"].partition("-again")
+    try:
+        return wandb.init(
+            project=project_name(),
+            mode="online" if mode == "online" else "offline",
+            resume="allow" if mode == "online" else None,
+            reinit="create_new",
+            allow_val_change=True,
+            settings=settings,
+            **identity,
+        )
+    except wandb.Error as error:
+        if "previously created and deleted" not in str(error):
+            raise
+    return start_run(mode, patience, **identity | {"id": f"{first_id}-again{int(deletions or 0) + 1}"})
 
 
 def wait_or_abandon(thread: threading.Thread, seconds: float) -> bool:

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from reports.escape import safe_text
-from reports.files import plain_json, read_versioned, write_atomically
+from pydantic import BaseModel, StrictBool
 
-RUN_FORMAT = 1
+from datamodules.stored import write_atomically
+from reports.escape import safe_text
+from reports.files import plain_json
+
 SAMPLES_KEY = "samples"
 IDENTITY_FILE = Path("wandb", "run.json")
 _SAMPLES_FILE = Path("wandb", "samples.jsonl")
@@ -21,14 +23,15 @@ _SAMPLES_FILE = Path("wandb", "samples.jsonl")
 Record = dict[str, Any]
 
 
+class LoggedRun(BaseModel):
+    format: int = 1
+    closed: StrictBool  # false while it trains
+    identity: Record  # wandb.init's id, name, group and config
+
+
 def save_identity(job: Path, identity: Record, closed: bool) -> None:
-    """`identity` holds wandb.init's id, name, group and config. A run still training is not `closed`."""
-    stored = {"format": RUN_FORMAT, "closed": closed, "identity": plain_json(identity)}
-    write_atomically(job / IDENTITY_FILE, json.dumps(stored, default=str))
-
-
-def load_identity(job: Path) -> Record:
-    return read_versioned(job / IDENTITY_FILE, RUN_FORMAT)
+    stored = LoggedRun(closed=closed, identity=plain_json(identity))
+    write_atomically(job / IDENTITY_FILE, json.dumps(stored.model_dump(), default=str))
 
 
 def save_samples(job: Path, step: int, rows: list[list[str]]) -> None:

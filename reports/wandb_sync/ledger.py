@@ -1,12 +1,17 @@
 """What a store has already sent to W&B: wandb/published.json."""
 
-import json
 import threading
 from pathlib import Path
 
-from reports.files import ReportError, read_versioned, write_atomically
+from pydantic import BaseModel
 
-LEDGER_FORMAT = 1
+from datamodules.errors import DataError
+from datamodules.stored import DamagedError, read_record, write_atomically
+
+
+class _Published(BaseModel):
+    format: int = 1
+    targets: dict[str, dict[str, str]]
 
 
 class Ledger:
@@ -14,20 +19,21 @@ class Ledger:
 
     def __init__(self, store: Path, target: str) -> None:
         self._path = store / "wandb" / "published.json"
-        self._target = target
         self._lock = threading.Lock()
-        stored = read_versioned(self._path, LEDGER_FORMAT) if self._path.exists() else {"targets": {}}
-        targets = stored.get("targets")
-        if not isinstance(targets, dict) or not all(isinstance(sent, dict) for sent in targets.values()):
-            raise ReportError(f"{self._path} is damaged: delete it, and publishing makes new reports")
-        self._targets: dict[str, dict[str, str]] = targets
+        try:
+            self._all = read_record(self._path, _Published) if self._path.exists() else _Published(targets={})
+        except DamagedError as error:
+            raise DataError(f"{error} Delete it, and publishing makes new reports.") from None
+        self._sent = self._all.targets.setdefault(target, {})
 
     def get(self, name: str) -> str:
-        return self._targets.get(self._target, {}).get(name, "")
+        return self._sent.get(name, "")
 
     def put(self, name: str, value: str) -> None:
         with self._lock:
-            self._targets.setdefault(self._target, {})[name] = value
-            write_atomically(
-                self._path, json.dumps({"format": LEDGER_FORMAT, "targets": self._targets}, indent=1)
-            )
+            self._sent[name] = value
+            write_atomically(self._path, self._all.model_dump_json(indent=1))
+
+    def run_id(self, planned: str) -> str:
+        """The id that a run has in W&B, which is another once its user has deleted it there."""
+        return self.get(f"id {planned}") or planned

@@ -14,9 +14,10 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
+from datamodules.errors import DataError
 from reports.build import draw_figures, drawable
 from reports.escape import safe_text
-from reports.files import ReportError, Skip, load_results, run_folders, say_skipped
+from reports.files import Skip, load_results, run_folders, say_skipped
 from reports.wandb_sync import client
 from reports.wandb_sync.history import log_step
 from reports.wandb_sync.ledger import Ledger
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 _UPLOADS_AT_ONCE = 8
 _ROWS_SECONDS = 30
-_PUBLISH_PATIENCE_SECONDS = 90
 _NOTHING_LOST = (
     "Nothing is lost: the results stay in the store, and `report --publish` sends what is missing."
 )
@@ -70,23 +70,23 @@ def publish(store: str | Path, skip: Skip = say_skipped) -> list[str]:
     """Upload what W&B lacks, then create or update one Report per paper. Returns the reports' addresses."""
     store = Path(store).resolve()
     if not run_folders(store) and not any(store.glob("jobs/*/wandb")):
-        raise ReportError(f"{store} holds no results: run a paper first, or name the store with --out")
+        raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
     try:
         # Asking to publish overrides WANDB_MODE, as `wandb sync` does.
         with _lock(store), client.session(store, "online"):
             if not client.logged_in():
-                raise ReportError(
+                raise DataError(
                     "publishing needs a Weights & Biases login: run `wandb login`, or set WANDB_API_KEY. "
                     f"{_NOTHING_LOST} The report.html pages need no account."
                 )
             return _publish(store, skip)
     except Timeout:
-        raise ReportError(f"another command is sending {store} to W&B: try again when it ends") from None
+        raise DataError(f"another command is sending {store} to W&B: try again when it ends") from None
     except Exception as error:  # wandb and wandb-workspaces share no narrower class
         # A network error is an OSError too, but names no file.
-        if isinstance(error, ReportError) or getattr(error, "filename", None):
+        if isinstance(error, DataError) or getattr(error, "filename", None):
             raise
-        raise ReportError(
+        raise DataError(
             f"W&B refused or failed: {safe_text(str(error)).rstrip('.')}. {_NOTHING_LOST}"
         ) from error
 
@@ -100,7 +100,7 @@ def _publish(store: Path, skip: Skip) -> list[str]:
     for folder in run_folders(store):
         try:
             section = _section(folder)
-        except ReportError as error:
+        except DataError as error:
             skip(folder.name, str(error))
             continue
         papers.setdefault(section.results.paper, []).append(section)
@@ -108,12 +108,17 @@ def _publish(store: Path, skip: Skip) -> list[str]:
     for job in sorted(store.glob("jobs/*")):  # models from `train` belong to no results
         try:
             runs += filter(None, [logged_job_run(job)])
-        except ReportError as error:
+        except DataError as error:
             skip(job.name, str(error))
     if not runs:
-        raise ReportError(f"nothing in {store} could be published")
-    sent = _upload_all(runs, ledger, _PUBLISH_PATIENCE_SECONDS)
+        raise DataError(f"nothing in {store} could be published")
+    if sent_before := {ledger.run_id(run.id): run.id for run in runs if ledger.get(f"run {run.id}")}:
+        for deleted in client.deleted_runs(entity, list(sent_before)):
+            ledger.put(f"run {sent_before[deleted]}", "")
+    sent = _upload_all(runs, ledger, client.PUBLISH_SECONDS)
     _say(f"Sent {sent} runs to {entity}/{client.project_name()}; the others were up to date.")
+    for run in runs:  # the reports' panels choose their runs by id
+        run.identity["id"] = ledger.run_id(run.id)
     addresses = []
     for paper, sections in papers.items():
         sections.sort(key=lambda section: (section.results.data.synthetic, section.results.scale != "paper"))
@@ -144,10 +149,10 @@ def _connect(store: Path) -> tuple[str, Ledger]:
     import wandb
 
     if not client.server_answers():
-        raise ReportError(f"W&B does not answer at {client.server_url()}. {_NOTHING_LOST}")
+        raise DataError(f"W&B does not answer at {client.server_url()}. {_NOTHING_LOST}")
     entity = wandb.setup().settings.entity or wandb.Api().default_entity
     if not entity:
-        raise ReportError("this W&B account has no default team: name one in WANDB_ENTITY")
+        raise DataError("this W&B account has no default team: name one in WANDB_ENTITY")
     return entity, Ledger(store, f"{client.server_url()} {entity}/{client.project_name()}")
 
 
@@ -159,7 +164,7 @@ def _upload_all(runs: Iterable[PlannedRun], ledger: Ledger, patience: float) -> 
     changed = [run for run in distinct.values() if ledger.get(f"run {run.id}") != run.digest()]
 
     def upload(run: PlannedRun) -> None:
-        _upload(run, patience)
+        ledger.put(f"id {run.id}", _upload(run, ledger.run_id(run.id), patience))
         ledger.put(f"run {run.id}", run.digest())
 
     for run in changed[:1]:  # alone, because it may create the project, and so that a refusal comes once
@@ -172,9 +177,10 @@ def _upload_all(runs: Iterable[PlannedRun], ledger: Ledger, patience: float) -> 
     return len(changed)
 
 
-def _upload(planned: PlannedRun, patience: float) -> None:
-    run = client.start_run("online", patience, **planned.identity)
-    first_missing = run.step
+def _upload(planned: PlannedRun, run_id: str, patience: float) -> str:
+    """Returns the id that W&B accepted."""
+    run = client.start_run("online", patience, **planned.identity | {"id": run_id})
+    run_id, first_missing = run.id, run.step
     for step, record in planned.history.items():
         if step >= first_missing:
             log_step(run, step, record)
@@ -188,6 +194,7 @@ def _upload(planned: PlannedRun, patience: float) -> None:
     scratch = Path(run.dir).parent
     run.finish()
     shutil.rmtree(scratch, ignore_errors=True)
+    return run_id
 
 
 def _image(picture: Picture) -> Any:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from reports.files import ReportError, stored_path
+from datamodules.errors import DataError
+from datamodules.stored import read_record
+from reports.files import stored_path
 from reports.outputs import read_items, read_outputs, thumbnails
 from reports.schema import Results, Row, TrainedModel
-from reports.wandb_sync.history import IDENTITY_FILE, Record, load_identity, stored_history
+from reports.wandb_sync.history import IDENTITY_FILE, LoggedRun, Record, stored_history
 from reports.wording import data_name
 
 PHOTOGRAPHS_KEY = "photographs"
@@ -122,7 +124,7 @@ def _photographs(results: Results, folder: Path) -> list[Picture]:
     try:
         items = read_items(results, folder)
         captions = read_outputs(rows[-1], folder, len(items))
-    except ReportError:
+    except DataError:
         return []
     found = thumbnails(items, folder, _PHOTOGRAPHS, 384)
     return [Picture(jpeg, f"{captions[index]} ({rows[-1].label})") for index, jpeg in found.items()]
@@ -132,10 +134,10 @@ def logged_job_run(job: Path) -> PlannedRun | None:
     """The run that the training logger began in `job`, unless it is still training."""
     if not (job / IDENTITY_FILE).is_file():
         return None
-    stored = load_identity(job)
-    if not stored.get("closed") or "id" not in stored.get("identity", {}):
+    stored = read_record(job / IDENTITY_FILE, LoggedRun)
+    if not stored.closed or "id" not in stored.identity:
         return None
-    return PlannedRun(stored["identity"] | {"job_type": "train"}, history=stored_history(job))
+    return PlannedRun(stored.identity | {"job_type": "train"}, history=stored_history(job))
 
 
 def model_run(results: Results, folder: Path, model: TrainedModel) -> PlannedRun:

@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from datamodules.errors import DataError
 from reports.build import build_all, export_summary
 from reports.escape import safe_text
-from reports.files import ReportError, Skip, run_folders
+from reports.files import Skip, run_folders
 from reports.wandb_sync import publish
 from reproductions.cli.flags import (
     add_json,
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
         _render(args, result, skipped.__setitem__)
         if args.publish:
             result["published"] = publish(args.out, skipped.__setitem__)
-    except ReportError as error:
+    except DataError as error:
         problems.append(str(error))
     except OSError as error:
         problems.append(f"cannot write {error.filename or args.out}: {error.strerror}")

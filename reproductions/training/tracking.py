@@ -11,13 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from lightning.fabric.loggers.logger import _DummyExperiment
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from reports.wandb_sync import client, history
-
-_PATIENCE_SECONDS = 10
 
 
 class TrainingLogger(WandbLogger):
@@ -30,12 +28,13 @@ class TrainingLogger(WandbLogger):
         self._mode = client.requested_mode()
         self._records: queue.SimpleQueue[tuple[int, history.Record] | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._run: Any = None
         self._last_step = 0
 
     @property
     def experiment(self) -> Any:
         """The wandb run once it has started. Lightning reads this during set-up, which must start nothing."""
-        return self._experiment or _DummyExperiment()
+        return self._run or DummyLogger().experiment
 
     @rank_zero_only
     def log_hyperparams(self, params: dict[str, Any] | Namespace) -> None:
@@ -61,7 +60,7 @@ class TrainingLogger(WandbLogger):
         thread, self._thread, self._mode = self._thread, None, "disabled"
         if thread is not None:
             self._records.put(None)
-            client.wait_or_abandon(thread, 2 * _PATIENCE_SECONDS)
+            client.wait_or_abandon(thread, 2 * client.TRAINING_SECONDS)
             with contextlib.suppress(OSError):
                 history.save_identity(self._job, self._identity, closed=True)
 
@@ -87,7 +86,7 @@ class TrainingLogger(WandbLogger):
                 # The new run is filled from the job's own record instead.
                 for piece in earlier_pieces:
                     shutil.rmtree(piece, ignore_errors=True)
-                run = self._experiment = self._start(mode)
+                run = self._run = self._start(mode)
                 self._forward(run)
                 run.finish()
         except Exception:  # whatever went wrong in wandb, training goes on
@@ -99,9 +98,9 @@ class TrainingLogger(WandbLogger):
         if mode == "online":
             with contextlib.suppress(Exception):
                 if client.logged_in() and client.server_answers():
-                    return client.start_run("online", _PATIENCE_SECONDS, **identity)
+                    return client.start_run("online", client.TRAINING_SECONDS, **identity)
             client.end_service()  # it keeps the id of a run that failed to start
-        return client.start_run("offline", _PATIENCE_SECONDS, **identity)
+        return client.start_run("offline", client.TRAINING_SECONDS, **identity)
 
     def _forward(self, run: Any) -> None:
         """W&B takes a step once, so a step waits here until a later one shows that it is complete."""

@@ -56,7 +56,7 @@ def test_a_moved_store_is_rebuilt_without_a_slow_import(built_store, tmp_path):
         (lambda text: text[:200], "is damaged: it is not JSON"),
         (lambda text: "", "is damaged: it is not JSON"),
         (lambda text: "[]", "is damaged: it has no format number"),
-        (lambda text: '{"format": 2}', "has format 2, and this version reads up to 1: upgrade seqrepro"),
+        (lambda text: '{"format": 2}', "has format 2, and this version reads up to 1. Upgrade seqrepro"),
         (lambda text: text.replace('"holds"', '"maybe"'), "is damaged: claims.0.verdict"),
         (lambda text: text.replace('"id": "forward"', '"id": "other"'), "names no stored row"),
     ],

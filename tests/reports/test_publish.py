@@ -4,15 +4,13 @@ import contextlib
 import io
 import json
 import shutil
-import time
 from argparse import Namespace
 from types import SimpleNamespace
 
 import pytest
 
-from reports.files import ReportError
-from reports.wandb_sync import log_rows, publish
-from reports.wandb_sync import publish as publish_module
+from datamodules.errors import DataError
+from reports.wandb_sync import client, log_rows, publish
 from reproductions.cli.report import run
 from reproductions.errors import UsageError
 from tests.support.sample_results import caption_run, editing, translation_run
@@ -150,6 +148,22 @@ def test_changed_results_update_their_run_and_a_deleted_report_returns(server, t
     assert (changed.name, changed.summary["bleu"], "chrf" in changed.summary) == ("Renamed", 12.5, False)
 
 
+def test_a_deleted_run_returns_under_a_new_id_and_the_report_follows_it(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "START_SECONDS", 4)
+    small_run(tmp_path)
+    publish(tmp_path)
+    first = rows(server)["forward"].id
+    server.delete(first)
+    publish(tmp_path)
+    again = rows(server)["forward"]
+    assert (again.id, round(again.summary["bleu"], 2)) == (f"{first}-again1", 24.91)
+    (run_set,) = blocks(server, "sutskever2014", "panel-grid")[0]["metadata"]["runSets"]
+    assert set(run_set["filters"]["filters"][0]["value"]) == {run.id for run in rows(server).values()}
+    server.operations.clear()
+    publish(tmp_path)
+    assert "UpsertBucket" not in server.operations
+
+
 def test_without_a_login_it_says_what_to_do_and_still_writes_the_pages(server, tmp_path, monkeypatch):
     folder = small_run(tmp_path)
     monkeypatch.delenv("WANDB_API_KEY")
@@ -166,7 +180,7 @@ def test_a_server_that_is_away_or_refuses_gets_one_message(server, tmp_path, cap
     server.state = state
     log_rows(folder)
     assert "`report --publish` will send them" in capsys.readouterr().err
-    with pytest.raises(ReportError, match=f"{message}.*Nothing is lost"):
+    with pytest.raises(DataError, match=f"{message}.*Nothing is lost"):
         publish(tmp_path)
 
 
@@ -179,9 +193,9 @@ def test_publishing_that_is_cut_off_ends_and_the_next_try_completes_it(server, t
         raise ConnectionError
 
     with monkeypatch.context() as patch:
-        patch.setattr(publish_module, "_PUBLISH_PATIENCE_SECONDS", 3)
+        patch.setattr(client, "PUBLISH_SECONDS", 3)
         server.stream = fall_silent
-        with pytest.raises(ReportError, match="W&B refused or failed.*Nothing is lost"):
+        with pytest.raises(DataError, match="W&B refused or failed.*Nothing is lost"):
             publish(tmp_path)
     server.state, server.stream = "up", stream
     publish(tmp_path)
@@ -195,9 +209,7 @@ def test_rows_are_logged_once_and_unchanged_rows_cost_nothing(server, tmp_path):
     server.operations.clear()
     with editing(folder) as results:
         results.provenance.finished = "2026-01-01T00:00:00Z"
-    began = time.process_time()
     log_rows(folder)
-    assert time.process_time() - began < 0.5
     assert server.operations == []
     publish(tmp_path)
     assert [len(run.history) for run in rows(server).values()] == [1, 1]

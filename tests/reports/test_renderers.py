@@ -6,8 +6,9 @@ import re
 import pytest
 from PIL import Image
 
+from datamodules.errors import DataError
 from reports.build import build_index, build_report, export_summary
-from reports.files import ReportError, load_results
+from reports.files import load_results
 from reports.terminal import print_results
 from tests.support.sample_results import editing, translation_run
 
@@ -160,7 +161,7 @@ def test_a_figure_is_redrawn_only_when_it_changed(tmp_path):
     assert drawn() != first
     with editing(folder) as results:
         results.figures[0].series[0].y.pop()
-    with pytest.raises(ReportError, match="figure 'length' cannot be drawn"):
+    with pytest.raises(DataError, match="figure 'length' cannot be drawn"):
         drawn()
 
 

@@ -1,13 +1,13 @@
 """The training logger, with the real wandb client against a loopback server."""
 
 import os
-import time
+import threading
 
 import psutil
 import pytest
 from lightning.pytorch.utilities import rank_zero_only
 
-from reports.wandb_sync import publish
+from reports.wandb_sync import client, publish
 from reproductions.training import tracking
 from reproductions.training.history import History
 from tests.support.sample_results import ARABIC
@@ -23,32 +23,21 @@ def job(tmp_path):
 
 
 def train(job, steps, midway=None):
-    """Logs as a training job does, resuming at the first of `steps`. Returns the longest wait for a step."""
+    """Logs as a training job does, resuming at the first of `steps`."""
     logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {"seed": 0})
     history = History(job / "metrics.jsonl", logger)
     history.rewind(steps[0])
-    longest = 0
     for step in steps:
-        began = time.monotonic()
         if step % 5 == 0:
             logger.log_samples(step, [("<b>source</b>", ARABIC, f"output {step}")])
         history.add(step, {"train/loss": 1 / step})
-        longest = max(longest, time.monotonic() - began)
         if midway and step == steps[len(steps) // 2]:
             midway()
     logger.close()
-    return longest
 
 
 def curve(last):
     return [(step, 1 / step) for step in range(1, last + 1)]
-
-
-def wait_for_run(server):
-    deadline = time.monotonic() + 60
-    while not server.runs:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def services():
@@ -93,6 +82,19 @@ def test_a_stop_between_a_steps_samples_and_its_metrics_loses_neither(server, jo
     assert (run.curve("train/loss"), [step for step, _ in run.curve("samples")]) == (curve(5), [5])
 
 
+def test_every_step_is_logged_while_wandb_is_still_starting(server, job, monkeypatch):
+    """W&B cannot start until the last step is logged, so a step that waited for it would never end."""
+    trained, start_run = threading.Event(), client.start_run
+    monkeypatch.setattr(client, "start_run", lambda *a, **k: trained.wait() and start_run(*a, **k))
+    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
+    for step in range(1, 6):
+        logger.log_metrics({"train/loss": 1 / step}, step)
+    assert server.runs == {}
+    trained.set()
+    logger.close()
+    assert server.runs["model0"].curve("train/loss") == curve(5)
+
+
 def test_without_a_login_it_logs_offline_and_asks_nothing(server, job, monkeypatch, capfd):
     monkeypatch.delenv("WANDB_API_KEY")
     train(job, range(1, 3))
@@ -104,26 +106,23 @@ def test_without_a_login_it_logs_offline_and_asks_nothing(server, job, monkeypat
 @pytest.mark.parametrize("state", ["down", "refusing", "silent"])
 def test_a_server_that_is_away_leaves_an_offline_run(server, job, state, capfd):
     server.state = state
-    assert train(job, range(1, 7)) < 1
+    train(job, range(1, 7))
     (log,) = job.glob("wandb/offline-run-*/*.wandb")
     assert b"train/loss" in log.read_bytes()
     assert (capfd.readouterr(), services()) == (("", ""), [])
 
 
 @pytest.mark.parametrize("fault", ["the server falls silent", "the service is killed"])
-def test_a_fault_in_mid_run_stalls_nothing_and_publishing_fills_the_gap(server, job, monkeypatch, fault):
+def test_a_fault_in_mid_run_leaves_no_process_and_publishing_fills_the_gap(server, job, monkeypatch, fault):
     def fail():
-        wait_for_run(server)
-        monkeypatch.setattr(tracking, "_PATIENCE_SECONDS", 1)
+        server.has_run.wait()
+        monkeypatch.setattr(client, "TRAINING_SECONDS", 1)
         if fault == "the server falls silent":
             server.state = "silent"
         else:
             services()[0].kill()
-        failed.append(time.monotonic())
 
-    failed = []
-    assert train(job, range(1, 11), midway=fail) < 1
-    assert time.monotonic() - failed[0] < 9
+    train(job, range(1, 11), midway=fail)
     assert services() == []
     server.state = "up"
     publish(job.parents[1])

@@ -41,12 +41,14 @@ class WandbServer:
 
     def __init__(self):
         self.runs = {}
+        self.has_run = threading.Event()
+        self.deleted = set()
         self.reports = {}
         self.operations = []
         self.state = "up"
         self._made = 0
-        self._lock = threading.Lock()
-        self._stopped = threading.Event()
+        self.lock = threading.Lock()
+        self.stopped = threading.Event()
         self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
         self._http.request_queue_size = 128
         self._http.server_bind()
@@ -60,7 +62,7 @@ class WandbServer:
         return self
 
     def __exit__(self, *_):
-        self._stopped.set()
+        self.stopped.set()
         self._http.shutdown()
         self._http.server_close()
 
@@ -86,12 +88,19 @@ class WandbServer:
             else:
                 monkeypatch.setenv(name, value)
 
+    def delete(self, run_id):
+        """As a user does in W&B's pages. The id can never be used again."""
+        self.deleted.add(self.runs.pop(run_id).id)
+
     def graphql(self, query, variables):
         operation = re.search(r"(?:query|mutation)\s+(\w+)", query)
         name = operation[1] if operation else ""
         self.operations.append(name)
         if name == "upsertView" and variables.get("id") and variables["id"] not in self.reports:
             return {"errors": [{"message": "view not found"}], "data": {"upsertView": None}}
+        if name == "UpsertBucket" and variables.get("name") in self.deleted:
+            message = f"run {variables['name']} was previously created and deleted; try a new run id"
+            return {"errors": [{"message": message}], "status": 409}
         answer = getattr(self, f"_{name}", None)
         if answer is None and re.search(r"\bviewer\b", query):
             answer = self._Viewer
@@ -133,6 +142,14 @@ class WandbServer:
         project = {"id": "1", "name": variables["project"], "entity": {"id": "1", "name": ENTITY}}
         return {"model": project | {"bucket": bucket}}
 
+    def _Runs(self, variables):
+        wanted = json.loads(variables["filters"])["name"]["$in"]
+        edges = [
+            {"node": {"id": name, "name": name, "state": "finished"}} for name in wanted if name in self.runs
+        ]
+        page = {"endCursor": None, "hasNextPage": False}
+        return {"project": {"runCount": len(edges), "runs": {"edges": edges, "pageInfo": page}}}
+
     def _RunStoppedStatus(self, _):
         return {"project": {"run": {"stopped": False}}}
 
@@ -140,6 +157,7 @@ class WandbServer:
         run_id = variables.get("name") or variables["id"]
         inserted = run_id not in self.runs
         run = self.runs.setdefault(run_id, StoredRun(run_id, variables.get("project")))
+        self.has_run.set()
         run.name = variables.get("displayName") or run.name
         run.group = variables.get("groupName") or run.group
         run.job_type = variables.get("jobType") or run.job_type
@@ -192,10 +210,10 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get("Content-Encoding") == "gzip":
             body = gzip.decompress(body)
         if server.state == "silent":
-            server._stopped.wait()
+            server.stopped.wait()
             return
         status, answer = {"up": 200, "down": 503, "refusing": 401}[server.state], {}
-        with server._lock:
+        with server.lock:
             if status != 200:
                 answer = {
                     "errors": [{"message": "user is not logged in" if status == 401 else "unavailable"}]
@@ -208,6 +226,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif self.path == "/graphql":
                 request = json.loads(body)
                 answer = server.graphql(request["query"], request.get("variables") or {})
+                status = answer.pop("status", 200)
             else:
                 status = 404
         content = json.dumps(answer).encode()
