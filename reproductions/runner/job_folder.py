@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from reproductions.errors import UsageError
@@ -44,6 +45,25 @@ def lock(path: Path, *, shared: bool = False, wait: bool = False) -> int | None:
             f"The file system of {path.parent} cannot lock files ({error.strerror}). Choose another --out."
         ) from error
     return descriptor
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    descriptor = lock(path, shared=shared, wait=True)
+    if descriptor is None:
+        raise UsageError(f"Cannot lock {path}.")
+    try:
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_locked(path: Path) -> bool:
+    if not path.is_file() or path.is_symlink():
+        return False
+    if (descriptor := lock(path, shared=not os.access(path, os.W_OK))) is not None:
+        os.close(descriptor)
+    return descriptor is None
 
 
 def clear(folder: Path) -> None:

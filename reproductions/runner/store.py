@@ -111,7 +111,7 @@ class Store:
     # The rest is for the runner.
 
     def create(self) -> None:
-        with self._writing():
+        with self.writing():
             (self.path / "jobs").mkdir(parents=True, exist_ok=True)
             if records.read_if_sound(self.path / "store.json", Record) is None:
                 Record().write(self.path / "store.json")
@@ -119,7 +119,7 @@ class Store:
     def try_lock(self, job: Job) -> int | None:
         """A descriptor that holds the lock until its last copy is closed, in whichever process."""
         folder = self.folder(job)
-        with self._writing():
+        with self.writing():
             folder.mkdir(parents=True, exist_ok=True)
             descriptor = job_folder.lock(folder / LOCK)
             if descriptor is not None and job_folder.awaits_swap(folder):
@@ -143,7 +143,7 @@ class Store:
         workspace, earlier, code = self.workspace(job), self._resumable(job), self._code.digest(job)
         if code != Code().digest(job):
             code = "edited while the command ran"  # a worker may have imported either version
-        with self._writing():
+        with self.writing():
             workspace.mkdir(parents=True, exist_ok=True)
             if earlier is None:
                 job_folder.clear(workspace)
@@ -164,13 +164,13 @@ class Store:
     def add_seconds(self, job: Job, seconds: float) -> None:
         if started := self._started(job):
             started.seconds += seconds
-            with self._writing():
+            with self.writing():
                 started.write(self.workspace(job) / STARTED)
 
     def finish(self, job: Job, result: dict[str, Any], seconds: float) -> None:
         folder, workspace, started = self.folder(job), self.workspace(job), self._started(job)
         result, sizes = json.loads(to_json(result)), {}
-        with self._writing():
+        with self.writing():
             for name in job_folder.outputs(workspace):
                 with (workspace / name).open("rb") as stream:
                     os.fsync(stream.fileno())
@@ -245,7 +245,7 @@ class Store:
         return {name: self._done(needed).stamp for name, needed in job.inputs.items()}
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
