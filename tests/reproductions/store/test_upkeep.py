@@ -21,7 +21,7 @@ SHORT = f"cho-{TRAIN.key[:6]}"
 
 def experiment(store, name, *jobs, **options):
     with recorded_use(store, name, jobs, **options):
-        run(store, jobs, weights=name)
+        run(store, jobs, weights=str(jobs))
 
 
 def pruned(path):
