@@ -52,7 +52,7 @@ def search_all(
     done = 0
     for group in groups(first, sizes, options.width):
         values = sources[group] if isinstance(sources, np.ndarray) else padded([sources[i] for i in group])[0]
-        source = torch.from_numpy(values).to(first.output.weight.device)
+        source = torch.from_numpy(values).to(first.output.weight.device, non_blocking=True)
         lengths = torch.tensor([sizes[index] for index in group])
         results = beam_search(model, source, lengths, first.length_caps(lengths), options)
         for index, hypotheses in zip(group, results, strict=True):

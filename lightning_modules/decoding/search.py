@@ -2,6 +2,8 @@
 
 At each step a sentence keeps its `width` most probable continuations; those that end in EOS leave the
 beam for the finished set. Limits and stopping are per sentence, so batch neighbours change nothing.
+
+Shapes: B sentences that are still in the batch, K hypotheses of each, V words, S source positions.
 """
 
 from dataclasses import dataclass
@@ -11,9 +13,12 @@ import torch
 from torch import Tensor
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
+from lightning_modules.decoding.selection import best_continuations
 
-_BLOCK = 16
+ROOT = -1  # the node of the empty prefix
 _UNFINISHED = 1e9  # ranks a hypothesis that was cut at the length cap below every finished one
+_GPU_STEPS_PER_WAIT = 4  # asking a GPU which sentences have stopped leaves it idle
+_IDLE_SHARE = 0.25  # of a greedy batch; removing fewer sentences copies more than it saves
 
 
 class Stepper(Protocol):
@@ -54,118 +59,136 @@ class Hypothesis(NamedTuple):
     attention: Tensor | None  # [tokens and EOS, S]
 
 
-class _Step(NamedTuple):
-    sentences: Tensor  # [live], positions in the batch
-    tokens: Tensor  # [live, K]
-    parents: Tensor  # [live, K], slots in the beam before
-    log_probs: Tensor  # [live, K]
-    attention: Tensor | None  # [live, K before, S]
+class Nodes(NamedTuple):
+    """Every continuation that the beam has held, numbered in the order of its making. They form a tree."""
+
+    tokens: Tensor
+    parents: Tensor  # nodes, or ROOT
+    log_probs: Tensor  # of the whole prefix
 
 
-def best_continuations(log_probs: Tensor, prefixes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The best `count` of prefixes [B, K] + log_probs [B, K, V], as their totals, parents and tokens.
-
-    topk is slow, so it sees only each block's maximum and then the `count` best blocks, which must hold
-    the `count` best words.
-    """
-    batch, beam, words = log_probs.shape
-    if words < 4 * _BLOCK * count // beam or words < 4 * _BLOCK:
-        totals, flat = (log_probs + prefixes[..., None]).flatten(1).topk(min(count, beam * words))
-        return totals, flat // words, flat % words
-    if words % _BLOCK:
-        log_probs = torch.nn.functional.pad(log_probs, (0, -words % _BLOCK), value=-torch.inf)
-    blocks = log_probs.unflatten(2, (_BLOCK, -1))  # a block is a column, whose maximum vectorises
-    columns = blocks.shape[-1]
-    chosen = (blocks.amax(2) + prefixes[..., None]).flatten(1).topk(count, sorted=False).indices
-    parents = chosen // columns  # [B, count]
-    tokens = (chosen % columns)[..., None] + columns * torch.arange(_BLOCK, device=chosen.device)
-    flat = (parents[..., None] * (columns * _BLOCK) + tokens).flatten(1)
-    candidates = log_probs.flatten(1).gather(1, flat).view(batch, count, _BLOCK)
-    totals, best = (candidates + prefixes.gather(1, parents)[..., None]).flatten(1).topk(count)
-    # The padding's words are picked only at -inf, but they must still be valid inputs.
-    return totals, parents.gather(1, best // _BLOCK), tokens.flatten(1).gather(1, best).clamp_max(words - 1)
-
-
-@torch.inference_mode()
 def beam_search(
     model: Stepper, source: Tensor, lengths: Tensor, caps: Tensor, options: SearchOptions
 ) -> list[list[Hypothesis]]:
-    """Each sentence's `nbest` hypotheses, best first. caps [B] bounds their tokens, EOS included."""
-    device, batch = source.device, len(source)
-    banned = torch.tensor([PAD, BOS] if options.allow_unknown else [PAD, BOS, UNK], device=device)
-    state = model.start(source, lengths)
-    live, caps = torch.arange(batch, device=device), caps.to(device)
-    tokens = torch.full((batch, 1), BOS, device=device)
-    prefixes = torch.zeros(batch, 1, device=device)
-    finished_count = torch.zeros(batch, dtype=torch.long, device=device)
-    # The best ends so far: their ranks, and where they stand in the history as step x width + slot.
-    ranks = torch.full((batch, options.nbest), -torch.inf, dtype=torch.float64, device=device)
-    places = torch.zeros(batch, options.nbest, dtype=torch.long, device=device)
-    history: list[_Step] = []
-    while True:
-        length, beam = len(history) + 1, tokens.shape[1]
-        log_probs, state, attention = model.step(tokens.flatten(), state)
-        log_probs = log_probs.index_fill_(1, banned, -torch.inf).unflatten(0, (-1, beam))
-        totals, parents, tokens = best_continuations(log_probs, prefixes, options.width)
-        kept = (
-            attention.unflatten(0, (-1, beam)) if options.keep_attention and attention is not None else None
+    """Each sentence's `nbest` hypotheses, best first. caps [B], on the CPU, bounds their tokens with EOS."""
+    return BeamSearch(model, source, lengths, caps, options).run()
+
+
+class BeamSearch:
+    """One batch's search. Afterwards `steps` holds the nodes [B, K] that each step made."""
+
+    @torch.inference_mode()
+    def __init__(
+        self, model: Stepper, source: Tensor, lengths: Tensor, caps: Tensor, options: SearchOptions
+    ) -> None:
+        device, batch = source.device, len(source)
+        self.model, self.options = model, options
+        self.steps: list[Nodes] = []
+        self._attention: list[Tensor] = []  # for each step, [B x K, S]
+        self._node_count, self._longest_cap = 0, int(caps.max())
+        banned = [PAD, BOS] if options.allow_unknown else [PAD, BOS, UNK]
+        self._banned = torch.tensor(banned).to(device, non_blocking=True)
+        # The beam.
+        self._state = model.start(source, lengths)
+        self._tokens = torch.full((batch, 1), BOS, device=device)  # [B, K], each prefix's last
+        self._nodes = torch.full((batch, 1), ROOT, device=device)  # [B, K]
+        self._log_probs = torch.zeros(batch, 1, device=device)  # [B, K]; -inf marks an empty place
+        # Its sentences.
+        self._sentences = torch.arange(batch, device=device)  # [B], positions in `source`
+        self._caps = caps.to(device, non_blocking=True)
+        self._finished_count = torch.zeros(batch, dtype=torch.long, device=device)
+        # The best hypotheses that have ended, for all of `source`.
+        self._best_ranks = torch.full((batch, options.nbest), -torch.inf, dtype=torch.float64, device=device)
+        self._best_nodes = torch.full((batch, options.nbest), ROOT, device=device)
+
+    @torch.inference_mode()
+    def run(self) -> list[list[Hypothesis]]:
+        while True:
+            rows = self._extend()
+            self._set_aside_ended()
+            promising = self._stop_hopeless()
+            staying = self._staying(promising)
+            if staying is not None and len(staying) == 0:
+                return self._trace_back()
+            self._reorder(rows, staying)
+
+    def _extend(self) -> Tensor:
+        """Replaces the beam by its best continuations. Returns their parents' rows in the state [B, K]."""
+        batch, beam = self._tokens.shape
+        log_probs, self._state, attention = self.model.step(self._tokens.flatten(), self._state)
+        log_probs = log_probs.index_fill_(1, self._banned, -torch.inf).unflatten(0, (batch, beam))
+        totals, places, tokens = best_continuations(log_probs, self._log_probs, self.options.width)
+        rows = places + torch.arange(0, batch * beam, beam, device=tokens.device)[:, None]
+        self.steps.append(Nodes(tokens, self._nodes.gather(1, places), totals))
+        if self.options.keep_attention and attention is not None:
+            self._attention.append(attention[rows.flatten()])
+        first, self._node_count = self._node_count, self._node_count + tokens.numel()
+        self._nodes = torch.arange(first, self._node_count, device=tokens.device).view_as(tokens)
+        self._tokens, self._log_probs = tokens, totals
+        return rows
+
+    def _set_aside_ended(self) -> None:
+        """Hypotheses that wrote EOS or reached their cap leave the beam, and are ranked with the earlier."""
+        length, own = len(self.steps), self._sentences
+        finished = self._tokens == EOS
+        ended = finished | (self._caps <= length)[:, None]
+        ranks = (self._log_probs.double() / self.options.divisor(length)).masked_fill(~ended, -torch.inf)
+        ranks = torch.where(finished, ranks, ranks - _UNFINISHED)
+        self._best_ranks[own], order = torch.cat([self._best_ranks[own], ranks], 1).topk(self.options.nbest)
+        self._best_nodes[own] = torch.cat([self._best_nodes[own], self._nodes], 1).gather(1, order)
+        self._finished_count += (finished & (self._log_probs > -torch.inf)).sum(1)
+        self._log_probs = self._log_probs.masked_fill(ended, -torch.inf)
+
+    def _stop_hopeless(self) -> Tensor:
+        """Empties each beam that can no longer enter its sentence's n-best. Returns the others' mask [B].
+
+        Log-probabilities only fall, so the cap's divisor bounds what a beam can still reach. Once a beam's
+        worth of hypotheses has finished, the best of the beam must lead as it stands.
+        """
+        horizon = torch.where(self._finished_count >= self.options.width, len(self.steps), self._caps)
+        reach = self._log_probs.amax(1) / self.options.divisor(horizon.double())
+        promising = reach > self._best_ranks[self._sentences, -1]
+        self._log_probs.masked_fill_(~promising[:, None], -torch.inf)
+        return promising
+
+    def _staying(self, promising: Tensor) -> Tensor | None:
+        """The sentences to keep in the batch, or None for all. An emptied beam may idle there harmlessly."""
+        length = len(self.steps)
+        if not promising.is_cpu and length % _GPU_STEPS_PER_WAIT and length < self._longest_cap:
+            return None
+        staying = promising.nonzero()[:, 0]
+        idle_rows = (len(promising) - len(staying)) * self.options.width
+        return staying if idle_rows >= _IDLE_SHARE * len(promising) else None
+
+    def _reorder(self, rows: Tensor, staying: Tensor | None) -> None:
+        """Gives each hypothesis its parent's state."""
+        if staying is not None:
+            rows, self._tokens = rows[staying], self._tokens[staying]
+            self._nodes, self._log_probs = self._nodes[staying], self._log_probs[staying]
+            self._sentences, self._caps = self._sentences[staying], self._caps[staying]
+            self._finished_count = self._finished_count[staying]
+        if staying is not None or self.options.width > 1:
+            self._state = self.model.reorder(self._state, rows.flatten(), staying)
+
+    def _trace_back(self) -> list[list[Hypothesis]]:
+        tree = Nodes(
+            *(torch.cat([part.flatten() for part in parts]) for parts in zip(*self.steps, strict=True))
         )
-        history.append(_Step(live, tokens, parents, totals, kept))
-        rows = parents + beam * torch.arange(len(live), device=device)[:, None]
+        tokens, parents = torch.stack([tree.tokens, tree.parents]).cpu().numpy()
+        attention = torch.cat(self._attention).cpu() if self._attention else None
 
-        at_cap, finished = caps <= length, tokens == EOS
-        ended = finished | at_cap[:, None]
-        prefixes = totals.masked_fill(ended, -torch.inf)
-        going = None
-        if ended.any():
-            rank = (totals.double() / options.divisor(length)).masked_fill(~ended, -torch.inf)
-            rank = torch.where(finished, rank, rank - _UNFINISHED)
-            place = (length - 1) * options.width + torch.arange(rank.shape[1], device=device).expand_as(rank)
-            best, order = torch.cat([ranks[live], rank], 1).topk(options.nbest)
-            ranks[live], places[live] = best, torch.cat([places[live], place], 1).gather(1, order)
-            finished_count += (finished & totals.isfinite()).sum(1)
-        # Log-probabilities only fall, so the cap's divisor bounds what the beam can still reach. Once a
-        # beam's worth of hypotheses has finished, the best of the beam must lead as it stands.
-        horizon = torch.where(finished_count >= options.width, length, caps).double()
-        promising = prefixes.amax(1) / options.divisor(horizon) > ranks[live, -1]
-        if not promising.all():
-            going = promising.nonzero()[:, 0]
-            if len(going) == 0:
-                return _trace_back(history, ranks, places, options)
-            live, caps, finished_count = live[going], caps[going], finished_count[going]
-            tokens, prefixes, rows = tokens[going], prefixes[going], rows[going]
-        if going is not None or options.width > 1:
-            state = model.reorder(state, rows.flatten(), going)
+        def hypothesis(node: int, log_prob: float) -> Hypothesis:
+            path = [node]
+            while (node := parents[node]) != ROOT:
+                path.append(node)
+            path.reverse()
+            words = tokens[path].tolist()
+            finished, score = words[-1] == EOS, log_prob / self.options.divisor(len(path))
+            weights = None if attention is None else attention[path]
+            return Hypothesis(words[: len(path) - finished], score, log_prob, finished, weights)
 
-
-def _trace_back(
-    history: list[_Step], ranks: Tensor, places: Tensor, options: SearchOptions
-) -> list[list[Hypothesis]]:
-    last_steps, slots = places // options.width, places % options.width  # [B, nbest]
-    tokens = places.new_zeros(*places.shape, len(history))
-    log_probs = torch.zeros_like(ranks)
-    first = history[0].attention
-    attention = None if first is None else first.new_zeros(*tokens.shape, first.shape[-1])
-    for index, step in reversed(list(enumerate(history))):
-        live = step.sentences
-        begun = last_steps[live] >= index
-        slot = slots[live] * begun
-        tokens[live, :, index] = step.tokens.gather(1, slot)
-        log_probs[live] += torch.where(last_steps[live] == index, step.log_probs.gather(1, slot), 0)
-        parent = step.parents.gather(1, slot)
-        slots[live] = torch.where(begun, parent, slots[live])
-        if attention is not None and step.attention is not None:
-            attention[live, :, index] = step.attention.take_along_dim(parent[..., None], 1)
-
-    results: list[list[Hypothesis]] = [[] for _ in ranks]
-    columns = ranks.tolist(), (last_steps + 1).tolist(), log_probs.tolist(), tokens.tolist()
-    for sentence, entries in enumerate(zip(*columns, strict=True)):
-        for entry, (rank, length, log_prob, words) in enumerate(zip(*entries, strict=True)):
-            if rank > -torch.inf:
-                finished = words[length - 1] == EOS
-                weights = None if attention is None else attention[sentence, entry, :length].cpu().clone()
-                score = log_prob / options.divisor(length)
-                results[sentence].append(
-                    Hypothesis(words[: length - finished], score, log_prob, finished, weights)
-                )
-    return results
+        ends = torch.where(self._best_ranks > -torch.inf, self._best_nodes, ROOT)  # [sentences, nbest]
+        return [
+            [hypothesis(node, log_prob) for node, log_prob in zip(*own, strict=True) if node != ROOT]
+            for own in zip(ends.tolist(), tree.log_probs[ends].tolist(), strict=True)
+        ]

@@ -11,7 +11,8 @@ from lightning_modules.decoding import batches
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.ensemble import Ensemble
 from lightning_modules.decoding.pair_scores import score_candidates
-from lightning_modules.decoding.search import SearchOptions, beam_search, best_continuations
+from lightning_modules.decoding.search import SearchOptions, beam_search
+from lightning_modules.decoding.selection import best_continuations
 from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny
 
 sentences = st.lists(st.integers(EOS + 1, WORDS - 1), min_size=1, max_size=6)
