@@ -3,9 +3,11 @@ PYTHON ?= python3
 VENV ?= .venv
 PAPER ?= sutskever2014
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e
+INSTALL := $(PYTHON) scripts/install.py $(VENV)
+# An environment whose Python has gone, as after a system upgrade, is never up to date.
+SOURCES := pyproject.toml constraints.txt $(if $(realpath $(BIN)/python),,no-python)
 
-.PHONY: install reproduce test test-gpu lint wheel-check bench
+.PHONY: install reproduce test test-gpu lint wheel-check bench no-python
 
 install: $(VENV)/.installed
 
@@ -31,13 +33,10 @@ wheel-check: $(VENV)/.installed
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.toolkits $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed: $(SOURCES)
 	$(INSTALL) .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed-dev: $(SOURCES)
 	$(INSTALL) '.[dev,baseline,meteor]'
 	touch $@ $(VENV)/.installed
