@@ -27,10 +27,19 @@ IRRELEVANT = (
     "datamodules.download",
     "datamodules.errors",
     "datamodules.stored",
+    "lightning_modules.card",
+    "lightning_modules.locating",
     "lightning_modules.plugins",
 )
 # Training searches only to show its progress.
 IRRELEVANT_TO_TRAINING = ("lightning_modules.decoding",)
+# Training reads prepared data, and the outcome of the job that prepared it stands for that job's code.
+PREPARATION = ("datamodules.corpora", "datamodules.captions")
+READ_IN_TRAINING = (
+    "datamodules.corpora.prepared",
+    "datamodules.captions.prepared",
+    "datamodules.captions.images",
+)
 _EVERYTHING = "*"
 
 _Name = tuple[str, str]  # a module, and a name in it
@@ -61,7 +70,12 @@ class Code:
         ignored = IRRELEVANT + (IRRELEVANT_TO_TRAINING if job.kind == "train" else ())
         # Shared code may name every network, whereas a network names only those that it builds on.
         networks = [systems[system.name][0] for system in all_systems() if system.built_in]
-        return self._reached([(module, function)], (*ignored, *networks)) | self._reached(own, ignored)
+        found = self._reached([(module, function)], (*ignored, *networks)) | self._reached(own, ignored)
+        if job.kind == "train":
+            return {
+                m: one for m, one in found.items() if m in READ_IN_TRAINING or not m.startswith(PREPARATION)
+            }
+        return found
 
     def _reached(self, roots: list[_Name], ignored: tuple[str, ...]) -> dict[str, _Source]:
         found, seen, waiting = {}, set(roots), list(roots)

@@ -1,0 +1,162 @@
+"""Which jobs an edit marks. The edits are made in a copy of the source."""
+
+import ast
+import hashlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lightning_modules import systems
+from reproductions.runner import Store, code_digest
+from reproductions.runner.code_digest import Code, modules_of, path_of
+from reproductions.runner.job import with_dependencies
+from tests.support.cli import cli
+from tests.support.filled_store import begin, chain, job, run
+
+DATA, TRAIN, DECODE = chain()
+PACKAGES = ("reproductions", "lightning_modules", "datamodules", "reports")
+
+
+@pytest.fixture(scope="module")
+def planned(tmp_path_factory):
+    """The jobs of every paper."""
+    jobs = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Store, "unfinished", lambda self, given: jobs.extend(given) or [])
+        assert (
+            cli("all", "--scale", "demo", "--dry-run", "--out", tmp_path_factory.mktemp("plans")).status == 0
+        )
+    return list({(one.function, sort_of(one)): one for one in with_dependencies(jobs)}.values())
+
+
+def sort_of(job):
+    return job.kind, job.inputs.get("model-0", job).settings.get("system")
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    for package in PACKAGES:
+        ignore = shutil.ignore_patterns("__pycache__", "builtin")
+        shutil.copytree(code_digest.ROOT / package, tmp_path / "copy" / package, ignore=ignore)
+    monkeypatch.setattr(code_digest, "ROOT", tmp_path / "copy")
+    return tmp_path / "copy"
+
+
+def append(path, text="\nEDITED = True\n"):
+    path.write_text(path.read_text() + text)
+
+
+def digests(jobs):
+    code = Code()
+    return {job: code.digest(job) for job in jobs}
+
+
+def marked(jobs, *paths):
+    before = digests(jobs)
+    for path in paths:
+        append(path)
+    return {sort_of(job) for job, digest in digests(jobs).items() if digest != before[job]}
+
+
+def test_the_rules_and_the_jobs_name_code_that_exists(planned):
+    rules = ("IRRELEVANT", "IRRELEVANT_TO_TRAINING", "PREPARATION", "READ_IN_TRAINING")
+    named = [module for rule in rules for module in getattr(code_digest, rule)]
+    named += [module for system in systems.all_systems() if system.built_in for module in modules_of(system)]
+    assert [module for module in named if path_of(module) is None] == []
+    assert len(planned) > 10
+    assert [
+        one.function for one in planned if one.function.partition(":")[0] not in Code().sources(one)
+    ] == []
+
+
+def test_the_search_marks_every_decoding_and_no_training(planned, source):
+    found = marked(planned, source / "lightning_modules/decoding/search.py")
+    assert found >= {sort_of(one) for one in planned if one.kind in ("decode", "measure")}
+    assert not {kind for kind, _ in found} & {"train", "prepare", "features", "items"}
+
+
+@pytest.mark.parametrize("system", ["sutskever", "bahdanau", "show-and-tell"])
+def test_a_network_marks_its_own_jobs_alone(planned, source, system):
+    found = marked(planned, source / "lightning_modules" / f"{system.replace('-', '_')}.py")
+    assert found >= {("train", system), ("decode", system)} and {one for _, one in found} == {system}
+
+
+def test_shared_code_marks_the_jobs_that_use_it(planned, source):
+    trainings = {sort_of(one) for one in planned if one.kind == "train"}
+    assert marked(planned, source / "lightning_modules/optimizers.py") >= trainings
+    lstm = marked(planned, source / "lightning_modules/layers/lstm.py")
+    assert ("train", "sutskever") in lstm and ("train", "cho") not in lstm
+    assert marked(planned, source / "datamodules/corpora/tmx.py") == {("prepare", None)}
+
+
+def test_presentation_marks_nothing(planned, source):
+    folders = ("reports", "reproductions/cli", "reproductions/runner", "reproductions/upkeep")
+    assert marked(planned, *(path for folder in folders for path in (source / folder).rglob("*.py"))) == set()
+
+
+def test_place_comments_docstrings_and_layout_mark_nothing(planned, source):
+    for path in (source / "lightning_modules").rglob("*.py"):
+        tree = ast.parse(path.read_text())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                node.body[: bool(ast.get_docstring(node))] = [ast.Expr(ast.Constant("Other words."))]
+        path.write_text(f"# A comment.\n{ast.unparse(tree)}\n", newline="\r\n")
+    rewritten = digests(planned)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(code_digest, "ROOT", Path(code_digest.__file__).parents[2])
+        assert rewritten == digests(planned)
+
+
+def test_every_python_reads_source_alike():
+    text = """
+class Unit(Base, flag=True):
+    def step(self, x: int = 1, /, *rest, width=None, **more) -> "Unit":
+        match x:
+            case [1, *_] | {"a": None}:
+                return lambda: x[..., 1:, ::2]
+        with open(f"{x!r:>{width}} é {x=}" "." f"{x:{width}.{2}f}") as one:
+            return [y async for y in one if not y], {**more, 1: b"", 2: -1e3}
+"""
+    canonical = code_digest._canonical(ast.parse(text))
+    assert hashlib.sha256(canonical.encode()).hexdigest()[:16] == "dff6d8bf4128f939"
+
+
+def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
+    from lightning_modules.plugins import load_plugin
+
+    monkeypatch.setattr(systems, "_systems", dict(systems._systems))
+    monkeypatch.setattr("lightning_modules.plugins._loaded", [])
+    for name in ("mine", "yours"):
+        (tmp_path / f"{name}.py").write_text(
+            "from lightning_modules.settings import ModelSettings\n"
+            "from lightning_modules.systems import register_system\n"
+            "class Network: pass\n"
+            "class Module: task, network_type, settings_type = 'translation', Network, ModelSettings\n"
+            f"register_system({name!r}, Module)\n"
+        )
+        load_plugin(tmp_path / f"{name}.py")
+    models = [job("train", system=name) for name in ("mine", "yours", "cho")]
+    jobs = [*models, *(job("decode", {"model-0": model}) for model in models)]
+    assert marked(jobs, tmp_path / "mine.py") == {("train", "mine"), ("decode", "mine")}
+
+
+def test_outdated_jobs_stay_done_until_they_are_redone(store, source):
+    run(store, [DECODE])
+    append(source / "lightning_modules/cho.py")
+    later = Store(store.path)
+    assert later.is_done(DECODE) and later.outdated([DECODE]) == [TRAIN, DECODE]
+    assert run(Store(store.path, redo=["train"]), [DECODE]) == ["train"]
+    assert Store(store.path).outdated([DECODE]) == [DECODE]
+
+
+def test_a_job_that_two_versions_worked_on_is_outdated(store, source):
+    run(store, [DATA])
+    begin(store, TRAIN, {"checkpoints/step-1.ckpt": ""})
+    append(source / "lightning_modules/cho.py")
+    later = Store(store.path)
+    assert (
+        later.resumed_threads(TRAIN) == 1 and Store(store.path, redo=["train"]).resumed_threads(TRAIN) is None
+    )
+    run(later, [TRAIN])
+    assert Store(store.path).outdated([TRAIN]) == [TRAIN]
