@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from datamodules.checksums import files_sha256
 from datamodules.errors import DataError
@@ -39,7 +39,7 @@ class Started(Record):
     """job.json: what a job was started with."""
 
     label: str = ""
-    settings: dict[str, Any] = {}
+    settings: dict[str, JsonValue] = {}
     inputs: dict[str, str]  # each input's stamp
     ranks: _Count
     threads: _Count
@@ -55,7 +55,7 @@ class Done(Record):
     inputs: dict[str, str]
     files: dict[_InnerPath, int]  # bytes
     seconds: _Seconds
-    result: dict[str, Any]
+    result: dict[str, JsonValue]
     checksums: dict[str, str] | None = None
     code: str | None = None
     redo: str | None = None
@@ -64,6 +64,10 @@ class Done(Record):
     def own_checksum(self) -> str:
         sealed = [self.stamp, self.inputs, self.files, self.seconds, self.result, self.checksums, self.code]
         return hashlib.sha256(json.dumps(sealed, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def is_altered(self) -> bool:
+        return (self.seal is not None or self.checksums is not None) and self.seal != self.own_checksum()
 
 
 _Schema = TypeVar("_Schema", bound=Record)
@@ -103,8 +107,7 @@ def stamp_of(result: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
 def verified(path: Path) -> Done:
     """The done.json at `path`, with its checksums. Raises DamagedError, which names the file at fault."""
     done, folder = read(path, Done), path.parent
-    sealed = done.seal is not None or done.checksums is not None
-    if sealed and done.seal != done.own_checksum():
+    if done.is_altered:
         raise DamagedError(f"{path} is damaged: it does not match its checksum.")
     sizes = {name: size for name, size in done.files.items() if name != MODEL_CARD}
     for name, size in sizes.items():
@@ -130,7 +133,7 @@ def inherited_stamp(path: Path, new: Done) -> str | None:
     except DamagedError:
         # Damaged files leave a sealed record's word on what they were.
         found = read_if_sound(path, Done)
-        if found is None or found.seal != found.own_checksum():
+        if found is None or found.seal is None or found.is_altered:
             return None
         old = found
     return old.stamp if _outcome(old) == _outcome(new) else None

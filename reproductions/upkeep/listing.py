@@ -58,7 +58,7 @@ def _model(name: str, job: StoredJob, inventory: Inventory) -> dict[str, Any]:
         if data.kind == "prepare" and data.done:
             settings |= _flat({"data": data.settings.get("options", {})})
             settings["data.name"] = data.done.result.get("name")
-    result = job.done.result if job.done else {}
+    result = job.done.result if job.done and not job.done.is_altered else {}
     return {
         "name": name,
         "label": job.label.removeprefix("train "),

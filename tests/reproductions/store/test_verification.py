@@ -5,11 +5,15 @@ import shutil
 import time
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from datamodules import checksums
 from datamodules.stored import DamagedError
 from reproductions.errors import UsageError
 from reproductions.runner import Store, records
+from reproductions.upkeep import recorded_use
+from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, old_store, run
 
 DATA, TRAIN, DECODE = chain()
@@ -118,3 +122,45 @@ def test_every_output_and_result_of_the_first_format_is_verified_by_its_stamp(tm
         change(path, result=done.result | {"bleu": 40})
         with pytest.raises(DamagedError, match="done.json"):
             records.verified(path)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.just("\udcff"),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=5,
+)
+FIELDS = [
+    (name, field)
+    for name, schema in [("done.json", records.Done), ("job.json", records.Started)]
+    for field in schema.model_fields
+    if field != "format"
+]
+
+
+@given(st.sampled_from(FIELDS), JSON)
+@example(("done.json", "result"), {"valid_bleu": 99.0})
+@example(("job.json", "label"), "\udcff\x1b[2J")
+def test_no_value_in_a_record_gives_a_traceback_or_another_result(tmp_path_factory, place, value):
+    store = Store(tmp_path_factory.mktemp("store"))
+    run(store, [TRAIN])
+    change(store.folder(TRAIN) / place[0], **{place[1]: value})
+    listed = cli("ls", "--out", store.path)
+    assert listed.status == 0 and "99.00" not in listed.out and "\x1b" not in listed.out
+    assert cli("prune", "--out", store.path).status == 0
+    run(store, [DECODE])
+    assert store.is_done(DECODE) and store.result(TRAIN) == {"valid_bleu": 12.5, "seconds": 1.0}
+
+
+def test_a_result_nested_up_to_the_parsers_limit_is_damage(store):
+    run(store, [DATA])
+    text = (path := store.folder(DATA) / "done.json").read_text()
+    for depth in range(800, 1000):
+        path.write_text(text.replace("12.5", "[" * depth + "]" * depth))
+        assert not store.is_done(DATA)
+
+
+def test_a_path_that_is_not_utf8_can_be_recorded(store):
+    with recorded_use(store, "paper", [DATA], ["--data", "caf\udce9"]):
+        begin(store, DATA, {})
+        store.finish(DATA, {"name": "caf\udce9", "counts": {"caf\udce9": float("nan"), 2: 1, 10: 1}}, 1.0)
+    assert store.is_done(DATA) and store.result(DATA)["name"] == "caf\udce9"
