@@ -13,6 +13,8 @@ from reproductions.cli.flags import add_json, add_out
 from reproductions.runner import Store
 from reproductions.upkeep.listing import listing
 
+_SHOWN_DIFFERENCES = 5
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
@@ -45,7 +47,9 @@ def _run_row(run: dict[str, Any]) -> list[str]:
 
 def _model_row(model: dict[str, Any]) -> list[str]:
     scores = [model["scores"].get(key) for key in ("valid_perplexity", "valid_bleu")]
-    runs = len(model["runs"])
+    runs, differences = len(model["runs"]), [f"{key}={value}" for key, value in model["differences"].items()]
+    if len(differences) > _SHOWN_DIFFERENCES:
+        differences[_SHOWN_DIFFERENCES:] = [f"and {len(differences) - _SHOWN_DIFFERENCES} more"]
     users = ["you"] * model["kept"] + [f"{runs} run{'s' * (runs > 1)}"] * bool(runs)
     return [
         model["name"],
@@ -53,7 +57,7 @@ def _model_row(model: dict[str, Any]) -> list[str]:
         *("" if score is None else f"{score:.2f}" for score in scores),
         decimal(model["bytes"]),
         ", ".join(users) or "nothing",
-        " ".join(f"{key}={value}" for key, value in model["differences"].items()),
+        " ".join(differences),
     ]
 
 

@@ -82,10 +82,13 @@ def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _differences(model: Mapping[str, Any], models: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The settings that some other model of the same system does not share."""
+    """The settings that some other model of the same system does not share, the rarest first."""
     others = [other["settings"] for other in models if other["system"] == model["system"]]
     settings = model["settings"]
-    return {key: value for key, value in settings.items() if any(other.get(key) != value for other in others)}
+    sharing = {key: sum(other.get(key) == value for other in others) for key, value in settings.items()}
+    return {
+        key: settings[key] for key in sorted(sharing, key=sharing.__getitem__) if sharing[key] < len(others)
+    }
 
 
 def _bytes_in(folder: Path) -> int:
