@@ -6,13 +6,16 @@ from pathlib import Path
 
 from datamodules.errors import DataError
 from datamodules.stored import write_atomically
-from reports.curves import all_figures
+from reports.alignments import readable_figures
+from reports.curves import training_figures
 from reports.exports import table_exports
 from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped
 from reports.markdown import markdown_report
-from reports.page import index_page, report_page
-from reports.schema import AlignmentFigure, Claim, Figure, Results, Row, Table
-from reports.wording import data_name
+from reports.outline import outline
+from reports.page import compare_page, has_current_title, index_page, report_page
+from reports.peers import differences
+from reports.schema import Claim, Figure, Results, Row, Table
+from reports.wording import origin
 
 # A path's folders, from the root or a home folder down: all that stands before the file's name.
 _FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])(?:~?/|[A-Za-z]:\\)(?:[^\s/\\'"]+[/\\])*(?=[^\s/\\'"])""")
@@ -23,28 +26,34 @@ def build_report(folder: str | Path) -> Path:
     folder = Path(folder)
     results = load_results(folder)
     record_move(folder)
-    figures = drawable(all_figures(results))
+    results.figures = readable_figures(results, folder)
+    figures = [*results.figures, *training_figures(results)]
     pictures = draw_figures(results, figures, folder / "figures")
     for table in results.tables:
         for extension, text in table_exports(results, table).items():
             write_atomically(folder / "tables" / f"{file_stem(table.id)}.{extension}", text)
-    write_atomically(folder / "report.md", markdown_report(results, figures, "figures/"))
-    write_atomically(folder / "report.html", report_page(results, folder, pictures))
+    parts = outline(results)
+    write_atomically(folder / "report.md", markdown_report(results, parts, figures, "figures/"))
+    write_atomically(folder / "report.html", report_page(results, parts, folder, pictures))
     return folder / "report.html"
 
 
 def build_index(store: str | Path, problems: dict[str, str] | None = None) -> Path:
-    """Write index.html over every run in the store. A damaged run is listed with what is wrong."""
+    """Write index.html and compare.html over every run. A damaged run is listed with what is wrong."""
     runs, damaged = {}, dict(problems or {})
     for folder in run_folders(store):
         if folder.name in damaged:
             continue
         try:
-            runs[folder.name] = load_results(folder)
+            results = load_results(folder)
+            if differences(results) and not has_current_title(results):  # a new run has become its peer
+                build_report(folder)
+            runs[folder.name] = results
         except DataError as error:
             damaged[folder.name] = str(error)
     path = Path(store) / "index.html"
     write_atomically(path, index_page(runs, damaged))
+    write_atomically(path.with_name("compare.html"), compare_page(runs))
     return path
 
 
@@ -75,10 +84,15 @@ def export_summary(folder: str | Path, target: str | Path) -> Path:
     noted: list[Row | Table | Claim] = [*results.rows, *results.tables, *results.claims]
     for item in noted:
         item.note = _FOLDERS.sub("", item.note)
-    figures = drawable(all_figures(results))
+    for claim in results.claims:
+        claim.remedy = _FOLDERS.sub("", claim.remedy)
+    parts = outline(results)
+    parts.differences = [_last_name(difference) for difference in parts.differences]
+    parts.warnings = [_FOLDERS.sub("", warning) for warning in parts.warnings]
+    figures = [*readable_figures(results, Path(folder)), *training_figures(results)]
     draw_figures(results, figures, Path(target))
     path = Path(target) / "README.md"
-    write_atomically(path, markdown_report(results, figures, ""))
+    write_atomically(path, markdown_report(results, parts, figures, ""))
     return path
 
 
@@ -87,17 +101,9 @@ def _last_name(word: str) -> str:
     return re.sub(r"(^|=)(?:~?/|[A-Za-z]:\\)(?:.*[/\\](?=.))?", r"\1", word)
 
 
-def drawable(figures: list[Figure]) -> list[Figure]:
-    return [
-        figure
-        for figure in figures
-        if not isinstance(figure, AlignmentFigure) or any(p.source and p.target for p in figure.panels)
-    ]
-
-
 def draw_figures(results: Results, figures: list[Figure], folder: Path) -> dict[str, Path]:
     """Each figure's PNG by id. A file stamped with the same content and drawing code is kept."""
-    footer = f"{data_name(results)}, {results.scale} scale"
+    footer = origin(results)
     drawing_code = Path(__file__).with_name("figures.py").read_bytes()
     paths = {}
     for figure in figures:

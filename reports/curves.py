@@ -1,14 +1,15 @@
-"""The figures of a report: the paper's own, then training curves drawn from the trained models."""
+"""Training curves, as figures drawn from the trained models."""
 
-from reports.schema import Figure, LineFigure, Results, Series
-from reports.wording import metric_name
+from reports.measures import better, capitalised, metric_name
+from reports.schema import LineFigure, Results, Series
 
 _MOST_CURVES = 10  # that a legend can name
 
 
 def curve_name(key: str) -> str:
     split, _, name = key.partition("/")
-    return f"{'Validation' if split == 'valid' else 'Training'} {metric_name(name)}"
+    remark = {"bleu": ", greedy search"}.get(name, ", lower is better" * (better(name) < 0 or name == "loss"))
+    return f"{'Validation' if split == 'valid' else 'Training'} {metric_name(name)}{remark}"
 
 
 def training_figures(results: Results) -> list[LineFigure]:
@@ -23,7 +24,7 @@ def training_figures(results: Results) -> list[LineFigure]:
             title=curve_name(key),
             caption=caption,
             x_label="Step",
-            y_label=curve_name(key),
+            y_label=capitalised(metric_name(key.partition("/")[2])),
             log_y=key.endswith("perplexity"),
             series=[
                 Series(label=model.name, x=[step for step, _ in curve], y=[value for _, value in curve])
@@ -34,7 +35,3 @@ def training_figures(results: Results) -> list[LineFigure]:
         for key in sorted(logged)
         if key == "train/loss" or key.startswith("valid/")
     ]
-
-
-def all_figures(results: Results) -> list[Figure]:
-    return [*results.figures, *training_figures(results)]

@@ -24,6 +24,7 @@ _LATEX = str.maketrans(
         "*": "{*}",
         "α": r"$\alpha$",
         "×": r"$\times$",
+        "↓": r"$\downarrow$",
     }
 )
 

@@ -5,7 +5,7 @@ import io
 
 from reports.escape import csv_text, latex_text, markdown_text
 from reports.schema import Results, Table
-from reports.sheets import Sheet, table_rows, table_sheet, value_columns
+from reports.sheets import Sheet, has_published, ours, published, table_rows, table_sheet
 from reports.wording import data_name, number
 
 
@@ -57,21 +57,27 @@ def latex_table(sheet: Sheet) -> str:
 def csv_table(results: Results, table: Table) -> str:
     """One line per row or grid cell, under the score keys, for a spreadsheet or a data frame."""
     rows = table_rows(results, table)
-    columns = value_columns(rows, table)
-    keys = [
-        ("published_" if heading.side == "published" else "") + column.key for heading, column, _ in columns
-    ]
+    values: list[tuple[str, int, list[float | None]]] = []
+    for column in table.columns:
+        key, digits = column.key, column.digits
+        values.append((key, digits, [ours(row, column) for row in rows]))
+        if has_published(rows, column):
+            values.append((f"published_{key}", digits, [published(row, column) for row in rows]))
+        if any(key in row.intervals for row in rows):
+            lows, highs = zip(*(row.intervals.get(key, (None, None)) for row in rows), strict=True)
+            values += [(f"{key}_low", digits, list(lows)), (f"{key}_high", digits, list(highs))]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    fields = ["id", "label", "system", "ensemble", "beam", "alpha", *keys, "data", "scale", "published_on"]
-    writer.writerow(map(csv_text, fields))
+    fields = ["id", "label", "system", "ensemble", "beam", "alpha", *(key for key, _, _ in values)]
+    writer.writerow(map(csv_text, [*fields, "data", "scale", "published_on", "recipe", "seeds"]))
     for index, row in enumerate(rows):
         writer.writerow(
             [
                 *map(csv_text, [row.id, row.label, row.system or ""]),
                 *(row.ensemble, row.beam, row.alpha),
-                *(number(values[index], column.digits) for _, column, values in columns),
+                *(number(scores[index], digits) for _, digits, scores in values),
                 *map(csv_text, [data_name(results), results.scale, table.published_on]),
+                *(results.recipe, row.seeds if row.scores else None),
             ]
         )
     return text.getvalue()

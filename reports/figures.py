@@ -21,6 +21,7 @@ from matplotlib.transforms import Bbox
 
 from datamodules.errors import DataError
 from datamodules.stored import write_atomically
+from reports.alignments import readable
 from reports.escape import safe_text
 from reports.schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure
 
@@ -62,7 +63,7 @@ def save_figure(figure: Figure, path: Path, footer: str = "", stamp: str = "") -
 def save_alignments(panels: list[Alignment], path: str | Path) -> None:
     """Attention weights as heat maps, source along the top and output down the side. PNG, PDF or SVG."""
     with _style():
-        _write(_alignments(panels), Path(path))
+        _write(_alignments([readable(panel) for panel in panels]), Path(path))
 
 
 def _title(text: str, canvas: Canvas) -> str:
@@ -101,10 +102,15 @@ def _write(canvas: Canvas, path: Path, stamp: str = "") -> None:
 
 def _lines(axes: Axes, figure: LineFigure) -> None:
     handles = []
+    gaps = np.diff(sorted({x for series in figure.series for x in series.x}))
+    dodge = 0 if figure.log_x else min(gaps, default=1) * min(0.06, 0.4 / max(len(figure.series), 1))
     for index, series in enumerate(figure.series):
         colour = _COLOURS[index % len(_COLOURS)]
+        has_bars = bool(figure.x_ticks and series.low and series.high)
+        # Side by side, so that one series' bars hide no other's.
+        x = np.array(series.x) + has_bars * dodge * (index - (len(figure.series) - 1) / 2)
         handles += axes.plot(
-            series.x,
+            x,
             np.array(series.y, dtype=float),
             color=colour,
             linestyle="--" if series.published else ["-", ":", "-."][index // len(_COLOURS) % 3],
@@ -112,7 +118,10 @@ def _lines(axes: Axes, figure: LineFigure) -> None:
             markersize=4.5,
             markerfacecolor="white" if series.published else colour,
         )
-        if series.low and series.high:
+        if series.low and series.high and has_bars:
+            axes.vlines(x, series.low, series.high, color=colour, linewidth=1.2)
+            axes.plot([*x, *x], [*series.low, *series.high], "_", color=colour)
+        elif series.low and series.high:
             axes.fill_between(series.x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
     axes.grid(axis="y")
     positive = [y for series in figure.series for y in series.y if y and 0 < y < math.inf]
@@ -132,7 +141,7 @@ def _lines(axes: Axes, figure: LineFigure) -> None:
     ]
     if len(labels) > 6:
         axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
-    elif labels:
+    elif any(labels):
         axes.legend(handles, labels)
 
 
@@ -151,7 +160,10 @@ def _x_axis(axes: Axes, figure: LineFigure) -> None:
         names = [safe_text(name) for name in figure.x_ticks or (f"{x:g}" for x in first)]
         if figure.counts:
             names = [f"{name}\nn={count:,}" for name, count in zip(names, figure.counts, strict=True)]
-        axes.set_xticks(first, names, fontsize=9 if len(names) <= 8 else 7)
+        crowded = len(names) * max((len(line) for name in names for line in name.split("\n")), default=0) > 70
+        slant = {"rotation": 30, "ha": "right"} if crowded else {}
+        axes.set_xticks(first, names, fontsize=9 if len(names) <= 8 else 7, **slant)
+        axes.margins(x=0.1)
 
 
 def _scatter(axes: Axes, figure: ScatterFigure) -> None:
@@ -212,20 +224,23 @@ def _alignments(panels: list[Alignment]) -> Canvas:
     rows = math.ceil(len(panels) / columns)
     tokens = max(max(len(panel.source), len(panel.target)) for panel in panels)
     side = min(2.0 + 0.17 * min(tokens, _MOST_LABELLED_TOKENS), 60 / rows)  # inches
-    canvas = Canvas(figsize=(max(5.0, side * columns), side * rows + 0.5), layout="constrained")
+    canvas = Canvas(figsize=(max(5.0, side * columns + 1), side * rows + 0.5), layout="constrained")
     for index, panel in enumerate(panels):
         if [len(row) for row in panel.weights] != [len(panel.source)] * len(panel.target):
             raise DataError("an alignment needs one weight for each pair of source and target token")
         axes = canvas.add_subplot(rows, columns, index + 1)
-        axes.imshow(panel.weights, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
+        shades = axes.imshow(panel.weights, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
         axes.set_xticks(*_token_ticks(panel.source), rotation=90, fontsize=9)
         axes.set_yticks(*_token_ticks(panel.target), fontsize=9)
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(True)
+        axes.set(xlabel="Source", ylabel="Output")
+        axes.xaxis.set_label_position("top")
+    canvas.colorbar(shades, ax=canvas.axes, label="Attention weight", shrink=0.5 / rows, aspect=15)
     return canvas
 
 
 def _token_ticks(tokens: list[str]) -> tuple[range, list[str]]:
     positions = range(0, len(tokens), math.ceil(len(tokens) / _MOST_LABELLED_TOKENS))
     names = [safe_text(tokens[position]) for position in positions]
-    return positions, [name if len(name) <= 18 else name[:17] + "…" for name in names]
+    return positions, [name if len(name) <= 24 else name[:23] + "…" for name in names]

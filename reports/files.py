@@ -50,7 +50,7 @@ def _write_results(stored: dict[str, Any], folder: Path) -> None:
 def load_results(folder: str | Path) -> Results:
     path = Path(folder) / RESULTS_NAME
     results = read_record(path, Results)
-    results.dir = str(folder)
+    results.dir = str(Path(folder).absolute())
     known = {row.id for row in results.rows}
     for table in results.tables:
         if unknown := [row for row in table.rows if row not in known]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 RESULTS_FORMAT = 1
+MEAN_SUFFIX = "-mean"  # row ID holds the first seed and its outputs, and row ID-mean the mean over seeds
 
 
 class Data(BaseModel):
@@ -86,7 +87,7 @@ class Series(BaseModel):
     label: str
     x: list[float]
     y: list[float | None]
-    low: list[float] | None = None  # with `high`: the range over seeds
+    low: list[float] | None = None  # with `high`: a band, or error bars in a figure with `x_ticks`
     high: list[float] | None = None
     published: bool = False
 
@@ -180,7 +181,7 @@ class Results(BaseModel):
     task: Literal["translation", "captioning", "reverse-copy"]
     scale: str
     recipe: Literal["paper", "modern"] | None = None  # None: stored before there were two
-    dir: str  # where it was written; readers use the folder they found it in
+    dir: str  # the folder that holds it; `report` corrects it after a move
     data: Data
     rows: list[Row]
     tables: list[Table]

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from reports.measures import better, capitalised, column_name
 from reports.schema import Column, Results, Row, Table
-from reports.wording import data_name, duration, number
+from reports.wording import duration, number, origin
 
 
 @dataclass(frozen=True)
 class Heading:
     label: str
-    side: str = ""  # "ours" or "published", where the two stand together
+    side: str = ""  # "ours" or "published", over a column of scores
 
     def __str__(self) -> str:
         return f"{self.label}, {self.side}" if self.side else self.label
@@ -25,6 +26,10 @@ class Sheet:
     lines: list[list[str]]
     notes: list[str]
     labels: int = 1
+
+    def words(self) -> list[str]:
+        labels = [cell for line in self.lines for cell in line[: self.labels]]
+        return [self.title, *map(str, self.headings), *labels, *self.notes]
 
 
 def table_rows(results: Results, table: Table) -> list[Row]:
@@ -45,24 +50,51 @@ def has_published(rows: list[Row], column: Column) -> bool:
     return any(column.key in row.published_scores for row in rows)
 
 
-def value_columns(rows: list[Row], table: Table) -> list[tuple[Heading, Column, list[float | None]]]:
+def row_label(row: Row) -> str:
+    return (
+        f"{row.label}, mean of {row.seeds} seeds" if row.seeds > 1 and "seed" not in row.label else row.label
+    )
+
+
+def column_heading(column: Column) -> str:
+    return capitalised(column_name(column)) + " ↓" * (better(column.key) < 0)
+
+
+def interval(row: Row, column: Column) -> str:
+    ends = [number(end, column.digits) for end in row.intervals.get(column.key, ())]
+    return " to ".join(ends) if all(ends) else ""
+
+
+def cell(row: Row, column: Column, side: str) -> str:
+    """A score, and after it in brackets its interval, where it has one."""
+    if side == "published":
+        return number(published(row, column), column.digits)
+    score, within = number(ours(row, column), column.digits), interval(row, column)
+    return f"{score} ({within})" if score and within else score
+
+
+def value_columns(rows: list[Row], table: Table) -> list[tuple[Heading, Column]]:
     """Each of the table's columns, followed by the published values where any row has one."""
-    columns = []
-    for column in table.columns:
-        paired = has_published(rows, column)
-        heading = Heading(column.label, "ours" if paired else "")
-        columns.append((heading, column, [ours(row, column) for row in rows]))
-        if paired:
-            heading = Heading(column.label, "published")
-            columns.append((heading, column, [published(row, column) for row in rows]))
-    return columns
+    return [
+        (Heading(column_heading(column), side), column)
+        for column in table.columns
+        for side in ("ours", "published")
+        if side == "ours" or has_published(rows, column)
+    ]
 
 
 def table_notes(results: Results, table: Table) -> list[str]:
     rows = table_rows(results, table)
-    source = f"Ours: {data_name(results)}, {results.scale} scale."
+    source = f"Ours: {origin(results)}."
     if table.published_on and any(has_published(rows, column) for column in table.columns):
         source += f" Published: {table.published_on}."
+    if any(better(column.key) < 0 for column in table.columns):
+        source += " ↓ Lower is better."
+    if seeds := _shared_seeds(rows):
+        source += f" Each score is a mean over {seeds} seeds."
+    if bracketed := [row for row in rows if any(interval(row, column) for column in table.columns)]:
+        over = "seeds and test items" if any(row.seeds > 1 for row in bracketed) else "test items"
+        source += f" Brackets hold 95% intervals over {over}."
     if any(row.scores is None for row in rows):
         source += " A row without our scores was not run."
     labels_by_note: dict[str, list[str]] = {}
@@ -71,6 +103,12 @@ def table_notes(results: Results, table: Table) -> list[str]:
             labels_by_note.setdefault(row.note, []).append(row.label)
     remarks = [f"{'; '.join(labels)}: {note}" for note, labels in labels_by_note.items()]
     return [note for note in [source, table.note, *remarks] if note]
+
+
+def _shared_seeds(rows: list[Row]) -> int | None:
+    """How many seeds each score is a mean over, if that is several and the same for all."""
+    counts = {row.seeds for row in rows if row.scores}
+    return max(counts) if len(counts) == 1 and max(counts) > 1 else None
 
 
 def grid_axes(rows: list[Row]) -> tuple[list[int], dict[str, dict[int, int]]]:
@@ -96,18 +134,19 @@ def table_sheet(results: Results, table: Table) -> Sheet:
     columns = value_columns(rows, table)
     notes = table_notes(results, table)
     if table.kind == "list":
+        labels = [row.label if _shared_seeds(rows) else row_label(row) for row in rows]
         lines = [
-            [row.label, *(number(values[index], column.digits) for _, column, values in columns)]
-            for index, row in enumerate(rows)
+            [label, *(cell(row, column, heading.side) for heading, column in columns)]
+            for label, row in zip(labels, rows, strict=True)
         ]
-        return Sheet(table.title, [Heading("System"), *(heading for heading, _, _ in columns)], lines, notes)
+        return Sheet(table.title, [Heading("System"), *(heading for heading, _ in columns)], lines, notes)
 
     beams, grid = grid_axes(rows)
     lines = []
-    for heading, column, values in columns:
+    for heading, column in columns:
         measure = str(heading)
         for name, cells in grid.items():
-            texts = [number(values[cells[beam]], column.digits) if beam in cells else "" for beam in beams]
+            texts = [cell(rows[cells[beam]], column, heading.side) if beam in cells else "" for beam in beams]
             if any(texts) or heading.side != "published":
                 lines.append([measure, name, *texts])
                 measure = ""
@@ -116,7 +155,7 @@ def table_sheet(results: Results, table: Table) -> Sheet:
 
 
 def training_sheet(results: Results) -> Sheet:
-    names = ["Model", "Seed", "Parameters", "Steps", "Time", "Tokens/s", "Valid. perplexity", "Padding"]
+    names = ["Model", "Seed", "Parameters", "Steps", "Time", "Tokens/s", "Validation perplexity ↓", "Padding"]
     lines = [
         [
             model.name,
@@ -130,4 +169,4 @@ def training_sheet(results: Results) -> Sheet:
         ]
         for model in results.training
     ]
-    return Sheet("Trained models", [Heading(name) for name in names], lines, [])
+    return Sheet("Trained models", [Heading(name) for name in names], lines, ["↓ Lower is better."])

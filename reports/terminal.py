@@ -4,6 +4,7 @@ import io
 import itertools
 import shutil
 import sys
+import textwrap
 from typing import TextIO
 
 from rich import box
@@ -13,10 +14,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from reports import wording
+from reports import claims, wording
 from reports.escape import safe_text
+from reports.outline import outline
+from reports.peers import differences_sentence
 from reports.schema import Results
-from reports.sheets import Heading, Sheet, table_sheet
+from reports.sheets import Heading, Sheet
 
 __all__ = ["print_results", "safe_text"]
 
@@ -27,7 +30,7 @@ _WIDEST = 120
 
 
 def print_results(results: Results, stream: TextIO | None = None) -> None:
-    """Write the tables, claims and departures to `stream` (standard output by default)."""
+    """Write the finding, tables, claims and departures to `stream` (standard output by default)."""
     stream = stream or sys.stdout
     interactive = stream.isatty()
     width = max(40, min(shutil.get_terminal_size().columns, _WIDEST)) if interactive else _PIPE_WIDTH
@@ -36,20 +39,25 @@ def print_results(results: Results, stream: TextIO | None = None) -> None:
 
     console.print(_text(results.title, "bold"))
     console.print(_text(results.citation, "dim"))
-    console.print(_text(wording.setting(results)))
-    if results.data.synthetic:
-        console.print(_text(wording.SYNTHETIC_WARNING, "yellow"))
-    for table in results.tables:
-        _print_sheet(console, table_sheet(results, table))
+    parts = outline(results)
+    console.print(_text(f"{wording.setting(results)} {differences_sentence(parts.differences)}"))
+    for warning in parts.warnings:
+        console.print(_text(f"Warning: {warning}", "bold yellow"))
+    console.print()
+    for index, paragraph in enumerate(parts.finding):
+        console.print(_text(paragraph, "" if index else "bold"))
+    _print_notes(console, [" ".join(parts.finding_terms)])
+    for sheet, terms in zip(parts.sheets, parts.sheet_terms, strict=True):
+        _print_sheet(console, sheet)
+        _print_notes(console, [*sheet.notes, " ".join(terms)])
     if results.claims:
         console.print(Text("\nClaims, at this scale", "bold"))
-        claims = Table.grid(padding=(0, _GAP))
-        claims.add_column(no_wrap=True)
-        claims.add_column(overflow="fold")
         for claim in results.claims:
-            claims.add_row(Text(claim.verdict, _VERDICT_STYLES[claim.verdict]), _text(claim.statement))
-            claims.add_row("", _text(wording.evidence(claim), "dim"))
-        console.print(Padding(claims, (0, 0, 0, 1)))
+            verdict = _text(f"[{claims.verdict(results, claim)}] ", _VERDICT_STYLES[claim.verdict])
+            console.print(Padding(Text.assemble(verdict, _text(claim.statement)), (0, 0, 0, 1)))
+            _print_notes(console, [claims.evidence(results, claim)], indent=4)
+        console.print()
+        _print_notes(console, [*claims.explained(results), " ".join(parts.claim_terms)])
     if results.departures:
         console.print(Text("\nDepartures from the paper", "bold"))
         departures = Table.grid(padding=(0, 1))
@@ -62,7 +70,8 @@ def print_results(results: Results, stream: TextIO | None = None) -> None:
     text = "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
     encoding = getattr(stream, "encoding", None) or "utf-8"
     if not encoding.lower().startswith("utf"):
-        text = text.replace("─", "-").replace("α", "a").replace("×", "x")
+        text = text.replace("─", "-").replace("α", "a").replace("×", "x").replace("↓", "v")
+        text = text.replace("“", '"').replace("”", '"').replace("±", "+-")
     stream.write(text.encode(encoding, "replace").decode(encoding))
 
 
@@ -85,20 +94,32 @@ def _print_sheet(console: Console, sheet: Sheet) -> None:
                 title = Text("\n".join(_heading_lines(heading)))
                 table.add_column(title, justify="right", no_wrap=True, min_width=_width(sheet, column))
         for line in sheet.lines:
-            table.add_row(*(_text(line[column]) for column in part))
+            table.add_row(*(Text("\n".join(_cell_lines(sheet, line, column))) for column in part))
         console.print(table)
-    for note in sheet.notes:
-        console.print(Padding(_text(note, "dim"), (0, 0, 0, 1)))
+
+
+def _print_notes(console: Console, notes: list[str], indent: int = 1) -> None:
+    for note in filter(None, notes):
+        console.print(Padding(_text(note, "dim"), (0, 0, 0, indent)))
+
+
+def _cell_lines(sheet: Sheet, line: list[str], column: int) -> list[str]:
+    """An interval goes under its score."""
+    text = safe_text(line[column])
+    return [text] if column < sheet.labels else text.replace(" (", "\n(").split("\n")
 
 
 def _heading_lines(heading: Heading) -> list[str]:
     label = safe_text(heading.label)
-    words = label.split() if cell_len(label) > len("published") else [label]
+    words = textwrap.wrap(label, 12, break_long_words=False, break_on_hyphens=False)
     return [*words, heading.side] if heading.side else words
 
 
 def _width(sheet: Sheet, column: int) -> int:
-    texts = [*_heading_lines(sheet.headings[column]), *(line[column] for line in sheet.lines)]
+    texts = [
+        *_heading_lines(sheet.headings[column]),
+        *(text for line in sheet.lines for text in _cell_lines(sheet, line, column)),
+    ]
     return max(map(cell_len, texts), default=0)
 
 

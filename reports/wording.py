@@ -3,27 +3,10 @@
 import math
 import shlex
 
-from reports.schema import Claim, Results
+from reports.measures import metric_name
+from reports.schema import Results
 
-SYNTHETIC_WARNING = "Synthetic data: these scores show that the code works and say nothing about real data."
-CLAIMS_EXPLAINED = (
-    "Each effect is a difference that is positive when the paper's finding holds. Intervals are 95% paired "
-    "bootstraps over test items. A verdict is about this data and scale only. Published effects are on the "
-    "paper's own data and, for translation, in its tokenised BLEU."
-)
-_METRIC_NAMES = {
-    "bleu": "BLEU",
-    "bleu_tokenized": "tokenised BLEU",
-    "bleu_no_unk": "BLEU without unknown words",
-    "chrf": "chrF",
-    "cider": "CIDEr",
-    "rouge_l": "ROUGE-L",
-    "meteor": "METEOR",
-} | {f"bleu{order}": f"BLEU-{order}" for order in range(1, 5)}
-
-
-def metric_name(key: str) -> str:
-    return _METRIC_NAMES.get(key, key.replace("_", " "))
+_SYNTHETIC = "Synthetic data: these scores show that the code works and say nothing about real data."
 
 
 def number(value: float | None, digits: int = 2) -> str:
@@ -54,39 +37,29 @@ def data_sizes(results: Results) -> str:
     return ", ".join(f"{size:,} {split}" for split, size in results.data.sizes.items())
 
 
+def conditions(results: Results) -> list[str]:
+    """What every score depends on besides its data."""
+    return [
+        f"{value} {name}" for name, value in (("scale", results.scale), ("recipe", results.recipe)) if value
+    ]
+
+
+def origin(results: Results) -> str:
+    return ", ".join([data_name(results), *conditions(results)])
+
+
 def setting(results: Results) -> str:
     sizes = data_sizes(results)
-    return f"Data: {data_name(results)}{'; ' + sizes if sizes else ''}. Scale: {results.scale}."
+    parts = [f"Data: {data_name(results)}{'; ' + sizes if sizes else ''}", ", ".join(conditions(results))]
+    return " ".join(f"{part[0].upper()}{part[1:]}." for part in parts if part)
 
 
-def interval(claim: Claim) -> str:
-    return f"{signed(claim.interval[0])} to {signed(claim.interval[1])}" if claim.interval else ""
+def warnings(results: Results) -> list[str]:
+    return [*results.warnings, *([_SYNTHETIC] if results.data.synthetic else [])]
 
 
-def our_effect(claim: Claim) -> str:
-    if claim.effect is None:
-        return "not run"
-    within = f" (95% interval {interval(claim)})" if claim.interval else ""
-    return f"{signed(claim.effect)} {metric_name(claim.metric)}{within}"
-
-
-def seed_support(claim: Claim) -> str:
-    if claim.effect is None:
-        return ""
-    spread = ""
-    if len(claim.seed_effects) > 1:
-        spread = f"{signed(min(claim.seed_effects))} to {signed(max(claim.seed_effects))}"
-    if claim.seeds > 1:
-        return f"{claim.seeds} seeds{': ' + spread if spread else ''}."
-    if spread:
-        return f"Rests on one seed on one side; over the other's {len(claim.seed_effects)}: {spread}."
-    return "Rests on one seed."
-
-
-def evidence(claim: Claim) -> str:
-    published = "" if claim.published_effect is None else f"; published: {signed(claim.published_effect)}"
-    parts = [f"Ours: {our_effect(claim)}{published}.", seed_support(claim), claim.note]
-    return " ".join(filter(None, parts))
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def command(results: Results) -> str:

@@ -1,4 +1,4 @@
-"""The self-contained HTML pages: one for each run, and an index over the store."""
+"""The self-contained HTML pages: one for each run, an index over the store, and two runs side by side."""
 
 import base64
 import hashlib
@@ -7,98 +7,140 @@ import math
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from reports import wording
+from reports import claims, wording
 from reports.curves import training_figures
 from reports.escape import safe_text
 from reports.exports import table_exports
 from reports.files import file_stem
+from reports.finding import other_claims, ranked_rows
+from reports.glossary import ALIGNMENT_EXPLAINED, Glossary
+from reports.measures import better, capitalised, column_name
+from reports.outline import Outline
+from reports.page.compare import compared_run
 from reports.page.heat import heat_map
 from reports.page.sentences import browser_data, pack_alignment
-from reports.schema import AlignmentFigure, Claim, Results
-from reports.sheets import ours, published, table_rows, table_sheet, training_sheet
+from reports.peers import differences, run_title
+from reports.schema import MEAN_SUFFIX, AlignmentFigure, Claim, Results
+from reports.sheets import cell, ours, row_label, training_sheet
 
 _HERE = Path(__file__).parent
 
 
-def report_page(results: Results, folder: Path, pictures: dict[str, Path]) -> str:
+def report_page(results: Results, outline: Outline, folder: Path, pictures: dict[str, Path]) -> str:
     browser, problems = browser_data(results, folder)
     panels = [
-        [pack_alignment(panel.source, panel.target, panel.weights) for panel in figure.panels]
-        if isinstance(figure, AlignmentFigure) and figure.id in pictures
-        else []
+        list(map(pack_alignment, figure.panels)) if isinstance(figure, AlignmentFigure) else []
         for figure in results.figures
     ]
     tables = [
         {
             "name": file_stem(table.id),
-            "sheet": table_sheet(results, table),
+            "sheet": sheet,
+            "terms": terms,
             "heat": heat_map(results, table) if table.kind == "grid" and table.columns else None,
             "exports": {
                 extension: _data_url("text/plain;charset=utf-8", text.encode())
                 for extension, text in table_exports(results, table).items()
             },
         }
-        for table in results.tables
+        for table, sheet, terms in zip(results.tables, outline.sheets, outline.sheet_terms, strict=True)
     ]
-    script = "\n".join((_HERE / name).read_text("utf-8") for name in ("alignment.js", "browser.js"))
-    data = json.dumps({"browser": browser, "panels": panels}, ensure_ascii=False, separators=(",", ":"))
     return _render(
         "report.html",
+        scripts=("common.js", "alignment.js", "words.js", "browser.js"),
+        data={"browser": browser, "panels": panels},
+        title=run_title(results),
+        name=folder.absolute().name,
         results=results,
+        outline=outline,
         tables=tables,
+        table_of={row: file_stem(table.id) for table in reversed(results.tables) for row in table.rows},
         pictures={name: _data_url("image/png", path.read_bytes()) for name, path in pictures.items()},
         curves=training_figures(results),
         training=training_sheet(results),
         browser=browser,
         problems=problems,
         settings=json.dumps(results.provenance.settings, ensure_ascii=False, indent=2).split("\n"),
-        data=Markup(data.replace("<", "\\u003c")),  # without "<", nothing can end the script element
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
+def has_current_title(results: Results) -> bool:
+    page = Path(results.dir, "report.html")
+    title = f"<title>{escape(safe_text(run_title(results)))}</title>"
+    return page.is_file() and title.encode() in page.read_bytes()
+
+
 def index_page(runs: dict[str, Results], damaged: dict[str, str]) -> str:
-    cards = [
+    cards: list[dict[str, Any]] = [
         {
             "name": name,
-            "link": quote(name, errors="surrogateescape") + "/report.html",
+            "link": _link(name),
             "results": results,
+            "differences": differences(results),
+            "other_claims": other_claims(results),
             "best": _best(results),
+            "comparison": _comparison(name, runs),
         }
         for name, results in runs.items()
     ]
-    return _render("index.html", cards=cards, damaged=damaged)
+    words = [card["best"].get("measure", "") + " " + wording.origin(card["results"]) for card in cards]
+    return _render("index.html", cards=cards, damaged=damaged, terms=Glossary().explain(words))
 
 
-def _best(results: Results) -> dict[str, str] | None:
-    """The first table's highest row in its first column: a trained model's, not a control's or a human's."""
-    if not results.tables or not results.tables[0].columns:
-        return None
-    table = results.tables[0]
-    column = table.columns[0]
-    rows = [row for row in table_rows(results, table) if ours(row, column) is not None]
+def compare_page(runs: dict[str, Results]) -> str:
+    data = {safe_text(name): compared_run(results) | {"link": _link(name)} for name, results in runs.items()}
+    return _render(
+        "compare.html",
+        scripts=("common.js", "compare.js") if runs else (),
+        data=data,
+        titles={name: run_title(results) for name, results in runs.items()},
+        measures={key: name for run in data.values() for key, name in run["measures"].items()},
+    )
+
+
+def _link(name: str) -> str:
+    return quote(name, errors="surrogateescape") + "/report.html"
+
+
+def _comparison(name: str, runs: dict[str, Results]) -> str | None:
+    """The address that sets a run beside the one most like it."""
+
+    def likeness(other: str) -> list[bool]:
+        return [
+            getattr(runs[other], field) == getattr(runs[name], field) for field in ("paper", "data", "recipe")
+        ]
+
+    other = max((other for other in runs if other != name), key=likeness, default=None)
+    return other and "compare.html?" + urlencode({"a": safe_text(name), "b": safe_text(other)})
+
+
+def _best(results: Results) -> dict[str, str]:
+    rows = ranked_rows(results)
     if not rows:
-        return None
-    row = max(rows, key=lambda row: (bool(row.models), ours(row, column) or 0))
+        return {}
+    table, row = results.tables[0], rows[0]
+    column = table.columns[0]
+    first_seed = next((other for other in results.rows if other.id + MEAN_SUFFIX == row.id), row)
     return {
-        "row": row.label,
-        "measure": column.label,
+        "row": row_label(row),
+        "measure": column_name(column) + " (lower is better)" * (better(column.key) < 0),
         "ours": wording.number(ours(row, column), column.digits),
-        "published": wording.number(published(row, column), column.digits),
+        "published": cell(row, column, "published") or cell(first_seed, column, "published"),
         "published_on": table.published_on,
     }
 
 
 def _claim_marks(claim: Claim) -> dict[str, float]:
-    """Where zero, our effect, its interval and the published effect lie along a bar, in per cent."""
+    """Where zero, the margins, the interval and both effects lie along a bar, in per cent."""
     low, high = claim.interval or (None, None)
     named = {"zero": 0.0, "ours": claim.effect, "low": low, "high": high, "published": claim.published_effect}
+    if claim.margin:
+        named |= {"margin": -claim.margin, "margin upper": claim.margin if claim.either_way else None}
     values = {name: value for name, value in named.items() if value is not None and math.isfinite(value)}
     start, span = min(values.values()), max(values.values()) - min(values.values())
     return {name: round(5 + 90 * (value - start) / span, 1) if span else 50 for name, value in values.items()}
@@ -118,9 +160,27 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: safe_text(value) if type(value) is str else value,
     )
-    environment.globals.update(wording=wording, claim_marks=_claim_marks)
+    environment.globals.update(
+        wording=wording,
+        claims=claims,
+        claim_marks=_claim_marks,
+        capitalised=capitalised,
+        row_label=row_label,
+        alignment_explained=ALIGNMENT_EXPLAINED,
+    )
     return environment
 
 
-def _render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def _render(template: str, scripts: tuple[str, ...] = (), data: Any = None, **values: Any) -> str:
+    script = "\n".join((_HERE / name).read_text("utf-8") for name in scripts)
+    embedded = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            values,
+            data=Markup(embedded.replace("<", "\\u003c")),  # without "<", nothing can end the script element
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from reports.measures import better, column_name
 from reports.schema import Results, Row, Table
-from reports.sheets import grid_axes, ours, published, table_rows
+from reports.sheets import column_heading, grid_axes, interval, ours, published, table_rows
 from reports.wording import number
 
 _SPEED = "sentences_per_second"
@@ -13,19 +14,22 @@ def heat_map(results: Results, table: Table) -> dict[str, Any]:
     rows = table_rows(results, table)
     quality, *others = table.columns
     scores = [score for row in rows if (score := ours(row, quality)) is not None]
-    lowest, highest = min(scores, default=0), max(scores, default=0)
+    worst, best = min(scores, default=0), max(scores, default=0)
+    if better(quality.key) < 0:
+        worst, best = best, worst
     speeds = [speed for row in rows if (speed := (row.scores or {}).get(_SPEED, 0)) > 0]
 
     def cell(row: Row) -> dict[str, Any]:
         score, speed = ours(row, quality), (row.scores or {}).get(_SPEED, 0)
-        shade = (score - lowest) / (highest - lowest) if score is not None and highest > lowest else 0
-        details = [(column.label, number(ours(row, column), column.digits)) for column in others]
+        shade = (score - worst) / (best - worst) if score is not None and best != worst else 0
+        details = [(column_heading(column), number(ours(row, column), column.digits)) for column in others]
         details += [
-            (f"{column.label}, published", number(published(row, column), column.digits))
+            (f"{column_heading(column)}, published", number(published(row, column), column.digits))
             for column in table.columns
         ]
         return {
             "score": number(score, quality.digits),
+            "interval": interval(row, quality),
             "shade": round(shade, 3),
             "details": [(name, value) for name, value in details if value],
             "cost": f"{max(speeds) / speed:.1f}" if speed > 0 else "",
@@ -34,7 +38,9 @@ def heat_map(results: Results, table: Table) -> dict[str, Any]:
 
     beams, lines = grid_axes(rows)
     return {
-        "measure": quality.label,
+        "heading": column_heading(quality),
+        "measure": column_name(quality),
+        "shade_means": "lower" if better(quality.key) < 0 else "higher",
         "has_cost": bool(speeds),
         "beams": beams,
         "lines": {

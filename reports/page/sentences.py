@@ -1,17 +1,18 @@
 """What the sentence browser embeds, within bounds that keep the page small and quick."""
 
 import base64
-import itertools
+import json
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from datamodules.errors import DataError
+from reports.alignments import readable, stored_alignments
 from reports.escape import safe_text
-from reports.outputs import read_items, read_outputs, stored_lines, thumbnails
-from reports.schema import Alignment, Results, Row
+from reports.outputs import Item, read_items, read_outputs, thumbnails
+from reports.schema import MEAN_SUFFIX, Alignment, Results, Row
 
 MOST_ITEMS = 5000
 MOST_PHOTOGRAPHS = 200
@@ -32,8 +33,9 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
 
     # Systems often agree, so each item keeps its distinct outputs once and a row points into them.
     distinct: list[dict[str, int]] = [{} for _ in items]
-    rows: list[dict[str, Any]] = []
     weights_left = MOST_ALIGNMENT_WEIGHTS
+    menu_ids: dict[str, str] = {}  # a row's id -> that of the row that stands for it in the menus
+    systems: dict[tuple[Any, ...], dict[str, Any]] = {}
     for row in results.rows:
         if not row.hypotheses or not items:
             continue
@@ -43,60 +45,94 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
             problems.append(f"{row.label} is left out: {error}.")
             continue
         picks = [seen.setdefault(line, len(seen)) for seen, line in zip(distinct, lines, strict=False)]
-        alignments: list[dict[str, Any]] = []
-        if row.alignments:
+        # One system often has a row in a paper's table and another in the grid.
+        system = (tuple(row.models) or row.label, row.beam, tuple(picks))
+        label = safe_text(row.label + " (outputs of the first seed)" * (row.seeds > 1))
+        if any(other["label"] == label for other in systems.values()):
+            label += f" ({safe_text(row.id)})"
+        entry = systems.setdefault(
+            system, {"id": safe_text(row.id), "label": label, "picks": picks, "alignments": []}
+        )
+        menu_ids[row.id] = entry["id"]
+        if row.alignments and not entry["alignments"]:
             try:
-                alignments, weights_left = _alignments(row, folder, len(items), weights_left)
+                alignments, weights_left = _alignments(row, folder, items, weights_left)
+                entry["alignments"] = alignments
                 if len(alignments) < len(items):
                     problems.append(f"{row.label}: alignments are shown for {len(alignments):,} items.")
             except DataError as error:
                 problems.append(f"The alignments of {row.label} are left out: {error}.")
-        rows.append({"id": row.id, "label": safe_text(row.label), "picks": picks, "alignments": alignments})
-    if not rows:
+    if not systems:
         return None, problems
 
     photographs = {}
     if wanted := sum(bool(item.image) for item in items):
-        photographs = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
+        photographs = _photographs(items, folder)
         if len(photographs) < wanted:
             bounded = len(photographs) == MOST_PHOTOGRAPHS
             reason = "to keep the page small" if bounded else "because the others could not be read"
             problems.append(f"{len(photographs):,} of {wanted:,} photographs are shown, {reason}.")
     return {
         "captions": results.task == "captioning",
+        "langs": results.data.langs[-2:] if results.task == "translation" else [],
         "sources": [safe_text(item.source) for item in items],
         "references": [[safe_text(text) for text in item.references if text] for item in items],
         "outputs": [[safe_text(text) for text in seen] for seen in distinct],
-        "photographs": {index: base64.b64encode(jpeg).decode() for index, jpeg in photographs.items()},
-        "rows": rows,
-        "start": _first_pair(results, [row["id"] for row in rows]),
+        "photographs": photographs,
+        "rows": list(systems.values()),
+        "start": _first_pair(results, menu_ids),
     }, problems
 
 
-def _first_pair(results: Results, ids: list[str]) -> list[int]:
-    """The page opens on the two rows of the first claim that compares two."""
+def _photographs(items: list[Item], folder: Path) -> dict[int, str]:
+    """JPEGs in base 64. One that is out of reach, as in a moved store, is kept from the present page."""
+    read = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
+    kept = _photographs_on_page(folder / "report.html")
+    found = {
+        index: base64.b64encode(read[index]).decode() if index in read else kept[name]
+        for index, item in enumerate(items)
+        if (name := (index, safe_text(item.source))) in kept or index in read
+    }
+    return dict(list(found.items())[:MOST_PHOTOGRAPHS])
+
+
+def _photographs_on_page(page: Path) -> dict[tuple[int, str], str]:
+    """By the item's index and file name."""
+    try:
+        (embedded,) = re.findall(
+            r'<script type="application/json" id="data">([^<]*)', page.read_text("utf-8")
+        )
+        browser = json.loads(embedded)["browser"]
+        return {(int(at), browser["sources"][int(at)]): jpeg for at, jpeg in browser["photographs"].items()}
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _first_pair(results: Results, menu_ids: dict[str, str]) -> list[str]:
+    """The page opens on the two systems of the first claim that compares two."""
+    menu = list(dict.fromkeys(menu_ids.values()))
     for claim in results.claims:
-        if len(claim.rows) == 2 and set(claim.rows) <= set(ids):
-            return sorted(ids.index(row) for row in claim.rows)
-    return [0, len(ids) - 1]
+        named = {menu_ids.get(row) or menu_ids.get(row.removesuffix(MEAN_SUFFIX)) for row in claim.rows}
+        if len(pair := [name for name in menu if name in named]) == len(named) == 2:
+            return pair
+    return [menu[0], menu[-1]]
 
 
-def _alignments(row: Row, folder: Path, most: int, weights_left: int) -> tuple[list[dict[str, Any]], int]:
+def _alignments(
+    row: Row, folder: Path, items: list[Item], weights_left: int
+) -> tuple[list[dict[str, Any]], int]:
     packed = []
-    for line in itertools.islice(stored_lines(folder, row.alignments or ""), most):
+    for item, alignment in zip(items, stored_alignments(row, folder), strict=False):
         if weights_left <= 0:
             break
-        try:
-            alignment = Alignment.model_validate_json(line)
-        except ValidationError:
-            raise DataError(f"{row.alignments} is damaged") from None
-        packed.append(pack_alignment(alignment.source, alignment.target, alignment.weights))
+        packed.append(pack_alignment(readable(alignment, item.source)))
         weights_left -= len(alignment.source) * len(alignment.target)
     return packed, weights_left
 
 
-def pack_alignment(source: list[str], target: list[str], weights: list[list[float]]) -> dict[str, Any]:
+def pack_alignment(alignment: Alignment) -> dict[str, Any]:
     """Weights become one byte each, target-major, in base 64."""
+    source, target, weights = alignment.source, alignment.target, alignment.weights
     if source and [len(row) for row in weights] != [len(source)] * len(target):
         raise DataError("an alignment needs one weight for each pair of source and target token")
     levels = np.nan_to_num(np.array(weights if source else [], dtype=float)).clip(0, 1) * 255

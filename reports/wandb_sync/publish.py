@@ -15,7 +15,8 @@ from urllib.parse import quote
 from filelock import FileLock, Timeout
 
 from datamodules.errors import DataError
-from reports.build import draw_figures, drawable
+from reports.alignments import readable_figures
+from reports.build import draw_figures
 from reports.escape import safe_text
 from reports.files import Skip, load_results, run_folders, say_skipped
 from reports.wandb_sync import client
@@ -130,9 +131,8 @@ def _section(folder: Path) -> "Section":
     from reports.wandb_sync.report import Section
 
     results = load_results(folder)
-    figures = draw_figures(results, drawable(results.figures), folder / "figures")
+    figures = draw_figures(results, readable_figures(results, folder), folder / "figures")
     return Section(
-        name=folder.name,
         results=results,
         rows={row.id: row_run(results, folder, row) for row in results.rows},
         models=[model_run(results, folder, model) for model in results.training],

@@ -7,10 +7,12 @@ import wandb_workspaces.reports.v2 as wr
 
 from reports import markdown
 from reports.curves import curve_name
-from reports.escape import markdown_text, safe_text
-from reports.exports import markdown_table
+from reports.escape import safe_text
+from reports.measures import better, capitalised, column_name
+from reports.outline import outline
+from reports.peers import run_title
 from reports.schema import Results, Table
-from reports.sheets import table_rows, table_sheet
+from reports.sheets import table_rows
 from reports.wandb_sync.history import SAMPLES_KEY
 from reports.wandb_sync.runs import PHOTOGRAPHS_KEY, PlannedRun, figure_key
 
@@ -22,7 +24,6 @@ _PANEL_HEIGHT = 9
 class Section:
     """One run folder's part of its paper's report."""
 
-    name: str
     results: Results
     rows: dict[str, PlannedRun]
     models: list[PlannedRun]
@@ -46,20 +47,21 @@ def build_report(sections: list[Section], entity: str, project: str) -> Any:
 
 def _section_blocks(section: Section) -> list[Any]:
     results = section.results
-    blocks = [wr.H1(safe_text(section.name)), wr.MarkdownBlock(markdown.introduction(results))]
-    for table in results.tables:
+    parts = outline(results)
+    blocks = [wr.H1(safe_text(run_title(results))), wr.MarkdownBlock(markdown.introduction(results, parts))]
+    for table, sheet, terms in zip(results.tables, parts.sheets, parts.sheet_terms, strict=True):
         blocks += [
             wr.H2(safe_text(table.title)),
-            wr.MarkdownBlock(markdown_table(table_sheet(results, table))),
+            wr.MarkdownBlock(markdown.explained_table(sheet, terms)),
         ]
         if table.rows and table.columns:
             blocks.append(_live_table(section, table))
     if results.claims:
-        blocks += [wr.H2("Claims"), wr.MarkdownBlock(markdown.claims_table(results))]
+        blocks += [wr.H2("Claims"), wr.MarkdownBlock(markdown.claims_table(results, parts))]
     for figure in results.figures:
         if (key := figure_key(figure.id)) in section.overview.pictures:
             blocks += [wr.H2(safe_text(figure.title)), _pictures(section, key, columns=1)]
-            blocks += [wr.MarkdownBlock(markdown_text(figure.caption))] if figure.caption else []
+            blocks += [wr.MarkdownBlock(caption)] if (caption := markdown.caption(figure)) else []
     if PHOTOGRAPHS_KEY in section.overview.pictures:
         blocks += [wr.H2("Photographs"), _pictures(section, PHOTOGRAPHS_KEY, columns=4)]
     if any(run.history for run in section.models):
@@ -91,12 +93,16 @@ def _live_table(section: Section, table: Table) -> Any:
     runs = [section.rows[row] for row in table.rows]
     logged = _keys(runs)
     first = table.columns[0]
+    measure = capitalised(column_name(first)) + " (lower is better)" * (better(first.key) < 0)
     keys = [
-        key for column in table.columns for key in (column.key, f"published_{column.key}") if key in logged
+        key
+        for column in table.columns
+        for key in (column.key, f"{column.key}_low", f"{column.key}_high", f"published_{column.key}")
+        if key in logged
     ]
     panels = []
     if bars := [key for key in (first.key, f"published_{first.key}") if key in logged]:
-        panels.append(wr.BarPlot(title=safe_text(first.label), metrics=bars, max_runs_to_show=len(runs)))
+        panels.append(wr.BarPlot(title=safe_text(measure), metrics=bars, max_runs_to_show=len(runs)))
     scored = [row for row in table_rows(section.results, table) if row.scores]
     axes = {
         "beam width": wr.Config("beam") if len({row.beam for row in scored} - {None}) > 1 else None,
@@ -109,7 +115,7 @@ def _live_table(section: Section, table: Table) -> Any:
     }
     for name, axis in axes.items():
         if axis and first.key in logged:
-            title = safe_text(f"{first.label} by {name}")
+            title = safe_text(f"{measure} by {name}")
             y = wr.SummaryMetric(first.key)
             panels.append(wr.ScatterPlot(title=title, x=axis, y=y, log_x=name != "ensemble size"))
     columns = [
@@ -122,7 +128,7 @@ def _live_table(section: Section, table: Table) -> Any:
         pinned_columns=["run:displayName"],
         visible_columns=columns,
         lock_columns=True,
-        order=[wr.OrderBy(wr.SummaryMetric(key)) for key in keys[:1]],
+        order=[wr.OrderBy(wr.SummaryMetric(key), ascending=better(key) < 0) for key in keys[:1]],
     )
     return wr.PanelGrid(runsets=[run_set], panels=_side_by_side(panels))
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.stored import read_record
+from reports.claims import status
 from reports.files import stored_path
 from reports.outputs import read_items, read_outputs, thumbnails
 from reports.schema import Results, Row, TrainedModel
+from reports.sheets import row_label
 from reports.wandb_sync.history import IDENTITY_FILE, LoggedRun, Record, stored_history
 from reports.wording import data_name
 
@@ -51,6 +53,7 @@ def _common_fields(results: Results, folder: Path) -> Record:
     return {
         "paper": results.paper,
         "scale": results.scale,
+        "recipe": results.recipe,
         "data": data_name(results),
         "synthetic": results.data.synthetic,
         "results": folder.resolve().name,
@@ -72,15 +75,18 @@ def row_run(results: Results, folder: Path, row: Row) -> PlannedRun:
         "ensemble": row.ensemble,
         "beam": row.beam,
         "alpha": row.alpha,
+        "seeds": row.seeds,
         "published": row.published,
         "published_on": next((table.published_on for table in tables if table.published_on), None),
         "was_run": row.scores is not None,
     }
     scores = (row.scores or {}) | {f"published_{key}": value for key, value in row.published_scores.items()}
+    for key, (low, high) in row.intervals.items():
+        scores |= {f"{key}_low": low, f"{key}_high": high}
     return PlannedRun(
         {
             "id": "row" + _digest(*experiment),
-            "name": row.label,
+            "name": row_label(row),
             "group": group_name(results),
             "job_type": "row",
             "config": config,
@@ -111,7 +117,8 @@ def overview_run(results: Results, folder: Path, figures: dict[str, Path]) -> Pl
             "job_type": "overview",
             "config": _common_fields(results, folder) | {"provenance": provenance},
         },
-        summary={f"claim_{claim.id}": claim.verdict for claim in results.claims},
+        summary={f"claim_{claim.id}": claim.verdict for claim in results.claims}
+        | {f"reason_{claim.id}": status(claim) for claim in results.claims if claim.verdict == "unresolved"},
         pictures=pictures,
     )
 

@@ -1,7 +1,7 @@
 import pytest
 
-from reports.build import build_all
-from tests.support.sample_results import caption_run, translation_run
+from reports.build import build_all, build_index, build_report
+from tests.support.sample_results import caption_run, seeded_run, translation_run
 from tests.support.wandb_server import WandbServer
 
 
@@ -12,6 +12,16 @@ def built_store(tmp_path_factory):
     translation_run(store)
     caption_run(store)
     build_all(store)
+    return store
+
+
+@pytest.fixture(scope="session")
+def paired_store(tmp_path_factory):
+    """Two runs that differ in one setting, rendered one after the other as two commands would."""
+    store = tmp_path_factory.mktemp("paired")
+    for name, hidden in ("narrow", 128), ("wide", 256):
+        build_report(seeded_run(store, f"sutskever2014-{name}", hidden))
+        build_index(store)
     return store
 
 

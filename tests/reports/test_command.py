@@ -34,6 +34,28 @@ def test_every_run_is_rebuilt_and_exported(tmp_path, capsys):
     assert all(Path(path).is_file() for path in [printed["index"], *printed["pages"], *printed["exports"]])
 
 
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_store_copied_to_another_depth_keeps_its_photographs_and_learns_its_place(tmp_path, absolute):
+    folder = caption_run(tmp_path / "runs")
+    (folder / "images").rename(tmp_path / "images")
+    items = (folder / "test.jsonl").read_text()
+    (folder / "test.jsonl").write_text(
+        items.replace('"images/', f'"{tmp_path if absolute else "../.."}/images/')
+    )
+    report(folder.parent)
+    page, before = (
+        (folder / "report.html").read_text("utf-8"),
+        json.loads((folder / "results.json").read_bytes()),
+    )
+    assert "5 of 6 photographs are shown" in page
+    copy = shutil.copytree(folder.parent, tmp_path / "far" / "down" / "runs") / folder.name
+    if absolute:
+        (copy / "report.html").unlink()
+    report(copy.parent)
+    assert (copy / "report.html").read_text("utf-8") == page
+    assert json.loads((copy / "results.json").read_bytes()) == before | {"dir": str(copy)}
+
+
 def test_a_moved_store_is_rebuilt_without_a_slow_import(built_store, tmp_path):
     store = shutil.copytree(built_store, tmp_path / "moved")
     page = store / "sutskever2014-laptop" / "report.html"

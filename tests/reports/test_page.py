@@ -5,11 +5,12 @@ import shutil
 
 import pytest
 
-from reports.build import build_report
+from reports.build import build_index, build_report
 from reports.escape import safe_text
 from tests.support.sample_results import ARABIC, HOSTILE, hostile_run, translation_run
 
 TRANSLATION = "sutskever2014-laptop/report.html"
+SEEDED = "sutskever2014-wide/report.html"
 CAPTIONS = "vinyals2015-demo/report.html"
 _TEXT_HEIGHTS = """nodes => nodes.map((node) => {
     const range = new Range();
@@ -18,19 +19,36 @@ _TEXT_HEIGHTS = """nodes => nodes.map((node) => {
 })"""
 _NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
+pytestmark = pytest.mark.xdist_group("browser")
+
 
 @pytest.fixture(scope="module")
-def browser():
+def driver():
     playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright, from the dev extra")
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
-        )
+        yield driver
+
+
+def installed(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]} on PATH")
+
+
+@pytest.fixture(scope="module")
+def browser(driver):
+    chromium = installed("chromium", "chromium-browser", "google-chrome")
+    with driver.chromium.launch(
+        executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
+    ) as browser:
         yield browser
-        browser.close()
+
+
+@pytest.fixture
+def firefox(driver):
+    path, no_lookups = installed("firefox-esr", "firefox"), {"network.dns.disabled": True}
+    with driver.firefox.launch(
+        channel="moz-firefox", executable_path=path, firefox_user_prefs=no_lookups
+    ) as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -83,11 +101,92 @@ def test_two_rows_are_compared_sorted_and_searched(visit, built_store):
     found = page.locator(".item").all_text_contents()
     assert found and all("élève" in text for text in found)
     page.fill("#search", "(.*")
-    assert (shown(page), page.text_content("#count")) == ([], "Nothing matches.")
+    assert (shown(page), page.text_content("#count")) == (
+        [],
+        "Nothing matches. The search looks for whole words.",
+    )
 
     page.fill("#search", "")
-    page.select_option("#row-a", label="Single reversed LSTM, beam 12")
+    page.select_option("#a", label="Single reversed LSTM, beam 12")
     assert page.locator(".item mark").count() == 0
+
+
+@pytest.mark.parametrize("engine", ["browser", "firefox"])
+def test_back_a_reload_and_a_link_restore_the_view(request, built_store, engine):
+    def view(page):
+        page.wait_for_selector(".item")
+        controls = [page.input_value(f"#{name}") for name in ("a", "b", "sort", "search")]
+        return controls, page.text_content("#count"), page.text_content("#items")
+
+    # Firefox's own releases cannot emulate media, which Playwright asks for by default.
+    unemulated = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
+    with request.getfixturevalue(engine).new_context(**unemulated) as context:
+        context.set_default_timeout(120_000)
+        page = context.new_page()
+        page.goto((built_store / TRANSLATION).as_uri())
+        opening = view(page)
+        for name, value in ("a", "ensemble"), ("b", "e2-b1"), ("sort", "longest"):
+            page.select_option(f"#{name}", value)
+        page.fill("#search", "le")
+        page.click("#next")
+        page.click("nav >> text=Claims")
+        chosen, link = view(page), page.url
+        assert chosen[0] == ["ensemble", "e2-b1", "longest", "le"] and chosen[1].startswith("11 to 20")
+        assert "Ensemble of 5" in chosen[2] and "Ensemble of 5" not in opening[2]
+
+        page.click("text=All results")
+        page.wait_for_selector(".run-card")
+        page.evaluate("history.back()")
+        assert view(page) == chosen
+        page.reload()
+        assert view(page) == chosen
+        for address, expected in (link, chosen), (link.partition("?")[0] + "?a=gone&sort=x&page=-3", opening):
+            page.goto("about:blank")
+            page.goto(address)
+            assert view(page) == expected
+
+
+def test_search_finds_and_highlights_whole_words_with_either_apostrophe(visit, paired_store):
+    page = visit(paired_store / SEEDED)
+    for query, items, highlighted in [
+        ("CAT", [1, 2], "catcat"),
+        ("zebra's foal", [1], "zebra’sfoal"),
+        ("cat’s", [2], "cat's"),
+        ("catalog", [], ""),
+        ("unk", [1], "UNK" * 3),
+    ]:
+        page.fill("#search", query)
+        assert (shown(page), "".join(page.locator(".found").all_text_contents())) == (items, highlighted)
+
+
+def test_each_system_is_listed_once_and_named_beside_its_output_even_in_print(visit, paired_store):
+    page = visit(paired_store / SEEDED)
+    names = ["Single forward LSTM, beam 12", "Single reversed LSTM, beam 12"]
+    assert page.locator("#a option").all_text_contents() == [*names, "Ensemble of 5 reversed LSTMs, beam 2"]
+    page.emulate_media(media="print")
+    first = page.locator(".item").first
+    assert first.locator("dt bdi:visible").all_text_contents() == names
+    # The language decides, although A has not one Arabic letter.
+    assert first.locator("dd.a").text_content() == "Sam UNK UNK"
+    assert [style(line, "direction") for line in first.locator("dd").all()] == ["ltr", "rtl", "rtl", "rtl"]
+
+
+def test_two_runs_are_set_side_by_side(visit, paired_store, built_store):
+    def lines(section):
+        return [row.locator("> *").all_text_contents() for row in page.locator(f"#{section} tbody tr").all()]
+
+    page = visit(paired_store / "index.html")
+    page.get_by_role("link", name="Compare").last.click()
+    page.wait_for_selector("#settings tbody tr")
+    assert lines("settings") == [["model.hidden", "256", "128"]]
+    assert lines("scores")[3][1:] == ["29.50 (28.50 to 30.50)", "28.50 (27.50 to 29.50)", "-1.00"]
+    assert lines("claims")[2][1:] == ["not run: add --with-baseline"] * 2
+    page.select_option("#measure", label="Perplexity (lower is better)")
+    page.reload()
+    assert lines("scores")[0][1:] == ["9.60", "9.60", "0.00"]
+    assert page.is_hidden("#other-data")
+    page = visit(built_store / "compare.html")
+    assert page.is_visible("#other-data")
 
 
 def test_sorting_by_difference_finds_the_outputs_that_differ(visit, tmp_path):
@@ -107,10 +206,11 @@ def test_sorting_by_difference_finds_the_outputs_that_differ(visit, tmp_path):
 def test_an_alignment_opens_and_a_table_downloads(visit, built_store):
     page = visit(built_store / TRANSLATION)
     second = page.locator(".item").nth(1)
-    second.get_by_text("Alignment of B").click()
-    assert (
-        second.locator("tbody tr").nth(1).locator("td").nth(1).get_attribute("title") == "chat / black: 0.79"
-    )
+    second.get_by_text("Alignment of Single reversed").click()
+    second.locator("tbody tr").nth(1).locator("td").nth(1).dispatch_event(
+        "click"
+    )  # as a finger, with no hover
+    assert second.locator("output").text_content() == "chat gives black 0.79"
     assert page.locator(".panels table").count() == 2
     with page.expect_download() as download:
         page.get_by_text("CSV", exact=True).first.click()
@@ -127,12 +227,12 @@ def test_right_to_left_text_starts_at_the_right_even_after_a_latin_name(visit, b
 
 
 def test_a_phone_needs_no_sideways_scrolling(visit, built_store):
-    for name in ("index.html", CAPTIONS, TRANSLATION):
+    for name in ("index.html", "compare.html", CAPTIONS, TRANSLATION):
         page = visit(built_store / name)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator(".heat").bounding_box()["width"] < 360
-    labels = page.locator(".item dt, .claim .tag").evaluate_all(_TEXT_HEIGHTS)
+    labels = page.locator(".claim .tag").evaluate_all(_TEXT_HEIGHTS)
     assert max(labels) < 25, "a label is broken over two lines"
 
 
@@ -170,11 +270,14 @@ def test_photographs_travel_inside_the_page(visit, built_store, tmp_path):
 def test_corpus_text_is_shown_and_never_run(visit, tmp_path):
     page = visit(build_report(hostile_run(tmp_path)))
     first = page.locator(".item").first
-    first.get_by_text("Alignment of B").click()
+    first.get_by_text("Alignment of").click()
     first.locator("table").wait_for()
     assert first.locator("dd").all_text_contents() == [safe_text(HOSTILE)] * 4
     assert page.locator("#items img, #items script, #items a").count() == 0
     assert page.evaluate("window.hacked") is None
+    page = visit(build_index(tmp_path).with_name("compare.html"))
+    assert safe_text(HOSTILE) in page.locator("#facts td").all_text_contents()
+    assert (page.locator("img").count(), page.evaluate("window.hacked")) == (0, None)
 
 
 def test_the_page_stays_quick_with_3003_sentences(visit, tmp_path, record_property):

@@ -13,7 +13,7 @@ from datamodules.errors import DataError
 from reports.wandb_sync import client, log_rows, publish
 from reproductions.cli.report import run
 from reproductions.errors import UsageError
-from tests.support.sample_results import caption_run, editing, translation_run
+from tests.support.sample_results import caption_run, editing, seeded_run, translation_run
 from tests.support.wandb_server import WandbServer
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")
@@ -132,6 +132,27 @@ def test_figures_and_photographs_are_uploaded(published):
         files = overview.summary[key]["filenames"]
         assert len(files) == count
         assert all(overview.files[file].startswith((b"\x89PNG", b"\xff\xd8")) for file in files)
+
+
+def test_a_report_has_the_finding_the_warnings_and_the_intervals(server, tmp_path):
+    with editing(seeded_run(tmp_path)) as results:
+        results.rows, results.training, results.figures = [results.rows[2], results.rows[4]], [], []
+        results.tables[0].rows = [row.id for row in results.rows]
+    publish(tmp_path)
+    text = "\n".join(block["content"] for block in blocks(server, "sutskever2014", "markdown-block"))
+    for shown in (
+        "Here it holds",
+        "**Warning:** 12 test",
+        "| not run: add --with-baseline |",
+        "paper recipe",
+    ):
+        assert shown in text
+    mean = rows(server)["forward-mean"]
+    assert (mean.config["recipe"], mean.config["seeds"], mean.summary["bleu_tokenized_low"]) == (
+        "paper",
+        3,
+        23.1,
+    )
 
 
 def test_changed_results_update_their_run_and_a_deleted_report_returns(server, tmp_path):

@@ -9,6 +9,7 @@ from PIL import Image
 from datamodules.errors import DataError
 from reports.build import build_index, build_report, export_summary
 from reports.files import load_results
+from reports.schema import Column
 from reports.terminal import print_results
 from tests.support.sample_results import editing, translation_run
 
@@ -46,7 +47,7 @@ def test_every_renderer_shows_the_same_table(built_store):
             [row[key] for key in ("label", "bleu_tokenized", "published_bleu_tokenized", "bleu", "chrf")]
             for row in csv.DictReader(io.StringIO(read(folder, "tables/table1.csv")))
         ],
-        "html": [re.findall(">([^<>]*)</(?:bdi|td)>", row) for row in page.split("<tr>")[1:]],
+        "html": [re.findall(r">([^<>]*)</(?:bdi|td)>", row) for row in page.split("<tr>")[1:]],
     }
     assert tables == dict.fromkeys(tables, TABLE)
     assert read(folder, "tables/table1.md") in read(folder, "report.md")
@@ -57,22 +58,10 @@ def test_every_renderer_shows_the_same_table(built_store):
 def test_every_renderer_shows_the_same_grid(built_store):
     folder = built_store / RUN
     texts = [read(folder, f"tables/grid.{kind}") for kind in ("md", "tex", "csv")]
-    texts.append(terminal(folder).split("beam width")[1])
+    texts.append(terminal(folder).split("beam width")[1].split("Ours:")[0])
     texts.append(" ".join(re.findall("<b>([^<]*)</b>", read(folder, "report.html"))))
     for text in texts:
         assert re.findall(r"\b\d\d\.\d\d\b", text) == GRID_BLEU
-
-
-def test_every_renderer_gives_the_same_verdicts_and_says_what_they_rest_on(built_store):
-    folder = built_store / RUN
-    for text in (terminal(folder), read(folder, "report.md"), read(folder, "report.html")):
-        text = " ".join(text.replace("\\", "").split())
-        assert "+4.00 BLEU (95% interval +3.20 to +4.80)" in text
-        assert "3 seeds: -0.10 to +0.60." in text
-        assert text.count("Rests on one seed.") == 2
-        assert "not run" in text.split("Rescoring improves the baseline.")[1][:80]
-        verdicts = re.findall(r"(?:^|[ >])(holds|unresolved|contradicted)(?:</span> <div>| \|| [A-Z])", text)
-        assert verdicts == ["holds", "unresolved", "contradicted", "unresolved"]
 
 
 def test_synthetic_data_is_named_wherever_a_score_goes(built_store):
@@ -91,6 +80,26 @@ def test_the_index_leads_with_a_trained_model_even_when_a_control_scores_higher(
     with editing(translation_run(tmp_path, figures=False, grid=False)) as results:
         results.rows[0].scores = {"bleu_tokenized": 99}
     assert "<b>31.88</b>" in build_index(tmp_path).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("keys", "first", "second", "best"),
+    [
+        (["per_word", "whole_greedy"], [100, 99.1], [100, 99.9], "Single reversed"),
+        (["per_word", "whole_greedy"], [99.999, 99.1], [99.998, 99.9], "Single reversed"),
+        (["bleu", "perplexity"], [30, 9], [30, 8], "Single reversed"),
+        (["perplexity", "bleu"], [8, 20], [9, 30], "Single forward"),
+    ],
+)
+def test_the_index_settles_a_tie_by_the_next_column_and_knows_which_way_is_better(
+    tmp_path, keys, first, second, best
+):
+    with editing(translation_run(tmp_path, sentences=2, figures=False, grid=False)) as results:
+        results.tables[0].columns = [Column(key=key, label=key) for key in keys]
+        results.tables[0].rows = ["forward", "reversed"]
+        for row, scores in zip(results.rows[1:3], (first, second), strict=True):
+            row.scores = dict(zip(keys, scores, strict=True))
+    assert f"Our leading row: <bdi>{best}" in build_index(tmp_path).read_text("utf-8")
 
 
 def test_provenance_is_in_both_documents(built_store):
@@ -199,7 +208,12 @@ def test_an_export_has_the_tables_and_no_folder_of_this_machine(tmp_path):
     folder = translation_run(tmp_path / "store", figures=False)
     with editing(folder) as results:
         results.departures.append("The corpus is /home/someone/data/train.en, and/or 1/2 of it.")
+        results.warnings = ["A test sentence is in /home/someone/data/train.en too."]
+        results.provenance.settings = {"lists": "/home/someone/my lists/a.nbest"}
+    with editing(translation_run(folder.parent, "sutskever2014-other", figures=False, grid=False)) as results:
+        results.scale, results.provenance.settings = "laptop", {"lists": None}
     text = export_summary(folder, tmp_path / "export").read_text("utf-8")
     assert "| Single forward LSTM, beam 12 | 25.41 | 26.17 |" in text
     assert "The corpus is train.en, and/or 1/2 of it." in text
+    assert "this one has lists=a.nbest." in text
     assert "someone" not in text

@@ -92,7 +92,7 @@ def test_the_markdown_report_gains_no_element(folder):
 
 def test_the_exported_tables_keep_their_shape(folder):
     rows = list(csv.reader(io.StringIO((folder / "tables/table1.csv").read_text("utf-8"))))
-    assert [len(row) for row in rows] == [13] * 5
+    assert [len(row) for row in rows] == [15] * 5
     assert rows[2][1] == "'" + SHOWN
     assert not any(cell.startswith("=") for row in rows for cell in row)
     latex = (folder / "tables/table1.tex").read_text("utf-8")

@@ -80,7 +80,7 @@ def translation_run(store, name="sutskever2014-laptop", sentences=30, figures=Tr
             | {"length_ratio": 1.01 - beam / 500, "sentences_per_second": 900 / ensemble / beam**0.7},
             hypotheses=f"{row_id}.txt",
             alignments="reversed.jsonl" if row_id == "reversed" else None,
-            models=["../jobs/train-0/model"] * ensemble,
+            models=[f"../jobs/train-{member}/model" for member in range(ensemble)],
             system="sutskever",
             ensemble=ensemble,
             beam=beam,
@@ -141,6 +141,89 @@ def translation_run(store, name="sutskever2014-laptop", sentences=30, figures=Tr
     return folder
 
 
+def seeded_run(store, name="sutskever2014-laptop-seeds", hidden=128):
+    """A run with a recipe, means over seeds, every reason, a warning and unknown words, in English-Arabic."""
+    folder = translation_run(store, name, sentences=3, figures=False, grid=False)
+    sources = ["The zebra’s foal sees a cat.", "The cat's catalogue", "A catalogue"]
+    references = [ARABIC, "فهرس القطة", "فهرس"]
+    items = ({"source": s, "references": [r]} for s, r in zip(sources, references, strict=True))
+    _write_lines(folder / "test.jsonl", map(json.dumps, items))
+    _write_lines(folder / "forward.txt", ["Sam \u2047 \u2047", "فهرس", "فهرس"])
+    for row_id in ("reversed", "ensemble"):
+        _write_lines(folder / f"{row_id}.txt", ["ذهب \u2047 إلى المدرسة .", *references[1:]])
+    panels = [alignment("The <unk> ' s <unk> sees a cat . </s>", "ذهب <unk> إلى المدرسة . </s>")]
+    panels += [alignment(*pair) for pair in zip(sources[1:], references[1:], strict=True)]
+    _write_lines(folder / "reversed.jsonl", (panel.model_dump_json() for panel in panels))
+    with editing(folder) as results:
+        results.scale, results.recipe, results.data.langs = "laptop", "paper", ["en", "ar"]
+        results.provenance.settings = {"model": {"layers": 4, "hidden": hidden}}
+        results.warnings = ["12 test sentences are also in the training set."]
+        baseline, forward, backward, ensemble = results.rows
+        means = []
+        for row, bleu, perplexity in (forward, 24.1, 9.5), (backward, 27.5 + hidden / 128, 7.25):
+            row.scores["perplexity"] = perplexity + 0.1
+            scores = row.scores | {"bleu_tokenized": bleu, "perplexity": perplexity}
+            within = {"bleu_tokenized": (bleu - 1, bleu + 1)}
+            means.append(Row(id=f"{row.id}-mean", label=row.label, scores=scores, seeds=3, intervals=within))
+        results.rows = [baseline, forward, means[0], backward, means[1], ensemble]
+        results.tables[0].rows = [row.id for row in results.rows]
+        results.tables[0].columns.append(Column(key="perplexity", label="PPL"))
+        results.rows.append(backward.model_copy(update={"id": "cell", "label": "1 model, beam 12"}))
+        results.claims = _seeded_claims(*means)
+        cells = {"SGD": [13.4, 16.5], "Adam": [27.0, 28.5], "Muon": [27.3, 28.1]}
+        results.figures = [
+            LineFigure(
+                id="study",
+                title="Direction by optimiser",
+                x_label="model.reverse_source",
+                y_label="sacreBLEU",
+                x_ticks=["false", "true"],
+                series=[
+                    Series(label=label, x=[0, 1], y=y, low=[v - 1 for v in y], high=[v + 1 for v in y])
+                    for label, y in cells.items()
+                ],
+            ),
+            AlignmentFigure(id="alignments", title="Alignments", panels=panels[:2]),
+        ]
+    return folder
+
+
+def _seeded_claims(forward, backward):
+    def between(first, second, metric):
+        a, b = first.scores[metric], second.scores[metric]
+        numbers = {"compared": (a, b), "effect": a - b, "interval": (a - b - 0.8, a - b + 0.8)}
+        return {"metric": metric, "rows": [backward.id, forward.id], "seeds": 3, **numbers}
+
+    def unresolved(reason, **more):
+        statement = f"A claim whose reason is {reason}."
+        return Claim(
+            id=reason, statement=statement, verdict="unresolved", reason=reason, metric="chrf", **more
+        )
+
+    small = {"effect": 0.2, "interval": (-1.3, 1.7)}
+    return [
+        Claim(
+            id="reversal",
+            statement="Reversing the source helps.",
+            verdict="holds",
+            published_effect=4.42,
+            **between(backward, forward, "bleu_tokenized"),
+        ),
+        Claim(
+            id="perplexity",
+            statement="Reversing the source lowers perplexity.",
+            verdict="holds",
+            **between(forward, backward, "perplexity"),
+        ),
+        unresolved("not-run", remedy="add --with-baseline"),
+        unresolved("not-testable"),
+        unresolved("too-little-data", seeds=0, **small),
+        unresolved("not-learnt", ours=True, compared=(0.5, 0.3), **small),
+        unresolved("seeds-disagree", seeds=2, seed_effects=[-0.4, 0.8], margin=1, **small),
+        unresolved("within-noise", seeds=3, margin=1, either_way=True, **small),
+    ]
+
+
 def caption_run(store, name="vinyals2015-demo", photographs=6):
     """A captioning run whose last photograph has gone."""
     from PIL import Image, ImageDraw
@@ -197,7 +280,9 @@ def hostile_run(store, name="cho2014-demo"):
         results.provenance.settings = {HOSTILE: HOSTILE}
         results.provenance.data_checksums = {HOSTILE: HOSTILE}
         results.claims[0].statement = results.claims[0].note = results.training[0].name = HOSTILE
+        results.warnings, results.claims[3].remedy = [HOSTILE], HOSTILE
         table = results.tables[0]
+        table.columns[1].key = "own"
         table.title = table.note = table.published_on = table.columns[1].label = HOSTILE
         for row in results.rows[1:]:
             row.label = row.note = HOSTILE
