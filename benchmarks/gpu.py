@@ -19,7 +19,7 @@ from datamodules.bucketed import BucketedDataModule, Examples
 from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.systems import SYSTEMS
+from lightning_modules.systems import system_named
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
 from reproductions.runner import JobContext
@@ -48,7 +48,7 @@ class _Data(BucketedDataModule):
         super().__init__(batch_size, None, 1, 0, validation_pairs=1)
         self._pairs = pairs
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         return self._pairs
 
 
@@ -75,7 +75,7 @@ def measure(
 ) -> dict[str, float]:
     settings, images = load_settings(load_paper(PAPER_OF_SYSTEM[system]), scale), system == "show-and-tell"
     sizes = (_FEATURES, _CAPTION_WORDS) if images else (settings.data.source_size, settings.data.target_size)
-    module = SYSTEMS[system](*sizes, recipe=settings.training.recipe(), **asdict(settings.model))
+    module = system_named(system).module(*sizes, recipe=settings.training.recipe(), **asdict(settings.model))
     pairs, clock, on_gpu = _RandomPairs(sizes[0], sizes[1], images), _Clock(), device != "cpu"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()

@@ -1,16 +1,5 @@
-"""Corpora and captioned images as LightningDataModules. Only the names in `__all__` are public."""
+"""Corpora and captioned images as LightningDataModules. __init__.pyi lists the public names."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from datamodules.errors import DataError
-from datamodules.lazy import lazy_attributes as _lazy_attributes
-
-if TYPE_CHECKING:
-    from datamodules.captioning import CaptionDataModule
-    from datamodules.translation import TranslationDataModule
-
-__all__ = ["CaptionDataModule", "DataError", "TranslationDataModule"]
-
-__getattr__ = _lazy_attributes(
-    __name__, {"CaptionDataModule": "captioning", "TranslationDataModule": "translation"}
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -22,10 +22,17 @@ class Batch:
     targets: Tensor  # the words there, EOS included [n]
     sentences: int = 0  # in the global batch
     tokens: int = 0  # target tokens in the global batch
+    shares: int = 1  # how many parts the global batch has, over ranks and accumulated passes
     epoch: float = 0.0  # passes over the data before this batch
     filler: bool = False  # keeps a rank that has no share in step with the others, and counts for nothing
     references: Sequence[Sequence[str]] = ()  # validation: per row; empty where a row is not to be decoded
     decode: Callable[[list[int]], str] | None = None  # validation: target ids -> text
+
+    @staticmethod
+    def from_pairs(pairs: Sequence[tuple[Sequence[int], Sequence[int]]]) -> "Batch":
+        """A `collate_fn` for (source ids, target ids), as a vocabulary's `encode` gives them."""
+        sources, targets = zip(*pairs, strict=True)
+        return make_batch(*padded(sources), *padded(targets))
 
     def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         moved: dict[str, Any] = {
@@ -34,8 +41,10 @@ class Batch:
         return replace(self, **moved)
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        """A copy to a CUDA device never blocks: Lightning asks for that only of bare tensors."""
         if self.source.device == torch.device(device):
             return self
+        non_blocking = non_blocking or torch.device(device).type == "cuda"
         return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
 
     def pin_memory(self) -> "Batch":

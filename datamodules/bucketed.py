@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule
-from torch.utils.data import DataLoader, Dataset, Sampler
+from lightning.pytorch import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, Dataset, DistributedSampler, SequentialSampler
 
 from datamodules.batch import Batch
 from datamodules.errors import DataError
@@ -32,6 +33,7 @@ class Examples(Dataset[Batch]):
             self.batch(share.indices),
             sentences=share.sentences,
             tokens=share.tokens,
+            shares=share.shares,
             epoch=share.epoch,
             filler=share.filler,
             references=[self.references[index] for index in share.indices] if self.references else (),
@@ -39,12 +41,33 @@ class Examples(Dataset[Batch]):
         )
 
 
-class _Endless(Sampler[Share]):
-    def __init__(self, shares: Callable[[], Iterator[Share]]) -> None:
-        self.shares = shares
+class _Shares(SequentialSampler):
+    """`count` shares from a new call of `shares`, or all without end.
 
-    def __iter__(self) -> Iterator[Share]:
-        return self.shares()
+    A SequentialSampler, because `overfit_batches` replaces any other.
+    """
+
+    def __init__(self, shares: Callable[[], Iterator[Share]], count: int | None) -> None:
+        self.shares, self.count = shares, count
+
+    def __iter__(self) -> Iterator[Any]:
+        return islice(self.shares(), self.count)
+
+    def __len__(self) -> int:
+        if self.count is None:
+            raise TypeError("this loader never ends")
+        return self.count
+
+
+class _RankShares(_Shares, DistributedSampler[Any]):
+    """A DistributedSampler too, because Lightning would shard any other a second time."""
+
+
+def _counts_steps(trainer: Trainer) -> bool:
+    """Whether a Trainer both stops and validates by steps, and so has no use for epochs."""
+    stops = trainer.max_steps > 0 and trainer.max_epochs in (None, -1)
+    validates = trainer.check_val_every_n_epoch is None or isinstance(trainer.val_check_interval, int)
+    return stops and validates and trainer.limit_train_batches == 1.0
 
 
 def _unchanged(batch: Any) -> Any:
@@ -54,8 +77,8 @@ def _unchanged(batch: Any) -> Any:
 class BucketedDataModule(LightningDataModule):
     """`batch_size` is the global batch, whatever the number of ranks and accumulated passes.
 
-    The training loader shards itself and never ends, so give the Trainer `max_steps`, an integer
-    `val_check_interval`, `check_val_every_n_epoch=None` and `use_distributed_sampler=False`.
+    The training batches are one endless sequence, in which the Trainer's step is the position. The loader
+    gives an epoch of it at a time, or all of it to a Trainer that counts only steps. It shards itself.
     """
 
     def __init__(
@@ -69,13 +92,14 @@ class BucketedDataModule(LightningDataModule):
         super().__init__()
         self._batch_size, self._sort_window, self._seed = batch_size, sort_window, seed
         self._workers, self._validation_pairs = workers, validation_pairs
+        self._epochs_begun = 0  # by loaders that have no Trainer
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         raise NotImplementedError
 
     @cached_property
     def _training(self) -> Examples:
-        return self._examples("train")
+        return self.examples("train")
 
     @cached_property
     def _sampler(self) -> BucketSampler:
@@ -92,6 +116,11 @@ class BucketedDataModule(LightningDataModule):
         )
 
     @property
+    def pairs(self) -> int:
+        """The training examples in use."""
+        return self._sampler.size
+
+    @property
     def steps_per_epoch(self) -> int:
         return self._sampler.steps_per_epoch
 
@@ -100,36 +129,56 @@ class BucketedDataModule(LightningDataModule):
 
     def _place(self) -> tuple[int, int, int]:
         """This process's rank, the number of ranks, and the passes per optimiser step."""
-        trainer = self.trainer
-        if trainer is None:
+        if (trainer := self.trainer) is None:
             return 0, 1, 1
-        if trainer.world_size > 1 and trainer._accelerator_connector.use_distributed_sampler:
-            raise ValueError("This DataModule shards itself: give the Trainer use_distributed_sampler=False.")
         return trainer.global_rank, trainer.world_size, trainer.accumulate_grad_batches
 
-    def _loader(self, examples: Examples, sampler: Any, workers: int) -> DataLoader[Batch]:
+    def _loader(
+        self, examples: Examples, shares: Callable[[], Iterator[Share]], count: int | None, workers: int = 0
+    ) -> DataLoader[Batch]:
         return DataLoader(
             examples,
             batch_size=None,
-            sampler=sampler,
+            sampler=(_RankShares if self._place()[1] > 1 else _Shares)(shares, count),
             collate_fn=_unchanged,
             num_workers=workers,
             pin_memory=self.trainer is not None and self.trainer.strategy.root_device.type == "cuda",
             generator=torch.Generator(),  # else each new iterator draws from the generator behind dropout
         )
 
+    def _training_shares(self) -> Iterator[Share]:
+        # A generator, so that only an iterator that is really used begins an epoch.
+        if self.trainer is None:
+            step, self._epochs_begun = self._epochs_begun * self.steps_per_epoch, self._epochs_begun + 1
+        else:
+            step = 0 if self.trainer.overfit_batches else self.trainer.global_step
+        yield from self._sampler.shares(step, *self._place())
+
     def train_dataloader(self) -> DataLoader[Batch]:
-        if self.trainer is not None and self.trainer.max_steps < 0:
-            raise ValueError("The training loader never ends: give the Trainer max_steps.")
-        step = 0 if self.trainer is None else self.trainer.global_step
-        shares = _Endless(partial(self._sampler.shares, step, *self._place()))
-        return self._loader(self._training, shares, self._workers)
+        endless = self.trainer is not None and _counts_steps(self.trainer)
+        count = None if endless else self.steps_per_epoch * self._place()[2]
+        return self._loader(self._training, self._training_shares, count, self._workers)
+
+    def _held_out(self, examples: Examples, rows: np.ndarray) -> DataLoader[Batch]:
+        """No row is repeated to even out the ranks. One that has none gets a filler."""
+        _, ranks, accumulate = self._place()
+        size = max(1, self._batch_size // (ranks * accumulate))
+        shares = [Share(rows[begin : begin + size], 0, 0, 0.0, False) for begin in range(0, len(rows), size)]
+        shares = shares or [Share(np.zeros(1, dtype=np.int64), 0, 0, 0.0, True)]
+        return self._loader(examples, partial(iter, shares), len(shares))
+
+    def _by_length(self, split: str, most: int | None = None) -> DataLoader[Batch]:
+        examples, (rank, ranks, _) = self.examples(split), self._place()
+        order = np.lexsort([examples.target_lengths[:most], examples.source_lengths[:most]])
+        return self._held_out(examples, order[rank::ranks])
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        examples = self._examples("valid")
-        rank, ranks, accumulate = self._place()
-        keys = examples.target_lengths, examples.source_lengths
-        own = np.lexsort([lengths[: self._validation_pairs] for lengths in keys])[rank::ranks]
-        size = max(1, self._batch_size // (ranks * accumulate))
-        shares = [Share(own[begin : begin + size], 0, 0, 0.0, False) for begin in range(0, len(own), size)]
-        return self._loader(examples, shares or [Share(np.zeros(1, dtype=np.int64), 0, 0, 0.0, True)], 0)
+        return self._by_length("valid", self._validation_pairs)
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self._by_length("test")
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        """The test split in its own order. Each rank takes one run of it."""
+        examples, (rank, ranks, _) = self.examples("test"), self._place()
+        return self._held_out(examples, np.array_split(np.arange(len(examples.target_lengths)), ranks)[rank])

@@ -54,8 +54,8 @@ class _Captions(Examples):
 class CaptionDataModule(BucketedDataModule):
     """Batches from captions that `prepare` wrote.
 
-    Give `features`, a folder of train.npy and valid.npy with a row for each of `images(split)`, or else
-    `preprocess`, to have batches of pixels.
+    Give `features`, a folder of train.npy, valid.npy and test.npy with a row for each of `images(split)`,
+    or else `preprocess`, to have batches of pixels.
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class CaptionDataModule(BucketedDataModule):
     def images(self, split: Literal["train", "valid", "test"]) -> list[Path]:
         return [image.path for image in self._captions.images(split)]
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         if (self._features is None) == (self._preprocess is None):
             raise ValueError("Give the CaptionDataModule either `features` or `preprocess`.")
         return _Captions(self._captions, split, self._features, self._preprocess)

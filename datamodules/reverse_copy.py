@@ -53,7 +53,7 @@ class ReverseCopyDataModule(BucketedDataModule):
         super().__init__(batch_size, None, seed, 0)
         self._length, self._count = length, examples
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         if split == "train":
             return _Strings(training_strings(self._count, self._length, self._seed))
         examples = _Strings(held_out(split, self._length))

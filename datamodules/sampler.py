@@ -15,6 +15,7 @@ class Share(NamedTuple):
     tokens: int
     epoch: float
     filler: bool
+    shares: int = 1  # of the global batch
 
 
 class BucketSampler:
@@ -63,13 +64,16 @@ class BucketSampler:
     def shares(self, step: int = 0, rank: int = 0, ranks: int = 1, accumulate: int = 1) -> Iterator[Share]:
         """From optimiser step `step` on, without end: `accumulate` shares a step for this rank."""
         first_epoch, skipped = divmod(step, self.steps_per_epoch)
+        parts = ranks * accumulate
         for number in itertools.count(first_epoch):
             for position, batch in itertools.islice(enumerate(self.epoch(number)), skipped, None):
                 tokens = int(self.target_lengths[batch].sum()) + len(batch)
                 epoch = number + position / self.steps_per_epoch
-                for part in range(rank, ranks * accumulate, ranks):
-                    own = batch[part :: ranks * accumulate]
-                    yield Share(own if len(own) else batch[:1], len(batch), tokens, epoch, len(own) == 0)
+                for part in range(rank, parts, ranks):
+                    own = batch[part::parts]
+                    yield Share(
+                        own if len(own) else batch[:1], len(batch), tokens, epoch, len(own) == 0, parts
+                    )
             skipped = 0
 
     def padding_waste(self) -> float:

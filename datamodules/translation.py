@@ -64,6 +64,10 @@ class TranslationDataModule(BucketedDataModule):
         return cls(folder, batch_size=batch_size, seed=seed)
 
     @property
+    def langs(self) -> tuple[str, ...]:
+        return self._corpus.langs
+
+    @property
     def source_vocabulary(self) -> Vocabulary:
         return self._corpus.source_vocabulary
 
@@ -71,5 +75,5 @@ class TranslationDataModule(BucketedDataModule):
     def target_vocabulary(self) -> Vocabulary:
         return self._corpus.target_vocabulary
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         return _SentencePairs(self._corpus, split, self._max_words)

@@ -1,20 +1,5 @@
-"""The four systems as LightningModules, and their stored models. Only the names in `__all__` are public."""
+"""The systems as LightningModules, and their stored models. __init__.pyi lists the public names."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from datamodules.lazy import lazy_attributes as _lazy_attributes
-from lightning_modules.recipe import Recipe
-
-if TYPE_CHECKING:
-    from lightning_modules.captioner import Captioner
-    from lightning_modules.modules import Bahdanau, Cho, ShowAndTell, Sutskever
-    from lightning_modules.saving import save_model
-    from lightning_modules.translator import Translator
-
-__all__ = ["Bahdanau", "Captioner", "Cho", "Recipe", "ShowAndTell", "Sutskever", "Translator", "save_model"]
-
-__getattr__ = _lazy_attributes(
-    __name__,
-    dict.fromkeys(("Bahdanau", "Cho", "ShowAndTell", "Sutskever"), "modules")
-    | {"Captioner": "captioner", "Translator": "translator", "save_model": "saving"},
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,119 +1,124 @@
 """Bahdanau, Cho and Bengio (2015), "Neural Machine Translation by Jointly Learning to Align and Translate".
 
     h_j = [forward state j; backward state j],  s_0 = tanh(W_s backward state 1)
-    alpha_i = softmax_j(v . tanh(W_a s_{i-1} + U_a h_j)),  c_i = sum_j alpha_ij h_j
-    p(y_i) = softmax(W_o maxout(U_o s + V_o e(y_{i-1}) + C_o c_i))
+    e_ij = v_a . tanh(W_a s_{i-1} + U_a h_j),  alpha_i = softmax_j(e_ij),  c_i = sum_j alpha_ij h_j
+    s_i = gated(y, s_{i-1}; C c_i)                         layers/gated.py has the unit's equations
+    p(y_i) = softmax(W_o t_i),  t_i = maxout(U_o s + V_o y_{i-1} + C_o c_i)
 
 The authors give the step in three orders, all with the same weights:
 
-    step_order    the state s_i is made from      the readout's s
-    "main-text"   s_{i-1}, y_{i-1}, c_i           s_i
-    "appendix"    s_{i-1}, y_{i-1}, c_i           s_{i-1}
-    "released"    s_{i-1}, y_i, c_i               s_{i-1}     (their code, behind the published scores)
+    step_order    the y of s_i    the s of t_i
+    "main-text"   y_{i-1}         s_i
+    "appendix"    y_{i-1}         s_{i-1}
+    "released"    y_i             s_{i-1}     (their code, behind the published scores)
 """
-
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from datamodules.tokens import BOS
-from lightning_modules.kernels.dropout import Dropout
-from lightning_modules.kernels.products import Linear
-from lightning_modules.kernels.recurrences import attending_recurrence
-from lightning_modules.layers.gated import GatedReader, GatedUnit, MaxoutReadout, embed_previous
-from lightning_modules.layers.network import Network, State, at_positions, padding_bias, reading_order
+from lightning_modules.deferred import deferred
+from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
+from lightning_modules.layers.network import Network, State, padding_bias, reading_order
+from lightning_modules.system_settings import BahdanauSettings
+
+Step = tuple[Tensor, tuple[Tensor, ...], Tensor]  # t_i, what the next step needs, and alpha_i
 
 
 class AdditiveAttention(nn.Module):
     def __init__(self, hidden: int, annotation: int, alignment: int) -> None:
         super().__init__()
-        self.query = Linear(hidden, alignment, bias=False)  # W_a
-        self.key = Linear(annotation, alignment)  # U_a
-        self.score = nn.Parameter(torch.empty(alignment).uniform_(-(alignment**-0.5), alignment**-0.5))  # v
+        self.query = nn.Linear(hidden, alignment, bias=False)  # W_a
+        self.key = nn.Linear(annotation, alignment)  # U_a
+        self.score = nn.Parameter(torch.empty(alignment).uniform_(-(alignment**-0.5), alignment**-0.5))  # v_a
 
-    def forward(self, state: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
-        """state [N, H], keys [B, S, A], bias [B, S] -> the weights [N, S].
+    def initialise(self, scheme: str, scale: float) -> None:
+        if scheme == "orthogonal":  # appendix B.1
+            self.query.weight.normal_(0, scale / 10)
+            self.key.weight.normal_(0, scale / 10)
+            self.score.zero_()
+        else:
+            self.score.normal_(0, scale / len(self.score) ** 0.5)
 
-        tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
-        """
-        queries = 2 * self.query(state).unflatten(0, (len(keys), -1))  # [B, K, A]
-        energies = torch.add(queries[:, :, None], keys[:, None], alpha=2).sigmoid_()  # [B, K, S, A]
-        return (energies @ (2 * self.score) + bias[:, None]).softmax(-1).flatten(0, 1)
+    def forward(self, s: Tensor, U_a_h: Tensor) -> Tensor:
+        """s [N, H], U_a_h [N, S + 1, A] -> the energies e [N, S + 1]."""
+        return torch.tanh(self.query(s)[:, None] + U_a_h) @ self.score
 
 
 class BahdanauNetwork(Network):
-    def __init__(
-        self,
-        source_words: int,
-        target_words: int,
-        *,
-        embedding: int = 620,
-        hidden: int = 1000,
-        maxout: int = 500,
-        alignment: int = 1000,
-        step_order: Literal["main-text", "appendix", "released"] = "released",
-        dropout: float = 0.0,
-    ) -> None:
+    def __init__(self, source_words: int, target_words: int, settings: BahdanauSettings) -> None:
         super().__init__()
-        self.step_order = step_order
-        self.source_embedding = nn.Embedding(source_words, embedding)
-        self.target_embedding = nn.Embedding(target_words, embedding)
-        self.reader = GatedReader(embedding, hidden, 2, z_keeps=False)
-        self.first_state = Linear(hidden, hidden)  # W_s
-        self.attention = AdditiveAttention(hidden, 2 * hidden, alignment)
-        self.writer = GatedUnit(embedding, hidden, z_keeps=False)
-        self.context_drive = Linear(2 * hidden, 3 * hidden, bias=False)  # C_z, C_r, C
-        self.readout = MaxoutReadout(3 * hidden + embedding, maxout, dropout)
-        self.output = Linear(maxout, target_words)  # W_o
-        self.dropout = Dropout(dropout)
-
-    def _read(self, source: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """s_0, the annotations [B, S, 2H], their keys, and the bias that hides padding."""
-        words = self.dropout(self.source_embedding(reading_order(source, lengths)))  # [S, B, E]
-        forward, backward = self.reader(words, lengths + 1)
-        annotations = torch.cat([forward.transpose(0, 1), backward.transpose(0, 1)], -1)
-        first = self.first_state(backward[0]).tanh()
-        return first, annotations, self.attention.key(annotations), padding_bias(lengths + 1, annotations)
+        E, H, M = settings.embedding, settings.hidden, settings.maxout
+        self.step_order = settings.step_order
+        self.source_embedding = nn.Embedding(source_words, E)
+        self.target_embedding = nn.Embedding(target_words, E)
+        self.reader = GatedEncoder(E, H, directions=2, z_keeps=False)
+        self.first_state = nn.Linear(H, H)  # W_s
+        self.attention = AdditiveAttention(H, 2 * H, settings.alignment)
+        self.writer = GatedUnit(E, H, z_keeps=False)  # the decoder
+        self.context_drive = nn.Linear(2 * H, 3 * H, bias=False)  # C_z, C_r, C
+        self.readout = MaxoutReadout(H + E + 2 * H, M, settings.dropout)  # U_o, V_o, C_o
+        self.output = nn.Linear(M, target_words)  # W_o
+        self.dropout = nn.Dropout(settings.dropout)
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
-        # C c_i = sum_j alpha_ij C h_j, so each annotation is multiplied once, and no context ever is.
-        first, annotations, keys, bias = self._read(source, lengths)
-        terms = self.context_drive(annotations), self.readout.context_term(annotations)
-        return State((first,), (keys, bias, *terms))
+        x = self.dropout(self.source_embedding(reading_order(source, lengths)))  # [S + 1, B, E]
+        forward, backward = self.reader(x, lengths + 1)  # each [S + 1, B, H]
+        h = torch.cat([forward.transpose(0, 1), backward.transpose(0, 1)], -1)  # [B, S + 1, 2H]
+        s_0 = torch.tanh(self.first_state(backward[0]))  # [B, H]
+        return State((s_0,), (h, self.attention.key(h), padding_bias(lengths + 1, h)))
+
+    def attend(self, s: Tensor, state: State) -> tuple[Tensor, Tensor]:
+        """s_{i-1} [N, H] -> the context c_i [N, 2H] and the weights alpha_i [N, S + 1]."""
+        h, U_a_h, padding = state.per_hypothesis()
+        alpha = torch.softmax(self.attention(s, U_a_h) + padding, -1)
+        return torch.einsum("nj,njh->nh", alpha, h), alpha
+
+    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
+        y = self.dropout(embed_previous(self.target_embedding, tokens))  # y_{i-1} [N, E]
+        steps = {
+            "main-text": self.main_text_step,
+            "appendix": self.appendix_step,
+            "released": self.released_step,
+        }
+        t, remembered, alpha = steps[self.step_order](y, state)
+        return t, State(remembered, state.sentences), alpha
+
+    def main_text_step(self, y: Tensor, state: State) -> Step:
+        """Attend, update, read out."""
+        (s,) = state.hypotheses
+        c, alpha = self.attend(s, state)
+        s = self.writer(y, s, self.context_drive(c))
+        return self.readout(s, y, c), (s,), alpha
+
+    def appendix_step(self, y: Tensor, state: State) -> Step:
+        """Attend, read out, update."""
+        (s,) = state.hypotheses
+        c, alpha = self.attend(s, state)
+        t = self.readout(s, y, c)
+        return t, (self.writer(y, s, self.context_drive(c)),), alpha
+
+    def released_step(self, y: Tensor, state: State) -> Step:
+        """Attend and read out. The update waits for the word that is chosen, so it opens the next step."""
+        s, *last_context = state.hypotheses
+        if last_context:
+            s = self.writer(y, s, self.context_drive(*last_context))
+        c, alpha = self.attend(s, state)
+        return self.readout(s, y, c), (s, c), alpha
 
     def step_numbers(self, source_length: int) -> int:
-        return max(super().step_numbers(source_length), (source_length + 1) * len(self.attention.score))
+        return max(super().step_numbers(source_length), (source_length + 1) * self.attention.key.out_features)
 
-    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor]:
-        word = embed_previous(self.target_embedding, tokens)  # [N, E]
-        (hidden, *last_weights), (keys, bias, drives, readout_terms) = state
 
-        def mixed(weights: Tensor, terms: Tensor) -> Tensor:
-            return torch.bmm(weights.unflatten(0, (len(terms), -1)), terms).flatten(0, 1)
+def _lightning_module() -> type:
+    from lightning_modules.base import TranslationModule
 
-        def updated(weights: Tensor) -> Tensor:
-            return self.writer.step(self.writer.drive(word).add_(mixed(weights, drives)), hidden)
+    class Bahdanau(TranslationModule):
+        """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
 
-        if last_weights:  # the released order's update had to wait for this word
-            hidden = updated(last_weights[0])
-        weights = self.attention(hidden, keys, bias)
-        after = (hidden, weights) if self.step_order == "released" else (updated(weights),)
-        read = after[0] if self.step_order == "main-text" else hidden
-        features = self.readout.with_context_term(mixed(weights, readout_terms), read, word)
-        return features, State(after, state.sentences), weights
+        network_type = BahdanauNetwork
+        settings_type = BahdanauSettings
 
-    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
-        # One word more, for the released order's last update, whose result nothing reads.
-        padded = nn.functional.pad(previous, (0, 0, 0, 1), value=BOS)
-        words = self.dropout(embed_previous(self.target_embedding, padded))  # [T + 1, B, E]
-        states, contexts = attending_recurrence(
-            self.writer.drive(words[1:] if self.step_order == "released" else words[:-1]),
-            *self._read(source, lengths),
-            self.attention.query.weight,
-            self.attention.score,
-            self.context_drive.weight,
-            self.writer.recurrent,
-        )
-        read = states[1:] if self.step_order == "main-text" else states[:-1]
-        return at_positions(self.readout(read, words[:-1], contexts), positions)
+    return Bahdanau
+
+
+__getattr__ = deferred("Bahdanau", _lightning_module)

@@ -1,7 +1,10 @@
-"""Training and validation, which are the same for every system."""
+"""Training and evaluation, which are the same for every system."""
 
+import inspect
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from lightning.pytorch import LightningModule
@@ -9,125 +12,262 @@ from torch import Tensor
 from torchmetrics.text import Perplexity, SacreBLEUScore
 
 from datamodules.batch import Batch
+from datamodules.bucketed import BucketedDataModule
+from datamodules.errors import DataError
 from lightning_modules.decoding.search import SearchOptions, beam_search
 from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.twins import use_kernels
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.layers.network import Network
 from lightning_modules.optimizers import build_optimizer
 from lightning_modules.recipe import Recipe, rate_factor, truth_probability
 from lightning_modules.scheduled_sampling import mixed_inputs
+from lightning_modules.settings import ModelSettings, as_parameters, checked
+from lightning_modules.systems import Task
+from lightning_modules.tally import Tally
 
-_VALIDATION_ROWS = 512
+if TYPE_CHECKING:
+    from lightning_modules.model_description import ModelDescription
+
+_SCORED_ROWS = 512
 _SAMPLES = 5
 
 
 class Seq2SeqModule(LightningModule):
-    """Subclasses name their network; `shape` holds that network's arguments."""
+    """A subclass names its network and its settings. Each setting becomes a keyword of its constructor."""
 
-    _network_type: type[Network]
+    task: ClassVar[Task]
+    network_type: ClassVar[type[Network]]
+    settings_type: ClassVar[type[ModelSettings]]
+
+    # The search of `trainer.test` and `trainer.predict`. Validation is greedy.
+    beam, alpha = 12, 1.0
+    origin: "ModelDescription | None" = None  # the stored model that `load_model` began from
+    logs_training = True  # off where a callback collects `take_training_metrics` itself
+
+    def __init_subclass__(cls) -> None:
+        """Shows the settings in the constructor's signature, where LightningCLI and `help` look."""
+        super().__init_subclass__()
+        if "settings_type" not in vars(cls) or "__init__" in vars(cls):
+            return
+        inherited = cls.__init__
+
+        def __init__(*arguments: Any, **options: Any) -> None:
+            inherited(*arguments, **options)
+
+        settings = {parameter.name: parameter for parameter in as_parameters(cls.settings_type)}
+        others = [
+            parameter
+            for parameter in inspect.signature(inherited).parameters.values()
+            if parameter.kind != parameter.VAR_KEYWORD and parameter.name not in settings
+        ]
+        __init__.__signature__ = inspect.Signature([*others, *settings.values()])  # type: ignore[attr-defined]
+        cls.__init__ = __init__  # type: ignore[assignment, method-assign]
 
     def __init__(
         self,
-        *sizes: int,
+        sizes: Mapping[str, int],
+        *,
         recipe: Recipe | dict[str, Any] | None = None,
         bleu_tokenizer: Any = "13a",
-        **shape: Any,
+        **settings: Any,
     ) -> None:
         super().__init__()
         self.recipe = Recipe(**recipe) if isinstance(recipe, dict) else recipe or Recipe()
-        self.network = self._network_type(*sizes, **shape)
-        self._sizes, self._shape = sizes, shape
+        self.sizes = {name: int(size) for name, size in sizes.items()}
+        self.settings = checked(self.settings_type, settings)
+        self.network = self.network_type(*self.sizes.values(), self.settings)
         initialise(self.network, self.recipe.init, self.recipe.init_scale)
+        if self.recipe.kernels == "fast":
+            use_kernels(self.network)
         # Plain types only: checkpoints are loaded without unpickling.
-        self._set_hparams({"recipe": asdict(self.recipe), "bleu_tokenizer": bleu_tokenizer, **shape})
+        options = {"recipe": asdict(self.recipe), "bleu_tokenizer": bleu_tokenizer}
+        self.save_hyperparameters(self.sizes | options | asdict(self.settings))
+        self.samples: list[tuple[Tensor, str, str]] = []  # of the last validation: source, reference, output
         self._perplexity = Perplexity()
         self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)
-        self._samples: list[tuple[Tensor, str, str]] = []  # source, reference, output
-        # Replaced at every step: nn.Module's __setattr__ is too slow for that.
-        self._running: dict[str, Any] = {"loss": 0.0, "norm": 0.0, "tokens": 0, "steps": 0, "rate": 0.0}
-        # Off where a callback collects `take_training_metrics` itself.
-        self._logs_training = True
+        self._tally = Tally()
 
     def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
         """Teacher-forced log-probabilities [B, T, V] of the words at each position of target [B, T]."""
         return self.network(source, lengths, target)
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    @property
+    def _samples(self) -> Any:
+        return self.samples
+
+    def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        for side, fingerprint in self.origin.fingerprints.items() if self.origin else ():
+            vocabulary = getattr(data, f"{side}_vocabulary", None)
+            if vocabulary is not None and vocabulary.fingerprint != fingerprint:
+                raise DataError(
+                    f"The data has another {side} vocabulary than the stored model, so its ids would mean "
+                    "other words. Prepare it with `vocabularies=module.origin.vocabularies()`."
+                )
+
+    def configure_optimizers(self) -> Any:
         return build_optimizer(
             self.recipe, self.network, self.network.output, getattr(self.network, "cnn", None)
         )
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        trainer, recipe, running = self.trainer, self.recipe, self._running
-        truth = truth_probability(recipe, trainer.global_step, trainer.max_steps)
-        previous = (
-            batch.previous if truth >= 1 else mixed_inputs(self.network, batch, truth, recipe.sampling_choice)
-        )
+        recipe, previous = self.recipe, batch.previous
+        if recipe.sampling != "never":
+            truth = truth_probability(recipe, self.global_step, self._total_steps())
+            if truth < 1:
+                previous = mixed_inputs(self.network, batch, truth, recipe.sampling_choice)
         features = self.network.teach(batch.source, batch.lengths, previous, batch.positions)
         loss = summed_loss(self.network.output, features, batch.targets)
-        if not batch.filler:
-            running["loss"] = running["loss"] + loss.detach()
-        running["batch"] = batch.tokens, batch.epoch
+        self._tally.add_batch(batch, loss.detach())
         # DDP and accumulation average over the shares; the global batch's loss is their sum.
-        shares = 0 if batch.filler else trainer.world_size * trainer.accumulate_grad_batches
+        shares = 0 if batch.filler else batch.shares
         return loss * (shares / (batch.sentences if recipe.loss_per == "sentence" else batch.tokens))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        trainer, running = self.trainer, self._running
-        tokens, epoch = running["batch"]
-        factor = rate_factor(self.recipe, trainer.global_step, trainer.max_steps, epoch)
-        for group in optimizer.param_groups:
-            group["lr"] = group["peak"] * factor
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        norm = torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip_norm, foreach=True)
-        running.update(
-            norm=running["norm"] + norm,
-            tokens=running["tokens"] + tokens,
-            steps=running["steps"] + 1,
-            rate=self.recipe.learning_rate * factor,
-        )
-        if self._logs_training and (trainer.global_step + 1) % max(1, trainer.log_every_n_steps) == 0:  # type: ignore[attr-defined]
+        trainer, groups = self.trainer, optimizer.param_groups
+        # The recipe schedules its own optimiser, unless the user gave that a scheduler.
+        if "peak" in groups[0] and not trainer.lr_scheduler_configs:
+            steps = self._total_steps() if self.recipe.schedule == "linear" else 0
+            factor = rate_factor(self.recipe, trainer.global_step, steps, self._epochs_done())
+            for group in groups:
+                group["lr"] = group.get("peak", self.recipe.learning_rate) * factor
+        limit = math.inf if trainer.gradient_clip_val else self.recipe.clip_norm
+        parameters = [parameter for group in groups for parameter in group["params"]]
+        norm = torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)
+        self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
+        if (
+            self.logs_training
+            and vars(self).get("_logs_training", True)
+            and (trainer.global_step + 1) % max(1, trainer.log_every_n_steps) == 0
+        ):  # type: ignore[attr-defined]
             self.log_dict(self.take_training_metrics())
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        trainer = self.trainer
+        # Where validation waits for an epoch's end, a run that `max_steps` ends would go without its last.
+        by_epochs = trainer.check_val_every_n_epoch == 1 and trainer.val_check_interval == 1.0
+        if by_epochs and trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True
+
+    def _total_steps(self) -> int:
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 < steps < math.inf:
+            raise ValueError(
+                "The recipe's schedule must know how long training lasts. Give the Trainer max_steps, or "
+                "max_epochs with a loader that has a length, or else choose Recipe(schedule='constant')."
+            )
+        return int(steps)
+
+    def _epochs_done(self) -> float:
+        trainer = self.trainer
+        if isinstance(trainer.datamodule, BucketedDataModule) or trainer.num_training_batches == math.inf:  # type: ignore[attr-defined]
+            return self._tally.epoch or trainer.current_epoch
+        return trainer.global_step / math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
 
     def take_training_metrics(self) -> dict[str, float]:
         """Means since the last call, the loss per target token. Every rank must call it together."""
-        running = self._running
-        loss = self.trainer.strategy.reduce(
-            torch.as_tensor(running["loss"], device=self.device), reduce_op="sum"
+        return self._tally.take(
+            lambda value: self.trainer.strategy.reduce(
+                torch.as_tensor(value, device=self.device), reduce_op="sum"
+            )
         )
-        metrics = {
-            "train/loss": float(loss) / max(1, running["tokens"]),
-            "train/gradient_norm": float(running["norm"]) / max(1, running["steps"]),
-            "train/learning_rate": running["rate"],
-            "tokens": float(running["tokens"]),
-        }
-        running.update(loss=0.0, norm=0.0, tokens=0, steps=0)
-        return metrics
 
     def on_validation_epoch_start(self) -> None:
-        self._samples = []
+        self.samples = []
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self._score(batch, SearchOptions())
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("valid")
+
+    def on_test_epoch_start(self) -> None:
+        self.samples = []
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._score(batch, self._search_options())
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def predict_step(self, batch: Batch, batch_idx: int = 0) -> list[str] | list[list[int]]:
+        """A text for each source. Token ids, where the batch comes from a loader that has no vocabulary."""
+        if batch.filler:
+            return []
+        rows = [row for row in range(len(batch.lengths)) if not batch.references or batch.references[row]]
+        found = self._search(batch, rows, self._search_options())
+        return found if batch.decode is None else [batch.decode(tokens) for tokens in found]
+
+    def _search_options(self) -> SearchOptions:
+        return SearchOptions(self.beam, alpha=self.alpha, allow_unknown=self.task != "captioning")
+
+    def _search(self, batch: Batch, rows: Sequence[int], options: SearchOptions) -> list[list[int]]:
+        if not rows:
+            return []
+        source, lengths = batch.source[rows], batch.lengths[rows]
+        found = beam_search(self.network, source, lengths, self.network.length_caps(lengths), options)
+        return [best[0].tokens if best else [] for best in found]
+
+    def _score(self, batch: Batch, options: SearchOptions) -> None:
         if batch.filler:
             return
         features = self.network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-        for rows, targets in zip(
-            features.split(_VALIDATION_ROWS), batch.targets.split(_VALIDATION_ROWS), strict=True
+        for part, targets in zip(
+            features.split(_SCORED_ROWS), batch.targets.split(_SCORED_ROWS), strict=True
         ):
-            self._perplexity.update(self.network.output(rows).float()[None], targets[None])
-        chosen = [row for row, references in enumerate(batch.references) if references]
-        if not chosen or batch.decode is None:
+            self._perplexity.update(self.network.output(part).float()[None], targets[None])
+        rows = [row for row, references in enumerate(batch.references) if references]
+        if not rows or batch.decode is None:
             return
-        source, lengths = batch.source[chosen], batch.lengths[chosen]
-        found = beam_search(self.network, source, lengths, self.network.length_caps(lengths), SearchOptions())
-        outputs = [batch.decode(best[0].tokens) if best else "" for best in found]
-        references = [batch.references[row] for row in chosen]
-        self._bleu.update(outputs, references)
-        if len(self._samples) < _SAMPLES:
-            self._samples.append((source[-1, : lengths[-1]].cpu(), references[-1][0], outputs[-1]))
+        outputs = [batch.decode(tokens) for tokens in self._search(batch, rows, options)]
+        self._bleu.update(outputs, [batch.references[row] for row in rows])
+        if len(self.samples) < _SAMPLES:
+            last = rows[-1]
+            source = batch.source[last, : batch.lengths[last]].cpu()
+            self.samples.append((source, batch.references[last][0], outputs[-1]))
 
-    def on_validation_epoch_end(self) -> None:
-        scores = {"valid/perplexity": self._perplexity.compute(), "valid/bleu": 100 * self._bleu.compute()}
+    def _log_scores(self, split: str) -> None:
+        scores = {f"{split}/perplexity": self._perplexity.compute()}
+        if self.trainer.strategy.reduce_boolean_decision(bool(self.samples), all=False):  # any references
+            scores[f"{split}/bleu"] = 100 * self._bleu.compute()
         self._perplexity.reset()
         self._bleu.reset()
         self.log_dict(scores)
+
+
+class TranslationModule(Seq2SeqModule):
+    """Its network is built as `network_type(source_words, target_words, settings)`."""
+
+    task = "translation"
+
+    def __init__(
+        self,
+        source_words: int,
+        target_words: int,
+        *,
+        recipe: Recipe | dict[str, Any] | None = None,
+        bleu_tokenizer: str = "13a",
+        **settings: Any,
+    ) -> None:
+        sizes = {"source_words": source_words, "target_words": target_words}
+        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)
+
+
+class CaptionModule(Seq2SeqModule):
+    """Its network is built as `network_type(features, target_words, settings)`."""
+
+    task = "captioning"
+    beam, alpha = 3, 0.0
+
+    def __init__(
+        self,
+        features: int,
+        target_words: int,
+        *,
+        recipe: Recipe | dict[str, Any] | None = None,
+        bleu_tokenizer: str = "13a",
+        **settings: Any,
+    ) -> None:
+        sizes = {"features": features, "target_words": target_words}
+        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)

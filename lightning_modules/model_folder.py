@@ -1,41 +1,37 @@
 """A trained model as one portable folder: model.json, vocabularies and safetensors weights."""
 
 import hashlib
-import json
 import shutil
-import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
 from datamodules.errors import DataError
-from datamodules.vocabulary import Vocabulary, load_vocabulary
-from lightning_modules.bahdanau import BahdanauNetwork
-from lightning_modules.cho import ChoNetwork
-from lightning_modules.copier import CopierNetwork
+from datamodules.stored import replacing
+from datamodules.vocabulary import Vocabulary
+from lightning_modules.card import write_card
+from lightning_modules.kernels.twins import plain_type, use_kernels
+from lightning_modules.layers.cnn import load_encoder
 from lightning_modules.layers.network import Network
-from lightning_modules.show_and_tell import ShowAndTellNetwork
-from lightning_modules.sutskever import SutskeverNetwork
+from lightning_modules.model_description import (
+    OWN_ENCODER,
+    RECORD,
+    WEIGHTS,
+    ModelDescription,
+    ModelRecord,
+    damaged,
+    describe_model,
+)
+from lightning_modules.outline import outline
+from lightning_modules.systems import system_of
 
 if TYPE_CHECKING:
     from lightning_modules.base import Seq2SeqModule
-
-FORMAT = 1
-OWN_ENCODER = "encoder"  # the subfolder of a CNN that no hub has
-_SETTINGS, _WEIGHTS = "model.json", "weights.safetensors"
-NETWORKS: dict[str, type[Network]] = {
-    "sutskever": SutskeverNetwork,
-    "cho": ChoNetwork,
-    "bahdanau": BahdanauNetwork,
-    "show-and-tell": ShowAndTellNetwork,
-    "copier": CopierNetwork,
-}
-_SIDES = {"show-and-tell": ("target",), "copier": ()}
 
 
 @dataclass(frozen=True)
@@ -54,76 +50,102 @@ def write_model(
     vocabularies: Mapping[str, Vocabulary],
     langs: Sequence[str] = (),
     encoder: str | None = None,
+    dtype: torch.dtype | None = None,
 ) -> None:
-    """A CNN that is attached to the network is stored too, and replaces the name `encoder`."""
+    """A CNN that is attached to the network, or that `encoder` names as a folder, is stored too.
+
+    `dtype` rounds the stored weights. They are read back as float32.
+    """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} exists and is not empty. Choose another folder for the model.")
-    partial = folder.with_name(f".{folder.name}.{uuid.uuid4().hex[:8]}.partial")
-    partial.mkdir(parents=True)
-    try:
-        network = module.network
-        weights = {
-            name: tensor.detach().cpu().clone()  # cuDNN's layers share one storage, which safetensors refuses
-            if tensor.is_cuda
-            else tensor.contiguous()
-            for name, tensor in network.state_dict().items()
-            if not name.startswith("cnn.")
-        }
-        save_file(weights, partial / _WEIGHTS)
+    network, cnn = module.network, getattr(module.network, "cnn", None)
+    if cnn is None and encoder and Path(encoder).is_dir():
+        cnn = load_encoder(encoder)
+    system = system_of(module, plain_type(network))
+    weights = {
+        # Copied, because safetensors refuses shared storage, as of tied weights and cuDNN's layers.
+        name: tensor.to("cpu", dtype if tensor.is_floating_point() else None, copy=True).contiguous()
+        for name, tensor in network.state_dict().items()
+        if not name.startswith("cnn.")
+    }
+    rebuilt = outline(system.network, *module.sizes.values(), module.settings)
+    difference = _difference(_layers(network), _layers(rebuilt))
+    if difference := difference or _difference(_shapes(weights), _shapes(rebuilt.state_dict())):
+        raise ValueError(
+            f"This network is no longer what the system {system.name} builds ({difference}), so its model "
+            "folder could not be read. Make the change in a subclass of the network, and register that."
+        )
+    with replacing(folder) as partial:
+        partial.mkdir()
+        save_file(weights, partial / WEIGHTS)
         for side, vocabulary in vocabularies.items():
             vocabulary.save(partial, side)
-        cnn = getattr(network, "cnn", None)
         if cnn is not None:
             cnn.save(partial / OWN_ENCODER)
-        settings = {
-            "format": FORMAT,
-            "system": next(name for name, kind in NETWORKS.items() if isinstance(network, kind)),
-            "sizes": module._sizes,
-            "shape": module._shape,
-            "langs": list(langs),
-            "encoder": None if cnn is not None else encoder,
-            "vocabularies": {side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},
-            "weights_sha256": _sha256(partial / _WEIGHTS),
-        }
-        (partial / _SETTINGS).write_text(json.dumps(settings, indent=1) + "\n", "utf-8")
-        shutil.copymode(partial / _SETTINGS, partial / _WEIGHTS)  # safetensors ignores the umask
-        partial.replace(folder)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        record = ModelRecord(
+            system=system.name,
+            sizes=list(module.sizes.values()),
+            shape=asdict(module.settings),
+            kernels=module.recipe.kernels,
+            langs=list(langs),
+            encoder=None if cnn is not None else encoder,
+            vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},  # type: ignore[misc]
+            weights_sha256=_sha256(partial / WEIGHTS),
+        )
+        (partial / RECORD).write_text(record.model_dump_json(indent=1) + "\n", "utf-8")
+        shutil.copymode(partial / RECORD, partial / WEIGHTS)  # safetensors ignores the umask
+        write_card(partial)
 
 
-def read_model(folder: str | Path, device: str | torch.device = "cpu") -> StoredModel:
-    folder = Path(folder)
-    if not (folder / _SETTINGS).is_file():
-        raise DataError(f"{folder} is not a model folder: it has no {_SETTINGS}.")
+def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
+    """Checks the file's header against the settings first, so that a wrong size costs no memory."""
+    folder, record = model.folder, model.record
     try:
-        stored = json.loads((folder / _SETTINGS).read_bytes())
-        if stored["format"] > FORMAT:
-            raise DataError(
-                f"{folder} has format {stored['format']}, and this seqrepro reads up to {FORMAT}. Upgrade it."
-            )
-        return _read(folder, stored, device)
-    except DataError:
-        raise
+        if _sha256(folder / WEIGHTS) != record.weights_sha256:
+            raise damaged(folder, f"{WEIGHTS} does not match its checksum")
+        with safe_open(folder / WEIGHTS, "pt") as header:
+            shapes = {name: tuple(header.get_slice(name).get_shape()) for name in header.keys()}  # noqa: SIM118
     except OSError as error:
-        raise DataError(f"The model in {folder} is damaged: {error.filename}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise DataError(f"The model in {folder} is damaged: {_SETTINGS} does not describe it.") from error
+        raise damaged(folder, f"{WEIGHTS}: {error.strerror}") from error
+    except SafetensorError as error:
+        raise damaged(folder, f"{WEIGHTS}: {error}") from error
+    try:
+        expected = outline(model.system.network, *record.sizes, model.settings).state_dict()
+        difference = _difference(shapes, _shapes(expected))
+    except (ValueError, TypeError, RuntimeError) as error:  # an outline takes no memory, so none has run out
+        difference = str(error).partition("\n")[0]
+    if difference:
+        cause = f"{RECORD} does not describe its weights ({difference})"
+        raise damaged(folder, cause if model.system.built_in else f"{cause}, or else its plugin has changed")
+    return load_file(folder / WEIGHTS)
 
 
-def _read(folder: Path, stored: dict[str, Any], device: str | torch.device) -> StoredModel:
-    if _sha256(folder / _WEIGHTS) != stored["weights_sha256"]:
-        raise DataError(f"The model in {folder} is damaged: {_WEIGHTS} does not match its checksum.")
-    system = stored["system"]
-    vocabularies = {side: load_vocabulary(folder, side) for side in _SIDES.get(system, ("source", "target"))}
-    for side, vocabulary in vocabularies.items():
-        if vocabulary.fingerprint != stored["vocabularies"][side]:
-            raise DataError(f"The model in {folder} is damaged: its {side} vocabulary is another model's.")
+def _shapes(weights: Mapping[str, torch.Tensor]) -> dict[str, object]:
+    return {name: tuple(tensor.shape) for name, tensor in weights.items()}
+
+
+def _layers(network: Network) -> dict[str, object]:
+    own = (named for named in network.named_modules() if named[0].partition(".")[0] != "cnn")
+    return {name: plain_type(layer).__name__ for name, layer in own}
+
+
+def _difference(found: Mapping[str, object], expected: Mapping[str, object]) -> str | None:
+    for name in {**expected, **found}:
+        if expected.get(name) != found.get(name):
+            return f"{name} is {found.get(name, 'absent')} and should be {expected.get(name, 'absent')}"
+    return None
+
+
+def read_model(name: str | Path, device: str | torch.device = "cpu") -> StoredModel:
+    model = describe_model(name)
+    weights, vocabularies, record = read_weights(model), model.vocabularies(), model.record
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        network = NETWORKS[system](*stored["sizes"], **stored["shape"])
-    network.load_state_dict(load_file(folder / _WEIGHTS))
-    encoder = stored["encoder"] or (str(folder / OWN_ENCODER) if system == "show-and-tell" else None)
-    return StoredModel(folder, system, network.to(device).eval(), vocabularies, stored["langs"], encoder)
+        network = model.system.network(*record.sizes, model.settings)
+    network.load_state_dict(weights)
+    if record.kernels == "fast":
+        use_kernels(network)
+    network = network.to(device).eval()
+    return StoredModel(model.folder, record.system, network, vocabularies, record.langs, model.encoder)
 
 
 def read_members(folders: Sequence[str | Path], side: str, device: str | torch.device) -> list[StoredModel]:

@@ -73,9 +73,9 @@ def rate_factor(recipe: Recipe, step: int, steps: int, epoch: float) -> float:
     if recipe.schedule == "halving" and epoch >= recipe.first_halving:
         return 0.5 ** (1 + (epoch - recipe.first_halving) // recipe.halving_interval)
     if recipe.schedule == "linear":
-        return min(
-            1.0, (step + 1) / max(1.0, recipe.warmup * steps), (steps - step) / max(1.0, recipe.decay * steps)
-        )
+        rising = (step + 1) / max(1.0, recipe.warmup * steps)
+        falling = max(0, steps - step) / max(1.0, recipe.decay * steps)
+        return min(1.0, rising, falling)
     return 1.0
 
 

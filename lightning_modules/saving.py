@@ -1,11 +1,16 @@
-"""Saving what a user trained with a Trainer of their own."""
+"""Between model folders and the LightningModules that a user trains with a Trainer of their own."""
 
+from dataclasses import asdict
 from pathlib import Path
+
+import torch
 
 from datamodules.captioning import CaptionDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules.base import Seq2SeqModule
-from lightning_modules.model_folder import write_model
+from lightning_modules.model_description import describe_model
+from lightning_modules.model_folder import read_weights, write_model
+from lightning_modules.recipe import Recipe
 
 
 def save_model(
@@ -18,8 +23,20 @@ def save_model(
     """Write a new model folder. A captioner also needs `encoder`, the name of the CNN behind its features."""
     if isinstance(data, TranslationDataModule):
         vocabularies = {"source": data.source_vocabulary, "target": data.target_vocabulary}
-        write_model(Path(folder), module, vocabularies, data._corpus.langs)
-    elif encoder is None and getattr(module.network, "cnn", None) is None:
+        write_model(Path(folder), module, vocabularies, data.langs)
+        return
+    encoder = encoder or (module.origin.encoder if module.origin else None)
+    if encoder is None and getattr(module.network, "cnn", None) is None:
         raise ValueError("A captioner's folder must name its CNN: give `encoder`.")
-    else:
-        write_model(Path(folder), module, {"target": data.target_vocabulary}, encoder=encoder)
+    write_model(Path(folder), module, {"target": data.target_vocabulary}, encoder=encoder)
+
+
+def load_model(folder: str | Path, *, recipe: Recipe | None = None) -> Seq2SeqModule:
+    """A stored model as its system's LightningModule, to test it or to train it further by `recipe`."""
+    model = describe_model(folder)
+    weights, recipe = read_weights(model), recipe or Recipe(kernels=model.record.kernels)
+    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
+        module = model.system.module(*model.record.sizes, recipe=recipe, **asdict(model.settings))  # type: ignore[arg-type]
+    module.network.load_state_dict(weights)
+    module.origin = model
+    return module

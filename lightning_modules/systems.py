@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 from datamodules.errors import DataError
-from lightning_modules import system_settings as built_in
+from lightning_modules import system_settings as own
 from lightning_modules.settings import ModelSettings
 from lightning_modules.system_settings import Size
 
@@ -51,26 +51,18 @@ class System:
         return counted_size(self.network, settings, source_words, target_words)
 
 
+def _own(name: str, task: Task, module: str, settings: type[ModelSettings], size: Estimate) -> System:
+    return System(name, task, settings, f"lightning_modules.{name.replace('-', '_')}:{module}", size)
+
+
 _systems = {
-    name: System(name, task, settings, f"lightning_modules.{code}", estimate)  # type: ignore[arg-type]
-    for name, task, code, settings, estimate in [
-        (
-            "sutskever",
-            "translation",
-            "modules:Sutskever",
-            built_in.SutskeverSettings,
-            built_in.sutskever_size,
-        ),
-        ("cho", "translation", "modules:Cho", built_in.ChoSettings, built_in.cho_size),
-        ("bahdanau", "translation", "modules:Bahdanau", built_in.BahdanauSettings, built_in.bahdanau_size),
-        (
-            "show-and-tell",
-            "captioning",
-            "modules:ShowAndTell",
-            built_in.ShowAndTellSettings,
-            built_in.show_and_tell_size,
-        ),
-        ("copier", "reverse-copy", "modules:Copier", built_in.CopierSettings, built_in.copier_size),
+    system.name: system
+    for system in [
+        _own("sutskever", "translation", "Sutskever", own.SutskeverSettings, own.sutskever_size),
+        _own("cho", "translation", "Cho", own.ChoSettings, own.cho_size),
+        _own("bahdanau", "translation", "Bahdanau", own.BahdanauSettings, own.bahdanau_size),
+        _own("show-and-tell", "captioning", "ShowAndTell", own.ShowAndTellSettings, own.show_and_tell_size),
+        _own("copier", "reverse-copy", "Copier", own.CopierSettings, own.copier_size),
     ]
 }
 
@@ -93,11 +85,10 @@ def register_system(
         raise TypeError(
             f"The system {name} needs a TranslationModule with a network_type and a settings_type."
         )
+    if "__dataclass_fields__" not in vars(module.settings_type) and module.settings_type.__annotations__:
+        raise TypeError(f"{module.settings_type.__name__} needs @dataclass(frozen=True, kw_only=True).")
     if name in _systems and str(_systems[name].code) != str(module):  # a notebook's cell may run again
         raise ValueError(f"There is a system called {name} already.")
-    for one in fields(module.settings_type):
-        if one.default is MISSING and one.default_factory is MISSING:
-            raise TypeError(f"The setting {one.name} of the system {name} needs a default.")
     _systems[name] = System(name, module.task, module.settings_type, module, size, dict(training or {}))
 
 
@@ -114,7 +105,21 @@ def system_named(name: str) -> System:
     return _systems[name]
 
 
+def system_of(module: "Seq2SeqModule", network: type) -> System:
+    """The system under whose name a module with this type of network is stored."""
+    for owner in type(module).__mro__:
+        for system in _systems.values():
+            if system.network is network and system.module is owner:
+                return system
+    raise ValueError(
+        f"No registered system has the network {network.__name__}, so its model folder could not be read. "
+        "Call register_system(NAME, MODULE) first."
+    )
+
+
 def __getattr__(name: str) -> Any:
-    if name in ("SYSTEMS", "Bahdanau", "Cho", "Copier", "ShowAndTell", "Sutskever"):
-        return resolve_name(f"lightning_modules.modules:{name}")
+    if name == "SYSTEMS":
+        return {system.name: system.module for system in all_systems()}
+    if name in ("Bahdanau", "Cho", "Copier", "ShowAndTell", "Sutskever"):
+        return system_named("show-and-tell" if name == "ShowAndTell" else name.lower()).module
     raise AttributeError(name)

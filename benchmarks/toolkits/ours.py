@@ -22,7 +22,7 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.model_folder import read_model, write_model
-from reproductions.experiment.costs import model_size
+from lightning_modules.systems import system_named
 from reproductions.runner import JobContext
 from reproductions.runner.system import keep_freed_memory
 from reproductions.training import FitSettings, fit
@@ -56,7 +56,7 @@ class _Data(BucketedDataModule):
         super().__init__(request.batch, None, request.seed, 0, validation_pairs=1)
         self._pairs = _Pairs(request, vocabularies)
 
-    def _examples(self, split: str) -> Examples:
+    def examples(self, split: str) -> Examples:
         return self._pairs
 
 
@@ -94,7 +94,7 @@ def train(request: Request, meter: Meter) -> None:
         system, shape = "bahdanau", dict.fromkeys(("embedding", "hidden", "alignment"), width)
         shape["maxout"] = width // 2  # the paper's ratio
         module = Bahdanau(source_words, target_words, recipe=_RECIPE, **shape)
-    size = model_size(system, shape, source_words, target_words)
+    size = system_named(system).size(shape, source_words, target_words)
     parameters = sum(parameter.numel() for parameter in module.parameters())
     folder = Path(request.folder)
 

@@ -10,7 +10,7 @@ class Dropout(nn.Dropout):
     def forward(self, input: Tensor) -> Tensor:
         if not self.training or self.p == 0:
             return input
-        if input.is_cuda:
+        if not input.is_cpu or self.p == 1:
             return super().forward(input)
         dropped = min(round(self.p * 2**16), 2**16 - 1)
         bits = torch.empty(-(-input.numel() // 4), dtype=torch.int64).random_(-(2**63), None)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.kernels.products import add_outer_sum_, product, zero_gradient
+from lightning_modules.kernels.products import Linear, add_outer_sum_, product, zero_gradient
+from lightning_modules.kernels.stock import unpatched
 
 # Logits per chunk: on a CPU they stay in the cache, and a GPU wants few, large products.
 _CPU_LOGITS = 1 << 18
@@ -52,5 +53,7 @@ class _SummedLoss(torch.autograd.Function):
 
 def summed_loss(output: nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
     """The negative log-likelihood of targets [n] given features [n, R], summed."""
+    if type(output) is not Linear or output.bias is None or not unpatched(output):
+        return nn.functional.cross_entropy(output(features), targets, reduction="sum")
     with torch.autocast(features.device.type, enabled=False):
         return _SummedLoss.apply(features.to(output.weight.dtype), output.weight, output.bias, targets)

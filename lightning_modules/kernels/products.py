@@ -4,8 +4,6 @@ torch multiplies with MKL, which leaves AVX-512 unused on AMD's processors and s
 oneDNN's speed there. The choice follows the processor and never a timing, so that runs repeat exactly.
 """
 
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,18 +13,11 @@ from torch.autograd.function import once_differentiable
 _FEWEST_MULTIPLICATIONS = 2_000_000  # below this, the call costs more than it saves
 _ROW_STEP = 32  # oneDNN generates code for every new shape, so row counts are rounded up
 
-
-def _mkl_is_slow() -> bool:
-    with suppress(OSError), Path("/proc/cpuinfo").open() as facts:
-        return (
-            "AuthenticAMD" in facts.read(500)
-            and torch.backends.cpu.get_cpu_capability() == "AVX512"
-            and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        )
-    return False
-
-
-MKL_IS_SLOW = _mkl_is_slow()
+MKL_IS_SLOW = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    and getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", False)  # which only AMD's have
+)
 
 
 def _suits(left: Tensor, right: Tensor) -> bool:
@@ -108,7 +99,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         return nn.functional.linear(inputs, weight, bias)
     rows = inputs.reshape(-1, inputs.shape[-1])
     outputs = _Linear.apply(rows, weight, bias) if torch.is_grad_enabled() else product(rows, weight.T, bias)
-    return outputs.unflatten(0, inputs.shape[:-1])
+    return outputs.view(*inputs.shape[:-1], len(weight))
 
 
 class Linear(nn.Linear):

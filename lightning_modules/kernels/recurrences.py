@@ -1,8 +1,8 @@
 """The gated and the attending recurrence over whole sequences, with hand-written backward passes.
 
 Autograd would form every weight's gradient at every step. Here a step passes only the state's gradient
-back, and each weight's gradient is one product after the loop. `GatedUnit.step` and
-`AdditiveAttention.forward` are the plain versions, which the tests hold these against.
+back, and each weight's gradient is one product after the loop. The tests hold these
+against the plain steps in layers/gated.py and bahdanau.py.
 """
 
 from typing import Any, NamedTuple
@@ -69,8 +69,8 @@ class _GatedRecurrence(torch.autograd.Function):
         ):
             add_product_(gate, state, to_gates).sigmoid_()
             tanh_(add_product_(candidate, reset * state, to_candidate))
-            kept, taken = (candidate, state) if z_keeps else (state, candidate)
-            state = torch.lerp(kept, taken, update, out=after)
+            at_zero, at_one = (candidate, state) if z_keeps else (state, candidate)
+            state = torch.lerp(at_zero, at_one, update, out=after)
         ctx.save_for_backward(gates, candidates, states, recurrent)
         ctx.z_keeps = z_keeps
         return states[1:].transpose(0, 1)
@@ -114,7 +114,7 @@ class _AttendingRecurrence(torch.autograd.Function):
         steps, batch, _ = drives.shape
         hidden = first.shape[-1]
         sizes = [2 * hidden, hidden]
-        # As in AdditiveAttention, the energies are sigmoid(2x) and not tanh(x).
+        # tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
         keys, score = 2 * keys, 2 * score
         from_state = torch.cat([recurrent[: 2 * hidden], 2 * query]).T.contiguous()
         from_context, to_candidate = context_drive.T.contiguous(), recurrent[2 * hidden :].T.contiguous()

@@ -25,6 +25,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from datamodules.captions.images import load_image
 from datamodules.download import offline
 from datamodules.errors import DataError, DataUnavailableError
+from lightning_modules.decoding.precision import without_tf32
 
 _FORMAT = 1
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
@@ -259,6 +260,7 @@ def _quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@without_tf32()
 def extract_features(
     encoder: ImageEncoder,
     paths: Sequence[str | Path],

@@ -1,62 +1,61 @@
-"""The LSTM reader and writer that the translator, the captioner and the reverse-copy study share."""
+"""The LSTM encoder and decoder that the translator, the captioner and the reverse-copy study share."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
+from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
-from lightning_modules.kernels.dropout import Dropout
-from lightning_modules.layers.network import Network, State, at_positions
-
-LstmState = tuple[Tensor, Tensor]  # h and c, each [layers, B, H]
-
-# Each stretch costs a kernel call, which only repays itself on a CPU and for a few lengths.
-_MOST_STRETCHES = 4
+LstmState = tuple[Tensor, Tensor]  # h and c, each [layers x directions, B, H]
 
 
-def deep_lstm(embedding: int, hidden: int, layers: int, dropout: float) -> nn.LSTM:
-    return nn.LSTM(embedding, hidden, layers, dropout=dropout if layers > 1 else 0.0)
+class Lstm(nn.LSTM):
+    """nn.LSTM, which can also read padded sentences."""
+
+    def __init__(
+        self, inputs: int, hidden: int, layers: int = 1, dropout: float = 0.0, bidirectional: bool = False
+    ) -> None:
+        between_layers = dropout if layers > 1 else 0.0
+        super().__init__(inputs, hidden, layers, dropout=between_layers, bidirectional=bidirectional)
+
+    def forward(self, inputs: Any, state: Any = None) -> Any:
+        values = inputs.data if isinstance(inputs, PackedSequence) else inputs
+        if (
+            values.is_cuda
+            and torch.is_autocast_enabled("cuda")
+            and torch.get_autocast_dtype("cuda") == torch.bfloat16
+        ):
+            # cuDNN's autocast rule would choose float16, whose gradients underflow: bf16 has no loss scaler.
+            exact = self.weight_ih_l0.dtype
+            with torch.autocast("cuda", enabled=False):
+                return super().forward(inputs.to(exact), state and tuple(part.to(exact) for part in state))
+        return super().forward(inputs, state)
+
+    def read(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, LstmState]:
+        """inputs [S, B, E] -> the outputs [S, B, directions x H], and each sentence's last state."""
+        if int(lengths.min()) == len(inputs):
+            return self(inputs)
+        # Sorted here, because torch's own sorting makes the host wait for a GPU.
+        lengths, order = lengths.sort(descending=True)
+        order, back = (rows.to(inputs.device, non_blocking=True) for rows in (order, order.argsort()))
+        packed, (h, c) = self(pack_padded_sequence(inputs.index_select(1, order), lengths))
+        outputs = pad_packed_sequence(packed, total_length=len(inputs))[0]
+        return outputs.index_select(1, back), (h.index_select(1, back), c.index_select(1, back))
+
+    def last_state(self, inputs: Tensor, lengths: Tensor) -> LstmState:
+        return self.read(inputs, lengths)[1]
 
 
-def final_state(lstm: nn.LSTM, inputs: Tensor, lengths: Tensor) -> LstmState:
-    """The state after each sentence's own last position of inputs [S, B, E].
-
-    Packing bars the fused CPU kernel, so a batch of few lengths is read in unpacked stretches instead.
-    """
-    ends = lengths.unique().tolist()
-    if len(ends) > 1 and (inputs.is_cuda or len(ends) > _MOST_STRETCHES):
-        return lstm(pack_padded_sequence(inputs, lengths, enforce_sorted=False))[1]
-    hidden, cell = lstm(inputs[: ends[0]])[1]
-    for begin, end in zip(ends, ends[1:], strict=False):
-        rows = torch.nonzero(lengths >= end)[:, 0]
-        later = lstm(inputs[begin:end].index_select(1, rows), (hidden[:, rows], cell[:, rows]))[1]
-        hidden, cell = hidden.index_copy(1, rows, later[0]), cell.index_copy(1, rows, later[1])
-    return hidden, cell
-
-
-class LstmWriter(nn.Module):
+class LstmDecoder(nn.Module):
     """A language model that knows of its source only through its initial state."""
 
     def __init__(self, words: int, embedding: int, hidden: int, layers: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.Embedding(words, embedding)
-        self.lstm = deep_lstm(embedding, hidden, layers, dropout)
-        self.dropout = Dropout(dropout)
+        self.lstm = Lstm(embedding, hidden, layers, dropout)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, previous: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, LstmState]:
         """previous [T, B] -> the top layer's outputs [T, B, H] and the last state."""
         outputs, last = self.lstm(self.dropout(self.embedding(previous)), state)
         return self.dropout(outputs), last
-
-
-class LstmNetwork(Network):
-    """A network whose writer needs nothing but the state that `start` gives it."""
-
-    writer: LstmWriter
-
-    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
-        outputs, last = self.writer(tokens[None], state.hypotheses)
-        return outputs[0], State(last), None
-
-    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
-        outputs, _ = self.writer(previous, self.start(source, lengths).hypotheses)
-        return at_positions(outputs, positions)

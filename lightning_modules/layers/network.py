@@ -1,4 +1,4 @@
-"""What every network offers: a teacher-forced pass for training, and single steps for the search.
+"""What every network offers. It reads a source with `start`, and writes one word with `advance`.
 
 Shapes: B sentences, S source and T target positions, V words, N = B x beam width hypotheses.
 """
@@ -13,26 +13,56 @@ from datamodules.tokens import BOS, EOS, PAD
 
 
 class State(NamedTuple):
+    """All that a decoder remembers. Its tensors may change their number and shapes from step to step."""
+
     hypotheses: tuple[Tensor, ...]  # each [..., N, width]; a sentence's hypotheses are adjacent
-    sentences: tuple[Tensor, ...] = ()  # each [B, ...], never tiled over the beam
+    sentences: tuple[Tensor, ...] = ()  # each [B, ...], stored once for the whole beam
+
+    def per_hypothesis(self) -> tuple[Tensor, ...]:
+        """`sentences`, each as [N, ...]."""
+        rows = self.hypotheses[0].shape[-2]
+        return tuple(
+            part if len(part) == rows else part.repeat_interleave(rows // len(part), 0)
+            for part in self.sentences
+        )
 
 
 class Network(nn.Module, ABC):
-    """`lengths` is always a CPU tensor, so that reading it never waits for a GPU."""
+    """`start` and `advance` define a model, for training and for the search alike.
 
-    output: nn.Linear
+    `lengths` is always a CPU tensor, so that reading it never waits for a GPU.
+    """
+
+    output: nn.Linear  # features -> the logits of the V words
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "step" in vars(cls):
+            raise TypeError(
+                f"{cls.__name__} overrides `step`, which training never calls. Override `advance`."
+            )
+        latest = next(vars(owner) for owner in cls.__mro__ if {"advance", "teach"} & vars(owner).keys())
+        if "teach" not in latest:  # an inherited one would ignore the new step
+            cls.teach = Network.teach  # type: ignore[method-assign]
 
     @abstractmethod
     def start(self, source: Tensor, lengths: Tensor) -> State:
-        """Read the source, and return the state of one empty hypothesis per sentence."""
+        """Read source [B, S], and return the state of one empty hypothesis per sentence."""
 
     @abstractmethod
     def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
-        """Feed tokens [N]; return the output layer's input [N, R], the state and the attention [N, S]."""
+        """Feed tokens [N]; return the output layer's input [N, R], the state and any attention [N, S + 1]."""
 
-    @abstractmethod
     def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
-        """Feed previous [T, B]; return the output layer's input [n, R] at n flat positions of T x B."""
+        """Teacher forcing: feed previous [T, B], and return the features [n, R] at n flat positions of T x B.
+
+        A network that can compute all its steps at once may override this.
+        """
+        state, features = self.start(source, lengths), []
+        for tokens in previous:
+            step_features, state, _ = self.advance(tokens, state)
+            features.append(step_features)
+        return at_positions(torch.stack(features), positions)
 
     def length_caps(self, lengths: Tensor) -> Tensor:
         """The most tokens that the search may write for each source, EOS included."""
@@ -43,6 +73,7 @@ class Network(nn.Module, ABC):
         return max(self.output.out_features, self.output.in_features * 16)
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
+        """`advance`, with log-probabilities [N, V] in place of its features."""
         features, state, attention = self.advance(tokens, state)
         return self.output(features).log_softmax(-1), state, attention
 

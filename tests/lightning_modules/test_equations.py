@@ -6,17 +6,20 @@ import pytest
 import torch
 
 from datamodules.tokens import BOS, EOS
-from lightning_modules.copier import CopierNetwork
 from lightning_modules.kernels.dropout import Dropout
 from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.initialisation import initialise
-from lightning_modules.model_folder import NETWORKS
+from lightning_modules.systems import system_named
 from reproductions.experiment.config import load_settings
-from reproductions.experiment.costs import model_size
 from reproductions.experiment.papers import load_paper
-from tests.support.networks import sources, tiny
+from tests.support.networks import built, sources
+from tests.support.networks import tiny as tiny_network
 
 SOURCE, TARGET = [4, 9, 6, 7], [8, 5, 11, EOS]
+
+
+def tiny(kind):
+    return tiny_network(kind, kernels=False)
 
 
 def gated(unit, x, h, extra=0.0):
@@ -78,7 +81,7 @@ def test_sutskever(kind, order):
     assert_predicts(network, kind, write(network, state))
 
 
-@pytest.mark.parametrize("kind", ["cho", "cho-once-reversed", "cho-bidirectional"])
+@pytest.mark.parametrize("kind", ["cho", "cho-once-reversed", "cho-bidirectional", "cho-doubled"])
 def test_cho(kind):
     network = tiny(kind)
     words = network.source_embedding.weight[[*SOURCE[:: -1 if "reversed" in kind else 1], EOS]]
@@ -138,8 +141,8 @@ def test_the_gated_unit_is_not_torchs_gru():
         {name: value[order] for name, value in weights.items()} | {"bias_hh": torch.zeros(12)}
     )
     x, h = torch.ones(1, 3), torch.ones(1, 4)
-    torch.testing.assert_close(unit.step(unit.drive(x), 0 * h), gru(x, 0 * h))
-    assert not torch.allclose(unit.step(unit.drive(x), h), gru(x, h), atol=1e-3)
+    torch.testing.assert_close(unit(x, 0 * h), gru(x, 0 * h))
+    assert not torch.allclose(unit(x, h), gru(x, h), atol=1e-3)
 
 
 def at_paper_scale(name):
@@ -147,9 +150,9 @@ def at_paper_scale(name):
     settings = load_settings(paper, "paper")
     shape, sizes = asdict(settings.model), (settings.data.source_size, settings.data.target_size)
     with torch.device("meta"):
-        network = NETWORKS[paper.system](*sizes, **shape)
+        network = built(paper.system, *sizes, **shape)
     weights = sum(p.numel() for label, p in network.named_parameters() if "bias" not in label)
-    assert model_size(paper.system, shape, *sizes).weights == weights
+    assert system_named(paper.system).size(shape, *sizes).weights == weights
     return weights, sum(p.numel() for p in network.parameters())
 
 
@@ -164,14 +167,14 @@ def test_the_lectures_sizes():
     def count(*modules):
         return sum(p.numel() for module in modules for p in module.parameters())
 
-    networks = [CopierNetwork(13, hidden=hidden) for hidden in (64, 128, 256)]
+    networks = [built("copier", 13, hidden=hidden) for hidden in (64, 128, 256)]
     assert [count(one.reader, one.writer.lstm) for one in networks] == [50_176, 165_888, 593_920]
-    assert (count(networks[0]), count(CopierNetwork(13, attention=True))) == (51_437, 59_693)
+    assert (count(networks[0]), count(built("copier", 13, attention=True))) == (51_437, 59_693)
 
 
 def test_the_papers_initial_weights():
     torch.manual_seed(0)
-    network = NETWORKS["bahdanau"](200, 200, embedding=40, hidden=50, maxout=20, alignment=50)
+    network = built("bahdanau", 200, 200, embedding=40, hidden=50, maxout=20, alignment=50)
     initialise(network, "orthogonal", 0.01)
     for matrix in network.writer.recurrent.detach().chunk(3):
         torch.testing.assert_close(matrix @ matrix.T, torch.eye(50), atol=1e-5, rtol=0)

@@ -7,10 +7,14 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
+from lightning_modules.decoding.batches import search_all
+from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels import loss as loss_module
 from lightning_modules.kernels import products
-from lightning_modules.layers.gated import MaxoutReadout
-from lightning_modules.layers.lstm import final_state
+from lightning_modules.kernels.gated_layers import FastMaxoutReadout
+from lightning_modules.kernels.lstm_networks import FastLstm
+from lightning_modules.kernels.twins import plain_type
+from lightning_modules.layers.lstm import Lstm
 from lightning_modules.muon import MuonWithAdam, orthogonalise
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
@@ -33,15 +37,98 @@ def gradients(module, loss):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_stepping_equals_teacher_forcing_in_outputs_and_gradients(kind):
-    network, batch = tiny(kind), batch_of(kind, SOURCES, TARGETS)
-    fused = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-    plain = stepped_features(network, batch)
-    torch.testing.assert_close(fused, plain)
-    torch.testing.assert_close(
-        gradients(network, loss_module.summed_loss(network.output, fused, batch.targets)),
-        gradients(network, cross_entropy(network.output(plain), batch.targets, reduction="sum")),
+def test_the_kernels_equal_the_plain_step_in_outputs_and_gradients(kind):
+    fast, plain, batch = tiny(kind), tiny(kind, kernels=False), batch_of(kind, SOURCES, TARGETS)
+    assert not any("kernels" in type(layer).__module__ for layer in plain.modules())
+    expected = stepped_features(plain, batch)
+    slopes = gradients(plain, cross_entropy(plain.output(expected), batch.targets, reduction="sum"))
+    inputs = batch.source, batch.lengths, batch.previous, batch.positions
+    for network, features in [
+        (fast, fast.teach(*inputs)),
+        (fast, stepped_features(fast, batch)),
+        (plain, plain.teach(*inputs)),
+    ]:
+        torch.testing.assert_close(features, expected)
+        loss = loss_module.summed_loss(network.output, features, batch.targets)
+        torch.testing.assert_close(gradients(network, loss), slopes)
+
+
+@pytest.mark.parametrize("kind", TEXT_KINDS)
+def test_the_search_finds_the_same_on_the_plain_step(kind):
+    options = SearchOptions(3, nbest=3)
+    fast, plain = (
+        [one for own in search_all([tiny(kind, kernels=kernels)], SOURCES, options) for one in own]
+        for kernels in (True, False)
     )
+    assert [one.tokens for one in fast] == [one.tokens for one in plain]
+    assert [one.log_prob for one in fast] == pytest.approx([one.log_prob for one in plain])
+
+
+def halved(result):
+    if isinstance(result, torch.Tensor):
+        return result / 2
+    return type(result)([halved(result[0]), *result[1:]])
+
+
+def subclass(layer, method):
+    parent = plain_type(layer)
+    changed = {method: lambda self, *inputs: halved(getattr(parent, method)(self, *inputs))}
+    layer.__class__ = type("Changed", (parent,), changed | {"__module__": __name__})
+
+
+def patch(layer, method):
+    before = getattr(layer, method)
+    setattr(layer, method, lambda *inputs: halved(before(*inputs)))
+
+
+def hook(layer, method):
+    if method == "forward":
+        layer.register_forward_hook(lambda layer, inputs, output: halved(output))
+    else:
+        patch(layer, method)
+
+
+@pytest.mark.parametrize("change", [subclass, patch, hook])
+@pytest.mark.parametrize(
+    ("kind", "layer", "method"),
+    [
+        *((kind, "", "advance") for kind in ("sutskever", "cho", "bahdanau-released", "captioner", "copier")),
+        *(("bahdanau-appendix", "", method) for method in ("attend", "appendix_step")),
+        *(
+            ("bahdanau-released", layer, "forward")
+            for layer in (
+                "attention",
+                "attention.query",
+                "writer",
+                "context_drive",
+                "readout",
+                "reader.units.1",
+            )
+        ),
+        ("cho", "writer", "forward"),
+        ("sutskever", "writer", "forward"),
+        ("sutskever", "output", "forward"),
+    ],
+)
+def test_no_kernel_ignores_a_users_change(kind, layer, method, change):
+    batch = batch_of(kind, SOURCES, TARGETS)
+
+    def losses(network):
+        taught = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+        both = taught, stepped_features(network, batch)
+        return [loss_module.summed_loss(network.output, one, batch.targets).item() for one in both]
+
+    fast, plain = tiny(kind), tiny(kind, kernels=False)
+    before = losses(fast)
+    for network in (fast, plain):
+        change(network.get_submodule(layer), method)
+    assert losses(fast) == pytest.approx(losses(plain), rel=1e-9)
+    assert losses(fast) != pytest.approx(before, rel=1e-7)
+
+
+def test_overriding_what_training_never_calls_is_refused():
+    with pytest.raises(TypeError, match="Override `advance`"):
+        type("Sharper", (plain_type(tiny("cho")),), {"step": None})
 
 
 @pytest.mark.parametrize("kind", TEXT_KINDS)
@@ -59,11 +146,12 @@ def test_padding_and_neighbours_change_no_loss(kind):
 
 
 @pytest.mark.parametrize("lengths", [[3, 3], [4, 1, 4, 2], [1, 2, 3, 4, 5, 6]])
-def test_stretches_and_packing_equal_reading_each_sentence_alone(lengths):
+@pytest.mark.parametrize(("kind", "bidirectional"), [(Lstm, False), (FastLstm, False), (FastLstm, True)])
+def test_stretches_and_packing_equal_reading_each_sentence_alone(kind, bidirectional, lengths):
     torch.manual_seed(0)
-    lstm = torch.nn.LSTM(3, 4, 2).double()
+    lstm = kind(3, 4, 2, bidirectional=bidirectional).double()
     inputs = torch.randn(max(lengths), len(lengths), 3, dtype=torch.float64)
-    together = torch.stack(final_state(lstm, inputs, torch.tensor(lengths)))
+    together = torch.stack(lstm.last_state(inputs, torch.tensor(lengths)))
     alone = torch.cat([torch.stack(lstm(inputs[:n, [row]])[1]) for row, n in enumerate(lengths)], 2)
     torch.testing.assert_close(together, alone)
     torch.testing.assert_close(gradients(lstm, together.sin().sum()), gradients(lstm, alone.sin().sum()))
@@ -73,7 +161,7 @@ def test_loss_in_several_chunks_equals_cross_entropy(monkeypatch):
     monkeypatch.setattr(loss_module, "_CPU_LOGITS", 1)
     monkeypatch.setattr(loss_module, "_ENOUGH_ROWS", 4)
     torch.manual_seed(0)
-    output, targets = torch.nn.Linear(3, 9).double(), torch.randint(9, (11,))
+    output, targets = products.Linear(3, 9).double(), torch.randint(9, (11,))
     features = torch.randn(11, 3, dtype=torch.float64, requires_grad=True)
     inputs = [features, *output.parameters()]
     plain = cross_entropy(output(features), targets, reduction="none")
@@ -85,7 +173,7 @@ def test_loss_in_several_chunks_equals_cross_entropy(monkeypatch):
 
 def test_maxout_equals_maximum():
     torch.manual_seed(0)
-    readout, inputs = MaxoutReadout(4, 3, 0.0), torch.randn(6, 4)
+    readout, inputs = FastMaxoutReadout(4, 3, 0.0), torch.randn(6, 4)
     fused, plain = readout(inputs), torch.maximum(*readout.pairs(inputs).chunk(2, -1))
     torch.testing.assert_close(fused, plain)
     torch.testing.assert_close(gradients(readout, fused.sin().sum()), gradients(readout, plain.sin().sum()))
@@ -117,9 +205,10 @@ def test_adam_groups_equal_torch_adam():
     assert not torch.equal(ours, torch.arange(5.0))
 
 
+@pytest.mark.parametrize("kernels", [True, False])
 @pytest.mark.parametrize("kind", ["cho", "bahdanau-released"])
-def test_gated_networks_train_under_autocast(kind):
-    network, batch = tiny(kind).float(), batch_of(kind, SOURCES, TARGETS)
+def test_gated_networks_train_under_autocast(kind, kernels):
+    network, batch = tiny(kind, kernels=kernels).float(), batch_of(kind, SOURCES, TARGETS)
     exact = loss_module.summed_loss(network.output, stepped_features(network, batch), batch.targets)
     with torch.autocast("cpu", torch.bfloat16):
         features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
@@ -148,7 +237,7 @@ def test_onednn_products_equal_torchs_in_outputs_and_gradients(kind, monkeypatch
 
 
 def test_the_loss_stays_finite_where_a_probability_underflows():
-    output = torch.nn.Linear(1, 2)
+    output = products.Linear(1, 2)
     output.load_state_dict({"weight": torch.tensor([[500.0], [-500.0]]), "bias": torch.zeros(2)})
     assert loss_module.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000
 

@@ -3,40 +3,45 @@
 import torch
 
 from datamodules.batch import make_batch, padded
-from lightning_modules.bahdanau import BahdanauNetwork
-from lightning_modules.cho import ChoNetwork
-from lightning_modules.copier import CopierNetwork
+from lightning_modules.kernels.twins import use_kernels
 from lightning_modules.layers.initialisation import initialise
-from lightning_modules.show_and_tell import ShowAndTellNetwork
-from lightning_modules.sutskever import SutskeverNetwork
+from lightning_modules.systems import system_named
 
 WORDS = 14
 FEATURES = 5
-_GATED = {"embedding": 5, "hidden": 6, "maxout": 4}
 
 KINDS = {
-    "sutskever": lambda v: SutskeverNetwork(WORDS, v, embedding=5, hidden=6),
-    "sutskever-forward": lambda v: SutskeverNetwork(WORDS, v, embedding=5, hidden=6, reverse_source=False),
-    "cho": lambda v: ChoNetwork(WORDS, v, **_GATED, output_rank=3),
-    "cho-once-reversed": lambda v: ChoNetwork(WORDS, v, **_GATED, summary="once", reader="reversed"),
-    "cho-bidirectional": lambda v: ChoNetwork(WORDS, v, **_GATED, reader="bidirectional", z_keeps=False),
-    "bahdanau-main-text": lambda v: BahdanauNetwork(WORDS, v, **_GATED, alignment=7, step_order="main-text"),
-    "bahdanau-appendix": lambda v: BahdanauNetwork(WORDS, v, **_GATED, alignment=7, step_order="appendix"),
-    "bahdanau-released": lambda v: BahdanauNetwork(WORDS, v, **_GATED, alignment=7, step_order="released"),
-    "copier": lambda v: CopierNetwork(WORDS, embedding=5, hidden=6),
-    "copier-attention": lambda v: CopierNetwork(WORDS, embedding=5, hidden=6, attention=True),
-    "captioner": lambda v: ShowAndTellNetwork(FEATURES, v, embedding=5, hidden=6),
-    "captioner-state": lambda v: ShowAndTellNetwork(
-        FEATURES, v, embedding=5, hidden=6, image_entry="initial-state"
-    ),
+    "sutskever": ("sutskever", {}),
+    "sutskever-forward": ("sutskever", {"reverse_source": False}),
+    "cho": ("cho", {"maxout": 4, "output_rank": 3}),
+    "cho-once-reversed": ("cho", {"maxout": 4, "summary": "once", "reader": "reversed"}),
+    "cho-bidirectional": ("cho", {"maxout": 4, "reader": "bidirectional", "z_keeps": False}),
+    "cho-doubled": ("cho", {"maxout": 4, "reader": "doubled"}),
+    "bahdanau-main-text": ("bahdanau", {"maxout": 4, "alignment": 7, "step_order": "main-text"}),
+    "bahdanau-appendix": ("bahdanau", {"maxout": 4, "alignment": 7, "step_order": "appendix"}),
+    "bahdanau-released": ("bahdanau", {"maxout": 4, "alignment": 7, "step_order": "released"}),
+    "copier": ("copier", {}),
+    "copier-attention": ("copier", {"attention": True}),
+    "captioner": ("show-and-tell", {}),
+    "captioner-state": ("show-and-tell", {"image_entry": "initial-state"}),
 }
 TEXT_KINDS = [kind for kind in KINDS if not kind.startswith("captioner")]
 
 
-def tiny(kind, seed=0, words=WORDS):
+def built(name, *sizes, **settings):
+    """A system's plain network."""
+    system = system_named(name)
+    return system.network(*sizes, system.settings(**settings))
+
+
+def tiny(kind, seed=0, words=WORDS, kernels=True):
     torch.manual_seed(seed)
-    network = KINDS[kind](words).double().eval()
+    name, settings = KINDS[kind]
+    sizes = {"copier": [WORDS], "show-and-tell": [FEATURES, words]}.get(name, [WORDS, words])
+    network = built(name, *sizes, embedding=5, hidden=6, **settings).double().eval()
     initialise(network, "uniform", 1.0)
+    if kernels:
+        use_kernels(network)
     return network
 
 

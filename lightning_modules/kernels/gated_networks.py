@@ -1,0 +1,93 @@
+"""The twins of Cho's and Bahdanau's networks."""
+
+import torch
+from torch import Tensor, nn
+
+from datamodules.tokens import BOS
+from lightning_modules.bahdanau import BahdanauNetwork
+from lightning_modules.cho import ChoNetwork
+from lightning_modules.kernels.gated_layers import PairMaximum
+from lightning_modules.kernels.products import linear
+from lightning_modules.kernels.recurrences import attending_recurrence, gated_recurrence
+from lightning_modules.kernels.stock import stock, unpatched
+from lightning_modules.layers.gated import embed_previous
+from lightning_modules.layers.network import State, at_positions
+
+
+class FastCho(ChoNetwork):
+    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
+        if not (unpatched(self) and stock(self.writer, self.readout)):
+            return super().teach(source, lengths, previous, positions)
+        state, writer = self.start(source, lengths), self.writer
+        y = self.dropout(embed_previous(self.target_embedding, previous))  # [T, B, E]
+        drives, fed = writer.drive(y), []
+        if state.sentences:
+            c, C_c = state.sentences
+            drives, fed = drives + C_c, [c.expand(len(y), -1, -1)]
+        h = gated_recurrence(drives[None], state.hypotheses[0][None], writer.recurrent[None], writer.z_keeps)[
+            0
+        ]
+        return self.factor(at_positions(self.readout(h, y, *fed), positions))
+
+
+class FastBahdanau(BahdanauNetwork):
+    """C c_i = sum_j alpha_ij C h_j, so the search multiplies each annotation once, and never a context."""
+
+    def _fusable(self) -> bool:
+        layers = self.attention, self.writer, self.context_drive, self.readout
+        return unpatched(self) and stock(*layers) and not self.writer.z_keeps
+
+    def teach(self, source: Tensor, lengths: Tensor, previous: Tensor, positions: Tensor) -> Tensor:
+        if not self._fusable():
+            return super().teach(source, lengths, previous, positions)
+        # One word more, for the released order's last update, whose result nothing reads.
+        padded = nn.functional.pad(previous, (0, 0, 0, 1), value=BOS)
+        y = self.dropout(embed_previous(self.target_embedding, padded))  # [T + 1, B, E]
+        drives = self.writer.drive(y[1:] if self.step_order == "released" else y[:-1])
+        state = super().start(source, lengths)
+        s, c = attending_recurrence(
+            drives,
+            *state.hypotheses,
+            *state.sentences,
+            self.attention.query.weight,
+            self.attention.score,
+            self.context_drive.weight,
+            self.writer.recurrent,
+        )
+        t = self.readout(s[1:] if self.step_order == "main-text" else s[:-1], y[:-1], c)
+        return at_positions(t, positions)
+
+    def start(self, source: Tensor, lengths: Tensor) -> State:
+        state = super().start(source, lengths)
+        if not self._fusable():
+            return state
+        h, U_a_h, padding = state.sentences
+        C_o_h = linear(h, self.readout.pairs.weight[:, -h.shape[-1] :])
+        return State(state.hypotheses, (U_a_h, padding, self.context_drive(h), C_o_h))
+
+    def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
+        if len(state.sentences) != 4:  # `start` chose the plain step
+            return super().advance(tokens, state)
+        y = self.dropout(embed_previous(self.target_embedding, tokens))
+        (s, *last_alpha), (U_a_h, padding, C_h, C_o_h) = state
+        if last_alpha:
+            s = self.writer(y, s, _mixed(last_alpha[0], C_h))
+        alpha = self._weights(s, U_a_h, padding)
+        after = (s, alpha) if self.step_order == "released" else (self.writer(y, s, _mixed(alpha, C_h)),)
+        inputs, pairs = (
+            torch.cat([after[0] if self.step_order == "main-text" else s, y], -1),
+            self.readout.pairs,
+        )
+        both = linear(inputs, pairs.weight[:, : inputs.shape[-1]], pairs.bias).add_(_mixed(alpha, C_o_h))
+        return self.readout.dropout(PairMaximum.apply(both)), State(after, state.sentences), alpha
+
+    def _weights(self, s: Tensor, U_a_h: Tensor, padding: Tensor) -> Tensor:
+        """tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant."""
+        queries = 2 * self.attention.query(s).unflatten(0, (len(U_a_h), -1))  # [B, K, A]
+        energies = torch.add(queries[:, :, None], U_a_h[:, None], alpha=2).sigmoid_()  # [B, K, S, A]
+        return (energies @ (2 * self.attention.score) + padding[:, None]).softmax(-1).flatten(0, 1)
+
+
+def _mixed(alpha: Tensor, terms: Tensor) -> Tensor:
+    """alpha [N, S], terms [B, S, width] -> [N, width]."""
+    return torch.bmm(alpha.unflatten(0, (len(terms), -1)), terms).flatten(0, 1)

@@ -1,0 +1,85 @@
+"""What model.json says of a stored model. Imports no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from datamodules.errors import DataError
+from datamodules.stored import DamagedError, read_record
+from datamodules.vocabulary import Vocabulary, load_vocabulary
+from lightning_modules.locating import locate_model
+from lightning_modules.settings import Count, ModelSettings, checked
+from lightning_modules.systems import System, system_named
+
+RECORD, WEIGHTS = "model.json", "weights.safetensors"
+OWN_ENCODER = "encoder"  # the subfolder of a CNN that no hub has
+_SIDES = {"translation": {"source", "target"}, "captioning": {"target"}, "reverse-copy": set()}
+_Name = Annotated[str, Field(max_length=60)]
+
+
+class ModelRecord(BaseModel):
+    model_config = ConfigDict(strict=True)
+
+    format: int = 1
+    system: _Name
+    sizes: Annotated[list[Count], Field(min_length=1, max_length=2)]  # the network's first arguments
+    shape: dict[str, Any]  # its settings
+    kernels: Literal["fast", "plain"] = "fast"
+    langs: Annotated[list[_Name], Field(max_length=2)]
+    encoder: str | None
+    vocabularies: dict[Literal["source", "target"], str]  # their fingerprints
+    weights_sha256: str
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    folder: Path
+    record: ModelRecord
+    system: System
+    settings: ModelSettings
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return dict(self.record.vocabularies.items())
+
+    @property
+    def encoder(self) -> str | None:
+        """What `load_encoder` takes, for a captioner."""
+        own = str(self.folder / OWN_ENCODER) if self.system.task == "captioning" else None
+        return self.record.encoder or own
+
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        """The "source" and the "target" vocabulary, where the system has them."""
+        found = {side: load_vocabulary(self.folder, side) for side in self.fingerprints}
+        for side, vocabulary in found.items():
+            size = self.record.sizes[0 if side == "source" else -1]
+            if vocabulary.fingerprint != self.fingerprints[side] or len(vocabulary) > size:
+                raise damaged(self.folder, f"its {side} vocabulary is another model's")
+        return found
+
+
+def damaged(folder: Path, cause: str) -> DamagedError:
+    return DamagedError(f"The model in {folder} is damaged: {cause.rstrip('.')}.")
+
+
+def describe_model(model: str | Path) -> ModelDescription:
+    """`model` is a folder or a name that `locate_model` knows. Reads no weights, and runs no code."""
+    folder = locate_model(model)
+    if not (folder / RECORD).is_file():
+        raise DataError(f"{folder} is not a model folder: it has no {RECORD}.")
+    record = read_record(folder / RECORD, ModelRecord)
+    try:
+        system = system_named(record.system)
+    except DataError:
+        raise DataError(
+            f"The model in {folder} belongs to the system {record.system!r}, which is not built in. Name the "
+            "file that defines it with --plugin FILE. A model folder never loads code by itself."
+        ) from None
+    if record.vocabularies.keys() != _SIDES[system.task]:
+        raise damaged(folder, f"{RECORD} does not list the vocabularies of a {system.name} model")
+    try:
+        return ModelDescription(folder, record, system, checked(system.settings, record.shape, stored=True))
+    except (ValueError, RecursionError) as error:
+        raise damaged(folder, f"in {RECORD}, {error}") from None
