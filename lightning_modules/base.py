@@ -27,7 +27,7 @@ from lightning_modules.systems import Task
 from lightning_modules.tally import Tally
 
 if TYPE_CHECKING:
-    from lightning_modules.model_description import ModelDescription
+    from lightning_modules.description import ModelDescription
 
 _SCORED_ROWS = 512
 _SAMPLES = 5
@@ -98,12 +98,12 @@ class Seq2SeqModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        for side, fingerprint in self.origin.fingerprints.items() if self.origin else ():
+        for side, fingerprint in self.origin.vocabularies.items() if self.origin else ():
             vocabulary = getattr(data, f"{side}_vocabulary", None)
             if vocabulary is not None and vocabulary.fingerprint != fingerprint:
                 raise DataError(
                     f"The data has another {side} vocabulary than the stored model, so its ids would mean "
-                    "other words. Prepare it with `vocabularies=module.origin.vocabularies()`."
+                    "other words. Prepare it with `from_files(..., vocabularies_of=MODEL_FOLDER)`."
                 )
 
     def configure_optimizers(self) -> Any:

@@ -15,10 +15,7 @@ from datamodules.errors import DataError
 from datamodules.stored import replacing
 from datamodules.vocabulary import Vocabulary
 from lightning_modules.card import write_card
-from lightning_modules.kernels.twins import plain_type, use_kernels
-from lightning_modules.layers.cnn import load_encoder
-from lightning_modules.layers.network import Network
-from lightning_modules.model_description import (
+from lightning_modules.description import (
     OWN_ENCODER,
     RECORD,
     WEIGHTS,
@@ -27,8 +24,11 @@ from lightning_modules.model_description import (
     damaged,
     describe_model,
 )
+from lightning_modules.kernels.twins import plain_type, use_kernels
+from lightning_modules.layers.cnn import load_encoder
+from lightning_modules.layers.network import Network
 from lightning_modules.outline import outline
-from lightning_modules.systems import system_of
+from lightning_modules.systems import system_named, system_of
 
 if TYPE_CHECKING:
     from lightning_modules.base import Seq2SeqModule
@@ -89,7 +89,7 @@ def write_model(
             kernels=module.recipe.kernels,
             langs=list(langs),
             encoder=None if cnn is not None else encoder,
-            vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},  # type: ignore[misc]
+            vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},
             weights_sha256=_sha256(partial / WEIGHTS),
         )
         (partial / RECORD).write_text(record.model_dump_json(indent=1) + "\n", "utf-8")
@@ -99,9 +99,9 @@ def write_model(
 
 def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
     """Checks the file's header against the settings first, so that a wrong size costs no memory."""
-    folder, record = model.folder, model.record
+    folder, system = model.folder, system_named(model.system)
     try:
-        if _sha256(folder / WEIGHTS) != record.weights_sha256:
+        if _sha256(folder / WEIGHTS) != model.weights_sha256:
             raise damaged(folder, f"{WEIGHTS} does not match its checksum")
         with safe_open(folder / WEIGHTS, "pt") as header:
             shapes = {name: tuple(header.get_slice(name).get_shape()) for name in header.keys()}  # noqa: SIM118
@@ -110,13 +110,13 @@ def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
     except SafetensorError as error:
         raise damaged(folder, f"{WEIGHTS}: {error}") from error
     try:
-        expected = outline(model.system.network, *record.sizes, model.settings).state_dict()
+        expected = outline(system.network, *model.sizes, model.settings).state_dict()
         difference = _difference(shapes, _shapes(expected))
     except (ValueError, TypeError, RuntimeError) as error:  # an outline takes no memory, so none has run out
         difference = str(error).partition("\n")[0]
     if difference:
         cause = f"{RECORD} does not describe its weights ({difference})"
-        raise damaged(folder, cause if model.system.built_in else f"{cause}, or else its plugin has changed")
+        raise damaged(folder, cause if system.built_in else f"{cause}, or else its plugin has changed")
     return load_file(folder / WEIGHTS)
 
 
@@ -138,14 +138,14 @@ def _difference(found: Mapping[str, object], expected: Mapping[str, object]) -> 
 
 def read_model(name: str | Path, device: str | torch.device = "cpu") -> StoredModel:
     model = describe_model(name)
-    weights, vocabularies, record = read_weights(model), model.vocabularies(), model.record
+    weights, vocabularies = read_weights(model), model.load_vocabularies()
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        network = model.system.network(*record.sizes, model.settings)
+        network = system_named(model.system).network(*model.sizes, model.settings)
     network.load_state_dict(weights)
-    if record.kernels == "fast":
+    if model.kernels == "fast":
         use_kernels(network)
     network = network.to(device).eval()
-    return StoredModel(model.folder, record.system, network, vocabularies, record.langs, model.encoder)
+    return StoredModel(model.folder, model.system, network, vocabularies, model.langs, model.encoder)
 
 
 def read_members(folders: Sequence[str | Path], side: str, device: str | torch.device) -> list[StoredModel]:

@@ -36,8 +36,9 @@ class Recipe:
     """Whether a batch's summed loss is divided by its number of sentences or of tokens."""
     init: Literal["uniform", "orthogonal", "fan-in", "deep-lstm", "pytorch"] = "fan-in"
     """The initial weights. `uniform` draws them in ±scale. `orthogonal` has orthogonal recurrent matrices and
-    the rest N(0, scale²). `fan-in` has embeddings N(0, 1) and matrices N(0, scale²/inputs). `pytorch` leaves
-    them as the layers made them."""
+    the rest N(0, scale²). `fan-in` has embeddings N(0, 1) and matrices N(0, scale²/inputs). `deep-lstm` is
+    `fan-in` without forget biases, with an LSTM's recurrent weights times 0.7 and its upper layers' input
+    weights times 3, so that plain SGD can train a narrow deep one. `pytorch` leaves them as the layers made them."""
     init_scale: float = 1.0
     """The scale of `init`."""
     sampling: Literal["never", "always", "linear", "exponential", "inverse-sigmoid"] = "never"

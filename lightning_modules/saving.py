@@ -1,6 +1,5 @@
 """Between model folders and the LightningModules that a user trains with a Trainer of their own."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import torch
@@ -8,9 +7,10 @@ import torch
 from datamodules.captioning import CaptionDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules.base import Seq2SeqModule
-from lightning_modules.model_description import describe_model
+from lightning_modules.description import describe_model
 from lightning_modules.model_folder import read_weights, write_model
 from lightning_modules.recipe import Recipe
+from lightning_modules.systems import system_named
 
 
 def save_model(
@@ -34,9 +34,9 @@ def save_model(
 def load_model(folder: str | Path, *, recipe: Recipe | None = None) -> Seq2SeqModule:
     """A stored model as its system's LightningModule, to test it or to train it further by `recipe`."""
     model = describe_model(folder)
-    weights, recipe = read_weights(model), recipe or Recipe(kernels=model.record.kernels)
+    weights, recipe = read_weights(model), recipe or Recipe(kernels=model.kernels)
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        module = model.system.module(*model.record.sizes, recipe=recipe, **asdict(model.settings))  # type: ignore[arg-type]
+        module = system_named(model.system).module(*model.sizes, recipe=recipe, **model.shape)  # type: ignore[arg-type]
     module.network.load_state_dict(weights)
     module.origin = model
     return module

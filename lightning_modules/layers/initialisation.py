@@ -34,3 +34,11 @@ def initialise(network: nn.Module, scheme: str, scale: float) -> None:
             for name, bias in layer.named_parameters():
                 if name.startswith("bias_ih"):
                     bias.chunk(4)[1].fill_(1.0)  # the forget gates start open
+        elif isinstance(layer, nn.LSTM) and scheme == "deep-lstm":
+            # Gates near one half shrink a signal about fourfold in each layer, which leaves plain SGD on a
+            # plateau. The upper layers' input weights make up for that.
+            for name, weight in layer.named_parameters():
+                if name.startswith("weight_hh"):
+                    weight.mul_(0.7)
+                elif name.startswith("weight_ih") and not name.startswith("weight_ih_l0"):
+                    weight.mul_(3)

@@ -183,6 +183,18 @@ def test_the_papers_initial_weights():
     assert not network.attention.score.any() and not network.output.bias.any()
 
 
+def test_deep_lstm_weights_are_fan_ins_rescaled():
+    weights = {}
+    for scheme in ("fan-in", "deep-lstm"):
+        torch.manual_seed(0)
+        network = built("sutskever", 9, 9, embedding=4, hidden=4, layers=2)
+        initialise(network, scheme, 1.0)
+        weights[scheme] = network.state_dict()
+    factors = {"weight_hh_l0": 0.7, "weight_hh_l1": 0.7, "weight_ih_l1": 3, "bias_ih_l0": 0, "bias_ih_l1": 0}
+    for name, plain in weights["fan-in"].items():
+        assert torch.equal(weights["deep-lstm"][name], plain * factors.get(name.rpartition(".")[2], 1))
+
+
 def test_dropout_drops_its_share_and_keeps_the_mean():
     torch.manual_seed(0)
     layer, ones = Dropout(0.3), torch.ones(301, 333)

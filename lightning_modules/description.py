@@ -1,6 +1,6 @@
 """What model.json says of a stored model. Imports no torch."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +11,7 @@ from datamodules.stored import DamagedError, read_record
 from datamodules.vocabulary import Vocabulary, load_vocabulary
 from lightning_modules.locating import locate_model
 from lightning_modules.settings import Count, ModelSettings, checked
-from lightning_modules.systems import System, system_named
+from lightning_modules.systems import system_named
 
 RECORD, WEIGHTS = "model.json", "weights.safetensors"
 OWN_ENCODER = "encoder"  # the subfolder of a CNN that no hub has
@@ -29,33 +29,31 @@ class ModelRecord(BaseModel):
     kernels: Literal["fast", "plain"] = "fast"
     langs: Annotated[list[_Name], Field(max_length=2)]
     encoder: str | None
-    vocabularies: dict[Literal["source", "target"], str]  # their fingerprints
+    vocabularies: dict[str, str]  # their fingerprints
     weights_sha256: str
 
 
 @dataclass(frozen=True)
 class ModelDescription:
     folder: Path
-    record: ModelRecord
-    system: System
+    system: str
+    sizes: list[int]
     settings: ModelSettings
+    kernels: Literal["fast", "plain"]
+    langs: list[str]
+    encoder: str | None  # what `load_encoder` takes, for a captioner
+    vocabularies: dict[str, str]  # the fingerprints of "source" and "target", where the system has them
+    weights_sha256: str
 
     @property
-    def fingerprints(self) -> dict[str, str]:
-        return dict(self.record.vocabularies.items())
+    def shape(self) -> dict[str, Any]:
+        return asdict(self.settings)
 
-    @property
-    def encoder(self) -> str | None:
-        """What `load_encoder` takes, for a captioner."""
-        own = str(self.folder / OWN_ENCODER) if self.system.task == "captioning" else None
-        return self.record.encoder or own
-
-    def vocabularies(self) -> dict[str, Vocabulary]:
-        """The "source" and the "target" vocabulary, where the system has them."""
-        found = {side: load_vocabulary(self.folder, side) for side in self.fingerprints}
+    def load_vocabularies(self) -> dict[str, Vocabulary]:
+        found = {side: load_vocabulary(self.folder, side) for side in self.vocabularies}
         for side, vocabulary in found.items():
-            size = self.record.sizes[0 if side == "source" else -1]
-            if vocabulary.fingerprint != self.fingerprints[side] or len(vocabulary) > size:
+            size = self.sizes[0 if side == "source" else -1]
+            if vocabulary.fingerprint != self.vocabularies[side] or len(vocabulary) > size:
                 raise damaged(self.folder, f"its {side} vocabulary is another model's")
         return found
 
@@ -80,6 +78,9 @@ def describe_model(model: str | Path) -> ModelDescription:
     if record.vocabularies.keys() != _SIDES[system.task]:
         raise damaged(folder, f"{RECORD} does not list the vocabularies of a {system.name} model")
     try:
-        return ModelDescription(folder, record, system, checked(system.settings, record.shape, stored=True))
+        settings = checked(system.settings, record.shape, stored=True)
     except (ValueError, RecursionError) as error:
         raise damaged(folder, f"in {RECORD}, {error}") from None
+    encoder = record.encoder or (str(folder / OWN_ENCODER) if system.task == "captioning" else None)
+    facts = record.model_dump(exclude={"format", "shape", "encoder"})
+    return ModelDescription(folder, settings=settings, encoder=encoder, **facts)
