@@ -7,14 +7,19 @@ from typing import Any, Literal
 
 import torch
 
-from datamodules.tokens import EOS
+from datamodules.errors import DataError
+from datamodules.tokens import EOS, UNK
 from lightning_modules.decoding.batches import Progress, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.inspection.result import Inspection
+from lightning_modules.inspection.trace import inspect_search
 from lightning_modules.locating import locate_model
 from lightning_modules.model_folder import read_members
 
+DEFAULT_BEAM = 12
 MAX_SOURCE_TOKENS = 1000
+MAX_CANDIDATE_TOKENS = 4000  # about twice the longest that the search writes
 
 
 class Translator:
@@ -33,13 +38,28 @@ class Translator:
         self,
         sentences: Sequence[str],
         *,
-        beam: int = 12,
+        beam: int = DEFAULT_BEAM,
         alpha: float = 1.0,
         penalty: Literal["power", "gnmt"] = "power",
     ) -> list[str]:
         """One line for each sentence; an empty one for a sentence that shows nothing."""
         pipeline, options = self._pipeline, SearchOptions(width=beam, alpha=alpha, penalty=penalty)
         return [pipeline.text(found) for found in pipeline.search(pipeline.encode(sentences), options)]
+
+    def inspect(
+        self,
+        sentence: str,
+        *,
+        beam: int = DEFAULT_BEAM,
+        alpha: float = 1.0,
+        penalty: Literal["power", "gnmt"] = "power",
+        reference: str | None = None,
+    ) -> Inspection:
+        """The search that `translate` makes for one sentence, and where it lost the `reference`."""
+        if not isinstance(sentence, str) or not isinstance(reference, str | None):
+            raise TypeError("Give one sentence, and at most one reference, each as a string.")
+        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty)
+        return inspect_search(self._pipeline, sentence, options, reference)
 
     def score(self, sentences: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
         """The natural log-probability of each of each sentence's candidate translations."""
@@ -51,6 +71,7 @@ class TranslationPipeline:
 
     def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
         members = read_members([locate_model(model) for model in models], "source", device)
+        self.names = [str(model) for model in models]
         self.networks = [member.network for member in members]
         self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))
         self.langs = members[0].langs
@@ -74,6 +95,10 @@ class TranslationPipeline:
     def text(self, found: list[Hypothesis]) -> str:
         return self.target.decode(found[0].tokens) if found else ""
 
+    def attends(self) -> bool:
+        (found,) = self.search([[UNK]], SearchOptions(keep_attention=True))
+        return any(one.attention is not None for one in found)
+
     def alignment(self, source: list[int], found: list[Hypothesis]) -> dict[str, Any]:
         """The best hypothesis's attention, as reports store it."""
         if not found or found[0].attention is None:
@@ -92,4 +117,10 @@ class TranslationPipeline:
         if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
             raise ValueError("Give one list of candidates for each sentence.")
         targets = [[self.target.encode(text) for text in listed] for listed in candidates]
+        for index, listed in enumerate(targets):
+            if (longest := max(map(len, listed), default=0)) > MAX_CANDIDATE_TOKENS:
+                raise DataError(
+                    f"A candidate for sentence {index:,} (counting from 0) has {longest:,} tokens, "
+                    f"and at most {MAX_CANDIDATE_TOKENS:,} can be scored."
+                )
         return score_candidates(self.networks, self.encode(sentences), targets, progress)

@@ -8,24 +8,22 @@ from datamodules.captions import load_image
 from datamodules.errors import DataError
 from lightning_modules.captioner import Captioner
 from reports.terminal import safe_text
+from reproductions.cli.decoding import named_models
 from reproductions.cli.devices import prepared_device
-from reproductions.cli.flags import (
-    BEAM,
-    MODELS_HELP,
-    add_json,
-)
+from reproductions.cli.flags import BEAM, MODELS_HELP, add_json, add_out
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", type=Path, nargs="+", required=True, metavar="MODEL", help=MODELS_HELP)
+    add("--model", dest="models", nargs="+", required=True, metavar="MODEL", help=MODELS_HELP)
     add("--images", type=Path, nargs="+", required=True, metavar="FILE")
     add("--beam", type=BEAM, default=3, metavar="K", help="default: 3")
+    add_out(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    captioner = Captioner(*args.model, device=prepared_device())
+    captioner = Captioner(*named_models(args), device=prepared_device())
     readable, problems = [], []
     for path in args.images:
         try:

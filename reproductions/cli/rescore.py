@@ -6,12 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from datamodules.text import clean_line, read_lines
-from lightning_modules.translator import Translator
+from lightning_modules.translator import TranslationPipeline
+from reproductions.cli.decoding import named_models, plain_warnings
 from reproductions.cli.devices import prepared_device
-from reproductions.cli.flags import (
-    MODELS_HELP,
-    bounded,
-)
+from reproductions.cli.flags import MODELS_HELP, add_out, bounded
 from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
 from reproductions.phrase_based.rescoring import Weights, combined_scores
 
@@ -20,7 +18,7 @@ _FEATURE = "Seq2Seq"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", type=Path, nargs="+", metavar="MODEL", help=MODELS_HELP)
+    add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
     add("--source", type=Path, required=True, metavar="FILE", help="the source sentences, one a line")
     add("--nbest", type=Path, required=True, metavar="FILE")
     add(
@@ -31,14 +29,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model's share of the total (default: 0.5)",
     )
     add("--best", action="store_true", help="write only each sentence's best translation")
+    add_out(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     sources = list(read_lines(args.source))
     lists = read_nbest(args.nbest, len(sources))
-    translator = Translator(*args.models, device=prepared_device())
-    plain = detokenize_lists(lists, translator._langs[1])
-    scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
+    translator = TranslationPipeline(*named_models(args), device=prepared_device())
+    plain = detokenize_lists(lists, translator.langs[1])
+    with plain_warnings():
+        scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
     totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))
     rescored = [
         sorted(

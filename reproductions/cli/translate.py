@@ -2,24 +2,19 @@
 
 import argparse
 import sys
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
-from lightning_modules.translator import Translator
+from lightning_modules.translator import DEFAULT_BEAM, TranslationPipeline
+from reproductions.cli.decoding import add_normalisation, named_models, plain_warnings
 from reproductions.cli.devices import prepared_device
-from reproductions.cli.flags import (
-    ALPHA,
-    BEAM,
-    MODELS_HELP,
-)
+from reproductions.cli.flags import BEAM, MODELS_HELP, add_out
 from reproductions.cli.lines import arriving_lines
 from reproductions.errors import UsageError
 from reproductions.phrase_based.nbest import Candidate, format_nbest
 
-_DEFAULT_BEAM = 12
 _PICTURES = (".png", ".pdf", ".svg")
 _MOST_PANELS = 6
 _MOST_DRAWN_TOKENS = 100
@@ -27,33 +22,32 @@ _MOST_DRAWN_TOKENS = 100
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", type=Path, nargs="+", metavar="MODEL", help=MODELS_HELP)
+    add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
     add("--beam", type=BEAM, metavar="K", help="default: 12, or --nbest if that is larger")
-    add("--alpha", type=ALPHA, default=1.0, metavar="A", help="length normalisation (default: 1)")
-    add("--penalty", choices=["power", "gnmt"], default="power", help="divide by T^A, or by ((5 + T) / 6)^A")
+    add_normalisation(parser)
     add("--nbest", type=BEAM, metavar="N", help="write the N best of each line, in Moses format")
     add("--alignment", type=Path, metavar="FILE", help="draw the first lines' attention as PNG, PDF or SVG")
+    add_out(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     nbest = args.nbest or 1
-    width = args.beam or max(_DEFAULT_BEAM, nbest)
+    width = args.beam or max(DEFAULT_BEAM, nbest)
     if nbest > width:
         raise UsageError(f"--nbest {nbest} needs a beam at least as wide, not --beam {width}.")
-    translator = Translator(*args.models, device=prepared_device())
+    if sys.stdin is None:
+        raise UsageError("Standard input is closed, and translate reads its sentences there.")
+    translator = TranslationPipeline(*named_models(args), device=prepared_device())
     if args.alignment:
         _require_attention(args, translator)
     options = SearchOptions(width, nbest, args.alpha, args.penalty, keep_attention=bool(args.alignment))
     panels: list[dict[str, Any]] = []
     done = 0
     for lines in arriving_lines(sys.stdin.buffer):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            sources = translator._encode(lines)
-        for warning in caught:
-            print(f"warning: {warning.message}", file=sys.stderr)
-        found = translator._search(sources, options)
-        answers = _lists(translator, found, done) if args.nbest else map(translator._text, found)
+        with plain_warnings():
+            sources = translator.encode(lines)
+        found = translator.search(sources, options)
+        answers = _lists(translator, found, done) if args.nbest else map(translator.text, found)
         sys.stdout.buffer.write("".join(answer + "\n" for answer in answers).encode())
         sys.stdout.buffer.flush()
         done += len(lines)
@@ -61,22 +55,22 @@ def run(args: argparse.Namespace) -> None:
             drawn = [
                 pair for pair in zip(sources, found, strict=True) if 0 < len(pair[0]) <= _MOST_DRAWN_TOKENS
             ]
-            panels += [translator._alignment(*pair) for pair in drawn[: _MOST_PANELS - len(panels)]]
+            panels += [translator.alignment(*pair) for pair in drawn[: _MOST_PANELS - len(panels)]]
     if args.alignment:
         _draw(panels, args)
 
 
-def _require_attention(args: argparse.Namespace, translator: Translator) -> None:
+def _require_attention(args: argparse.Namespace, translator: TranslationPipeline) -> None:
     if args.alignment.suffix.lower() not in _PICTURES:
         raise UsageError(f"--alignment must name a file that ends in {', '.join(_PICTURES)}.")
-    if not any(hasattr(network, "attention") for network in translator._networks):
+    if not translator.attends():
         raise UsageError("--alignment needs a model with attention, such as `train bahdanau` makes.")
 
 
-def _lists(translator: Translator, found: list[list[Hypothesis]], first: int) -> Iterator[str]:
+def _lists(translator: TranslationPipeline, found: list[list[Hypothesis]], first: int) -> Iterator[str]:
     lists = [
         [
-            Candidate(translator._text([one]), f"LogProb= {one.log_prob:.6f}", round(one.score, 6))
+            Candidate(translator.text([one]), f"LogProb= {one.log_prob:.6f}", round(one.score, 6))
             for one in own
         ]
         or [Candidate("", "LogProb= 0.000000", 0.0)]

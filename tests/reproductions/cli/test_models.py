@@ -18,6 +18,7 @@ from datamodules.corpora import locate_corpus
 from datamodules.corpora.synthetic import read_synthetic
 from datamodules.vocabulary import WordVocabulary, load_vocabulary
 from lightning_modules import Cho, Recipe, Translator, save_model
+from lightning_modules.model_folder import read_model
 from reproductions.cli.lines import arriving_lines
 from tests.support.cli import PROGRAM, cli
 
@@ -150,7 +151,7 @@ def test_the_modules_train_under_a_users_own_trainer(tmp_path):
     torch.testing.assert_close(restored.state_dict(), module.state_dict())
     save_model(tmp_path / "model", module, data)
     torch.testing.assert_close(
-        Translator(tmp_path / "model")._networks[0].state_dict(), module.network.state_dict()
+        read_model(tmp_path / "model").network.state_dict(), module.network.state_dict()
     )
     with pytest.raises(ValueError, match="not empty"):
         save_model(tmp_path / "model", module, data)

@@ -1,0 +1,148 @@
+"""Models by name: the built-in one, and those of a Hub that runs on loopback."""
+
+import hashlib
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import pytest
+from huggingface_hub import ModelCard, constants
+
+from datamodules import DataError
+from lightning_modules import Translator
+from lightning_modules.card import write_card
+from lightning_modules.locating import locate_model
+from tests.support.cli import ROOT, cli
+
+JOBS = ROOT / "tests/stored/format-1/runs/jobs"
+MAIN, OLD = JOBS / "train-29700e65d297548a/model", JOBS / "train-2731b6ad7d2bfde6/model"
+CAPTIONER = JOBS / "train-af3f25f78f625f70/model"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Has one repository, ada/model, whose revisions are `server.revisions`."""
+
+    def do_GET(self):
+        path = unquote(urlsplit(self.path).path)
+        self.server.requests.append(path)
+        if self.server.failing:
+            return self.answer(400)
+        if "/ada/model" not in path:
+            return self.answer(404, **{"X-Error-Code": "RepoNotFound"})
+        kind, revision, name = [*path.partition("/ada/model/")[2].split("/", 2), "", ""][:3]
+        commits = {hashlib.sha1(own.encode()).hexdigest(): own for own in self.server.revisions}
+        revision = commits.get(revision, revision or "main")
+        if revision not in self.server.revisions:
+            return self.answer(404, **{"X-Error-Code": "RevisionNotFound"})
+        files, commit = self.server.revisions[revision], hashlib.sha1(revision.encode()).hexdigest()
+        digests = {own: hashlib.sha1(content).hexdigest() for own, content in files.items()}
+        if kind == "resolve":
+            return self.answer(200, files[name], ETag=f'"{digests[name]}"', **{"X-Repo-Commit": commit})
+        tree = [{"type": "file", "path": own, "size": len(files[own]), "oid": digests[own]} for own in files]
+        info = {"id": "ada/model", "sha": commit, "siblings": [{"rfilename": own} for own in files]}
+        self.answer(200, json.dumps(tree if kind == "tree" else info).encode())
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    others = {"model.py": b"raise SystemExit", "pytorch_model.bin": b"a pickle"}
+    server.revisions = {"main": contents(MAIN) | others, "v1": contents(OLD), "other": others}
+    server.requests, server.failing = [], False
+    url = f"http://127.0.0.1:{server.server_port}"
+    monkeypatch.setattr(constants, "ENDPOINT", url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "0")
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "data"))
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def test_a_hub_model_translates_and_only_its_own_files_are_fetched(hub, tmp_path):
+    assert cli("translate", "hf://ada/model", stdin="the dog").lines == Translator(MAIN).translate(
+        ["the dog"]
+    )
+    folder = locate_model("hf://ada/model")
+    assert contents(folder) == contents(MAIN) and folder.is_relative_to(tmp_path / "data")
+    assert not [path for path in hub.requests if path.endswith((".py", ".bin"))]
+
+
+def test_a_revision_is_another_model(hub):
+    assert contents(locate_model("hf://ada/model@v1")) == contents(OLD) != contents(MAIN)
+
+
+def test_offline_only_what_was_fetched_before_is_found(hub, monkeypatch):
+    folder = locate_model("hf://ada/model")
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
+    hub.requests.clear()
+    assert locate_model("hf://ada/model") == folder
+    cli("translate", "hf://ada/model@v1").refuses("hf://ada/model@v1", "SEQREPRO_OFFLINE")
+    assert hub.requests == []
+
+
+def test_a_failing_hub_is_named_unless_the_model_is_here(hub):
+    folder = locate_model("hf://ada/model")
+    hub.failing = True
+    assert locate_model("hf://ada/model") == folder
+    cli("translate", "hf://ada/model@v1").refuses("download failed")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("hf://ada/absent", "hf auth login"),
+        ("hf://ada/model@v9", "no revision 'v9'"),
+        ("hf://ada/model@other", "not a seqrepro model"),
+        ("hf://ada", "hf://USER/REPO"),
+        ("hf://ada/a model", "repository's name"),
+        ("builtin:../inspection", "no built-in model"),
+    ],
+)
+def test_a_wrong_name_gets_its_cause(hub, name, cause):
+    with pytest.raises(DataError, match=cause):
+        locate_model(name)
+
+
+def test_a_path_is_always_a_folder():
+    assert locate_model(Path("builtin:en-fr")) == Path("builtin:en-fr")
+
+
+@pytest.mark.parametrize(
+    ("model", "langs", "task", "codes"),
+    [(MAIN, ["no", "pt_BR"], "translation", ["no", "pt"]), (CAPTIONER, [], "image-to-text", [])],
+)
+def test_the_hub_can_read_a_card(tmp_path, model, langs, task, codes):
+    folder = shutil.copytree(model, tmp_path / "model")
+    stored = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(stored | {"langs": langs}))
+    write_card(folder)
+    card = ModelCard.load(folder / "README.md")
+    assert (card.data.pipeline_tag, card.data.language) == (task, codes)
+    assert stored["system"] in card.text and str(tmp_path) not in card.text
