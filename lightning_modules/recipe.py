@@ -38,7 +38,8 @@ class Recipe:
     """The initial weights. `uniform` draws them in ±scale. `orthogonal` has orthogonal recurrent matrices and
     the rest N(0, scale²). `fan-in` has embeddings N(0, 1) and matrices N(0, scale²/inputs). `deep-lstm` is
     `fan-in` without forget biases, with an LSTM's recurrent weights times 0.7 and its upper layers' input
-    weights times 3, so that plain SGD can train a narrow deep one. `pytorch` leaves them as the layers made them."""
+    weights times 3, so that plain SGD can train a narrow deep one. `pytorch` leaves them
+    as the layers made them."""
     init_scale: float = 1.0
     """The scale of `init`."""
     sampling: Literal["never", "always", "linear", "exponential", "inverse-sigmoid"] = "never"
