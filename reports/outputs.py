@@ -1,12 +1,16 @@
 """The files that results.json points to: test items, outputs and photographs."""
 
+import base64
 import io
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from datamodules.errors import DataError
+from reports.escape import safe_text
 from reports.files import stored_path
 from reports.schema import Results, Row
 
@@ -46,10 +50,14 @@ def read_outputs(row: Row, folder: Path, expected: int) -> list[str]:
 
 
 def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[int, bytes]:
-    """Small JPEGs by item index, for the first `most` photographs that can still be read."""
+    """Small JPEGs by item index, for the first `most` photographs that are to be had.
+
+    One that is out of reach, as after a store has moved, is taken from the run's present page.
+    """
     from PIL import Image, ImageOps
 
     found: dict[int, bytes] = {}
+    on_page = _photographs_on_page(folder / "report.html")
     for index, item in enumerate(items):
         if len(found) == most:
             break
@@ -65,9 +73,24 @@ def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[in
                 image = image.convert("I").point(lambda value: value / 256)
             image = image.convert("RGB")
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            if kept := on_page.get((index, safe_text(item.source))):
+                found[index] = kept
             continue
         image.thumbnail((side, side))
         encoded = io.BytesIO()
         image.save(encoded, "JPEG", quality=72)
         found[index] = encoded.getvalue()
     return found
+
+
+def _photographs_on_page(page: Path) -> dict[tuple[int, str], bytes]:
+    """By the item's index and file name."""
+    try:
+        (embedded,) = re.findall('<script type="application/json" id="data">([^<]*)', page.read_text("utf-8"))
+        browser = json.loads(embedded)["browser"]
+        return {
+            (int(at), browser["sources"][int(at)]): base64.b64decode(jpeg)
+            for at, jpeg in browser["photographs"].items()
+        }
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}

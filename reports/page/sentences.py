@@ -1,8 +1,6 @@
 """What the sentence browser embeds, within bounds that keep the page small and quick."""
 
 import base64
-import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +65,7 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
 
     photographs = {}
     if wanted := sum(bool(item.image) for item in items):
-        photographs = _photographs(items, folder)
+        photographs = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
         if len(photographs) < wanted:
             bounded = len(photographs) == MOST_PHOTOGRAPHS
             reason = "to keep the page small" if bounded else "because the others could not be read"
@@ -78,34 +76,10 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
         "sources": [safe_text(item.source) for item in items],
         "references": [[safe_text(text) for text in item.references if text] for item in items],
         "outputs": [[safe_text(text) for text in seen] for seen in distinct],
-        "photographs": photographs,
+        "photographs": {index: base64.b64encode(jpeg).decode() for index, jpeg in photographs.items()},
         "rows": list(systems.values()),
         "start": _first_pair(results, menu_ids),
     }, problems
-
-
-def _photographs(items: list[Item], folder: Path) -> dict[int, str]:
-    """JPEGs in base 64. One that is out of reach, as in a moved store, is kept from the present page."""
-    read = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
-    kept = _photographs_on_page(folder / "report.html")
-    found = {
-        index: base64.b64encode(read[index]).decode() if index in read else kept[name]
-        for index, item in enumerate(items)
-        if (name := (index, safe_text(item.source))) in kept or index in read
-    }
-    return dict(list(found.items())[:MOST_PHOTOGRAPHS])
-
-
-def _photographs_on_page(page: Path) -> dict[tuple[int, str], str]:
-    """By the item's index and file name."""
-    try:
-        (embedded,) = re.findall(
-            r'<script type="application/json" id="data">([^<]*)', page.read_text("utf-8")
-        )
-        browser = json.loads(embedded)["browser"]
-        return {(int(at), browser["sources"][int(at)]): jpeg for at, jpeg in browser["photographs"].items()}
-    except (OSError, ValueError, LookupError, TypeError):
-        return {}
 
 
 def _first_pair(results: Results, menu_ids: dict[str, str]) -> list[str]:

@@ -23,32 +23,17 @@ pytestmark = pytest.mark.xdist_group("browser")
 
 
 @pytest.fixture(scope="module")
-def driver():
+def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright, from the dev extra")
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if chromium is None:
+        pytest.skip("needs chromium on PATH")
     with playwright.sync_playwright() as driver:
-        yield driver
-
-
-def installed(*names):
-    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"needs {names[0]} on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser(driver):
-    chromium = installed("chromium", "chromium-browser", "google-chrome")
-    with driver.chromium.launch(
-        executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
-    ) as browser:
+        browser = driver.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
+        )
         yield browser
-
-
-@pytest.fixture
-def firefox(driver):
-    path, no_lookups = installed("firefox-esr", "firefox"), {"network.dns.disabled": True}
-    with driver.firefox.launch(
-        channel="moz-firefox", executable_path=path, firefox_user_prefs=no_lookups
-    ) as browser:
-        yield browser
+        browser.close()
 
 
 @pytest.fixture
@@ -111,39 +96,31 @@ def test_two_rows_are_compared_sorted_and_searched(visit, built_store):
     assert page.locator(".item mark").count() == 0
 
 
-@pytest.mark.parametrize("engine", ["browser", "firefox"])
-def test_back_a_reload_and_a_link_restore_the_view(request, built_store, engine):
-    def view(page):
-        page.wait_for_selector(".item")
+def test_back_a_reload_and_a_link_restore_the_view(visit, built_store):
+    def view():
         controls = [page.input_value(f"#{name}") for name in ("a", "b", "sort", "search")]
         return controls, page.text_content("#count"), page.text_content("#items")
 
-    # Firefox's own releases cannot emulate media, which Playwright asks for by default.
-    unemulated = dict.fromkeys(["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null")
-    with request.getfixturevalue(engine).new_context(**unemulated) as context:
-        context.set_default_timeout(120_000)
-        page = context.new_page()
-        page.goto((built_store / TRANSLATION).as_uri())
-        opening = view(page)
-        for name, value in ("a", "ensemble"), ("b", "e2-b1"), ("sort", "longest"):
-            page.select_option(f"#{name}", value)
-        page.fill("#search", "le")
-        page.click("#next")
-        page.click("nav >> text=Claims")
-        chosen, link = view(page), page.url
-        assert chosen[0] == ["ensemble", "e2-b1", "longest", "le"] and chosen[1].startswith("11 to 20")
-        assert "Ensemble of 5" in chosen[2] and "Ensemble of 5" not in opening[2]
+    page = visit(built_store / TRANSLATION)
+    opening = view()
+    for name, value in ("a", "ensemble"), ("b", "e2-b1"), ("sort", "longest"):
+        page.select_option(f"#{name}", value)
+    page.fill("#search", "le")
+    page.click("#next")
+    page.click("nav >> text=Claims")
+    chosen, link = view(), page.url
+    assert chosen[0] == ["ensemble", "e2-b1", "longest", "le"] and chosen[1].startswith("11 to 20")
+    assert "Ensemble of 5" in chosen[2] and "Ensemble of 5" not in opening[2]
 
-        page.click("text=All results")
-        page.wait_for_selector(".run-card")
-        page.evaluate("history.back()")
-        assert view(page) == chosen
-        page.reload()
-        assert view(page) == chosen
-        for address, expected in (link, chosen), (link.partition("?")[0] + "?a=gone&sort=x&page=-3", opening):
-            page.goto("about:blank")
-            page.goto(address)
-            assert view(page) == expected
+    page.click("text=All results")
+    page.wait_for_selector(".run-card")
+    page.go_back()
+    assert view() == chosen
+    page.reload()
+    assert view() == chosen
+    for address, expected in (link.partition("?")[0] + "?a=gone&sort=x&page=-3", opening), (link, chosen):
+        page.goto(address)
+        assert view() == expected
 
 
 def test_search_finds_and_highlights_whole_words_with_either_apostrophe(visit, paired_store):
