@@ -4,6 +4,7 @@ from .base import TranslationModule as TranslationModule
 from .captioner import Captioner as Captioner
 from .cho import Cho as Cho
 from .cho import ChoNetwork as ChoNetwork
+from .inspection import Inspection as Inspection
 from .layers.lstm import Lstm as Lstm
 from .layers.network import Network as Network
 from .layers.network import State as State

@@ -9,10 +9,8 @@ import numpy as np
 import torch
 
 from lightning_modules.decoding.batches import Progress, search_all
-from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.cnn import ImageEncoder, extract_features, load_encoder
-from lightning_modules.locating import locate_model
 from lightning_modules.model_folder import read_members
 
 
@@ -40,14 +38,13 @@ class CaptionPipeline:
     """The stages behind `Captioner`, for the jobs that have stored the features already."""
 
     def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
-        self._members = read_members([locate_model(model) for model in models], "image", device)
+        self._members = read_members(models, "image", device)
         self._device = device
 
     @cached_property
     def _encoders(self) -> dict[str | None, ImageEncoder]:
         return {name: load_encoder(str(name)) for name in {member.encoder for member in self._members}}
 
-    @without_tf32()
     def features(self, images: Sequence[str | Path]) -> list[np.ndarray]:
         """For each member, [images, F]. Members that share a CNN share its work."""
         features = {name: extract_features(cnn, images, self._device) for name, cnn in self._encoders.items()}

@@ -14,7 +14,6 @@ from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.inspection.result import Inspection
 from lightning_modules.inspection.trace import inspect_search
-from lightning_modules.locating import locate_model
 from lightning_modules.model_folder import read_members
 
 DEFAULT_BEAM = 12
@@ -70,7 +69,7 @@ class TranslationPipeline:
     """The stages behind `Translator`, for the commands and jobs that need what lies between them."""
 
     def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
-        members = read_members([locate_model(model) for model in models], "source", device)
+        members = read_members(models, "source", device)
         self.names = [str(model) for model in models]
         self.networks = [member.network for member in members]
         self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))

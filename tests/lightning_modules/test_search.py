@@ -1,5 +1,6 @@
 import itertools
 import math
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -231,3 +232,33 @@ def test_scoring_over_shared_prefixes_equals_teacher_forcing(kind, lists):
     for (sentence, candidates), found in zip(lists, scores, strict=True):
         expected = [float(teacher_forced(network, kind, sentence, [*one, EOS]).sum()) for one in candidates]
         assert found == pytest.approx(expected)
+
+
+@given(
+    st.sampled_from(list(KINDS)),
+    st.integers(0, 999),
+    st.lists(sentences, min_size=2, max_size=5),
+    st.integers(1, 4),
+)
+def test_sentences_that_idle_in_the_batch_after_stopping_change_nothing(kind, seed, batch, width):
+    network, options = tiny(kind, seed), {"width": width, "nbest": 1 + seed % width, "alpha": seed % 3}
+    caps = [2 * len(sentence) for sentence in batch]
+    found = {}
+    for share in (0, 1):
+        with patch("lightning_modules.decoding.search._IDLE_SHARE", share * width):
+            found[share] = search(network, kind, batch, caps, **options)
+    for at_once, at_the_end in zip(*found.values(), strict=True):
+        assert_same(at_the_end, at_once)
+
+
+def test_cudnn_keeps_whole_floats_while_decoding_and_gets_its_setting_back(monkeypatch):
+    network, seen = tiny("sutskever"), []
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    rnn = torch.backends.cudnn.rnn
+
+    def note(*_):
+        seen.append(rnn.fp32_precision)
+
+    search_all([network], [[A]], SearchOptions(), note)
+    score_candidates([network], [[A]], [[[B]]], note)
+    assert seen == ["ieee", "ieee"] and torch.backends.cudnn.allow_tf32

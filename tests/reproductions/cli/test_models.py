@@ -156,3 +156,27 @@ def test_the_modules_train_under_a_users_own_trainer(tmp_path):
     with pytest.raises(ValueError, match="not empty"):
         save_model(tmp_path / "model", module, data)
     cli("translate", tmp_path / "model", "--alignment", tmp_path / "a.png").refuses("attention")
+
+
+def test_warnings_never_join_the_translations_when_standard_error_is_closed(attention_model):
+    closing = ["sh", "-c", '"$@" 2>&-', "sh", *PROGRAM, "translate", attention_model, "--beam", "1"]
+    done = subprocess.run(closing, input=b"the dog " * 600 + b"\n\n", stdout=subprocess.PIPE, check=True)
+    assert done.stdout.count(b"\n") == 2 and b"warning" not in done.stdout
+
+
+def test_rescore_refuses_a_candidate_that_would_stall_it(attention_model, tmp_path):
+    (tmp_path / "source").write_text("a\nb\n")
+    (tmp_path / "lists").write_text(f"0 ||| le ||| ||| 0\n1 ||| {'le ' * 30_000}||| ||| 0\n")
+    answer = cli("rescore", attention_model, "--source", tmp_path / "source", "--nbest", tmp_path / "lists")
+    answer.refuses("sentence 1 ", "30,000 tokens", "at most 4,000")
+
+
+def test_a_model_goes_by_the_name_that_ls_shows(attention_model, store, tmp_path):
+    listed = cli("ls", "--out", store, "--json").json["models"]
+    (name,) = (model["name"] for model in listed if attention_model.samefile(model["folder"]))
+    (expected,) = cli("translate", attention_model, stdin=SHORT[0][0]).lines
+    assert cli("translate", name, "--out", store, stdin=SHORT[0][0]).lines == [expected]
+    found = cli(
+        "inspect", name, "--out", store, "--text", SHORT[0][0], "--page", tmp_path / "a.html", "--json"
+    )
+    assert (found.json["translation"], found.json["models"]) == (expected, [name])
