@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ import platformdirs
 
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataUnavailableError
+from datamodules.progress import progress
 
 if TYPE_CHECKING:
     import requests
@@ -18,10 +20,14 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5.0
 _STALL_SECONDS = 60.0
 _ATTEMPTS_WITHOUT_PROGRESS = 3
+_RETRIES = 4
+_BACKOFF_SECONDS = 0.5  # the waits are 0, 1, 2 and 4 seconds
+_LONGEST_RETRY_AFTER = 10.0
+_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
 def data_home() -> Path:
-    """The folder that holds, or will receive, multi30k/, wmt14/ and coco/."""
+    """The folder that holds, or will receive, every named data set."""
     if chosen := os.environ.get("SEQREPRO_DATA"):
         return Path(chosen).expanduser().absolute()
     return platformdirs.user_cache_path("seqrepro")
@@ -38,7 +44,7 @@ def download(
     size: int | None = None,
     *,
     connect_seconds: float = CONNECT_SECONDS,
-    progress: bool = True,
+    shown: bool = True,
 ) -> Path:
     """Fetch `url` unless `target` already passes the checks. `target` appears only whole and checked."""
     target = Path(target)
@@ -57,10 +63,10 @@ def download(
             if target.is_file() and _fault(target, sha256, size) is None:
                 return target  # another command fetched it while this one waited
             resumed = partial.exists()
-            _fetch(url, partial, size, connect_seconds, progress)
+            _fetch(url, partial, size, connect_seconds, shown)
             if resumed and _fault(partial, sha256, size):  # what was left behind may have been stale
                 partial.unlink()
-                _fetch(url, partial, size, connect_seconds, progress)
+                _fetch(url, partial, size, connect_seconds, shown)
             if fault := _fault(partial, sha256, size):
                 partial.unlink()
                 raise DataUnavailableError(f"The download of {url} {fault}, so it was discarded.")
@@ -73,16 +79,43 @@ def download(
 def connect(
     url: str, headers: dict[str, str] | None = None, seconds: float = CONNECT_SECONDS
 ) -> "requests.Response":
-    """Begin a streamed GET, or give up after `seconds`, even where the name look-up itself hangs."""
+    """Begin a streamed GET, with retries. A host that gives no sign within `seconds` is given up on.
+
+    The request runs in a thread because no time-out covers a name look-up that hangs.
+    """
     import requests
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
 
     outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
+    class CappedRetry(Retry):
+        def parse_retry_after(self, retry_after: str) -> float:
+            with suppress(InvalidHeader):
+                return min(super().parse_retry_after(retry_after), _LONGEST_RETRY_AFTER)
+            return 0
+
+        def sleep(self, response: Any = None) -> None:
+            outcome.put(None)  # a sign of life
+            super().sleep(response)
+
     def ask() -> None:
-        try:
-            outcome.put(requests.get(url, headers=headers, stream=True, timeout=(seconds, _STALL_SECONDS)))
-        except (OSError, ValueError) as error:
-            outcome.put(error)
+        retry = CappedRetry(
+            total=_RETRIES,
+            connect=1,  # without a network, the answer must come at once
+            backoff_factor=_BACKOFF_SECONDS,
+            status_forcelist=_PASSING_STATUSES,
+            raise_on_status=False,
+        )
+        with requests.Session() as session:
+            for scheme in ("http://", "https://"):
+                session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
+            try:
+                outcome.put(
+                    session.get(url, headers=headers, stream=True, timeout=(2 * seconds, _STALL_SECONDS))
+                )
+            except Exception as error:  # whatever it is, the waiting thread must hear of it
+                outcome.put(error)
 
     threading.Thread(target=ask, daemon=True).start()
     host = urlsplit(url).hostname or url
@@ -90,6 +123,8 @@ def connect(
         answer = outcome.get(timeout=seconds)
     except queue.Empty:
         raise DataUnavailableError(f"{host} did not answer within {seconds:g} seconds.") from None
+    while answer is None:
+        answer = outcome.get()
     if isinstance(answer, Exception):
         raise DataUnavailableError(f"Cannot reach {host} ({type(answer).__name__}).") from answer
     return answer
@@ -103,14 +138,14 @@ def _fault(path: Path, sha256: str | None, size: int | None) -> str | None:
     return None
 
 
-def _fetch(url: str, partial: Path, size: int | None, seconds: float, progress: bool) -> None:
+def _fetch(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:
     """Continue `partial` to the end of the file, reconnecting for as long as that gains ground."""
     import requests
 
     furthest, fruitless = 0, 0
     while True:
         try:
-            return _continue(url, partial, size, seconds, progress)
+            return _continue(url, partial, size, seconds, shown)
         except requests.RequestException as error:
             reached = partial.stat().st_size if partial.exists() else 0
             fruitless = 0 if reached > furthest else fruitless + 1
@@ -121,9 +156,8 @@ def _fetch(url: str, partial: Path, size: int | None, seconds: float, progress: 
                 ) from error
 
 
-def _continue(url: str, partial: Path, size: int | None, seconds: float, progress: bool) -> None:
+def _continue(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:
     import requests
-    from tqdm import tqdm
 
     have = partial.stat().st_size if partial.exists() else 0
     if partial.exists() and have == size:
@@ -133,20 +167,20 @@ def _continue(url: str, partial: Path, size: int | None, seconds: float, progres
         continues = response.headers.get("Content-Range", "").startswith(f"bytes {have}-")
         if have and (response.status_code == 416 or (response.status_code == 206 and not continues)):
             partial.unlink()
-            return _continue(url, partial, size, seconds, progress)
+            return _continue(url, partial, size, seconds, shown)
         if response.status_code not in (200, 206):
             raise DataUnavailableError(f"{url} answered with HTTP status {response.status_code}.")
         have = have if continues else 0
         length = response.headers.get("Content-Length", "")
         promised = have + int(length) if length.isdecimal() else None
-        style: dict[str, Any] = {"unit": "B", "unit_scale": True, "delay": 1, "disable": not progress}
         with (
             partial.open("ab" if have else "wb") as sink,
-            tqdm(desc=partial.stem, total=size or promised, initial=have, **style) as bar,
+            progress(partial.stem, size or promised, "bytes", shown) as advance,
         ):
+            advance(have)
             for block in response.iter_content(1 << 14):
                 sink.write(block)
-                bar.update(len(block))
+                advance(len(block))
                 if size is not None and sink.tell() > size:
                     return  # the size check rejects it, without the disk filling first
             if promised is not None and sink.tell() < promised:  # urllib3 before 2.0 lets this pass

@@ -67,7 +67,9 @@ def _separator(sample: list[str], named_csv: bool) -> str:
         rows = [row for _, row in _parse(filled, separator, strict=False)]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         # Punctuation is followed by a space and a separator seldom is, which settles a tie.
-        unspaced = sum(line.count(separator) - line.count(separator + " ") for line in filled)
+        # Kaggle's caption files do put one after an image's name.
+        spaced = re.compile(rf"(?<!\.jpg)(?<!\.jpeg)(?<!\.png)[{separator}] ", re.IGNORECASE)
+        unspaced = sum(line.count(separator) - len(spaced.findall(line)) for line in filled)
         return max(widths.values(), default=0) / max(1, len(rows)), unspaced
 
     fits = {separator: fit(separator) for separator in "\t,;|"}

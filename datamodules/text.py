@@ -3,11 +3,13 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
+import os
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -16,9 +18,14 @@ from typing import IO, Any
 from datamodules.errors import DataError
 
 MAX_LINE_CHARACTERS = 100_000
+MAX_BLANK_LINES = 100_000  # in a row
+MAX_EXPANSION = 200  # of a compressed file; real text expands 3 to 20 times
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 16
+_SAMPLE_BYTES = 4096
+_ANY_EXPANSION_BYTES = 16 << 20
 _COMPRESSION: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet: unpack it, or save it as CSV",
@@ -26,17 +33,15 @@ _NOT_TEXT = {
     rb"(?s).{257}ustar[\x00 ]": "a tar archive: unpack it",
     rb"%PDF-\d": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff": "an image",
+    rb"\x00{64}": "full of zero bytes",
 }
-_WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it begins
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-# The UTF-8 of accented letters and typographic punctuation, which is nonsense in Windows-1252.
-_SURELY_UTF8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80[\x80-\xbf]")
-# Undefined bytes; whole words of accented letters (Cyrillic, Arabic, CJK code pages); Mac Roman's é and à.
-_NOT_WINDOWS_1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d]|[\xb0-\xff]{5}|[a-z]\x8e| \x88 ")
+# The detector is offered these only so that it need not take them for Windows-1252.
+_REFUSED = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "mac-roman")
+_REFUSED_ASIAN = ("cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949")
+_NOT_ASCII = re.compile(rb"[^\x01-\x7f]")
+# UTF-8's accented letters, typographic punctuation or other scripts, as Windows-1252 shows them.
+_TRAIL = "[" + bytes(range(0x80, 0xC0)).decode("cp1252", "ignore") + "]"
+_MISREAD_UTF8 = re.compile(f"[ÂÃ]{_TRAIL}|â€{_TRAIL}|(?:[Ä-ß]{_TRAIL}|[à-ï]{_TRAIL}{{2}}){{2}}")
 # Terminal colour codes; controls other than whitespace; soft hyphen; direction marks; zero-width spaces;
 # BOM; lone surrogates.
 # The joiners U+200C and U+200D are spelling in Persian and in Indic scripts, so they stay.
@@ -79,127 +84,93 @@ def open_binary(path: str | Path) -> Iterator[IO[bytes]]:
         raise DataError(f"Cannot read {path}: {reason}.") from error
 
 
+def encoding_of(sample: bytes, candidates: Sequence[str]) -> str:
+    import chardet
+
+    found = chardet.detect(sample, include_encodings=candidates, compat_names=False, no_match_encoding=None)
+    return found["encoding"] or "utf-8"
+
+
 def read_lines(path: str | Path, *, limit: int = MAX_LINE_CHARACTERS, lenient: bool = False) -> Iterator[str]:
     """The file's lines, without their ends. `lenient` takes it for UTF-8, with U+FFFD for any bad byte."""
-    blocks = read_blocks(path)
-    first = next(blocks, b"")
-    blocks = chain([first], blocks)
-    if b"\n" not in first and b"\r" in first:  # classic Mac OS line ends
-        blocks = (block.replace(b"\r", b"\n") for block in blocks)
-    yield from _split(blocks, str(path), limit, lenient)
-
-
-def decode_lines(stream: IO[bytes], name: str, *, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
-    """Like read_lines for an open stream, giving each line as soon as it has arrived."""
-    read = getattr(stream, "read1", stream.read)
-    return _split(_byte_blocks(iter(lambda: read(_BLOCK_BYTES), b""), name), name, limit, lenient=False)
-
-
-def read_blocks(path: str | Path) -> Iterator[bytes]:
-    """For text without lines to speak of: its bytes, unpacked, with UTF-16 or UTF-32 turned into UTF-8."""
-    with open_binary(path) as stream:
-        yield from _byte_blocks(iter(lambda: stream.read(_BLOCK_BYTES), b""), str(path))
-
-
-def _byte_blocks(blocks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    """The stream without its byte-order mark, and with UTF-16 or UTF-32 turned into UTF-8."""
-    head = b""
-    while len(head) < 4 and b"\n" not in head and (block := next(blocks, b"")):
-        head += block
-    for magic, kind in _NOT_TEXT.items():
-        if re.match(magic, head):
-            raise DataError(f"{name} is not text. It is {kind}.")
-    encoding = _wide_encoding(head, name)
-    if encoding is None:
-        yield head.removeprefix(codecs.BOM_UTF8)
-        yield from blocks
-        return
-    try:
-        for text in codecs.iterdecode(chain([head], blocks), encoding):
-            yield text.encode()
-    except UnicodeError as error:
-        raise DataError(f"{name} is damaged {encoding.upper()} text. Save it again as UTF-8.") from error
-
-
-def _wide_encoding(head: bytes, name: str) -> str | None:
-    for mark, encoding in _WIDE_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as zero bytes on one side only: those of spaces, line ends and ASCII.
-    even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)
-    if even + odd < max(3, min(len(head), 4096) // 25):
-        return None
-    if odd > 8 * even and b"\n\0" in head + b"\n\0" * (b"\n" not in head):
-        return "utf-16-le"
-    if even > 8 * odd and b"\0\n" in head + b"\0\n" * (b"\n" not in head):
-        return "utf-16-be"
-    if even + odd > 64:
-        raise DataError(f"{name} is not text: it is full of zero bytes.")
-    return None
-
-
-def _split(blocks: Iterable[bytes], name: str, limit: int, lenient: bool) -> Iterator[str]:
-    decoder = _Decoder(name, lenient)
-    pending, done = b"", 0
-    for block in chain(blocks, [None]):
+    blocks = codecs.iterdecode(_blocks(path), "utf-8-sig", "replace") if lenient else read_text(path)
+    first = next(blocks, "")
+    end = "\r" if "\r" in first and "\n" not in first else "\n"  # classic Mac OS
+    pending, number, blanks = "", 0, 0
+    for block in chain([first], blocks, [None]):
         if block is None:
-            whole, end, pending = pending, pending.strip(b"\x1a"), b""  # Ctrl-Z ends some DOS files
+            lines = [pending] if pending.strip("\x1a") else []  # Ctrl-Z ends some DOS files
         else:
-            whole, end, pending = (pending + block).rpartition(b"\n")
-        lines = decoder.lines(whole, done) if end else []
-        if b"\r" in whole:
-            lines = [line.rstrip("\r") for line in lines]
-        fitting = len(lines)
-        if len(whole) > limit and max(map(len, lines), default=0) > limit:
-            fitting = next(index for index, line in enumerate(lines) if len(line) > limit)
-        yield from lines[:fitting]
-        done += fitting
-        if fitting < len(lines) or len(pending) > 4 * limit + 1:  # a character takes up to four bytes
-            raise DataError(
-                f"{name}, line {done + 1}, is longer than the limit of {limit:,} characters. "
-                "Put one sentence on each line."
-            )
+            *lines, pending = (pending + block).split(end)
+            if len(pending) > limit + 1:
+                lines.append(pending + "…")  # to be refused before any more of it is read
+        for line in lines:
+            line, number = line.rstrip("\r"), number + 1
+            blanks = 0 if line.strip() else blanks + 1
+            if len(line) > limit:
+                raise DataError(
+                    f"{path}, line {number}, is longer than the limit of {limit:,} characters. "
+                    "Put one sentence on each line."
+                )
+            if blanks > MAX_BLANK_LINES:
+                raise DataError(
+                    f"{path} has more than the limit of {MAX_BLANK_LINES:,} blank lines in a row."
+                )
+            yield line
 
 
-class _Decoder:
-    """Settles on UTF-8 or Windows-1252 at the first line that is not ASCII, and holds the file to it."""
+def read_whole(path: str | Path, limit: int, advice: str) -> str:
+    blocks, size = [], 0
+    for block in read_text(path):
+        blocks.append(block)
+        if (size := size + len(block)) > limit:
+            raise DataError(f"{path} is longer than the limit of {limit:,} characters. {advice}")
+    return "".join(blocks)
 
-    def __init__(self, name: str, lenient: bool) -> None:
-        self._name = name
-        self._errors = "replace" if lenient else "strict"
-        self._encoding: str | None = None
 
-    def lines(self, block: bytes, before: int) -> list[str]:
-        if self._encoding != "cp1252":
-            try:
-                text = block.decode("utf-8", self._errors)
-            except UnicodeDecodeError:
-                pass
-            else:
-                self._encoding = self._encoding if text.isascii() else "utf-8"
-                return text.split("\n")
-        return [self._line(line, number) for number, line in enumerate(block.split(b"\n"), before + 1)]
+def read_text(path: str | Path, declared: str | None = None) -> Iterator[str]:
+    """The file's text in blocks. It is Unicode, or else in the `declared` code page or Windows-1252."""
+    blocks, lines, encoding = _blocks(path), 1, None
+    for block in blocks:
+        if found := _NOT_ASCII.search(block):  # until here, every encoding reads alike
+            sample = block[: found.start() // 4 * 4 + _SAMPLE_BYTES]
+            pages = [declared] if declared else ["cp1252", *_REFUSED, *_REFUSED_ASIAN]
+            encoding = encoding_of(sample, [*UNICODE, *pages])
+            break
+        lines += block.count(b"\n")
+        yield block.decode("ascii")
+    if encoding is None:
+        return
+    if encoding not in (*UNICODE, "cp1252") and not declared:
+        raise DataError(
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text: it looks like {encoding}. Save it as UTF-8."
+        )
+    try:
+        for text in codecs.iterdecode(chain([block], blocks), encoding):
+            if encoding == "cp1252" and (mixed := _MISREAD_UTF8.search(text)):
+                lines += text.count("\n", 0, mixed.start())
+                raise DataError(f"{path}, line {lines}, is UTF-8, but other lines are not. Save it as UTF-8.")
+            lines += text.count("\n")
+            yield text
+    except UnicodeDecodeError as error:
+        lines += error.object.count(b"\n", 0, error.start)
+        raise DataError(
+            f"{path}, line {lines}, is not valid {encoding.upper()}. Mend that line, or save it all as UTF-8."
+        ) from None
 
-    def _line(self, line: bytes, number: int) -> str:
-        if line.isascii():
-            return line.decode("ascii")
-        where = f"{self._name}, line {number},"
-        if self._encoding != "cp1252":
-            try:
-                text = line.decode("utf-8")
-            except UnicodeDecodeError:
-                if self._encoding == "utf-8":
-                    raise DataError(
-                        f"{where} is not valid UTF-8, although earlier lines are. Mend or remove that line."
-                    ) from None
-            else:
-                self._encoding = "utf-8"
-                return text
-        if _SURELY_UTF8.search(line):
-            raise DataError(
-                f"{where} shows that the text mixes UTF-8 with another encoding. Save it as UTF-8."
-            )
-        if _NOT_WINDOWS_1252.search(line):
-            raise DataError(f"{where} is not UTF-8, UTF-16 or Windows-1252 text. Save it as UTF-8.")
-        self._encoding = "cp1252"
-        return line.decode("cp1252")
+
+def _blocks(path: str | Path) -> Iterator[bytes]:
+    with open_binary(path) as stream:
+        size = 0
+        while block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
+            for magic, kind in _NOT_TEXT.items():
+                if not size and re.match(magic, block):
+                    raise DataError(f"{path} is not text. It is {kind}.")
+            size += len(block)
+            watched = size > _ANY_EXPANSION_BYTES and type(stream) is not io.BufferedReader
+            if watched and size > MAX_EXPANSION * os.lseek(stream.fileno(), 0, os.SEEK_CUR):
+                raise DataError(
+                    f"{path} unpacks to more than the limit of {MAX_EXPANSION} times its size, as only "
+                    "repeated lines do. If that is meant, unpack it first."
+                )
+            yield block

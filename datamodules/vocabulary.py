@@ -3,17 +3,20 @@
 import hashlib
 import io
 import json
-import re
 from abc import ABC, abstractmethod
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel
 
 from datamodules.errors import DataError
+from datamodules.stored import DamagedError, read_record, write_atomically
 from datamodules.text import clean_line
+from datamodules.tokenizers import JOINER, TOKENIZERS, UNSPACED
 from datamodules.tokens import BOS, EOS, PAD, SPECIAL_TOKENS, UNK
 
 # One token under every BLEU tokeniser, which "<unk>" is not, and sharing no character with any word.
@@ -23,7 +26,6 @@ _FORMAT = 1
 _SPACE_PIECE = "\u2581"
 _LONGEST_TRAINING_SENTENCE = 4000  # SentencePiece aborts the process on a very long word
 _REMEMBERED_WORDS = 300_000
-_SPLIT_APOSTROPHE = re.compile(r"(?<=\w) ’ (?=\w)")
 
 
 class Vocabulary(ABC):
@@ -41,7 +43,7 @@ class Vocabulary(ABC):
         """One label for each id, special tokens included."""
 
     @abstractmethod
-    def _join(self, tokens: list[str]) -> str: ...
+    def _join(self, ids: list[int]) -> str: ...
 
     @abstractmethod
     def _content(self) -> dict[str, Any]:
@@ -49,9 +51,7 @@ class Vocabulary(ABC):
 
     def decode(self, ids: Iterable[int]) -> str:
         """One clean, detokenised line. PAD, BOS and EOS leave no trace."""
-        kept = [index for index in map(int, ids) if index not in (PAD, BOS, EOS)]
-        labels = zip(kept, self.tokens(kept), strict=True)
-        return clean_line(self._join([UNKNOWN_MARK if index == UNK else label for index, label in labels]))
+        return clean_line(self._join([index for index in map(int, ids) if index not in (PAD, BOS, EOS)]))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -59,15 +59,15 @@ class Vocabulary(ABC):
 
     def save(self, folder: str | Path, name: str) -> None:
         stored = {"format": _FORMAT, "fingerprint": self.fingerprint, **self._content()}
-        _write(Path(folder) / f"{name}.vocab.json", json.dumps(stored, ensure_ascii=False).encode())
+        write_atomically(Path(folder) / f"{name}.vocab.json", json.dumps(stored, ensure_ascii=False))
 
 
 class WordVocabulary(Vocabulary):
     """A shortlist of words, which take the ids from 4 in the order given. Any other word is UNK."""
 
     def __init__(self, words: Iterable[str], lang: str, tokenizer: str = "moses") -> None:
-        if tokenizer not in ("moses", "whitespace"):
-            raise ValueError(f"The tokenizer must be 'moses' or 'whitespace', not {tokenizer!r}.")
+        if tokenizer not in TOKENIZERS:
+            raise ValueError(f"The tokenizer must be one of {', '.join(TOKENIZERS)}, not {tokenizer!r}.")
         self.lang = lang
         self.tokenizer = tokenizer
         self._words = list(dict.fromkeys([*SPECIAL_TOKENS, *words]))
@@ -86,7 +86,7 @@ class WordVocabulary(Vocabulary):
         return len(self._words)
 
     def encode(self, text: str) -> list[int]:
-        return self.lookup(split_words(clean_line(text), self.lang, self.tokenizer))
+        return self.lookup(TOKENIZERS[self.tokenizer].split(clean_line(text), self.lang))
 
     def lookup(self, words: Iterable[str]) -> list[int]:
         """The ids of words that are already tokenised."""
@@ -94,13 +94,17 @@ class WordVocabulary(Vocabulary):
         return [find(word, UNK) for word in words]
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
-        return [self._words[index] for index in ids]
+        return [self._words[index].strip(JOINER) for index in ids]
 
-    def _join(self, tokens: list[str]) -> str:
-        if self.tokenizer == "whitespace":
-            return " ".join(tokens)
-        # Moses cuts words at a curly apostrophe and never joins them again.
-        return _SPLIT_APOSTROPHE.sub("’", _moses(self.lang)[1].detokenize(tokens, unescape=False))
+    @property
+    def spells_words(self) -> bool:
+        """Whether its tokens are mostly characters of a script without spaces, and so shorter than words."""
+        common = self.tokens(range(len(SPECIAL_TOKENS), min(len(self), 100)))
+        return 2 * sum(bool(UNSPACED.fullmatch(word)) for word in common) > len(common)
+
+    def _join(self, ids: list[int]) -> str:
+        words = [UNKNOWN_MARK if index == UNK else self._words[index] for index in ids]
+        return TOKENIZERS[self.tokenizer].join(words, self.lang)
 
     def _content(self) -> dict[str, Any]:
         return {"kind": "words", "lang": self.lang, "tokenizer": self.tokenizer, "tokens": self._words}
@@ -170,11 +174,12 @@ class PieceVocabulary(Vocabulary):
         return [self._pieces[index] for index in ids]
 
     def save(self, folder: str | Path, name: str) -> None:
-        _write(Path(folder) / f"{name}.spm", self._model)
+        write_atomically(Path(folder) / f"{name}.spm", self._model)
         super().save(folder, name)
 
-    def _join(self, tokens: list[str]) -> str:
-        return "".join(tokens).replace(_SPACE_PIECE, " ")
+    def _join(self, ids: list[int]) -> str:
+        pieces = (UNKNOWN_MARK if index == UNK else self._pieces[index] for index in ids)
+        return "".join(pieces).replace(_SPACE_PIECE, " ")
 
     def _content(self) -> dict[str, Any]:
         return {"kind": "pieces", "tokens": self._pieces}
@@ -193,52 +198,27 @@ class _SegmentedWords(dict[str, bytes]):
         return packed
 
 
-def split_words(text: str, lang: str, tokenizer: str) -> list[str]:
-    """Tokenise a clean line as the papers did: Moses, cased, with no escaping and no dash splitting."""
-    if tokenizer == "whitespace" or not text:
-        return text.split()
-    return _moses(lang)[0].tokenize(text, escape=False)
+class _Stored(BaseModel):
+    format: int = _FORMAT
+    fingerprint: str
+    kind: Literal["words", "pieces"]
+    tokens: list[str]
+    lang: str = ""
+    tokenizer: str = ""
 
 
 def load_vocabulary(folder: str | Path, name: str) -> Vocabulary:
-    path = Path(folder) / f"{name}.vocab.json"
+    stored = read_record(Path(folder) / f"{name}.vocab.json", _Stored)
     vocabulary: Vocabulary
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format"] > _FORMAT:
-            raise DataError(
-                f"{path} has format {stored['format']}, from a newer seqrepro. Upgrade to read it."
-            )
-        if stored["kind"] == "words":
-            vocabulary = WordVocabulary(stored["tokens"], stored["lang"], stored["tokenizer"])
+        if stored.kind == "words":
+            vocabulary = WordVocabulary(stored.tokens, stored.lang, stored.tokenizer)
         else:
             vocabulary = PieceVocabulary((Path(folder) / f"{name}.spm").read_bytes())
-        if vocabulary.fingerprint != stored["fingerprint"]:
+        if vocabulary.fingerprint != stored.fingerprint:
             raise ValueError("its content does not match its fingerprint")
-    except DataError:
-        raise
     except OSError as error:
         raise DataError(f"Cannot read the vocabulary {error.filename}: {error.strerror}.") from error
-    except (ValueError, KeyError, TypeError, RuntimeError) as error:
-        raise DataError(f"The {name} vocabulary in {folder} is damaged.") from error
+    except (ValueError, RuntimeError) as error:
+        raise DamagedError(f"The {name} vocabulary in {folder} is damaged: {error}") from error
     return vocabulary
-
-
-@cache
-def _moses(lang: str) -> tuple[Any, Any]:
-    from sacremoses import MosesDetokenizer, MosesTokenizer
-
-    lang = re.split("[-_]", lang.lower())[0]
-    tokenizer = MosesTokenizer(lang)
-    # The library rebuilds these sets of thousands of letters at every full stop inside a sentence.
-    lower, letters = frozenset(tokenizer.IsLower), frozenset(tokenizer.IsAlpha)
-    tokenizer.islower = lower.issuperset
-    tokenizer.isanyalpha = lambda text: not letters.isdisjoint(text)
-    return tokenizer, MosesDetokenizer(lang)
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".part")
-    partial.write_bytes(content)
-    partial.replace(path)

@@ -3,9 +3,15 @@
 from datamodules.captions.discovery import looks_like_captions, open_captions
 from datamodules.captions.images import load_image
 from datamodules.captions.named import CaptionFacts, caption_facts, locate_captions
-from datamodules.captions.preparation import CaptionOptions, describe_captions, prepare_captions
+from datamodules.captions.preparation import (
+    CaptionOptions,
+    caption_warnings,
+    describe_captions,
+    prepare_captions,
+)
 from datamodules.captions.prepared import CaptionedImage, EncodedCaptions, PreparedCaptions
 from datamodules.captions.ptb import ptb_tokenize
+from datamodules.captions.reading import unchanged_captions
 from datamodules.captions.source import CaptionSource, estimate_images
 
 __all__ = [
@@ -16,6 +22,7 @@ __all__ = [
     "EncodedCaptions",
     "PreparedCaptions",
     "caption_facts",
+    "caption_warnings",
     "describe_captions",
     "estimate_images",
     "load_image",
@@ -24,4 +31,5 @@ __all__ = [
     "open_captions",
     "prepare_captions",
     "ptb_tokenize",
+    "unchanged_captions",
 ]

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from tqdm import tqdm
 
 from datamodules.captions.coco_files import karpathy_listings
 from datamodules.download import download, offline
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.progress import progress
+from datamodules.stored import write_atomically
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def _fetch_images(names: list[str], root: Path) -> None:
         _unpack(IMAGE_ARCHIVES[part], parts[part], root)
 
     def fetch_one(name: str) -> None:
-        target = download(f"{IMAGE_HOST}/{name}", root / name, progress=False)
+        target = download(f"{IMAGE_HOST}/{name}", root / name, shown=False)
         target.with_name(f".{target.name}.lock").unlink(missing_ok=True)
         # Single images have no checksum, and a Wi-Fi login page answers any plain HTTP request.
         if not target.read_bytes().startswith(b"\xff\xd8"):
@@ -136,8 +137,9 @@ def _fetch_images(names: list[str], root: Path) -> None:
 
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
-        for _ in tqdm(pool.map(fetch_one, singles), "COCO images", len(singles), unit="image", delay=1):
-            pass
+        with progress("Fetching COCO", len(singles), "images") as advance:
+            for _ in pool.map(fetch_one, singles):
+                advance(1)
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -147,15 +149,12 @@ def _unpack(archive: Archive, names: Sequence[str], root: Path) -> None:
     path = root / archive.url.rpartition("/")[2]
     users_own = path.is_file()
     download(archive.url, path, archive.sha256, archive.size)
-    with zipfile.ZipFile(path) as members:
+    with zipfile.ZipFile(path) as members, progress(f"Unpacking {path.name}", len(names), "files") as advance:
         if absent := set(names) - set(members.namelist()):
             raise DataError(f"{path} does not hold {min(absent)!r}")
-        for name in tqdm(names, f"unpacking {path.name}", unit="file", delay=1):
-            partial = root / f"{name}.part"
-            partial.parent.mkdir(exist_ok=True)
-            with members.open(name) as content, partial.open("wb") as sink:
-                shutil.copyfileobj(content, sink)
-            partial.replace(root / name)
+        for name in names:
+            write_atomically(root / name, members.read(name))
+            advance(1)
     if not users_own:
         path.unlink()
 

@@ -1,6 +1,5 @@
 """Readers for COCO's annotation files and for Karpathy and Fei-Fei's split file."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,24 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.captions.finder import ImageFinder
-from datamodules.captions.source import Listing, split_named
+from datamodules.captions.source import Listing
 from datamodules.captions.splits import choose_subset
 from datamodules.errors import DataError
-from datamodules.text import open_binary, read_lines
-
-
-def read_json(path: Path) -> Any:
-    try:
-        with open_binary(path) as stream:
-            content = stream.read()
-        try:
-            return json.loads(content, strict=False)
-        except UnicodeDecodeError:  # JSON is never in Windows-1252, except as Notepad saves it.
-            return json.loads("\n".join(read_lines(path, limit=len(content))), strict=False)
-    except json.JSONDecodeError as error:
-        raise DataError(f"{path} is not valid JSON: {error}") from None
-    except RecursionError:
-        raise DataError(f"{path} is nested too deeply to be a captions file") from None
+from datamodules.records import read_json
+from datamodules.splits import split_named
 
 
 @contextmanager

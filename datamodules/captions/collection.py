@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tqdm import tqdm
-
 from datamodules.captions.images import decode_image
 from datamodules.captions.ptb import ptb_tokenize
 from datamodules.captions.reading import read_listings
-from datamodules.captions.source import SPLITS, CaptionSource, Listing
+from datamodules.captions.source import CaptionSource, Listing
 from datamodules.captions.splits import complete_splits
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
+from datamodules.progress import progress
+from datamodules.splits import SPLITS
 from datamodules.text import clean_line
 
 MAX_SKIPPED_SHARE = 0.05
@@ -58,11 +58,9 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
             f"{dropped.total():,} captions in {source.files[0]} are empty"
         )
     kept, skipped = [], []
-    with ThreadPoolExecutor(max(workers, 1)) as pool:
-        checks = tqdm(
-            pool.map(_check, listed), "checking images", len(listed), unit="image", delay=2, disable=None
-        )
-        for photograph, problem in zip(listed, checks, strict=True):
+    with ThreadPoolExecutor(max(workers, 1)) as pool, progress("Checking", len(listed), "images") as advance:
+        for photograph, problem in zip(listed, pool.map(_check, listed), strict=True):
+            advance(1)
             if problem is None:
                 kept.append(photograph)
             else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from datamodules.captions.source import split_named
+from datamodules.splits import split_named, splits_in
 
 _IMAGE = re.compile(r"(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png")
 # In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
@@ -56,5 +56,5 @@ def caption_texts(value: Any) -> list[str]:
 
 def split_in_name(path: Path) -> str | None:
     """The split that a file's name, or else its folder's, stands for."""
-    splits = {split_named(word) for word in re.findall(r"[a-z]+", path.name.lower())} - {None}
+    splits = set(splits_in(path.name))
     return splits.pop() if len(splits) == 1 else split_named(path.parent.name)

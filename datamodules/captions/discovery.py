@@ -1,18 +1,19 @@
 """Recognising the form of a user's caption set from the paths they give."""
 
+import filecmp
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from datamodules.captions.columns import split_in_name
-from datamodules.captions.finder import visible_files
 from datamodules.captions.huggingface import SHARD_SUFFIXES, is_caption_shard
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.captions.reading import identified
 from datamodules.captions.source import CaptionSource
 from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table
 from datamodules.errors import DataError
+from datamodules.files import visible_files
 
 Paths = Sequence[str | Path]
 
@@ -160,12 +161,21 @@ def _one_coco_release(files: list[Path], paths: list[Path]) -> list[Path]:
     return max(releases.values(), key=len) if releases else files
 
 
+def _is_copy(table: Path, other: Path) -> bool:
+    return split_in_name(table) == split_in_name(other) and filecmp.cmp(table, other)
+
+
 def _chosen_tables(tables: list[Path]) -> list[Path]:
     """One table, or one for each split. Flickr8k's folder also holds lemmas and relevance judgements."""
     tables = [
         table for table in tables if not re.search(r"lemma|(Expert|CrowdFlower)Annotations", table.name)
     ] or tables
     tables = [table for table in tables if has_caption_header(table)] or tables
+    tables = [
+        table
+        for index, table in enumerate(tables)
+        if not any(table.name == earlier.name and _is_copy(table, earlier) for earlier in tables[:index])
+    ]
     splits = [split_in_name(table) for table in tables]
     if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
         raise DataError(

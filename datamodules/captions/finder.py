@@ -1,32 +1,15 @@
 """Finding the file that a caption set means by an image's name."""
 
+import filecmp
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.errors import DataError
-
-
-def visible_files(root: Path, depth: int = 6) -> Iterator[Path]:
-    """Files at most `depth` folders below `root`, in order, less hidden ones and macOS's archive litter."""
-    try:
-        entries = sorted(os.scandir(root), key=lambda entry: entry.name)
-    except OSError:
-        return
-    folders = []
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
-            continue
-        if not entry.is_dir():
-            yield Path(entry.path)
-        elif depth and not (entry.is_symlink() and root.resolve().is_relative_to(Path(entry.path).resolve())):
-            folders.append(Path(entry.path))
-    for folder in folders:
-        yield from visible_files(folder, depth - 1)
+from datamodules.files import visible_files
 
 
 def path_from(root: str | Path, image: Path) -> str:
@@ -55,9 +38,10 @@ class ImageFinder:
         for parts in range(2, len(wanted.parts) + 1):
             tail = "/" + "/".join(wanted.parts[-parts:])
             matches = [path for path in matches if _folded(path.as_posix()).endswith(tail)] or matches
-        if len({path.resolve() for path in matches}) > 1:
+        # Kaggle's Flickr30k holds every image twice.
+        if other := next((path for path in matches[1:] if not filecmp.cmp(matches[0], path)), None):
             raise DataError(
-                f"the image {name!r} could be {matches[0]} or {matches[1]}: "
+                f"the image {name!r} could be {matches[0]} or {other}: "
                 "give its folder and extension in the captions file"
             )
         return matches[0] if matches else None

@@ -8,23 +8,19 @@ from typing import Any
 from datamodules.captions.coco_files import whole_number
 from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules.captions.finder import ImageFinder
-from datamodules.captions.source import Listing, split_named
+from datamodules.captions.source import Listing
 from datamodules.errors import DataError
+from datamodules.records import open_columnar
+from datamodules.splits import split_named
 
 SHARD_SUFFIXES = frozenset({".parquet", ".arrow"})
 
 
 def is_caption_shard(path: Path) -> bool:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     try:
-        if path.suffix.lower() == ".parquet":
-            names = pq.read_schema(path).names
-        else:
-            with pa.OSFile(str(path)) as stream:
-                names = pa.ipc.open_stream(stream).schema.names
-    except (pa.ArrowException, OSError, UnicodeDecodeError):
+        with open_columnar(path, 1) as (schema, _, _):
+            names = schema.names
+    except DataError:
         return False
     return bool(image_columns(names) and caption_columns(names))
 
@@ -60,13 +56,6 @@ def _image(cells: list[Any], path: Path, finder: ImageFinder) -> tuple[str, Path
 
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pa.OSFile(str(path)) as stream:
-            parquet = path.suffix.lower() == ".parquet"
-            for batch in pq.ParquetFile(stream).iter_batches(64) if parquet else pa.ipc.open_stream(stream):
-                yield from batch.to_pylist()
-    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise DataError(f"{path} is damaged or incomplete: {error}") from error
+    with open_columnar(path, 64) as (_, _, batches):
+        for batch in batches:
+            yield from batch.to_pylist()

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from datamodules.captions import coco_download, synthetic
 from datamodules.captions.discovery import open_captions
 from datamodules.captions.reading import identified
-from datamodules.captions.source import SPLITS, CaptionSource
+from datamodules.captions.source import CaptionSource
 from datamodules.download import data_home
 from datamodules.errors import DataError
+from datamodules.splits import SPLITS
 
 _DEFAULT_IMAGES = {"synthetic": 600, "coco-subset": 2000, "coco": coco_download.IMAGES}
+_MOST_SYNTHETIC_IMAGES = 100_000
 _SYNTHETIC_IMAGE_BYTES = 4096  # one disk block
 
 
@@ -29,6 +31,8 @@ def _image_count(name: str, images: int | None) -> int:
         return _DEFAULT_IMAGES[name]
     if images < len(SPLITS):
         raise DataError(f"{images} images are too few: training, validation and test need one each")
+    if name == "synthetic" and images > _MOST_SYNTHETIC_IMAGES:
+        raise DataError(f"{images:,} synthetic images are too many: the limit is {_MOST_SYNTHETIC_IMAGES:,}")
     return images if name == "synthetic" else min(images, coco_download.IMAGES)
 
 

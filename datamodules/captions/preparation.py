@@ -4,15 +4,31 @@ import os
 import sys
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from datamodules.captions.collection import Collection, collect
 from datamodules.captions.finder import path_from
-from datamodules.captions.prepared import VOCABULARY_NAME, write_json, write_pairs
-from datamodules.captions.source import SPLITS, CaptionSource
+from datamodules.captions.images import IMAGE_SUFFIXES
+from datamodules.captions.prepared import (
+    INFO_FILE,
+    LOCATION_FILE,
+    VOCABULARY_NAME,
+    PreparedCaptions,
+    write_json,
+    write_pairs,
+)
+from datamodules.captions.reading import unchanged_captions
+from datamodules.captions.source import CaptionSource
+from datamodules.captions.tables import split_lists
 from datamodules.errors import DataError
+from datamodules.files import unread_files
+from datamodules.leftovers import leftover_warnings
+from datamodules.prepared import prepare_once
+from datamodules.splits import SPLITS
+from datamodules.tokenizers import UNSPACED
 from datamodules.tokens import SPECIAL_TOKENS
 from datamodules.vocabulary import WordVocabulary
 
@@ -33,11 +49,14 @@ def describe_captions(source: CaptionSource, options: CaptionOptions | None = No
             source, (options or CaptionOptions()).seed, Path(scratch), min(os.cpu_count() or 1, 8)
         )
     summary = _summary(source, collection)
+    lists = (str(path) for file in source.files for path in split_lists(Path(file).parent))
+    unread = unread_files(Path(source.root), [*source.files, *lists]) if source.root else []
     examples = [{"image": one.name, "caption": one.captions[0]} for one in collection.photographs[:3]]
     return {
         **summary,
         "pairs": sum(summary["captions"].values()),
         "files": list(source.files),
+        "unread": [str(path) for path in unread if path.suffix.lower() not in IMAGE_SUFFIXES],
         "examples": examples,
     }
 
@@ -45,11 +64,23 @@ def describe_captions(source: CaptionSource, options: CaptionOptions | None = No
 def prepare_captions(
     source: CaptionSource, options: CaptionOptions, folder: str | Path, workers: int = 1
 ) -> dict[str, Any]:
-    """Write what `PreparedCaptions` reads, and return its info. The info is written last."""
-    folder = Path(folder).absolute()
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "info.json").unlink(missing_ok=True)
-    collection = collect(source, options.seed, folder / "images", workers)
+    """Fill `folder` for PreparedCaptions, unless it already holds this set. Returns its info."""
+    identity = {"fingerprint": source.fingerprint, "options": asdict(options)}
+    info = prepare_once(
+        Path(folder).absolute() / INFO_FILE, identity, partial(_build, source, options, workers)
+    )
+    PreparedCaptions(folder).follow(source)
+    return info
+
+
+def caption_warnings(info: dict[str, Any]) -> list[str]:
+    """`info` is what describe_captions or prepare_captions returned."""
+    return list(info.get("warnings", ()))
+
+
+def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder: Path) -> dict[str, Any]:
+    with unchanged_captions(source):
+        collection = collect(source, options.seed, folder / "images", workers)
     for problem in collection.skipped[:_SKIPPED_NAMED]:
         print(f"skipped: {problem}", file=sys.stderr)
 
@@ -68,7 +99,7 @@ def prepare_captions(
 
     for split, photographs in by_split.items():
         rows = [row for row, _ in pairs[split]]
-        write_pairs(folder, split, rows, [vocabulary.encode(" ".join(tokens)) for _, tokens in pairs[split]])
+        write_pairs(folder, split, rows, [vocabulary.lookup(tokens) for _, tokens in pairs[split]])
         images = []
         for one in photographs:
             assert one.path is not None
@@ -76,15 +107,13 @@ def prepare_captions(
             path = path_from(folder if inside else source.root, one.path)
             images.append([path, inside, one.name, one.image_id, one.captions])
         write_json(folder / f"{split}.images.json", {"images": images})
-    write_json(folder / "location.json", {"root": source.root})
-    info = {
+    write_json(folder / LOCATION_FILE, {"root": source.root})
+    return {
         **_summary(source, collection),
-        "fingerprint": source.fingerprint,
         "captions": {split: len(pairs[split]) for split in SPLITS},
         "vocabulary_size": len(vocabulary),
         "mean_words": sum(len(tokens) for _, tokens in short) / len(short),
     }
-    return write_json(folder / "info.json", info)
 
 
 def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
@@ -101,6 +130,7 @@ def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
         "dropped": dict(+collection.dropped),
         "skipped": collection.skipped,
         "notes": collection.notes,
+        "warnings": list(leftover_warnings("The captions' text", [one.captions[0] for one in photographs])),
     }
 
 
@@ -111,4 +141,4 @@ def _vocabulary(captions: list[list[str]], min_count: int) -> WordVocabulary:
     )
     if not words:
         raise DataError(f"no word occurs {min_count} times in the training captions: lower min_count")
-    return WordVocabulary(words, "en", tokenizer="whitespace")
+    return WordVocabulary(words, "en", "characters" if any(map(UNSPACED.match, words)) else "whitespace")

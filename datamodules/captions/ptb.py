@@ -1,14 +1,19 @@
 """The Penn Treebank tokenisation with which COCO's official scorer prepares captions, without Java.
 
 That scorer runs Stanford CoreNLP 3.4.1's tokeniser, lowercases, and drops punctuation. Like it, this
-takes the longest match among a set of rules at each position.
+takes the longest match among a set of rules at each position. Beyond it, other scripts lose their punctuation
+too, joiners stay inside words, and each character of a script without spaces is a token.
 """
 
 import re
 import unicodedata
 from functools import cache
 
+from datamodules.tokenizers import UNSPACED
+
 _DROPPED = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
+_OTHER_PUNCTUATION = re.compile("[、。〈-】〔-〟・！（），．：；？～،؛؟۔।॥။၊។៕།]")
+_JOINERS = "\u200c\u200d"
 _FUSED = {
     "cannot": ["can", "not"],
     "gonna": ["gon", "na"],
@@ -42,7 +47,7 @@ _SENTENCE_STARTS = "A|An|The|There|This|These|That|It|He|She|They|We|In|At|Some|
 def _rules() -> list[re.Pattern[str]]:
     """Each pattern's first group is the token. What follows it counts towards the match's length."""
     marks = "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code))[0] == "M")
-    letter = rf"(?:[^\W\d_²³¹¼½¾]|[{marks}])"
+    letter = rf"(?:[^\W\d_²³¹¼½¾]|[{marks}{_JOINERS}])"
     alphanumeric = rf"(?:{letter}|\d)"
     word = rf"{letter}{alphanumeric}*(?:[.!?]{letter}{alphanumeric}*)*"
     part = rf"(?:[dol]['`]{alphanumeric})?{alphanumeric}+"
@@ -86,7 +91,21 @@ def ptb_tokenize(text: str) -> list[str]:
     """Lowercased tokens without punctuation: "A dog's toy." gives a, dog, 's, toy."""
     text = text.translate(_TYPOGRAPHY).replace("&amp;", "&").replace("&quot;", '"').replace("&apos;", "'")
     if not text.isprintable():
-        text = "".join(character if character.isprintable() else " " for character in text)
+        text = "".join(one if one.isprintable() or one in _JOINERS else " " for one in text)
+    if beyond_official(text):
+        runs = UNSPACED.split(_OTHER_PUNCTUATION.sub(" ", text))  # every second one is such a character
+        return [token for index, run in enumerate(runs) for token in ([run] if index % 2 else _tokens(run))]
+    return _tokens(text)
+
+
+def beyond_official(text: str) -> bool:
+    """Whether the text has anything that the official tokeniser treats otherwise."""
+    if text.isascii():
+        return False
+    return bool(UNSPACED.search(text) or _OTHER_PUNCTUATION.search(text) or set(_JOINERS) & set(text))
+
+
+def _tokens(text: str) -> list[str]:
     tokens: list[str] = []
     position = 0
     while position < len(text):
@@ -105,7 +124,7 @@ def ptb_tokenize(text: str) -> list[str]:
 
 def _normalised(token: str) -> list[str]:
     token = _RENAMED.get(token, token)
-    if token in _DROPPED or token in ("---", "----", "....", "....."):
+    if token in _DROPPED or not token.strip(_JOINERS) or token in ("---", "----", "....", "....."):
         return []
     if token.isalpha():
         return _FUSED.get(token, [token])

@@ -3,17 +3,20 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from datamodules.captions.coco_files import read_coco, read_karpathy
 from datamodules.captions.finder import ImageFinder, path_from
 from datamodules.captions.huggingface import read_huggingface
+from datamodules.captions.ptb import beyond_official
 from datamodules.captions.source import CaptionSource, Listing
 from datamodules.captions.splits import choose_subset
 from datamodules.captions.synthetic import read_synthetic
 from datamodules.captions.tables import read_table
 from datamodules.errors import DataError
+from datamodules.prepared import unchanged
 
 _READERS: dict[str, Callable[[Path, ImageFinder], Iterator[Listing]]] = {
     "karpathy": read_karpathy,
@@ -45,6 +48,8 @@ def identified(source: CaptionSource) -> CaptionSource:
         digest.update(
             ascii((listing.name, place, listing.split, listing.image_id, listing.captions)).encode()
         )
+        if any(map(beyond_official, listing.captions)):
+            digest.update(b"tokens 2")  # the first release split such captions otherwise
         names.add(listing.name)
         if image is None or listing.name in found:
             continue
@@ -61,6 +66,16 @@ def identified(source: CaptionSource) -> CaptionSource:
             "give the folder of images as a second path"
         )
     return replace(source, fingerprint=digest.hexdigest(), images=len(names))
+
+
+def unchanged_captions(source: CaptionSource) -> AbstractContextManager[None]:
+    """Refuses the block's work unless the captions and images that it read are those of the fingerprint."""
+    images = (one.image for one in read_listings(source) if isinstance(one.image, Path))
+    return unchanged(
+        source.name,
+        [*source.files, *dict.fromkeys(images if source.files else ())],
+        lambda: source.synthetic or identified(source).fingerprint == source.fingerprint,
+    )
 
 
 def _file_content(path: Path, whole: bool) -> bytes:

@@ -4,33 +4,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from datamodules.errors import DataError
-
-FORMAT = 1
-SPLITS = ("train", "valid", "test")
-
-_SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "valid"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-
-
-def split_named(word: str) -> str | None:
-    """Our name for the split that a data set calls `word`, if it is one."""
-    return _SPLIT_NAMES.get(word.strip().lower())
-
-
-def check_format(stored: Any, what: object) -> None:
-    """Refuse a stored record that this release cannot read."""
-    version = stored.get("format") if isinstance(stored, dict) else None
-    if not isinstance(version, int):
-        raise DataError(f"{what} is damaged: it has no format version")
-    if version > FORMAT:
-        raise DataError(
-            f"{what} has format {version}, and this release reads up to {FORMAT}: upgrade seqrepro"
-        )
-
 
 @dataclass(frozen=True)
 class CaptionSource:
@@ -47,13 +20,11 @@ class CaptionSource:
     limit: int | None = None  # read a fixed subset of this many images
 
     def to_json(self) -> dict[str, Any]:
-        return {"format": FORMAT, **asdict(self), "notes": list(self.notes), "files": list(self.files)}
+        return {**asdict(self), "notes": list(self.notes), "files": list(self.files)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CaptionSource":
-        check_format(stored, "the description of a caption set")
-        fields = {key: value for key, value in stored.items() if key != "format"}
-        return cls(**{**fields, "notes": tuple(stored["notes"]), "files": tuple(stored["files"])})
+        return cls(**{**stored, "notes": tuple(stored["notes"]), "files": tuple(stored["files"])})
 
 
 def estimate_images(source: CaptionSource) -> int:

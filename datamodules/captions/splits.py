@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 
-from datamodules.captions.source import SPLITS, Listing
+from datamodules.captions.source import Listing
 from datamodules.errors import DataError
+from datamodules.splits import SPLITS
 
 MAX_HELD_OUT = 5000  # images in validation, and in test: the size of Karpathy's splits
 

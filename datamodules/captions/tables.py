@@ -8,12 +8,13 @@ from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from datamodules.captions.coco_files import read_json
 from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules.captions.finder import ImageFinder
 from datamodules.captions.images import IMAGE_SUFFIXES
-from datamodules.captions.source import Listing, split_named
+from datamodules.captions.source import Listing
 from datamodules.errors import DataError
+from datamodules.records import json_values
+from datamodules.splits import split_named
 from datamodules.tables import read_rows
 from datamodules.text import plain_name, read_lines
 
@@ -124,21 +125,9 @@ def _cell(value: Any) -> str:
 
 
 def _json_records(path: Path) -> Iterator[dict[str, Any]]:
-    if plain_name(path).lower().endswith(".json"):
-        records = read_json(path)
-        if not (isinstance(records, list) and all(isinstance(record, dict) for record in records)):
-            raise DataError(f"{path} is not a list of JSON objects, each with an image and a caption")
-        yield from records
-        return
-    for number, line in enumerate(read_lines(path), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line, strict=False)
-        except (ValueError, RecursionError):
-            record = None
+    for where, record in json_values(path):
         if not isinstance(record, dict):
-            raise DataError(f"{path}, line {number}: expected one JSON object on each line")
+            raise DataError(f"{where} must be a JSON object with an image and a caption")
         yield record
 
 
@@ -193,9 +182,9 @@ def _fitted(row: list[str], layout: _Layout, place: str) -> list[str]:
 
 
 def _flickr_splits(folder: Path) -> dict[str, str]:
-    return {
-        name.strip(): split
-        for split, stem in _FLICKR_SPLIT_FILES.items()
-        for path in folder.glob(f"Flickr*.{stem}.txt")
-        for name in read_lines(path)
-    }
+    return {name.strip(): split for path, split in split_lists(folder).items() for name in read_lines(path)}
+
+
+def split_lists(folder: Path) -> dict[Path, str]:
+    """Flickr8k's lists of each split's images."""
+    return {path: s for s, stem in _FLICKR_SPLIT_FILES.items() for path in folder.glob(f"Flickr*.{stem}.txt")}

@@ -1,24 +1,25 @@
-"""Two files in which line N translates line N; WMT's .sgm files count a <seg> as a line."""
+"""Two files in which line N translates line N. In markup a <seg> is a line, and a line of tags is none."""
 
 import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat, zip_longest
+from pathlib import Path
 
+from datamodules.corpora.forms import TAG_LINE, form_of
+from datamodules.corpora.segments import Segments, in_order_of, read_segments
 from datamodules.corpora.source import Pair
 from datamodules.errors import DataError
-from datamodules.text import plain_name, read_lines
+from datamodules.text import read_lines
 
 # WMT's crawled files are taken as they are: cleaning drops their monstrous or undecodable lines.
 _LONGEST_CRAWLED_LINE = 10_000_000
-_SEGMENT = re.compile(r"\s*<seg\b[^>]*>(.*)</seg>\s*", re.IGNORECASE | re.DOTALL)
-_SEGMENT_START = re.compile(r"<seg\b", re.IGNORECASE)
 
 
 def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
     """Blank lines at the end are not pairs. Any other difference in length is an error."""
-    lines = zip_longest(*(_sentences(path, crawled) for path in paths))
+    lines = zip_longest(*_sides(paths, crawled))
     blanks = 0
     for before, (source, target) in enumerate(lines):
         if source is None or target is None:
@@ -83,15 +84,20 @@ class _Mismatch:
         return self._total / self._pairs
 
 
-def _sentences(path: str, crawled: bool) -> Iterator[str]:
-    lines = read_lines(path, limit=_LONGEST_CRAWLED_LINE, lenient=True) if crawled else read_lines(path)
-    return _segments(lines, path) if plain_name(path).lower().endswith(".sgm") else lines
+def untagged_lines(path: str | Path) -> Iterator[str]:
+    lines = (line for line in read_lines(path) if not TAG_LINE.fullmatch(line))
+    return (re.sub("</?transcript>", "", line) for line in lines)
 
 
-def _segments(lines: Iterator[str], path: str) -> Iterator[str]:
-    """These files are not XML: a bare & or < is text, and each segment has a line to itself."""
-    for number, line in enumerate(lines, 1):
-        if starts := len(_SEGMENT_START.findall(line)):
-            if starts > 1 or not (segment := _SEGMENT.fullmatch(line)):
-                raise DataError(f"{path}, line {number}, must hold one whole <seg> element and nothing else.")
-            yield segment[1]
+def _sides(paths: Sequence[str], crawled: bool) -> Iterator[Iterable[str]]:
+    first: Segments = {}
+    for path, role in zip(paths, ("src", "ref"), strict=True):
+        form = "lines" if crawled else form_of(path)
+        if form == "segments":
+            segments = read_segments(path, role)
+            yield [versions[0] for versions in in_order_of(first, segments)]
+            first = segments
+        elif form == "tagged":
+            yield untagged_lines(path)
+        else:
+            yield read_lines(path, limit=_LONGEST_CRAWLED_LINE, lenient=True) if crawled else read_lines(path)

@@ -3,13 +3,14 @@
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from datamodules.corpora.languages import UNKNOWN_LANGS, choose_sides, label_of, primary
-from datamodules.corpora.source import Langs, Pair, Part
+from datamodules.corpora.source import Langs, Part
 from datamodules.errors import DataError
+from datamodules.splits import split_named
 from datamodules.tables import numbered_rows
 
 _SAMPLE_ROWS = 2000
@@ -34,18 +35,38 @@ def inspect_table(path: Path, split: str, langs: Langs | None) -> tuple[Part, La
     for skipped, row in enumerate(rows[:_MOST_TITLE_ROWS], 1):
         if labels := _header(row, rows[skipped:], langs):
             source, target, langs = choose_sides(labels, langs, f"The header of {path}")
-            return _part(path, split, (source, target), skipped, len(row)), langs
+            splits = split_field(_columns(rows[skipped:], len(row), (source, target)), row)
+            return _part(path, split, (source, target, *splits), skipped, len(row)), langs
         if skipped > 3 and all(_filled(row) > 1 for row in rows[skipped - 4 : skipped]):
             break  # these are pairs, not a title
     titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
-    columns = _text_columns(path, rows[titles:], width)
+    splits = split_field(_columns(rows[titles:], width, ())) if width > 2 else ()
+    if splits and "split" in (cell.strip().lower() for cell in rows[titles]):
+        titles += 1  # a header whose other names are not known
+    columns = _text_columns(path, rows[titles:], width, splits)
     for column in columns:
         _require_sentences(path, column, [row[column] for row in rows[titles:] if column < len(row)])
-    return _part(path, split, columns, titles, width), langs
+    return _part(path, split, (*columns, *splits), titles, width), langs
 
 
-def read_table(part: Part) -> Iterator[Pair]:
-    path, (source, target), width = part.paths[0], map(int, part.fields), part.width
+def has_header(part: Part, langs: Langs | None) -> bool:
+    """Whether the last of a table's skipped rows names its sides, and is not just a title."""
+    skipped = list(islice(numbered_rows(part.paths[0]), part.header_rows))
+    return bool(skipped and _header(skipped[-1][1], [], langs))
+
+
+def split_field(columns: Mapping[str, Sequence[object]], header: Sequence[str] = ()) -> tuple[str, ...]:
+    """The column that gives each row's split, if one does: by its name, or by what a sample of it holds."""
+    for key, cells in columns.items():
+        name = header[int(key)] if header else key
+        if name.strip().lower() == "split" or 2 * sum(bool(split_named(str(c))) for c in cells) > len(cells):
+            return (key,)
+    return ()
+
+
+def read_table(part: Part) -> Iterator[tuple[str, ...]]:
+    path, fields, width = part.paths[0], list(map(int, part.fields)), part.width
+    source, target = fields[:2]
     rows = numbered_rows(path)
     header = [row for _, row in islice(rows, part.header_rows)][-1:]
     previous = width
@@ -62,10 +83,14 @@ def read_table(part: Part) -> Iterator[Pair]:
         previous = len(row)
         if [row] != header:  # files that were joined repeat it
             row += [""] * (width - len(row))
-            yield row[source], row[target]
+            yield tuple([row[field] for field in fields])
 
 
-def _part(path: Path, split: str, columns: tuple[int, int], header_rows: int, width: int) -> Part:
+def _columns(rows: list[list[str]], width: int, without: tuple[int, ...]) -> dict[str, list[str]]:
+    return {str(i): [row[i] for row in rows if i < len(row)] for i in range(width) if i not in without}
+
+
+def _part(path: Path, split: str, columns: tuple[int | str, ...], header_rows: int, width: int) -> Part:
     return Part(split, "table", (str(path),), tuple(map(str, columns)), header_rows, width=width)
 
 
@@ -90,11 +115,13 @@ def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list
     return None
 
 
-def _text_columns(path: Path, rows: list[list[str]], width: int) -> tuple[int, int]:
+def _text_columns(path: Path, rows: list[list[str]], width: int, splits: tuple[str, ...]) -> tuple[int, int]:
     if width == 2:
         return 0, 1
     rows = [row for row in rows if len(row) >= width]
-    columns = {index: [row[index].strip() for row in rows] for index in range(width)}
+    columns = {
+        index: [row[index].strip() for row in rows] for index in range(width) if str(index) not in splits
+    }
     filled = [index for index, cells in columns.items() if any(cells) and not _numeric(cells)]
     worded = [index for index in filled if not _mostly_metadata(columns[index])]
     text = [index for index in worded if not _repetitive(columns[index])]

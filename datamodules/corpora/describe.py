@@ -1,19 +1,32 @@
 """What a corpus holds, without preparing it."""
 
 import os
+import statistics
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from datamodules.corpora.folder import NOT_DATA
 from datamodules.corpora.holdout import held_out_size
 from datamodules.corpora.languages import UNKNOWN_LANGS
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.select import Selection
-from datamodules.corpora.source import SPLITS, CorpusOptions, CorpusSource, Part
-from datamodules.text import open_binary
+from datamodules.corpora.source import CorpusOptions, CorpusSource, Part
+from datamodules.corpora.words import count_words
+from datamodules.leftovers import leftover_warnings
+from datamodules.splits import SPLITS
+from datamodules.text import clean_line, open_binary
 
 _EXAMPLES = 3
 _SAMPLE_BYTES = 16 << 20
+_SAMPLE_PAIRS = 500
+_MEASURED_PAIRS, _MEASURED_STEP = 250_000, 23
+_NAMED_FILES = 12
+_SPLIT_WORDS = {"train": "training", "valid": "validation", "test": "test"}
 _FORMS = {
+    "marked": "aligned, without their markup",
+    "segments": "XML",
     "aligned": "aligned lines",
     "table": "table",
     "jsonl": "JSON",
@@ -42,13 +55,24 @@ def describe_corpus(
         }
         for part in source.parts
     ]
-    return summary | {"read": read, "examples": examples, "warnings": corpus_warnings(source, summary)}
+    warnings = corpus_warnings(source, summary)
+    return summary | {"read": read, "unread": list(source.unread), "examples": examples, "warnings": warnings}
 
 
 def estimate_pairs(source: CorpusSource) -> int:
     """Roughly how many training pairs there are, from no more than the first megabytes of each file."""
     read = sum(_estimate(part, source) for part in source.parts if part.split == "train")
     return max(1, read - len(source.missing_splits) * held_out_size(read))
+
+
+def estimate_words(source: CorpusSource) -> float:
+    """Roughly the mean words of a training sentence, from across the first pairs: files come sorted."""
+    parts = [part for part in source.parts if part.split == "train"]
+    lengths: list[int] = []
+    for part in parts:
+        pairs = enumerate(islice(read_part(part, source), _MEASURED_PAIRS // len(parts)))
+        lengths += (count_words(clean_line(s)) for n, pair in pairs if not n % _MEASURED_STEP for s in pair)
+    return max(1.0, statistics.fmean(lengths or [1]))
 
 
 def _estimate(part: Part, source: CorpusSource) -> int:
@@ -58,12 +82,15 @@ def _estimate(part: Part, source: CorpusSource) -> int:
         sample = stream.read(_SAMPLE_BYTES)
         share = os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(1, Path(part.paths[0]).stat().st_size)
     marks = sample.replace(b"\0", b"").count(b"</tu>" if part.form == "tmx" else b"\n")
-    if marks < 2 or part.form == "jsonl" and sample.lstrip().startswith(b"["):  # lines are not records
+    array = part.form == "jsonl" and sample.lstrip().startswith(b"[")
+    if marks < 2 or array or part.form == "segments" or part.fields[2:]:  # lines are not this part's records
         return sum(1 for _ in read_part(part, source))
     return round(marks / share)
 
 
 def _form(part: Part) -> str:
+    if part.fields[2:]:
+        return f"{_form(replace(part, fields=part.fields[:2]))}, by its split column"
     if part.form == "table":
         source, target = (int(column) + 1 for column in part.fields)
         skipped = f", below {part.header_rows} header row(s)" if part.header_rows else ", no header"
@@ -72,9 +99,26 @@ def _form(part: Part) -> str:
 
 
 def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
-    warnings = []
+    """`summary` is what describe_corpus or prepare_corpus returned."""
+    warnings, own = [], source.kind == "own"
     if set(source.langs) & set(UNKNOWN_LANGS):
         warnings.append("The files do not name both languages. Give --langs, so that tokenising suits them.")
-    if summary["dropped"].get("empty side") and any(part.form == "aligned" for part in source.parts):
+    if own and summary["dropped"].get("empty side") and any(len(part.paths) == 2 for part in source.parts):
         warnings.append("Some lines are blank in one file only. Check that the lines after them still match.")
+    if "also_in_training" not in summary and own:  # the first release did not count them
+        summary = describe_corpus(source, CorpusOptions(**summary["options"]))
+    for split, count in summary.get("also_in_training", {}).items():
+        if count:
+            warnings.append(
+                f"{count:,} of the {summary['sizes'][split]:,} {_SPLIT_WORDS[split]} sentences also occur in "
+                "training, which inflates every score on them."
+            )
+    for split in SPLITS if own else ():
+        pairs = (pair for part in source.parts if part.split == split for pair in read_part(part, source))
+        sample = [side for pair in islice(pairs, _SAMPLE_PAIRS) for side in pair]
+        warnings += leftover_warnings(f"The {_SPLIT_WORDS[split]} text", sample)
+    unread = [path.name for path in map(Path, source.unread) if not NOT_DATA.search(path.name)]
+    if unread and own:
+        more = f" and {len(unread) - _NAMED_FILES:,} more" * (len(unread) > _NAMED_FILES)
+        warnings.append(f"These files were not read: {', '.join(unread[:_NAMED_FILES])}{more}.")
     return warnings

@@ -11,9 +11,11 @@ from typing import Any
 
 from datamodules.corpora.source import Langs
 from datamodules.corpora.words import count_words, plain_word_counts
-from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks, progress
+from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
+from datamodules.progress import progress
+from datamodules.tokenizers import TOKENIZERS
 from datamodules.tokens import UNK
-from datamodules.vocabulary import Vocabulary, WordVocabulary, split_words
+from datamodules.vocabulary import Vocabulary, WordVocabulary
 
 _SAMPLE_BYTES = 60_000_000  # of both sides together: what SentencePiece learns from
 _SIDES = ("source", "target")
@@ -35,7 +37,7 @@ def count_chunk(chunk: bytes, langs: Langs, tokenizer: str | None) -> tuple[int,
     lines = []
     if tokenizer is not None:
         for pair in pairs:
-            source, target = (split_words(pair[side], langs[side], tokenizer) for side in (0, 1))
+            source, target = (TOKENIZERS[tokenizer].split(pair[side], langs[side]) for side in (0, 1))
             counts[1].update(source)
             counts[2].update(target)
             lines.append(f"{' '.join(source)}\t{' '.join(target)}\n")
@@ -66,7 +68,7 @@ def encode_split(
     schema = pa.schema({"source": ids, "source_words": count, "target": ids, "target_words": count})
     totals: Counter[str] = Counter()
     task = partial(_encode_chunk, vocabularies=vocabularies)
-    with pa.ipc.new_stream(str(target), schema) as writer, progress("Encoding", size) as bar:
+    with pa.ipc.new_stream(str(target), schema) as writer, progress("Encoding", size, "pairs") as advance:
         for sides in map_chunks(task, _paired_chunks(text, tokenized), workers):
             columns: list[Any] = []
             for name, encoded in zip(_SIDES, sides, strict=True):
@@ -74,7 +76,7 @@ def encode_split(
                 columns += [pa.ListArray.from_arrays(_arrow(offsets), _arrow(tokens)), _arrow(words)]
                 totals.update({name: len(tokens), f"unknown {name}": int((tokens == UNK).sum())})
             writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
-            bar.update(len(columns[0]))
+            advance(len(columns[0]))
     return totals
 
 

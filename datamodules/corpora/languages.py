@@ -1,6 +1,7 @@
 """Which column, key or file holds which language, from the names that people give them."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from datamodules.corpora.source import Langs
@@ -34,19 +35,20 @@ _ROLES = dict.fromkeys(("source", "src", "input", "original", "sentence1", "text
 )
 _ROLES |= {"sentence2": "tgt", "text2": "tgt"}
 _FILLERS = {
-    "text",
-    "texts",
-    "sentence",
-    "sentences",
-    "word",
-    "words",
-    "phrase",
-    "phrases",
-    "segment",
     "texte",
+    *(word + end for word in ("text", "sentence", "word", "phrase") for end in ("", "s")),
+    "segment",
 }
 _ROW_NUMBERS = ("id", "no")  # also Indonesian and Norwegian, but only for someone who asks for those
 _EVERYDAY_WORDS = {"my", "no", "so", "be", "is", "am", "he", "hi", "id", "cat", "pan", "mar", "fin", "ben"}
+_COMMON_WORDS = {
+    "en": "the and of is with are that",
+    "fr": "le les des une et est dans sur du pour",
+    "it": "di che della per gli è sono",
+    "de": "der die und das ist ein eine mit",
+    "es": "el los las y por está",
+}
+_COMMON_WORD_SHARE = 0.04
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
 
 
@@ -136,3 +138,24 @@ def file_label(stem: str, langs: Langs | None) -> tuple[str, str] | None:
         if label and (name in asked or name not in _EVERYDAY_WORDS or joint in (".", "")):
             return "".join(tokens[:-2] if index else tokens[2:]), label
     return None
+
+
+def named_pair(name: str, langs: Langs | None) -> Langs | None:
+    """The two languages in a name such as news.de-en.tsv, in its order, unless `langs` are others."""
+    asked = {primary(lang) for lang in langs or ()}
+    for one, joint, other in re.findall(
+        r"(?<![a-z])(?=([a-z]+)([-_2]|[-_]to[-_])(?!to[-_])([a-z]+))", name.lower()
+    ):
+        first, second = (word if word in asked else _CODES.get(word) for word in (one, other))
+        doubtful = {one, other} & _EVERYDAY_WORDS and not (joint == "-" and "en" in (one, other))
+        if first and second and first != second and ({first, second} == asked if asked else not doubtful):
+            return first, second
+    return None
+
+
+def language_of_text(lines: Sequence[str]) -> str | None:
+    """One of a few languages, told by its commonest words."""
+    words = Counter(re.findall(r"\w+", " ".join(lines[:200]).lower()))
+    votes = {lang: sum(words[word] for word in common.split()) for lang, common in _COMMON_WORDS.items()}
+    best = max(votes, key=votes.__getitem__)
+    return best if votes[best] > _COMMON_WORD_SHARE * words.total() else None

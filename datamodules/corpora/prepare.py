@@ -1,78 +1,62 @@
 """Turn a corpus into a folder of clean text, vocabularies and Arrow files of token ids."""
 
 import json
-import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from datamodules.corpora.encode import count_chunk, encode_split, file_chunks, sample_sentences
-from datamodules.corpora.prepared import FORMAT, INFO_FILE, PreparedCorpus
+from datamodules.corpora.prepared import INFO_FILE
 from datamodules.corpora.select import Selection
-from datamodules.corpora.source import SPLITS, CorpusOptions, CorpusSource
-from datamodules.corpora.workers import map_chunks, progress
-from datamodules.errors import DataError
-from datamodules.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary
+from datamodules.corpora.source import CorpusOptions, CorpusSource
+from datamodules.corpora.workers import map_chunks
+from datamodules.prepared import Info, prepare_once, unchanged
+from datamodules.progress import progress
+from datamodules.splits import SPLITS
+from datamodules.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
 
 _SIDES = ("source", "target")
 _MOST_COUNTED_WORDS = 1_000_000
 
 
 def prepare_corpus(
-    source: CorpusSource, options: CorpusOptions, folder: str | Path, workers: int = 1
-) -> dict[str, Any]:
-    """Fill `folder` for PreparedCorpus, unless it already holds this corpus. Returns its info."""
-    from filelock import FileLock
+    source: CorpusSource,
+    options: CorpusOptions,
+    folder: str | Path,
+    workers: int = 1,
+    vocabularies_from: str | Path | None = None,
+) -> Info:
+    """Fill `folder` for PreparedCorpus, unless it already holds this corpus. Returns its info.
 
-    folder = Path(folder)
-    scratch = folder / "preparing"
-    identity = {"fingerprint": source.fingerprint, "options": asdict(options)}
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".preparing.lock"):
-            if (folder / INFO_FILE).exists():
-                info = PreparedCorpus(folder).info
-                if identity.items() <= info.items():
-                    return info
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
-            try:
-                info = {"format": FORMAT, **identity, **_build(source, options, scratch, workers)}
-                (scratch / INFO_FILE).write_text(json.dumps(info, indent=1), "utf-8")
-                (folder / INFO_FILE).unlink(missing_ok=True)
-                for path in sorted(scratch.iterdir(), key=lambda path: path.name == INFO_FILE):
-                    path.replace(folder / path.name)  # the info goes last: it marks completion
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
-    except OSError as error:
-        raise DataError(
-            f"Cannot write the prepared corpus in {folder}: {error.strerror or error}."
-        ) from error
-    return info
+    `vocabularies_from` is a model's folder, whose vocabularies are then used and none is learnt.
+    """
+    given = [load_vocabulary(vocabularies_from, side) for side in _SIDES] if vocabularies_from else []
+    key = "-".join([source.content_key(options.vocabulary), *(one.fingerprint for one in given)])
+    build = partial(_build, source, options, given, workers)
+    return prepare_once(Path(folder) / INFO_FILE, {"fingerprint": key, "options": asdict(options)}, build)
 
 
-def _build(source: CorpusSource, options: CorpusOptions, folder: Path, workers: int) -> dict[str, Any]:
-    info = _write_text(Selection(source, options, workers), folder)
+def _build(
+    source: CorpusSource, options: CorpusOptions, given: list[Vocabulary], workers: int, folder: Path
+) -> Info:
+    with unchanged(source.name, [path for part in source.parts for path in part.paths], source.matches_files):
+        info = _write_text(Selection(source, options, workers), folder)
     sizes, size = (options.source_size, options.target_size), info["sizes"]["train"]
-    tokenizer = "whitespace" if source.tokenized else "moses"
-    words = options.vocabulary == "words"
+    words = options.vocabulary == "words" and not given
 
-    plain, *counts = _count(folder, source, tokenizer if words else None, size, workers)
+    plain, *counts = _count(folder, source, source.tokenizer if words else None, size, workers)
     (folder / "source-words.json").write_text(json.dumps(plain, ensure_ascii=False), "utf-8")
-    vocabularies: list[Vocabulary] = []
-    for side, name in enumerate(_SIDES):
-        if words:
-            vocabularies.append(
-                WordVocabulary.from_counts(counts[side], sizes[side], source.langs[side], tokenizer)
-            )
-        else:
-            sample = sample_sentences(folder / "train.tsv", side, options.seed)
-            vocabularies.append(PieceVocabulary.train(sample, sizes[side]))
-        vocabularies[side].save(folder, name)
+    vocabularies = given or [
+        WordVocabulary.from_counts(counts[side], sizes[side], source.langs[side], source.tokenizer)
+        if words
+        else PieceVocabulary.train(sample_sentences(folder / "train.tsv", side, options.seed), sizes[side])
+        for side in (0, 1)
+    ]
+    for name, vocabulary in zip(_SIDES, vocabularies, strict=True):
+        vocabulary.save(folder, name)
     del plain, counts
 
     totals = {}
@@ -83,7 +67,7 @@ def _build(source: CorpusSource, options: CorpusOptions, folder: Path, workers: 
     for name in ("train.tokens", "valid.tsv", "test.tsv"):
         (folder / name).unlink(missing_ok=True)
     return info | {
-        "vocabulary": options.vocabulary,
+        "vocabulary": "words" if isinstance(vocabularies[0], WordVocabulary) else "pieces",
         "vocabulary_sizes": dict(zip(_SIDES, map(len, vocabularies), strict=True)),
         "mean_tokens": {side: totals["train"][side] / size for side in _SIDES},
         "unknown_rate": {
@@ -93,7 +77,7 @@ def _build(source: CorpusSource, options: CorpusOptions, folder: Path, workers: 
     }
 
 
-def _write_text(selection: Selection, folder: Path) -> dict[str, Any]:
+def _write_text(selection: Selection, folder: Path) -> Info:
     with ExitStack() as stack:
         clean = {split: stack.enter_context((folder / f"{split}.tsv").open("wb")) for split in SPLITS}
         held = {split: stack.enter_context((folder / f"{split}.jsonl").open("wb")) for split in SPLITS[1:]}
@@ -117,10 +101,10 @@ def _count(
     totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
     task = partial(count_chunk, langs=source.langs, tokenizer=tokenizer)
     chunks: Iterator[bytes] = file_chunks(folder / "train.tsv")
-    with (folder / "train.tokens").open("wb") as sink, progress("Tokenising", size) as bar:
+    with (folder / "train.tokens").open("wb") as sink, progress("Tokenising", size, "pairs") as advance:
         for pairs, tokens, counts in map_chunks(task, chunks, workers):
             sink.write(tokens)
-            bar.update(pairs)
+            advance(pairs)
             for total, count in zip(totals, counts, strict=True):
                 total.update(count)
                 if len(total) > _MOST_COUNTED_WORDS:

@@ -1,7 +1,8 @@
 """From the pairs as read to the pairs as used: clean, split, limit the length, draw. It streams."""
 
 import hashlib
-from collections import Counter
+import string
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import repeat
@@ -9,15 +10,18 @@ from typing import Any, NamedTuple
 
 from datamodules.corpora.holdout import Holdout, sentence_key
 from datamodules.corpora.readers import read_part
-from datamodules.corpora.source import SPLITS, CorpusOptions, CorpusSource, Pair, Part
+from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
 from datamodules.corpora.words import count_words
-from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks, progress
+from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
 from datamodules.errors import DataError
+from datamodules.progress import progress
+from datamodules.splits import SPLITS
 from datamodules.text import clean_line
 
 _MOST_LENGTH_RATIO = 9  # as in Moses's own cleaning
 _MOST_CHARACTERS_PER_WORD = 25  # bounds text that has few spaces
 _DRAW_BLOCK = 1 << 16
+_SPACING = f" {string.punctuation}".encode()
 
 # "source<TAB>target", the words on each side, whether it fits max_words, and the source's key
 _Row = tuple[str, int, int, bool, int]
@@ -39,9 +43,11 @@ class Selection:
         self._dropped: Counter[str] = Counter()
         self._read: Counter[Part] = Counter()
         self._digest = hashlib.sha256()
+        self._overlap: Counter[str] = Counter()
 
     def __iter__(self) -> Iterator[Chosen]:
         held_out, drawn, total = self._survey()
+        unseen = self._given_sources()
         for rows, dropped in self._training_rows("Reading", total):
             self._dropped.update(dropped)
             lines: dict[str, list[str]] = {split: [] for split in SPLITS}
@@ -57,6 +63,9 @@ class Selection:
                 lines[split].append(line)
                 kept.append(line)
             self._hash(kept)
+            for line in lines["train"] if unseen else ():
+                if splits := unseen.pop(_letters(line.partition("\t")[0]), None):
+                    self._overlap.update(splits)
             yield from (self._counted(Chosen(split, lines[split], None)) for split in SPLITS if lines[split])
         for part in self._source.parts:
             if part.split != "train":
@@ -86,6 +95,7 @@ class Selection:
             "sizes": dict(self._sizes),
             "made_splits": list(source.missing_splits),
             "dropped": dict(sorted(self._dropped.items())),
+            "also_in_training": {split: self._overlap[split] for split in SPLITS[1:]},
             "sha256": self._digest.hexdigest(),
             "mean_words": {"source": self._words[0] / train, "target": self._words[1] / train},
             "notes": notes,
@@ -93,6 +103,15 @@ class Selection:
 
     def pairs_read(self, part: Part) -> int:
         return self._read[part]
+
+    def _given_sources(self) -> dict[bytes, list[str]]:
+        """For each source sentence that the corpus itself holds out, the split of each of its occurrences."""
+        sources = defaultdict(list)
+        for part in self._source.parts:
+            for source, target in read_part(part, self._source) if part.split != "train" else ():
+                if clean_line(target) and (letters := _letters(clean_line(source))):
+                    sources[letters].append(part.split)
+        return sources
 
     def _given(self, part: Part) -> Iterator[Chosen]:
         """A benchmark's validation and test sets stay whole. A user's lose only pairs that lack a side."""
@@ -139,14 +158,14 @@ class Selection:
         task = partial(
             _clean,
             max_words=self._options.max_words,
-            crawled=self._source.kind == "wmt14",
+            crawled=self._source.crawled,
             seed=self._options.seed if self._source.missing_splits else None,
         )
         parts = [part for part in self._source.parts if part.split == "train"]
         chunks = (chunk for part in parts for chunk in self._chunks(part))
-        with progress(label, total) as bar:
+        with progress(label, total, "pairs") as advance:
             for rows, dropped in map_chunks(task, chunks, self._workers):
-                bar.update(len(rows) + dropped.total())
+                advance(len(rows) + dropped.total())
                 yield rows, dropped
 
     def _chunks(self, part: Part) -> Iterator[list[Pair]]:
@@ -168,6 +187,11 @@ class Selection:
     def _counted(self, chosen: Chosen) -> Chosen:
         self._sizes[chosen.split] += len(chosen.lines)
         return chosen
+
+
+def _letters(clean: str) -> bytes:
+    """Cheaper than `sentence_key`, since it runs on every training pair of every corpus."""
+    return clean.lower().encode().translate(None, _SPACING)
 
 
 def _reasons(dropped: Counter[str]) -> str:

@@ -3,15 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
+from datamodules.splits import SPLITS
 from datamodules.tokens import SPECIAL_TOKENS
 
-SPLITS = ("train", "valid", "test")
-# Part of every fingerprint: raise it when reading, cleaning or splitting would give other pairs.
+# Part of every fingerprint. To change what only some files yield, give their parts another form instead.
 _FORMAT = 1
 
 Pair = tuple[str, str]
@@ -23,9 +23,9 @@ class Part:
     """One file, or two aligned ones, and how to read them."""
 
     split: str
-    form: str  # aligned, table, jsonl, tmx, parquet, arrow or synthetic
+    form: str  # aligned, marked, segments, table, jsonl, tmx, parquet, arrow or synthetic
     paths: tuple[str, ...] = ()
-    fields: tuple[str, ...] = ()  # the source's and the target's column number, key or language
+    fields: tuple[str, ...] = ()  # column numbers, keys or languages: source, target and any split
     header_rows: int = 0
     width: int = 0  # a table's columns
     pairs: int | None = None  # where known without reading
@@ -34,13 +34,15 @@ class Part:
 @dataclass(frozen=True)
 class CorpusSource:
     name: str
-    kind: str  # synthetic, multi30k, wmt14 or own
+    kind: str  # synthetic, multi30k, news-commentary, wmt14 or own
     synthetic: bool
     langs: Langs
     notes: tuple[str, ...]
     fingerprint: str
     parts: tuple[Part, ...] = ()
     tokenized: bool = False
+    version: str = ""
+    unread: tuple[str, ...] = field(default=(), compare=False)  # the other files of a user's folder
 
     @classmethod
     def of(
@@ -58,7 +60,29 @@ class CorpusSource:
         content = [asdict(replace(part, paths=tuple(map(file_sha256, part.paths)))) for part in parts]
         identity = json.dumps([_FORMAT, version, kind, langs, tokenized, content], sort_keys=True)
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()
-        return cls(name, kind, kind == "synthetic", langs, tuple(notes), fingerprint, parts, tokenized)
+        return cls(
+            name, kind, kind == "synthetic", langs, tuple(notes), fingerprint, parts, tokenized, version
+        )
+
+    def matches_files(self) -> bool:
+        """Whether the files still have the content that was fingerprinted."""
+        now = self.of(self.name, self.kind, self.langs, self.parts, (), self.tokenized, self.version)
+        return now.fingerprint == self.fingerprint
+
+    def content_key(self, vocabulary: str) -> str:
+        """Identifies all that preparation's result depends on, apart from its options."""
+        tokenizer = self.tokenizer if vocabulary == "words" else None
+        return f"{self.fingerprint}-{tokenizer}" if tokenizer == "reversible" else self.fingerprint
+
+    @property
+    def tokenizer(self) -> str:
+        """Of word vocabularies. The papers' benchmarks keep the papers' tokens."""
+        return "whitespace" if self.tokenized else "reversible" if self.kind == "own" else "moses"
+
+    @property
+    def crawled(self) -> bool:
+        """Whether its training text is WMT's, whose noise is dropped and not refused."""
+        return self.kind in ("wmt14", "news-commentary")
 
     @property
     def missing_splits(self) -> tuple[str, ...]:
@@ -66,13 +90,11 @@ class CorpusSource:
         return tuple(split for split in SPLITS if all(part.split != split for part in self.parts))
 
     def to_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps({"format": _FORMAT, **asdict(self)}))
+        return json.loads(json.dumps(asdict(self)))
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CorpusSource":
         values = _with_tuples(stored)
-        if values.pop("format") > _FORMAT:
-            raise DataError("This corpus was described by a newer seqrepro. Upgrade to read it.")
         values["parts"] = tuple(Part(**_with_tuples(part)) for part in values["parts"])
         return cls(**values)
 

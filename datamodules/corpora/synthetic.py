@@ -9,6 +9,7 @@ from datamodules.corpora.source import CorpusSource, Langs, Pair, Part
 from datamodules.errors import DataError
 
 DEFAULT_PAIRS = 20_000
+MAX_PAIRS = 1_000_000
 MEAN_WORDS = 8.0
 _VERSION = "2"  # raise it with any change to the sentences
 _HELD_OUT = {"valid": 300, "test": 500}
@@ -20,8 +21,11 @@ def locate(langs: Langs, pairs: int | None) -> CorpusSource:
     if set(langs) != {"en", "fr"}:
         raise DataError(f"The synthetic corpus is English-French, not {langs[0]}-{langs[1]}.")
     pairs = DEFAULT_PAIRS if pairs is None else pairs
-    if pairs < 1:
-        raise DataError(f"The synthetic corpus needs at least 1 training pair, not {pairs}.")
+    if not 1 <= pairs <= MAX_PAIRS:
+        raise DataError(
+            f"The synthetic corpus has at least 1 training pair, and the limit is {MAX_PAIRS:,}: "
+            f"data.max_pairs cannot be {pairs:,}."
+        )
     share = min(1.0, pairs / 2000)
     sizes = {"train": pairs} | {name: max(_FEWEST_HELD_OUT, int(n * share)) for name, n in _HELD_OUT.items()}
     parts = [Part(split, "synthetic", fields=langs, pairs=size) for split, size in sizes.items()]

@@ -1,20 +1,20 @@
 """Pairs from a TMX translation memory, streamed, with XML entities refused."""
 
-import codecs
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 from datamodules.corpora.languages import choose_sides, label_of, primary
 from datamodules.corpora.source import Langs, Pair, Part
 from datamodules.errors import DataError
-from datamodules.text import MAX_LINE_CHARACTERS, read_blocks
+from datamodules.text import MAX_LINE_CHARACTERS, open_binary, read_text
 
 _SAMPLE_UNITS = 2000
 _LONGEST_UNIT = 2_000_000  # characters of XML, which bounds nesting and attributes too
 _FORMATTING = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original document's markup, not text
-_DECLARATION = re.compile(rb"""\s*<\?xml[^>]*?(?:encoding\s*=\s*["']([\w.-]+)["'][^>]*)?\?>""")
+_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
+_CODE_PAGE = re.compile(rb"""(?i)\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf|us-ascii)([\w.-]+)""")
 # XML forbids these controls, but translation tools write them, raw or as character references.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(1?[0-9a-fA-F])|0*([12]?\d|3[01]));")
 
@@ -111,31 +111,21 @@ def _units(path: str, collector: _Collector) -> Iterator[dict[str, str]]:
 
 
 def _text_blocks(path: str) -> Iterator[str]:
-    """Decoded here, because an editor that changes the encoding leaves the declaration as it was."""
-    blocks = read_blocks(path)
-    head = next(blocks, b"")
-    encoding = "utf-8"
-    if declaration := _DECLARATION.match(head):
-        head = b"\n" * declaration[0].count(b"\n") + head[declaration.end() :]
-        encoding = (declaration[1] or b"utf-8").decode()
+    """An editor that saves a file as Unicode leaves its declaration as it was, so that is only a hint."""
+    with open_binary(path) as stream:
+        declared = _CODE_PAGE.match(stream.read(200))
     try:
-        if not codecs.getincrementaldecoder("utf-8")().decode(head).isascii() or "utf" in encoding.lower():
-            encoding = "utf-8"
-    except UnicodeDecodeError:
-        encoding = (
-            "cp1252" if "utf" in encoding.lower() and not re.search(rb"\xc3[\x80-\xbf]", head) else encoding
-        )
-    try:
-        b"<".decode(encoding)  # refuses the codecs that are not text encodings
         held = ""
-        for text in codecs.iterdecode(chain([head], blocks), encoding):
-            text = held + text
+        for text in read_text(path, declared[1].decode() if declared else None):
+            text = held + _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
             cut = text.rfind("&", -12) if "&" in text[-12:] else len(text)  # keep a reference in one piece
             held = text[cut:]
             yield text[:cut]
         yield held
-    except (LookupError, UnicodeError):
-        raise DataError(f"{path} is not valid {encoding} text. Save it as UTF-8.") from None
+    except DataError:
+        raise
+    except ValueError:
+        raise DataError(f"{path} declares an unknown encoding. Save it as UTF-8.") from None
 
 
 def _without_control(found: re.Match[str]) -> str:

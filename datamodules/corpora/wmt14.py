@@ -101,7 +101,9 @@ def _selection(folder: Path, files: _Files, langs: Langs) -> CorpusSource:
     if absent := [stem for stem in wmt14_fetch.SELECTED if stem not in stems]:
         notes.append(f"The selection lacks {', '.join(absent)}.")
     notes += _test_notes(parts)
-    return CorpusSource.of(f"{_NAME} (the papers' selection)", "wmt14", langs, parts, notes, tokenized=True)
+    name = f"{_NAME} (the papers' selection)"
+    # Version 2 retires the jobs whose scores tokenised this text a second time.
+    return CorpusSource.of(name, "wmt14", langs, parts, notes, tokenized=True, version="2")
 
 
 def _unpacked(folder: Path, files: _Files, stems: Sequence[str], langs: Langs) -> CorpusSource:

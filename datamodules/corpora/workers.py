@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -48,23 +47,6 @@ def map_chunks(task: Callable[[Chunk], Result], chunks: Iterable[Chunk], workers
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def progress(label: str, total: int | None = None) -> Any:
-    """A bar on standard error that quick steps never show, and that writes seldom to a log file."""
-    from tqdm import tqdm
-
-    interval = 0.2 if sys.stderr.isatty() else 30
-    return tqdm(
-        desc=label,
-        total=total,
-        unit=" pairs",
-        unit_scale=True,
-        delay=max(2, interval),
-        mininterval=interval,
-        maxinterval=2 * interval,
-        leave=False,
-    )
 
 
 def _start(task: Callable[[Any], Any]) -> None:

@@ -10,10 +10,7 @@ from typing import Any
 from datamodules.captions import describe_captions, looks_like_captions, open_captions
 from datamodules.corpora import describe_corpus, open_corpus
 from reports.escape import safe_text
-from reproductions.cli.flags import (
-    add_json,
-    add_langs,
-)
+from reproductions.cli.flags import add_json, add_langs
 
 _FORMAT = 1
 _MOST_WORKERS = 4  # one process reads the files, and cannot feed more
@@ -51,6 +48,7 @@ def _corpus_lines(facts: Facts) -> Iterator[str]:
             for part in facts["read"]
         ),
     )
+    yield from _section("Not read", *facts["unread"])
     yield from _section(
         "Kept",
         *(f"{split:<5} {size:>10,}" for split, size in facts["sizes"].items()),
@@ -69,6 +67,7 @@ def _corpus_lines(facts: Facts) -> Iterator[str]:
 def _caption_lines(facts: Facts) -> Iterator[str]:
     yield f"{facts['name']}: {sum(facts['sizes'].values()):,} images, {facts['pairs']:,} captions"
     yield from _section("Read", *facts["files"])
+    yield from _section("Not read", *facts["unread"])
     yield from _section(
         "Kept",
         *(
@@ -84,6 +83,7 @@ def _caption_lines(facts: Facts) -> Iterator[str]:
         "First captions", *(f"{one['image']}: {_shortened(one['caption'])}" for one in facts["examples"])
     )
     yield from _section("Notes", *facts["notes"])
+    yield from _section("Warnings", *facts["warnings"])
     yield from _section("SHA-256", facts["sha256"])
 
 

@@ -4,52 +4,52 @@ import codecs
 import io
 import select
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import IO
 
+from datamodules.text import MAX_LINE_CHARACTERS, UNICODE, encoding_of
+
 _BLOCK_BYTES = 1 << 16
-_MOST_LINES = 10_000  # sorted by length together
-_KEPT_CHARACTERS = 100_000  # of a line; far more than a model reads
+_MOST_LINES, _MOST_BYTES = 10_000, 1 << 22  # of a batch, which is sorted by length
+_KEPT_BYTES = 4 * MAX_LINE_CHARACTERS  # of a line; far more than a model reads
 _PATIENCE_SECONDS = 0.02
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def arriving_lines(stream: IO[bytes]) -> Iterator[list[str]]:
     """Only LF ends a line. A batch ends when no more is waiting, so that a typist is answered at once."""
-    read = getattr(stream, "read1", stream.read)
-    block = read(_BLOCK_BYTES)
-    encoding = next((name for mark, name in _MARKS.items() if block.startswith(mark)), "utf-8-sig")
-    decoder = codecs.getincrementaldecoder(encoding)(
-        "surrogateescape" if encoding == "utf-8-sig" else "replace"
-    )
     batch: list[str] = []
-    pending = ""
-    while block:
-        *whole, pending = (pending + decoder.decode(block)).split("\n")
-        batch += map(_mended, whole)
-        pending = pending[:_KEPT_CHARACTERS]
-        if batch and (len(batch) >= _MOST_LINES or not _more_waiting(stream)):
+    pending, size = b"", 0
+    for block in _blocks(stream):
+        *whole, pending = (pending + block).split(b"\n")
+        batch += map(_text, whole)
+        pending, size = pending[:_KEPT_BYTES], size + len(block)
+        full = len(batch) >= _MOST_LINES or size >= _MOST_BYTES
+        if batch and (full or not whole or not _more_waiting(stream)):  # the next line may never end
             yield batch
-            batch = []
-        block = read(_BLOCK_BYTES)
-    if pending := pending + decoder.decode(b"", final=True):
-        batch.append(_mended(pending))
+            batch, size = [], 0
+    if last := _text(pending):
+        batch.append(last)
     if batch:
         yield batch
 
 
-def _mended(line: str) -> str:
-    """A line that is not UTF-8 is taken for Windows-1252."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
-    return line[:_KEPT_CHARACTERS].removesuffix("\r")
+def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """The bytes as they arrive, with UTF-16 or UTF-32 turned into UTF-8 so that LF is one byte."""
+    blocks = iter(partial(getattr(stream, "read1", stream.read), _BLOCK_BYTES), b"")
+    head = b""
+    while len(head) < 4 and b"\n" not in head and (block := next(blocks, b"")):  # a whole byte-order mark
+        head += block
+    encoding = encoding_of(head[:4], UNICODE)
+    if encoding not in ("utf-16", "utf-32"):
+        return chain([head], blocks)
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    return (decoder.decode(block).encode() for block in chain([head], blocks))
+
+
+def _text(line: bytes) -> str:
+    text = line.decode(encoding_of(line, ("utf-8", "utf-8-sig", "cp1252")), "replace")
+    return text[:MAX_LINE_CHARACTERS].removesuffix("\r")
 
 
 def _more_waiting(stream: IO[bytes]) -> bool:

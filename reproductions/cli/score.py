@@ -5,22 +5,22 @@ import json
 import re
 import sys
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datamodules.text import read_lines
+from datamodules.corpora.languages import language_of_text
+from datamodules.corpora.side_by_side import read_side_by_side
+from datamodules.leftovers import leftover_warnings
+from datamodules.text import clean_line
 from reports.escape import safe_text
-from reproductions.cli.flags import (
-    add_json,
-)
-from reproductions.errors import UsageError
+from reproductions.cli.flags import add_json
 from reproductions.metrics.significance import paired_bootstrap
 from reproductions.metrics.translation import (
+    as_published,
     bleu_from_statistics,
     bleu_statistics,
     score_translations,
@@ -32,16 +32,8 @@ _FORMAT = 1
 _LANGUAGE_CODE = re.compile(
     "ar|bn|ca|cs|de|el|en|es|et|fa|fi|fr|ga|he|hi|hu|is|it|ja|ko|lt|lv|nl|pl|pt|ro|ru|sk|sl|sv|ta|th|ur|zh"
 )
-_COMMON_WORDS = {
-    "en": "the and of is with are that",
-    "fr": "le les des une et est dans sur du pour",
-    "it": "di che della per gli è sono",
-    "de": "der die und das ist ein eine mit",
-    "es": "el los las y por está",
-}
-_SAMPLE_LINES = 200
 _FEW_SENTENCES = 20
-_COMMON_WORD_SHARE = 0.04
+_INVISIBLE_SHARE = 0.01  # of lines
 _VERDICT_WORDS = {"holds": "better", "contradicted": "worse", "unresolved": "unresolved"}
 
 
@@ -64,26 +56,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    paths = [*args.ref, *args.hyp]
-    texts = {path: list(read_lines(path)) for path in paths}
-    _align(texts)
-    references = [texts[path] for path in args.ref]
-    lang = args.lang or _language_of_name(args.ref[0]) or _language_of_text(references[0])
+    files = [*((path, "ref") for path in args.ref), *((path, "hyp") for path in args.hyp)]
+    lang = args.lang or _language_of_name(args.ref[0])
+    found = read_side_by_side(files, target=lang)
+    references = [lines for versions in found[: len(args.ref)] for lines in versions]
+    outputs = [lines for (lines,) in found[len(args.ref) :]]
+    lang = lang or language_of_text(references[0])
     tokenize = args.tokenize or tokenizer_for(lang, references)
-    for warning in _warnings(texts, tokenize):
+    for warning in _warnings({path: own[0] for (path, _), own in zip(files, found, strict=True)}, tokenize):
         print(f"warning: {safe_text(warning)}", file=sys.stderr)
 
     systems = [
         {
             "file": str(path),
-            **asdict(score_translations(texts[path], references, lang, tokenize, args.smooth)),
+            **asdict(score_translations(lines, references, lang, tokenize, args.smooth, as_published)),
         }
-        for path in args.hyp
+        for path, lines in zip(args.hyp, outputs, strict=True)
     ]
     if len(systems) > 1:
         if len(references[0]) < _FEW_SENTENCES:
             print(f"warning: intervals are too narrow below {_FEW_SENTENCES} sentences.", file=sys.stderr)
-        first, *others = (bleu_statistics(texts[path], references, lang, tokenize) for path in args.hyp)
+        first, *others = (
+            bleu_statistics(lines, references, lang, tokenize, as_published) for lines in outputs
+        )
         for system, statistics in zip(systems[1:], others, strict=True):
             system["against_first"] = _compare(statistics, first, args.smooth)
 
@@ -91,31 +86,17 @@ def run(args: argparse.Namespace) -> None:
     print(json.dumps(result, indent=2) if args.json else _describe(result))
 
 
-def _align(texts: Mapping[Path, list[str]]) -> None:
-    """Requires equal lengths, once the blank lines that some files have beyond the others' end are gone."""
-    shortest = min(map(len, texts.values()))
-    (reference, expected), *others = texts.items()
-    if not any(line.strip() for line in expected):
-        raise UsageError(f"{reference} is empty.")
-    if any(line.strip() for lines in texts.values() for line in lines[shortest:]):
-        path, lines = next((path, lines) for path, lines in others if len(lines) != len(expected))
-        raise UsageError(
-            f"{path} has {len(lines):,} lines, but {reference} has {len(expected):,}. "
-            "Line N of every file must belong to the same sentence."
-        )
-    for lines in texts.values():
-        del lines[shortest:]
-
-
 def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
-    """Text is scored untouched, as sacreBLEU does, so differences that the eye misses are pointed out."""
+    """What changes a score and is easily overlooked."""
     for path, lines in texts.items():
+        yield from leftover_warnings(path, lines)
         if 2 * sum(line.rstrip().endswith(" .") for line in lines) > len(lines) and tokenize != "none":
             yield f"{path} looks tokenised. Detokenise it, or give --tokenize none if every file is."
-    composed = {path: all(unicodedata.is_normalized("NFC", x) for x in texts[path]) for path in texts}
-    if any(composed.values()):
-        for path in (path for path in texts if not composed[path]):
-            yield f"{path} is not in Unicode's NFC form, so its accented words may fail to match."
+        if not all(unicodedata.is_normalized("NFC", line) for line in lines):
+            yield f"{path} is scored in Unicode's NFC form, so sacreBLEU's own command gives another score."
+        marked = sum(clean_line(line) != as_published(" ".join(line.split())) for line in lines)
+        if marked > _INVISIBLE_SHARE * len(lines):
+            yield f"{path} has invisible characters in {marked:,} lines, and words that hold one do not match."
 
 
 def _language_of_name(path: Path) -> str | None:
@@ -125,13 +106,6 @@ def _language_of_name(path: Path) -> str | None:
         if _LANGUAGE_CODE.fullmatch(code):
             return code
     return None
-
-
-def _language_of_text(lines: Sequence[str]) -> str | None:
-    words = Counter(re.findall(r"\w+", " ".join(lines[:_SAMPLE_LINES]).lower()))
-    votes = {lang: sum(words[word] for word in common.split()) for lang, common in _COMMON_WORDS.items()}
-    best = max(votes, key=votes.__getitem__)
-    return best if votes[best] > _COMMON_WORD_SHARE * words.total() else None
 
 
 def _compare(statistics: np.ndarray, first: np.ndarray, smooth: str | None) -> dict[str, Any]:

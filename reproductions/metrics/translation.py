@@ -1,21 +1,25 @@
 """BLEU and chrF through sacreBLEU, the papers' tokenised BLEU, and the statistics that resampling needs.
 
-`references` always holds one list per reference set, each as long as the hypotheses.
+`references` always holds one list per reference set, each as long as the hypotheses. Both are
+normalised alike: by default as training text is cleaned, since a model can write nothing else.
 """
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from datamodules.text import clean_line
+from datamodules.tokenizers import moses_tokens
 from reproductions.errors import UsageError
 
 References = Sequence[Sequence[str]]
+Normalise = Callable[[str], str]
 
 # sacreBLEU's other tokenisers need MeCab or a download.
 TOKENIZERS = ("13a", "intl", "zh", "char", "none")
@@ -52,21 +56,31 @@ def score_translations(
     lang: str | None,
     tokenize: str | None = None,
     smooth: str | None = None,
+    normalise: Normalise = clean_line,
 ) -> TranslationScores:
     """Scores detokenised text. `tokenize="none"` says that both sides are tokenised already."""
     from sacrebleu.metrics import CHRF
 
-    present = _present_references(len(hypotheses), references)
     tokenize = tokenize or tokenizer_for(lang, references)
-    metric = _bleu(tokenize, smooth)
-    bleu = metric.corpus_score(hypotheses, present)
+    alone = [[text] for text in hypotheses]
+    metrics = _bleu(tokenize, smooth), CHRF()
+    bleu, chrf = (
+        m._compute_score_from_stats(sum(_statistics(m, alone, references, normalise))[0].tolist())
+        for m in metrics
+    )
+    papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise).sum(axis=0)
     return TranslationScores(
         bleu=bleu.score,
-        bleu_tokenized=_papers_bleu(hypotheses, present, lang, tokenize),
-        chrf=CHRF().corpus_score(hypotheses, present).score,  # type: ignore[arg-type]
+        bleu_tokenized=_bleu("none", "none")._compute_score_from_stats(papers.tolist()).score,
+        chrf=chrf.score,
         length_ratio=float(bleu.ratio),
-        signature=metric.get_signature().format(),
+        signature=metrics[0].get_signature().format(),
     )
+
+
+def as_published(line: str) -> str:
+    """NFC alone. Published scores count invisible characters, such as newstest2014's soft hyphens."""
+    return unicodedata.normalize("NFC", line)
 
 
 def tokenizer_for(lang: str | None, references: References) -> str:
@@ -86,24 +100,47 @@ def tokenizer_for(lang: str | None, references: References) -> str:
 
 
 def bleu_statistics(
-    hypotheses: Sequence[str], references: References, lang: str | None, tokenize: str | None = None
+    hypotheses: Sequence[str],
+    references: References,
+    lang: str | None,
+    tokenize: str | None = None,
+    normalise: Normalise = clean_line,
 ) -> np.ndarray:
     """[N, 10]: hypothesis length, reference length, then matched and total 1- to 4-grams."""
-    return np.concatenate(candidate_statistics([[text] for text in hypotheses], references, lang, tokenize))
+    return np.concatenate(
+        candidate_statistics([[text] for text in hypotheses], references, lang, tokenize, normalise)
+    )
 
 
 def candidate_statistics(
-    candidates: Sequence[Sequence[str]], references: References, lang: str | None, tokenize: str | None = None
+    candidates: Sequence[Sequence[str]],
+    references: References,
+    lang: str | None,
+    tokenize: str | None = None,
+    normalise: Normalise = clean_line,
 ) -> list[np.ndarray]:
     """`bleu_statistics` for several translations of each sentence: one [candidates, 10] array a sentence."""
-    present = _present_references(len(candidates), references)
-    metric = _bleu(tokenize or tokenizer_for(lang, references))
-    statistics = []
-    # sacreBLEU's public calls would count a reference's n-grams again for every candidate.
-    for texts, counted in zip(candidates, metric._cache_references(present), strict=True):
-        rows = [metric._compute_segment_statistics(metric._preprocess_segment(t), counted) for t in texts]
-        statistics.append(np.array(rows, dtype=np.int64).reshape(-1, 2 + 2 * _ORDER))
-    return statistics
+    return list(
+        _statistics(_bleu(tokenize or tokenizer_for(lang, references)), candidates, references, normalise)
+    )
+
+
+def tokenized_bleu_statistics(
+    hypotheses: Sequence[str],
+    references: References,
+    lang: str | None,
+    tokenize: str | None = None,
+    normalise: Normalise = clean_line,
+) -> np.ndarray:
+    """`bleu_statistics` of the papers' BLEU, multi-bleu.perl on Moses tokens. Its smoothing is "none"."""
+    tokenize = tokenize or tokenizer_for(lang, references)
+    if tokenize not in ("13a", "intl"):  # tokenised already, or a script in which Moses finds no words
+        return bleu_statistics(hypotheses, references, lang, tokenize, normalise)
+
+    def split(line: str) -> str:
+        return _moses_line(normalise(line), _base_language(lang) or "en", any_script=tokenize == "intl")
+
+    return np.concatenate(list(_statistics(_bleu("none"), [[h] for h in hypotheses], references, split)))
 
 
 def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndarray:
@@ -127,29 +164,32 @@ def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndar
     return np.where(any_match & (total > 0).all(axis=-1), scores, 0.0)
 
 
-def _papers_bleu(
-    hypotheses: Sequence[str], references: Sequence[Sequence[str | None]], lang: str | None, tokenize: str
-) -> float:
-    """multi-bleu.perl on Moses tokens: cased and unsmoothed."""
-    if tokenize not in ("13a", "intl"):  # tokenised already, or a script in which Moses finds no words
-        return _bleu(tokenize, "none").corpus_score(hypotheses, references).score
-    split = _moses_splitter(_base_language(lang) or "en")
-    tokenized = [[None if line is None else split(line) for line in lines] for lines in references]
-    return _bleu("none", "none").corpus_score([split(line) for line in hypotheses], tokenized).score
+def _statistics(
+    metric: Any,
+    candidates: Sequence[Sequence[str]],
+    references: References,
+    normalise: Normalise,
+) -> Iterator[np.ndarray]:
+    """A sacreBLEU metric's [candidates, K] for each sentence, with both sides normalised alike.
+
+    Its public calls would hold every reference's n-grams at once, and count them again for every candidate.
+    """
+    _require_layout(len(candidates), references)
+    counts = set()
+    for texts, *own in zip(candidates, *references, strict=True):
+        # A blank reference would be the closest in length to a short hypothesis and lift its brevity penalty.
+        present = [line for line in (normalise(line or "") for line in own) if line.strip()] or [""]
+        counts.add(len(present))
+        (counted,) = metric._cache_references([[line] for line in present])
+        prepared = (metric._preprocess_segment(normalise(text)) for text in texts)
+        rows = [metric._compute_segment_statistics(text, counted) for text in prepared]
+        yield np.array(rows or np.empty((0, 2 + 2 * _ORDER)), dtype=np.int64)
+    metric.num_refs = counts.pop() if len(counts) == 1 else -1  # for the signature
 
 
-@cache
-def _moses_splitter(lang: str) -> Callable[[str], str]:
-    from sacremoses import MosesTokenizer
-
-    tokenizer = MosesTokenizer(lang=lang)
-
-    # A table's rows share their references and many of their hypotheses.
-    @lru_cache(maxsize=1 << 16)
-    def split(line: str) -> str:
-        return tokenizer.tokenize(line, escape=False, return_str=True)
-
-    return split
+@lru_cache(maxsize=1 << 14)  # a table's rows share their references and many of their hypotheses
+def _moses_line(line: str, lang: str, any_script: bool) -> str:
+    return " ".join(moses_tokens(line, lang, any_script))
 
 
 def _bleu(tokenize: str, smooth: str | None = None) -> Any:
@@ -162,8 +202,8 @@ def _bleu(tokenize: str, smooth: str | None = None) -> Any:
     )
 
 
-def _present_references(sentences: int, references: References) -> list[list[str | None]]:
-    """Refuses the layouts that sacreBLEU would silently truncate, and marks blank references as absent."""
+def _require_layout(sentences: int, references: References) -> None:
+    """Refuses the layouts that sacreBLEU would silently truncate."""
     if not references or any(isinstance(lines, str) for lines in references):
         raise UsageError("References must be one list of sentences for each reference set.")
     for number, lines in enumerate(references, 1):
@@ -173,12 +213,6 @@ def _present_references(sentences: int, references: References) -> list[list[str
             )
     if sentences == 0:
         raise UsageError("There are no sentences to score.")
-    # A blank reference would be the closest in length to a short hypothesis and lift its brevity penalty.
-    present = [[line if line and line.strip() else None for line in lines] for lines in references]
-    for index in range(sentences):
-        if all(lines[index] is None for lines in present):
-            present[0][index] = ""
-    return present
 
 
 def _checked(kind: str, name: str, known: Sequence[str]) -> str:

@@ -5,12 +5,17 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
+from datamodules.stored import replacing
 from datamodules.text import clean_line, read_lines
+from datamodules.tokenizers import detokenizer, unescape
+
+MAX_CANDIDATE_WORDS = 1000
+MAX_CANDIDATE_CHARACTERS = 10_000
+MAX_CANDIDATES = 10_000  # of one sentence; the papers' lists have 1,000
 
 _BARS = "|||"
 _ESCAPED_BARS = "&#124;" * 3
@@ -44,6 +49,10 @@ def read_nbest(path: Path, sentences: int) -> list[list[Candidate]]:
                 f"The source has {sentences:,} sentences, and n-best lists number them from 0."
             )
         lists[index].append(candidate)
+        if len(lists[index]) > MAX_CANDIDATES:
+            raise DataError(
+                f"{place}: sentence {index:,} has more than the limit of {MAX_CANDIDATES:,} candidates."
+            )
     if missing := [index for index, candidates in enumerate(lists) if not candidates]:
         raise DataError(
             f"{path} has no candidate for {len(missing):,} of the {sentences:,} source sentences, first for "
@@ -62,14 +71,9 @@ def format_nbest(lists: Iterable[Sequence[Candidate]]) -> Iterator[str]:
 
 def write_nbest(path: Path, lists: Iterable[Sequence[Candidate]]) -> None:
     """Compresses a file whose name ends in .gz."""
-    partial = path.with_name(path.name + ".partial")
     opener: Any = gzip.open if path.suffix == ".gz" else open
-    try:
-        with opener(partial, "wt", encoding="utf-8", newline="\n") as file:
-            file.writelines(line + "\n" for line in format_nbest(lists))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="\n") as file:
+        file.writelines(line + "\n" for line in format_nbest(lists))
 
 
 def with_feature(candidate: Candidate, name: str, value: float) -> Candidate:
@@ -78,8 +82,12 @@ def with_feature(candidate: Candidate, name: str, value: float) -> Candidate:
     return replace(candidate, features=f"{others} {name}= {value:.6f}".strip())
 
 
-def detokenize_lists(lists: Sequence[Sequence[Candidate]], lang: str) -> list[list[Candidate]]:
-    """Plain text, which models and scores expect. Lists that are plain already stay as they are."""
+def detokenize_lists(
+    lists: Sequence[Sequence[Candidate]], lang: str, tokenized: bool = False
+) -> list[list[Candidate]]:
+    """Text as the corpus has it, which models and scores expect: plain, unless the corpus is `tokenized`."""
+    if tokenized:
+        return [[replace(c, text=unescape(c.text)) for c in candidates] for candidates in lists]
     if not looks_tokenized(lists):
         return [list(candidates) for candidates in lists]
     return [[replace(c, text=detokenize(c.text, lang)) for c in candidates] for candidates in lists]
@@ -94,14 +102,7 @@ def looks_tokenized(lists: Sequence[Sequence[Candidate]]) -> bool:
 
 def detokenize(text: str, lang: str) -> str:
     """Undoes the Moses tokeniser, its escapes included."""
-    return _LOOSE_APOSTROPHE.sub("’", _detokenizer(lang).detokenize(text.split()))
-
-
-@cache
-def _detokenizer(lang: str) -> Any:
-    from sacremoses import MosesDetokenizer
-
-    return MosesDetokenizer(lang=lang)
+    return _LOOSE_APOSTROPHE.sub("’", detokenizer(lang).detokenize(text.split()))
 
 
 def _parse(line: str, place: str) -> tuple[int, Candidate]:
@@ -111,6 +112,11 @@ def _parse(line: str, place: str) -> tuple[int, Candidate]:
     number, text, features, written_score = fields[:4]
     if not _SENTENCE_NUMBER.fullmatch(number):
         raise DataError(f"{place}: {number[:40]!r} is not a sentence number. The layout is {_LAYOUT}.")
+    if len(text) > MAX_CANDIDATE_CHARACTERS or len(text.split()) > MAX_CANDIDATE_WORDS:
+        raise DataError(
+            f"{place}: the candidate is longer than the limit of {MAX_CANDIDATE_WORDS:,} words "
+            f"or {MAX_CANDIDATE_CHARACTERS:,} characters."
+        )
     try:
         score = float(written_score)
     except ValueError:

@@ -37,11 +37,15 @@ def rerank(lists: Lists, model_scores: ModelScores, weights: Weights = EQUAL_WEI
 
 
 def tune_weights(
-    lists: Lists, model_scores: ModelScores, references: References, lang: str | None
+    lists: Lists,
+    model_scores: ModelScores,
+    references: References,
+    lang: str | None,
+    tokenize: str | None = None,
 ) -> Weights:
     """The weights with the best BLEU on these lists, which must be of validation sentences."""
     features = _features(lists, model_scores)
-    statistics = _statistics(lists, references, lang)
+    statistics = _statistics(lists, references, lang, tokenize)
     # The baseline's scale is arbitrary, so searches start from mixes that differ a hundredfold.
     starts = [BASELINE_WEIGHTS, EQUAL_WEIGHTS, Weights(0.5, 0.05), Weights(0.05, 0.5)]
     found = [
@@ -58,9 +62,9 @@ def tune_weights(
     return Weights(*max(found, key=bleu).tolist())
 
 
-def oracle(lists: Lists, references: References, lang: str | None) -> list[str]:
+def oracle(lists: Lists, references: References, lang: str | None, tokenize: str | None = None) -> list[str]:
     """The candidates that give the highest corpus BLEU that changing one sentence at a time can find."""
-    statistics = _statistics(lists, references, lang)
+    statistics = _statistics(lists, references, lang, tokenize)
     chosen = [int(np.argmax([c.score for c in candidates])) for candidates in lists]
     total = np.sum([counts[index] for counts, index in zip(statistics, chosen, strict=True)], axis=0)
     for _ in range(_ORACLE_SWEEPS):
@@ -74,8 +78,12 @@ def oracle(lists: Lists, references: References, lang: str | None) -> list[str]:
     return [candidates[index].text for candidates, index in zip(lists, chosen, strict=True)]
 
 
-def _statistics(lists: Lists, references: References, lang: str | None) -> list[np.ndarray]:
-    return candidate_statistics([[c.text for c in candidates] for candidates in lists], references, lang)
+def _statistics(
+    lists: Lists, references: References, lang: str | None, tokenize: str | None
+) -> list[np.ndarray]:
+    return candidate_statistics(
+        [[c.text for c in candidates] for candidates in lists], references, lang, tokenize
+    )
 
 
 def _features(lists: Lists, model_scores: ModelScores) -> list[np.ndarray]:

@@ -77,17 +77,21 @@ def train_and_decode(
     nbest: int = 100,
     tuning_seconds: float = 100.0,
     threads: int = 1,
+    tokenized: bool = False,
 ) -> dict[str, Any]:
     """Writes valid.nbest and test.nbest to `folder`: at most `nbest` distinct plain sentences, best first.
 
     `tuning_seconds` counts CPU time, so that a busy machine tunes as well as an idle one.
     `threads` holds from a process's first call on. The model itself is not kept.
+    A corpus that is `tokenized` keeps its tokens, in the lists too.
     """
     require_thot()
     _load_thot(threads)
     started = time.process_time()
     train, valid = list(train_pairs), list(valid_pairs)
-    source_words, target_words = (Words([pair[side] for pair in train], langs[side]) for side in (0, 1))
+    source_words, target_words = (
+        Words([pair[side] for pair in train], langs[side], tokenized) for side in (0, 1)
+    )
     pairs = [
         pair
         for pair in zip(source_words.training_sentences, target_words.training_sentences, strict=True)

@@ -27,6 +27,8 @@ class FileServer:
         self.honours_ranges = True
         self.break_after = None  # bytes of each reply that are sent before the connection drops
         self.status = None  # answer everything with this error
+        self.faults = []  # for the next requests, each a status or "drop"
+        self.retry_after = None  # the header that comes with such a status
         self.silent = False  # accept connections and never answer
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -57,6 +59,13 @@ class _Handler(BaseHTTPRequestHandler):
         owner.requests.append(Request(name, self.headers["Range"]))
         if owner.silent:
             owner._closing.wait()
+            return
+        if owner.faults:
+            if (fault := owner.faults.pop(0)) != "drop":
+                self.send_response(fault)
+                if owner.retry_after:
+                    self.send_header("Retry-After", owner.retry_after)
+                self.end_headers()
             return
         if owner.status or name not in owner.files:
             self.send_error(owner.status or 404)

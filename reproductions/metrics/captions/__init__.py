@@ -4,7 +4,19 @@ Everywhere, `hypotheses` has one caption for each image and `references` has tha
 """
 
 from reproductions.metrics.captions.java_meteor import meteor
-from reproductions.metrics.captions.scores import cider_per_image, human_scores, score_captions
+from reproductions.metrics.captions.scores import (
+    bleu_per_image,
+    cider_per_image,
+    human_scores,
+    score_captions,
+)
 from reproductions.metrics.captions.submission import write_submission
 
-__all__ = ["cider_per_image", "human_scores", "meteor", "score_captions", "write_submission"]
+__all__ = [
+    "bleu_per_image",
+    "cider_per_image",
+    "human_scores",
+    "meteor",
+    "score_captions",
+    "write_submission",
+]

@@ -1,4 +1,4 @@
-"""BLEU, CIDEr-D and ROUGE-L over tokenised captions, with the official scorer's conventions."""
+"""CIDEr-D and ROUGE-L over tokenised captions, with the official scorer's conventions."""
 
 import math
 from collections import Counter
@@ -15,27 +15,6 @@ _ROUGE_BETA = 1.2
 
 def _ngrams(tokens: Tokens, order: int) -> Counter[Tokens]:
     return Counter(tokens[start : start + order] for start in range(len(tokens) - order + 1))
-
-
-def bleu(hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> list[float]:
-    """Corpus BLEU-1 to BLEU-4 (Papineni et al. 2002), unsmoothed, from 0 to 1."""
-    length = sum(map(len, hypotheses))
-    closest = sum(
-        min((abs(len(reference) - len(hypothesis)), len(reference)) for reference in group)[1]
-        for hypothesis, group in zip(hypotheses, references, strict=True)
-    )
-    brevity = math.exp(min(1 - closest / length, 0)) if length else 0.0
-    scores, product = [], 1.0
-    for order in _ORDERS:
-        matched = total = 0
-        for hypothesis, group in zip(hypotheses, references, strict=True):
-            offered = [_ngrams(reference, order) for reference in group]
-            for ngram, count in _ngrams(hypothesis, order).items():
-                matched += min(count, max(counts.get(ngram, 0) for counts in offered))
-                total += count
-        product *= matched / max(total, 1)
-        scores.append(brevity * product ** (1 / order))
-    return scores
 
 
 def cider_d(hypotheses: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> np.ndarray:

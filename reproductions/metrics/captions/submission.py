@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from datamodules.errors import DataError
+from datamodules.stored import write_atomically
 
 
 def write_submission(path: str | Path, image_ids: Sequence[int], captions: Sequence[str]) -> None:
@@ -15,8 +16,4 @@ def write_submission(path: str | Path, image_ids: Sequence[int], captions: Seque
     results = [
         {"image_id": int(image), "caption": text} for image, text in zip(image_ids, captions, strict=True)
     ]
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.part")
-    partial.write_text(json.dumps(results) + "\n", encoding="utf-8")
-    partial.replace(path)
+    write_atomically(Path(path), json.dumps(results) + "\n")

@@ -16,9 +16,10 @@ from datamodules.captions import (
     open_captions,
     prepare_captions,
 )
-from datamodules.captions.source import SPLITS, Listing
+from datamodules.captions.source import Listing
 from datamodules.captions.splits import choose_subset, complete_splits
 from datamodules.errors import DataError
+from datamodules.splits import SPLITS
 from datamodules.tokens import PAD, UNK
 
 
@@ -138,7 +139,7 @@ def test_the_fingerprint_follows_content_and_not_place(album, tmp_path, jpeg):
             captions.follow(open_captions([album(5, change)]))
 
 
-@pytest.mark.parametrize(("content", "message"), [('{"format": 99}', "upgrade"), ("{", "damaged")])
+@pytest.mark.parametrize(("content", "message"), [('{"format": 99}', "Upgrade"), ("{", "damaged")])
 def test_a_newer_or_damaged_folder_is_refused(content, message, tmp_path):
     (tmp_path / "info.json").write_text(content)
     with pytest.raises(DataError, match=message):

@@ -3,6 +3,7 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,6 +69,7 @@ def test_a_corrupt_or_stale_leftover_is_replaced(server, target, name, size):
 def test_an_http_error_is_named(server, target):
     with pytest.raises(DataUnavailableError, match="HTTP status 404"):
         download(f"{server.url}/other", target)
+    assert len(server.requests) == 1
 
 
 def test_a_refused_connection_is_named(online, target):
@@ -75,11 +77,39 @@ def test_a_refused_connection_is_named(online, target):
         download(f"{url}/file", target)
 
 
-def test_a_silent_host_is_given_up_on_in_time(server, target):
-    server.silent, start = True, time.monotonic()
+def test_a_silent_host_is_given_up_on_without_waiting_for_it(server, target):
+    server.silent = True
     with pytest.raises(DataUnavailableError, match="did not answer within 0.3 seconds"):
         download(f"{server.url}/file", target, connect_seconds=0.3)
-    assert time.monotonic() - start < 10
+    assert len(server.requests) <= 1  # a wait for the read's own time-out would have led to a retry
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The HTTP library's pauses, recorded and not taken."""
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waits.append, time=time.time))
+    return waits
+
+
+def test_passing_faults_are_retried_with_backoff(server, target, waits):
+    server.faults = [429, "drop", 500, 503]
+    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
+    assert (len(server.requests), waits) == (5, [1, 2, 4])
+
+
+@pytest.mark.parametrize(("header", "expected"), [("3", [3]), ("86400", [10]), ("soon", [])])
+def test_retry_after_is_obeyed_up_to_a_cap(server, target, waits, header, expected):
+    server.faults, server.retry_after = [503], header
+    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
+    assert waits == expected
+
+
+def test_a_lasting_fault_is_named_after_five_requests(server, target, waits):
+    server.status = 503
+    with pytest.raises(DataUnavailableError, match="HTTP status 503"):
+        download(f"{server.url}/file", target)
+    assert len(server.requests) == 5
 
 
 def test_offline_makes_no_request(server, target, monkeypatch):

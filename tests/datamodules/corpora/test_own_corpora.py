@@ -109,7 +109,7 @@ def test_unclosed_quotation_marks_in_tsv_swallow_no_rows(tmp_path):
         ("a.csv", as_csv([HEADER, *((en, "") for en, _ in PAIRS)]), "dropped: 12 empty side"),
         ("a.tsv", "", "is empty"),
         ("a.tsv", as_tsv(PAIRS[:2]), "too few"),
-        ("a.jsonl", '{"en": "a", "fr": "b"}\n{"en": "c", "fr', "line 2, is not a complete JSON record"),
+        ("a.jsonl", '{"en": "a", "fr": "b"}\n{"en": "c", "fr', "line 2, is not valid JSON"),
         ("a.jsonl", '{"en": "a", "fr": "b"}\n{"en": "c", "fr": ["d"]}', "line 2, has a list under 'fr'"),
         ("a.jsonl", '{"question": "a", "answer": "b"}', "text fields .'question', 'answer'."),
         ("a.jsonl", '{"en": ' + "[" * 50_000, "nested too deeply"),

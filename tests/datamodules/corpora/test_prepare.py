@@ -12,15 +12,15 @@ from datamodules.corpora import (
     CorpusOptions,
     CorpusSource,
     PreparedCorpus,
-    _encode,
-    _holdout,
-    _prepare,
-    _select,
     describe_corpus,
+    encode,
+    holdout,
     locate_corpus,
     open_corpus,
     plain_words,
+    prepare,
     prepare_corpus,
+    select,
 )
 from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.errors import DataError
@@ -38,7 +38,7 @@ def source():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    for module in (_select, _encode):
+    for module in (select, encode):
         monkeypatch.setattr(module, "CHUNK_CHARACTERS", 700)
 
 
@@ -48,7 +48,7 @@ def contents(folder):
 
 def split_sources(path, **options):
     sources = {split: [] for split in SPLITS}
-    for chosen in _select.Selection(open_corpus([path]), CorpusOptions(**options)):
+    for chosen in select.Selection(open_corpus([path]), CorpusOptions(**options)):
         sources[chosen.split] += [line.split("\t")[0] for line in chosen.lines]
     return sources
 
@@ -95,7 +95,7 @@ def test_a_full_disk_is_named_and_loses_nothing(source, tmp_path, monkeypatch):
 
     prepare_corpus(source, OPTIONS, tmp_path)
     before = contents(tmp_path)
-    monkeypatch.setattr(_prepare, "encode_split", fail)
+    monkeypatch.setattr(prepare, "encode_split", fail)
     with pytest.raises(DataError, match="No space left on device"):
         prepare_corpus(source, CorpusOptions(max_pairs=50), tmp_path)
     assert contents(tmp_path) == before
@@ -143,10 +143,10 @@ def test_made_splits_are_seeded_and_share_no_source_sentence(tmp_path):
 
 
 def test_made_splits_do_not_depend_on_order_or_on_forgetting_candidates(tmp_path, monkeypatch):
-    monkeypatch.setattr(_holdout, "_MOST_SENTENCES", 3)
+    monkeypatch.setattr(holdout, "_MOST_SENTENCES", 3)
     pairs = numbered_pairs(2000)
     expected = split_sources(save(tmp_path / "a.tsv", as_tsv(pairs)))
-    monkeypatch.setattr(_holdout, "_CANDIDATES", 24)
+    monkeypatch.setattr(holdout, "_CANDIDATES", 24)
     found = split_sources(save(tmp_path / "b.tsv", as_tsv(pairs[::-1])), max_pairs=1993)
     assert (found["test"][::-1], found["valid"][::-1]) == (expected["test"], expected["valid"])
     assert len(found["train"]) == 1993
@@ -154,8 +154,8 @@ def test_made_splits_do_not_depend_on_order_or_on_forgetting_candidates(tmp_path
 
 @given(st.integers(1, 300), st.integers(0, 300))
 def test_the_draw_is_exact_across_blocks(monkeypatch, wanted, others):
-    monkeypatch.setattr(_select, "_DRAW_BLOCK", 64)
-    draw = _select._draw(wanted, wanted + others, seed=1)
+    monkeypatch.setattr(select, "_DRAW_BLOCK", 64)
+    draw = select._draw(wanted, wanted + others, seed=1)
     assert sum(next(draw) for _ in range(wanted + others)) == wanted
 
 
@@ -169,3 +169,54 @@ def test_fast_word_counts_equal_the_plain_ones(lines):
 def test_impossible_options_are_refused(options):
     with pytest.raises(DataError, match=next(iter(options))):
         CorpusOptions(**options)
+
+
+@pytest.mark.parametrize("when", ["before", "during"])
+def test_a_file_edited_after_its_fingerprint_is_not_stored_under_it(tmp_path, monkeypatch, when):
+    path = save(tmp_path / "a.tsv", as_tsv(PAIRS))
+    source, write_text = open_corpus([path]), prepare._write_text
+
+    def edited_then_restored(*arguments):
+        save(path, as_tsv(PAIRS[1:]))
+        info = write_text(*arguments)
+        save(path, as_tsv(PAIRS))
+        return info
+
+    if when == "before":
+        save(path, as_tsv(PAIRS[::-1]))
+    else:
+        monkeypatch.setattr(prepare, "_write_text", edited_then_restored)
+    with pytest.raises(DataError, match="changed after the command began"):
+        prepare_corpus(source, OPTIONS, tmp_path / "out")
+    assert not contents(tmp_path / "out")
+
+
+def test_a_models_vocabularies_can_be_used(source, tmp_path):
+    prepare_corpus(source, CorpusOptions("words"), tmp_path / "model")
+    own = open_corpus([save(tmp_path / "a.tsv", as_tsv(PAIRS))])
+    prepare_corpus(own, OPTIONS, tmp_path / "out")
+    info = prepare_corpus(own, OPTIONS, tmp_path / "out", vocabularies_from=tmp_path / "model")
+    model, corpus = PreparedCorpus(tmp_path / "model"), PreparedCorpus(tmp_path / "out")
+    assert info["vocabulary"] == "words"
+    assert corpus.target_vocabulary.fingerprint == model.target_vocabulary.fingerprint
+    first = corpus.text("train")[0][0]
+    assert corpus.pairs("train").take([0])[0][0].tolist() == model.source_vocabulary.encode(first)
+
+
+@pytest.mark.parametrize(("vocabulary", "length"), [("words", 7), ("pieces", 3)])
+def test_length_limits_count_moses_tokens_under_word_vocabularies(tmp_path, vocabulary, length):
+    for split in SPLITS:
+        save_aligned(tmp_path / "corpus" / split, [("Yes, it's so.", "Oui, c'est l'idée.")])
+    prepare_corpus(open_corpus([tmp_path / "corpus"]), CorpusOptions(vocabulary), tmp_path / "out")
+    assert PreparedCorpus(tmp_path / "out").training_lengths().tolist() == [length]
+
+
+def test_only_a_users_word_vocabulary_has_a_key_of_its_own(source, tmp_path):
+    own = open_corpus([save(tmp_path / "a.tsv", as_tsv(PAIRS))])
+    assert source.content_key("words") == source.content_key("pieces") == source.fingerprint
+    assert own.content_key("words") != own.content_key("pieces") == own.fingerprint
+
+
+def test_a_synthetic_corpus_is_bounded():
+    with pytest.raises(DataError, match="limit is 1,000,000"):
+        locate_corpus("synthetic", ("en", "fr"), 10**9)

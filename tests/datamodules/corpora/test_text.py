@@ -1,6 +1,6 @@
 import bz2
 import gzip
-import io
+import itertools
 import lzma
 
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from datamodules import text as text_module
 from datamodules.errors import DataError
-from datamodules.text import MAX_LINE_CHARACTERS, clean_line, decode_lines, read_lines
+from datamodules.text import MAX_LINE_CHARACTERS, clean_line, read_lines
 from tests.support.corpora import save
 
 LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=20))
@@ -26,6 +26,7 @@ def test_any_lines_come_back_however_they_were_saved(
     tmp_path, monkeypatch, lines, encoding, end, pack, block
 ):
     monkeypatch.setattr(text_module, "_BLOCK_BYTES", block)  # characters and line ends straddle blocks
+    monkeypatch.setattr(text_module, "_SAMPLE_BYTES", 64)
     lines = ["first", *lines]
     path = save(tmp_path / "lines", pack("".join(line + end for line in lines).encode(encoding)))
     assert list(read_lines(path)) == lines
@@ -51,10 +52,13 @@ def test_classic_mac_line_ends_and_a_dos_end_mark(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("été\n".encode() + "été\n".encode("cp1252"), "line 2, is not valid UTF-8"),
-        ("été\n".encode("cp1252") + "été\n".encode(), "line 2, shows that the text mixes"),
-        ("Здравствуйте\n".encode("cp1251"), "line 1, is not UTF-8, UTF-16 or Windows-1252"),
-        ("one\ntwo\n".encode("utf-16")[:-1], "damaged UTF-16"),
+        ("été\n".encode() * 999 + "été\n".encode("cp1252"), "line 1000, is not valid UTF-8"),
+        ("Un été\n".encode() + "Un été\n".encode("cp1252"), "Save it as UTF-8"),
+        ("été\n".encode("cp1252") * 1999 + "été\n".encode(), "line 2000, is UTF-8, but"),
+        ("Здравствуйте\n".encode("cp1251"), "is not UTF-8, UTF-16 or Windows-1252"),
+        ("مرحبا كيف حالك\n".encode("cp1256"), "looks like cp1256"),
+        ("你好，世界\n".encode("gbk"), "looks like gb18030"),
+        ("one\ntwo\n".encode("utf-16")[:-1], "not valid UTF-16"),
         (gzip.compress(b"one\n" * 99)[:-9], "compressed file is damaged"),
         (b"PK\x03\x04rest", "zip archive or a spreadsheet"),
         (b"\0" * 500, "not text"),
@@ -75,11 +79,27 @@ def test_the_line_limit_counts_characters(tmp_path):
         next(lines)
 
 
-def test_an_endless_line_is_refused_after_little_of_it():
-    stream = io.BytesIO(b"a" * 20_000_000)
-    with pytest.raises(DataError, match="limit"):
-        list(decode_lines(stream, "standard input"))
-    assert stream.tell() < 1_000_000
+def test_an_endless_line_is_refused_after_little_of_it(monkeypatch):
+    monkeypatch.setattr(text_module, "_blocks", lambda _: itertools.repeat(b"a" * 1000))
+    with pytest.raises(DataError, match="line 1, is longer than the limit"):
+        list(read_lines("endless"))
+
+
+@pytest.mark.parametrize(
+    ("unit", "cause"),
+    [(b"\n", "100,000 blank lines in a row"), (b"a " * 500 + b"\n", "200 times its size")],
+    ids=["blank", "words"],
+)
+def test_a_compressed_gigabyte_is_refused_at_its_start(tmp_path, unit, cause):
+    megabyte = gzip.compress(unit * (1_000_000 // len(unit)))
+    lines = read_lines(save(tmp_path / "a.gz", megabyte * 1000))
+    with pytest.raises(DataError, match=cause):
+        list(itertools.islice(lines, 200_000))
+
+
+def test_the_encoding_is_settled_where_ascii_ends(tmp_path):
+    lines = ["plain text"] * 30_000 + ["Ça coûte 3 € – l’œuf"]
+    assert list(read_lines(save(tmp_path / "a", "\n".join(lines), "cp1252"))) == lines
 
 
 @pytest.mark.parametrize("text", ["", "   ", "\u200f", "\u200c \xa0", "\ufeff\x00"])

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from datamodules.errors import DataError
 from datamodules.text import clean_line
+from datamodules.tokenizers import TOKENIZERS, moses_tokens
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from datamodules.vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary, split_words
+from datamodules.vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary
 from tests.support.corpora import PAIRS
 
 ARABIC = ["مَرْحَبًا، كَيْفَ حَالُكَ؟", "می\u200cخواهم بروم", "ه\u200d ﻻ ﷲ", "5 m² … <unk> <s>"]
@@ -63,7 +64,7 @@ def test_text_never_becomes_a_control_token():
 
 @pytest.mark.parametrize("text", ["L'homme a-t-il vu Tom & Mary, hier ?", "C’est l’été."])
 def test_moses_tokens_join_up_again(text):
-    vocabulary = WordVocabulary(split_words(text, "fr", "moses"), "fr")
+    vocabulary = WordVocabulary(moses_tokens(text, "fr"), "fr")
     assert vocabulary.decode(vocabulary.encode(text)) == text
 
 
@@ -71,7 +72,7 @@ def test_the_faster_tokeniser_is_still_moses():
     from sacremoses import MosesTokenizer
 
     text = "Mr. Smith of the U.S. paid 3.50 etc. and left. Then No. 5 came, i.e. É. Zola. été"
-    assert split_words(text, "en", "moses") == MosesTokenizer("en").tokenize(text, escape=False)
+    assert moses_tokens(text, "en") == MosesTokenizer("en").tokenize(text, escape=False)
 
 
 @pytest.mark.parametrize("kind", ["pieces", "words"])
@@ -87,10 +88,60 @@ def test_two_swapped_ids_change_the_fingerprint():
     assert WordVocabulary(["a", "b"], "en").fingerprint != WordVocabulary(["b", "a"], "en").fingerprint
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"tokens": ["x"]}, "damaged"), ({"format": 2}, "newer")])
+@pytest.mark.parametrize(("change", "cause"), [({"tokens": ["x"]}, "damaged"), ({"format": 2}, "Upgrade")])
 def test_a_changed_vocabulary_file_is_refused(words, tmp_path, change, cause):
     words.save(tmp_path, "target")
     path = tmp_path / "target.vocab.json"
     path.write_text(json.dumps(json.loads(path.read_bytes()) | change))
     with pytest.raises(DataError, match=cause):
         load_vocabulary(tmp_path, "target")
+
+
+SCRIPTS = {
+    "ar": "مرحبًاكَيْفَ،؟٣ـ",
+    "fa": "میروکتاب\u200cهٔ«»۴",
+    "hi": "किताबक्षज़ँ\u200d।",
+    "bn": "মেয়েটিড়্যৎ।",
+    "ta": "வணக்கம்ொ",
+    "si": "ශ්\u200dරීලංකා",
+    "th": "แมวนอนหลับน้ำๆ",
+    "km": "ខ្ញុំស្រឡាញ់។",
+    "my": "မြန်မာစာ။",
+    "zh": "猫在睡觉𠮷。，「」",
+    "ja": "東京のねこラーメン、！",
+    "ko": "고양이가잔다",
+    "fr": "lé'’œÉẹ́·„“👩\u200d💻",
+}
+
+
+@pytest.mark.parametrize("lang", SCRIPTS)
+@given(data=st.data())
+def test_text_survives_both_vocabularies_in_every_script(lang, data):
+    letters = st.sampled_from(SCRIPTS[lang]) | st.sampled_from("  a1.,'\"-/()%$?<&")
+    texts = data.draw(st.lists(st.text(letters, max_size=25).map(clean_line), min_size=1, max_size=4))
+    named = data.draw(st.sampled_from([lang, "tgt"]))
+    tokens = [token for text in texts for token in TOKENIZERS["reversible"].split(text, named)]
+    for vocabulary in WordVocabulary(tokens, named, "reversible"), PieceVocabulary.train([*texts, "a"], 90):
+        assert [vocabulary.decode(vocabulary.encode(text)) for text in texts] == texts
+
+
+@pytest.mark.parametrize(
+    ("lang", "text", "tokens"),
+    [
+        ("fa", "کتاب\u200cها را می\u200cخواند.", "کتاب\u200cها را می\u200cخواند ."),
+        ("ar", "مَرْحَبًا، كَيْفَ", "مَرْحَبًا ، كَيْفَ"),
+        ("tgt", "고양이가 잔다.", "고양이가 잔다 ."),
+        ("zh", "猫在NBA睡觉。", "猫 在 NBA 睡 觉 。"),
+        ("fr", "L'homme (à 3,5 %) et/ou lui.", "L' homme ( à 3,5 % ) et / ou lui ."),
+        ("en", "DOTMULTI a.", "DOTMULTI a."),
+    ],
+)
+def test_words_stay_whole_and_are_otherwise_moses_tokens(lang, text, tokens):
+    vocabulary = WordVocabulary(TOKENIZERS["reversible"].split(text, lang), lang, "reversible")
+    assert vocabulary.tokens(vocabulary.encode(text)) == tokens.split()
+    assert vocabulary.decode(vocabulary.encode(text)) == text
+
+
+def test_a_vocabulary_of_the_papers_tokeniser_splits_as_it_always_did():
+    vocabulary = WordVocabulary(["می", "\u200c", "رود"], "fa", "moses")
+    assert vocabulary.encode("می\u200cرود") == [4, 5, 6]

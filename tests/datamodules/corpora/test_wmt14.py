@@ -6,11 +6,11 @@ import pytest
 
 from datamodules.corpora import (
     CorpusOptions,
-    _wmt14_fetch,
     corpus_facts,
     describe_corpus,
     locate_corpus,
     open_corpus,
+    wmt14_fetch,
 )
 from datamodules.corpora.aligned import read_aligned
 from datamodules.corpora.select import Selection
@@ -125,7 +125,7 @@ def test_the_papers_selection_is_read_from_its_archives(home):
     sides = {"en": b"Tom &amp; Mary &apos;s cat .\n", "fr": b"Le chat d&apos; ici .\n"}
     files = {
         f"bitexts.selected/{stem}.{lang}.gz": gzip.compress(text)
-        for stem in _wmt14_fetch.SELECTED
+        for stem in wmt14_fetch.SELECTED
         for lang, text in sides.items()
     }
     save_archive(home / "wmt14/bitexts.tgz", files)
@@ -155,7 +155,7 @@ def test_the_default_goes_through_datasets_once(online, tmp_path, monkeypatch):
     save_shards(repository)
     splits = "".join(f"  - split: {s}\n    path: fr-en/{s}-*\n" for s in ("train", "validation", "test"))
     save(repository / "README.md", f"---\nconfigs:\n- config_name: fr-en\n  data_files:\n{splits}---\n")
-    monkeypatch.setattr(_wmt14_fetch, "_HUB_DATASET", str(repository))
+    monkeypatch.setattr(wmt14_fetch, "_HUB_DATASET", str(repository))
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     assert not corpus_facts("wmt14").present

@@ -7,7 +7,6 @@ import pytest
 
 from datamodules.errors import DataError
 from reproductions.cli.score import run
-from reproductions.errors import UsageError
 
 REFERENCES = [f"L'élève {n} lit un livre dans le jardin de la ville." for n in range(20)]
 WORSE = [line.replace("un livre", "une page") for line in REFERENCES]
@@ -94,9 +93,9 @@ def test_how_a_file_was_saved_changes_no_score(write, score, form):
 
 def test_unequal_files_are_refused_with_both_counts(write, score):
     reference = write("ref", REFERENCES)
-    with pytest.raises(UsageError, match=r"short has 19 lines, but .*ref has 20"):
+    with pytest.raises(DataError, match=r"short has 19 lines, but .*ref has 20"):
         score([write("short", WORSE[:-1])], [reference])
-    with pytest.raises(UsageError, match=r"shifted has 21 lines, but .*ref has 20"):
+    with pytest.raises(DataError, match=r"shifted has 21 lines, but .*ref has 20"):
         score([write("shifted", ["", *WORSE])], [reference])
 
 
@@ -109,11 +108,11 @@ def test_an_empty_last_translation_is_still_a_translation(write, score):
 def test_missing_and_empty_files_are_named(write, score, tmp_path):
     with pytest.raises(DataError, match="absent"):
         score([tmp_path / "absent"], [write("ref", REFERENCES)])
-    with pytest.raises(UsageError, match="blank is empty"):
+    with pytest.raises(DataError, match="blank is empty"):
         score([write("a", [""])], [write("blank", [" "])])
 
 
-def test_text_that_lowers_scores_unseen_is_scored_as_it_is_with_a_warning(write, capsys):
+def test_text_that_changes_scores_unseen_gets_a_warning(write, capsys):
     def scored(lines):
         files = {"hyp": [write("a", lines)], "ref": [write("ref", REFERENCES)]}
         run(Namespace(**files, lang=None, tokenize=None, smooth=None, json=True))
@@ -122,7 +121,9 @@ def test_text_that_lowers_scores_unseen_is_scored_as_it_is_with_a_warning(write,
 
     assert scored(WORSE)[1] == ""
     bleu, warning = scored([unicodedata.normalize("NFD", line) for line in REFERENCES])
-    assert bleu < 100 and "NFC" in warning
+    assert bleu == pytest.approx(100) and "NFC" in warning
+    bleu, warning = scored([line.replace("livre", "li\xadvre") for line in REFERENCES])
+    assert bleu < 100 and "invisible characters in 20 lines" in warning
     bleu, warning = scored([line.replace("'", "' ").replace(".", " .") for line in REFERENCES])
     assert bleu < 100 and "tokenised" in warning
 

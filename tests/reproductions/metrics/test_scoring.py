@@ -12,6 +12,7 @@ from sacrebleu.metrics import BLEU
 from reproductions.errors import UsageError
 from reproductions.metrics.translation import (
     SMOOTHINGS,
+    as_published,
     bleu_from_statistics,
     bleu_statistics,
     candidate_statistics,
@@ -46,7 +47,7 @@ def test_the_nine_published_scores(real_data):
     systems = list(csv.DictReader(lines(folder / "scores.tsv"), delimiter="\t"))
     assert len(systems) == 9
     outputs = zip(*(lines(folder / system["file"]) for system in systems), strict=True)
-    sums = sum(candidate_statistics(list(outputs), references, "fr"))
+    sums = sum(candidate_statistics(list(outputs), references, "fr", normalise=as_published))
     for system, bleu in zip(systems, bleu_from_statistics(sums), strict=True):
         published = system["published_bleu_cased"]
         digits = len(published.partition(".")[2])
@@ -164,3 +165,9 @@ def test_arabic_punctuation_and_chinese_characters_are_tokens():
 def test_unknown_options_name_the_choices(option):
     with pytest.raises(UsageError, match="choose from"):
         score_translations(["a"], [["a"]], "en", **option)
+
+
+@pytest.mark.parametrize("unseen", ["e\u0301", "é\xad", "é\u200f", "\u200bé", "\ufeffé"])
+def test_a_run_loses_nothing_to_what_cleaning_keeps_from_its_models(unseen):
+    scores = score_translations(["Un été à la mer."], [[f"Un {unseen}té à\xa0la mer."]], "fr")
+    assert (scores.bleu, scores.bleu_tokenized, scores.chrf) == pytest.approx((100, 100, 100))

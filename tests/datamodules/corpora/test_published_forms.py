@@ -1,0 +1,183 @@
+"""Corpora as they are downloaded. tests/cases holds small, made-up files with the traits of real ones."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from datamodules.corpora import (
+    CorpusOptions,
+    PreparedCorpus,
+    corpus_warnings,
+    describe_corpus,
+    estimate_words,
+    open_corpus,
+    prepare_corpus,
+    read_test_set,
+)
+from datamodules.errors import DataError
+from reproductions.metrics.translation import score_translations
+from tests.support.corpora import PAIRS, as_csv, as_jsonl, as_tsv, numbered_pairs, read, save, save_aligned
+
+CASES = Path(__file__).parents[2] / "cases"
+FIRST = ["My neighbour washes the bicycle.", "Mon voisin lave le vélo."]
+
+
+def described(*paths, langs=None):
+    return describe_corpus(open_corpus(paths, langs))
+
+
+def sizes(facts):
+    return tuple(facts["sizes"].values())
+
+
+def splits_read(facts):
+    return {Path(part["files"][0]).name: part["split"] for part in facts["read"]}
+
+
+@pytest.mark.parametrize("case", ["iwslt", "iwslt/en-fr", "two-forms", "newstest", "splitcol/p.csv"])
+def test_the_published_splits_are_found(case):
+    facts = described(CASES / case)
+    assert (sizes(facts), facts["made_splits"], facts["langs"]) == ((40, 10, 10), [], ["en", "fr"])
+    assert facts["examples"]["train"][0] == FIRST
+    assert not any("<" in side or "@@" in side for pair in read(CASES / case) for side in pair)
+
+
+def test_copies_with_subword_marks_are_named_as_unread():
+    facts = described(CASES / "two-forms")
+    assert sorted(facts["unread"]) == sorted(map(str, (CASES / "two-forms").glob("*.bpe.*")))
+    assert "not read: test.bpe.en" in facts["warnings"][-1]
+
+
+def test_a_copy_is_known_by_its_text_whatever_it_is_called(tmp_path):
+    save_aligned(tmp_path / "c/train", PAIRS)
+    save_aligned(
+        tmp_path / "c/train.mine", [tuple(side.lower().replace("e", "e@@ ") for side in p) for p in PAIRS]
+    )
+    save_aligned(tmp_path / "c/train.more", numbered_pairs(5))
+    assert list(splits_read(described(tmp_path / "c"))) == ["train.en", "train.more.en"]
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"train": "train", "newstest2013": "valid", "newstest2014": "test"},
+        {"train": "train", "tst2012": "valid", "tst2013": "test"},
+        {"europarl": "train", "newsdev2016": "valid", "newstest2016": "test"},
+        {"train": "train", "val": "valid", "test_2016": "test", "test_2017": "test"},
+        {
+            "train": "train",
+            "newstest2015-enfr": "valid",
+            "newstest2016-enfr": "test",
+            "newstest2016-fren": None,
+        },
+    ],
+    ids=lambda splits: list(splits)[-1],
+)
+def test_held_out_sets_may_be_named_by_year(tmp_path, splits):
+    for name in splits:
+        save_aligned(tmp_path / "c" / name, numbered_pairs(5, name))
+    facts = described(tmp_path / "c", langs=("en", "fr"))
+    assert splits_read(facts) == {f"{name}.en": split for name, split in splits.items() if split}
+
+
+def test_wmts_sgml_pairs_are_found_in_a_folder(tmp_path):
+    save_aligned(tmp_path / "c/train", numbered_pairs(40))
+    for old, new in {"src.en.sgm": "-src.en.sgm", "ref.fr.sgm": "-ref.fr.sgm"}.items():
+        shutil.copy(CASES / "sgm" / old, tmp_path / f"c/newstest2015{new}")
+    assert described(tmp_path / "c")["examples"]["test"][0] == FIRST
+
+
+ROWS = [
+    (*pair, split)
+    for pair, split in zip(PAIRS, ["Train"] * 7 + ["", "dev", "dev", "dev", "test"], strict=True)
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", as_csv([("subset", "en", "fr"), *((row[2], *row[:2]) for row in ROWS)])),
+        ("a.tsv", as_tsv(ROWS)),
+        ("a.jsonl", as_jsonl({"en": en, "fr": fr, "split": split} for en, fr, split in ROWS)),
+        ("b.jsonl", as_jsonl({"translation": {"en": en, "fr": fr}, "split": s} for en, fr, s in ROWS)),
+        ("a.parquet", None),
+    ],
+    ids=lambda value: value if value and len(value) < 10 else "",
+)
+def test_a_split_column_in_every_form(tmp_path, name, content):
+    if content is None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        pq.write_table(pa.table(list(zip(*ROWS, strict=True)), names=["en", "fr", "split"]), tmp_path / name)
+    else:
+        save(tmp_path / name, content)
+    facts = described(tmp_path / name)
+    assert (sizes(facts), facts["examples"]["test"]) == ((8, 3, 1), [list(PAIRS[-1])])
+
+
+def test_an_unknown_split_is_refused(tmp_path):
+    with pytest.raises(DataError, match="unknown split 'later'"):
+        described(save(tmp_path / "a.csv", as_csv([("en", "fr", "split"), *ROWS, ("A", "Un", "later")])))
+
+
+def test_the_files_name_gives_the_order_of_columns():
+    (path,) = (CASES / "name-order").iterdir()
+    assert all("Nachbar" not in english for english, _ in read(path, langs=("en", "de")))
+    assert read(path, langs=("de", "en")) == sorted(pair[::-1] for pair in read(path, langs=("en", "de")))
+    assert open_corpus([path]).langs == ("de", "en")
+
+
+@pytest.mark.parametrize("header", [[], [("English", "French")]])
+def test_a_name_yields_to_a_header_and_to_the_text(tmp_path, header):
+    assert read(save(tmp_path / "news.fr-en.tsv", as_tsv([*header, *PAIRS]))) == sorted(PAIRS)
+
+
+def test_wmts_xml_since_2021():
+    path = CASES / "wmtxml/test.en-fr.xml"
+    assert described(path)["pairs"] == 30
+    assert tuple(FIRST) in read(path) and tuple(FIRST[::-1]) in read(path, langs=("fr", "en"))
+    sources, (references,) = read_test_set(path, [path])
+    assert (len(sources), [sources[0], references[0]]) == (30, FIRST)
+
+
+@pytest.mark.parametrize(("case", "name"), [("xliff/m.xlf", "XLIFF"), ("po/fr.po", "gettext PO")])
+def test_translators_formats_are_named_with_a_way_to_convert_them(case, name):
+    for path in CASES / case, (CASES / case).parent:
+        with pytest.raises(DataError, match=f"{name}.*po2tmx"):
+            open_corpus([path], ("en", "fr"))
+
+
+def test_held_out_sentences_that_occur_in_training_are_counted(tmp_path):
+    source = open_corpus([CASES / "leak"])
+    info = prepare_corpus(source, CorpusOptions(), tmp_path)
+    assert info["also_in_training"] == {"valid": 0, "test": 10}
+    (warning,) = corpus_warnings(source, info)
+    assert warning.startswith("10 of the 10 test sentences also occur in training")
+    del info["also_in_training"]  # as the first release stored it
+    assert corpus_warnings(source, info) == [warning]
+    assert described(CASES / "newstest")["warnings"] == []
+
+
+def test_training_warns_of_subword_marks(tmp_path):
+    source = open_corpus([CASES / "bpe/corpus"])
+    warnings = corpus_warnings(source, prepare_corpus(source, CorpusOptions(), tmp_path))
+    assert "The training text still has subword marks (@@, from BPE)" in warnings[0]
+
+
+@pytest.mark.parametrize("vocabulary", ["pieces", "words"])
+@pytest.mark.parametrize("case", ["bengali-nfc", "persian-zwnj"])
+def test_a_model_that_writes_its_targets_ids_scores_100(tmp_path, case, vocabulary):
+    prepare_corpus(open_corpus([CASES / case]), CorpusOptions(vocabulary), tmp_path)
+    corpus = PreparedCorpus(tmp_path)
+    outputs = list(map(corpus.target_vocabulary.decode, corpus.pairs("test").take(range(24))[1]))
+    scores = score_translations(outputs, [corpus.text("test")[1]], corpus.langs[1])
+    assert (scores.bleu, scores.bleu_tokenized, scores.chrf) == pytest.approx((100, 100, 100))
+
+
+def test_mean_words_are_estimated_across_a_sorted_file(tmp_path):
+    pairs = [(f"w{n} " * (1 + n // 100), f"m{n} " * (1 + n // 100)) for n in range(2000)]
+    assert estimate_words(open_corpus([save(tmp_path / "a.tsv", as_tsv(pairs))])) == pytest.approx(
+        10.5, rel=0.05
+    )

@@ -1,0 +1,168 @@
+"""`score` on files as the field publishes them: it never rates markup or pieces as words."""
+
+import io
+import json
+import tracemalloc
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+
+from datamodules.errors import DataError
+from reproductions.cli.lines import arriving_lines
+from reproductions.cli.score import run
+from reproductions.metrics.captions import bleu_per_image, score_captions
+from reproductions.metrics.translation import (
+    bleu_from_statistics,
+    score_translations,
+    tokenized_bleu_statistics,
+)
+from tests.support.corpora import as_csv, as_jsonl, as_tmx, as_tsv, save
+
+CASES = Path(__file__).parents[2] / "cases"
+HYP, REF, OTHER = (
+    (CASES / name).read_text("utf-8").splitlines() for name in ("sgm/hyp.fr", "sgm/ref.fr", "tabrefs/b.fr")
+)
+PAIRS = [(f"This is the sentence {n}.", text) for n, text in enumerate(REF)]
+
+
+@pytest.fixture
+def score(capsys):
+    def score(hyp, ref):
+        run(Namespace(hyp=[CASES / hyp], ref=[CASES / ref], lang=None, tokenize=None, smooth=None, json=True))
+        out, score.warnings = capsys.readouterr()
+        assert json.loads(out)["sentences"] == 30
+        return round(json.loads(out)["systems"][0]["bleu"], 2)
+
+    return score
+
+
+def segments(lines, first=0):
+    return "".join(f"<seg id='{n}'>{text}</seg>\n" for n, text in enumerate(lines, first))
+
+
+def documents(lines, system="a", order=(0, 15)):
+    return "".join(f'<DOC docid="d{n}" sysid="{system}">{segments(lines[n : n + 15])}</DOC>' for n in order)
+
+
+def wmt_xml(**versions):
+    parts = [
+        f'<{name[:3]} lang="{"en" if name == "src" else "fr"}">{segments(v)}</{name[:3]}>'
+        for name, v in versions.items()
+    ]
+    suite = f'<doc id="s" testsuite="x"><src lang="en">{segments(["Unscored."])}</src></doc>'
+    return f'<?xml version="1.0"?>\n<dataset><doc id="d">{"".join(parts)}</doc>{suite}</dataset>'
+
+
+@pytest.mark.parametrize("hyp", ["sgm/hyp.fr.sgm", "sgm/hyp.fr"])
+@pytest.mark.parametrize("ref", ["sgm/ref.fr.sgm", "sgm/ref.fr", "wmtxml/test.en-fr.xml"])
+def test_markup_is_not_scored(score, hyp, ref):
+    assert (score(hyp, ref), score.warnings) == (60.03, "")
+
+
+ONE_REFERENCE = {
+    "nist.txt": f"<refset>{documents(REF)}</refset>",
+    "iwslt.xml": "<?xml version='1.0'?><mteval><refset><!-- <seg>old</seg> -->"
+    + documents([text.replace("é", "&#233;").replace(" lave ", "\n<b>lave</b> ") for text in REF])
+    + "</refset></mteval>",
+    "tags.fr": "<url>http://example.org</url>\n<talkid>1</talkid>\n" + "\n".join(REF),
+    "pairs.tsv": as_tsv([("fr", "en"), *(pair[::-1] for pair in PAIRS)]),
+    "pairs.csv": as_csv([("source", "reference"), *PAIRS]),
+    "column.csv": as_csv([("reference",), *zip(REF, strict=True)]),
+    "pairs.jsonl": as_jsonl({"translation": {"en": en, "fr": fr}} for en, fr in PAIRS),
+    "pairs.tmx": as_tmx(PAIRS),
+}
+TWO_REFERENCES = {
+    "nist.sgm": f"<refset>{documents(REF)}{documents(OTHER, 'b')}</refset>",
+    "wmt.xml": wmt_xml(src=[en for en, _ in PAIRS], refA=REF, refB=OTHER, hyp=HYP),
+    "headed.csv": as_csv([("ref1", "ref2"), *zip(REF, OTHER, strict=True)]),
+}
+
+
+@pytest.mark.parametrize("name", ONE_REFERENCE | TWO_REFERENCES)
+def test_references_in_every_form(score, tmp_path, name):
+    path = save(tmp_path / name, (ONE_REFERENCE | TWO_REFERENCES)[name])
+    assert score("sgm/hyp.fr", path) == (60.03 if name in ONE_REFERENCE else 72.02)
+
+
+def test_several_references_in_one_table(score):
+    assert score("tabrefs/hyp.fr", "tabrefs/refs.tsv") == 72.02
+
+
+def test_documents_in_another_order_are_matched_by_name(score, tmp_path):
+    hyp = save(tmp_path / "hyp.sgm", f"<tstset>{documents(HYP, order=(15, 0))}</tstset>")
+    assert score(hyp, save(tmp_path / "ref.sgm", ONE_REFERENCE["nist.txt"])) == 60.03
+
+
+@pytest.mark.parametrize(
+    ("role", "content", "cause"),
+    [
+        ("ref", as_tsv(PAIRS), "neither named nor all references"),
+        ("hyp", as_tsv((f"H-{n}", "-0.3", text) for n, text in enumerate(HYP)), "is a table"),
+        ("hyp", "".join(f"{n} ||| {text} ||| LM= 1 ||| 1\n" for n, text in enumerate(HYP)), "is a table"),
+        ("hyp", wmt_xml(src=REF, hypA=HYP, hypB=HYP), "holds 2 texts"),
+        ("hyp", wmt_xml(src=REF, ref=REF), "where <hyp> in one language is needed"),
+        ("ref", wmt_xml(src=REF, ref=REF).partition("</ref>")[0], "cut short"),
+        ("ref", "<refset>\n<seg>a\n<seg>b</seg></refset>", "line 2, has a <seg> that is not one whole"),
+        ("ref", "<html>\n" + "<p>a</p>\n" * 29, "HTML"),
+        ("hyp", "a\n" * 1_000_001, "limit for a test set"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_what_cannot_be_scored_is_refused_with_its_cause(score, tmp_path, role, content, cause):
+    with pytest.raises(DataError, match=cause):
+        score(**{"hyp": "sgm/hyp.fr", "ref": "sgm/ref.fr", role: save(tmp_path / "file", content)})
+
+
+def test_subword_marks_are_named(score):
+    assert score("bpe/hyp.bpe.fr", "bpe/ref.bpe.fr") == 62.74
+    assert score.warnings.count("subword marks (@@, from BPE)") == 2
+    assert (score("bpe/hyp.fr", "bpe/ref.fr"), score.warnings) == (60.03, "")
+
+
+@pytest.mark.parametrize("space", [" ▁", " ##s ", " Ġ", "</w> ", " ￭"])
+def test_other_toolkits_marks_are_named_too(score, tmp_path, space):
+    score(save(tmp_path / "hyp", "\n".join(HYP).replace(" ", space)), "sgm/ref.fr")
+    assert f"subword marks ({space.strip(' s')}," in score.warnings
+
+
+def test_no_sentences_ngrams_outlive_it():
+    score_translations(HYP, [REF], "fr")
+    tracemalloc.start()
+    score_translations(HYP * 10, [REF * 10], "fr")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000  # chrF's counts of all these references take 5 MB
+
+
+def test_the_statistics_for_claims_sum_to_the_scores():
+    statistics = tokenized_bleu_statistics(HYP, [REF], "fr").sum(0)
+    assert bleu_from_statistics(statistics, "none") == pytest.approx(
+        score_translations(HYP, [REF], "fr").bleu_tokenized
+    )
+    groups = [[one, other][: 1 + n % 2] for n, (one, other) in enumerate(zip(REF, OTHER, strict=True))]
+    assert bleu_from_statistics(bleu_per_image(HYP, groups).sum(0), "none") == pytest.approx(
+        score_captions(HYP, groups)["bleu4"]
+    )
+
+
+class Pipe(io.RawIOBase):
+    """Gives one write for each read."""
+
+    def __init__(self, writes):
+        self.writes = iter(writes)
+
+    def read(self, _):
+        return next(self.writes, b"")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "utf-8-sig", "utf-8", "cp1252"])
+def test_standard_input_may_arrive_a_byte_at_a_time(encoding):
+    pipe = Pipe(bytes([byte]) for byte in "Un été.\nDeux.\n".encode(encoding))
+    assert sum(arriving_lines(pipe), []) == ["Un été.", "Deux."]
+
+
+def test_a_line_is_answered_although_the_next_never_ends():
+    pipe = Pipe([b"One.\nand ", *[b"on "] * 1000])
+    assert next(arriving_lines(pipe)) == ["One."]
+    assert len(list(pipe.writes)) > 990
