@@ -26,8 +26,10 @@ IRRELEVANT = (
     "datamodules.checksums",
     "datamodules.download",
     "datamodules.errors",
+    "datamodules.progress",
     "datamodules.stored",
     "lightning_modules.card",
+    "lightning_modules.inspection",
     "lightning_modules.locating",
     "lightning_modules.plugins",
 )
@@ -40,6 +42,8 @@ READ_IN_TRAINING = (
     "datamodules.captions.prepared",
     "datamodules.captions.images",
 )
+# A kernel names the plain classes that it speeds up, which count only for the jobs that use them anyway.
+KERNELS = ("lightning_modules.kernels",)
 _EVERYTHING = "*"
 
 _Name = tuple[str, str]  # a module, and a name in it
@@ -87,9 +91,13 @@ class Code:
             if name in source.defined or name == _EVERYTHING:
                 found[module] = source
             names = source.uses if name == _EVERYTHING else [name, ""]
-            used = {(other or module, one) for own in names for other, one in source.uses.get(own, ())}
-            if name not in source.uses and module.startswith(_PACKAGES):
-                used.add((f"{module}.{name}", _EVERYTHING))  # a package's module
+            uses = [use for own in names for use in source.uses.get(own, ())]
+            used = {(other or module, one) for other, one in uses if other or one in source.uses}
+            if name not in (*source.uses, _EVERYTHING) and module.startswith(_PACKAGES):
+                inner = f"{module}.{name}"
+                used.add((inner, _EVERYTHING) if path_of(inner) else (module, "__getattr__"))
+            if module.startswith(KERNELS):
+                used = {other for other in used if other[0].startswith(KERNELS)}
             for other in used - seen:
                 if other[0] == module or other[0].partition(".")[0] in _PACKAGES:
                     seen.add(other)
@@ -99,7 +107,8 @@ class Code:
     def _source(self, module: str) -> _Source | None:
         if module not in self._sources:
             path = path_of(module)
-            self._sources[module] = _parsed(path.read_bytes()) if path else None
+            package = module if path and path.stem == "__init__" else module.rpartition(".")[0]
+            self._sources[module] = _parsed(path.read_bytes(), package) if path else None
         return self._sources[module]
 
 
@@ -113,7 +122,8 @@ def path_of(module: str) -> Path | None:
     candidates = []
     if module.partition(".")[0] in _PACKAGES:
         inner = ROOT.joinpath(*module.split("."))
-        candidates = [inner / "__init__.py", inner.with_suffix(".py")]
+        # A package with lazy exports lists them in its stub.
+        candidates = [inner / "__init__.pyi", inner / "__init__.py", inner.with_suffix(".py")]
     else:
         with suppress(ImportError, ValueError):
             spec = importlib.util.find_spec(module)
@@ -129,7 +139,7 @@ def _systems(job: Job) -> set[str]:
 
 
 @lru_cache(maxsize=512)
-def _parsed(text: bytes) -> _Source:
+def _parsed(text: bytes, package: str) -> _Source:
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):  # in the middle of an edit
@@ -137,7 +147,7 @@ def _parsed(text: bytes) -> _Source:
     source = _Source(hashlib.sha256(_canonical(tree).encode()).hexdigest())
     for statement in _top_level(tree.body):
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            for name, origin in _imported(statement):
+            for name, origin in _imported(statement, package):
                 source.uses.setdefault(name, set()).add(origin)
             continue
         used: set[_Name] = set()
@@ -145,7 +155,7 @@ def _parsed(text: bytes) -> _Source:
             if isinstance(node, ast.Name):
                 used.add(("", node.id))
             elif isinstance(node, ast.Import | ast.ImportFrom):
-                used.update(origin for _, origin in _imported(node))
+                used.update(origin for _, origin in _imported(node, package))
         # A statement that binds no name, such as a call, runs for whoever imports the module.
         for name in _bound(statement) or [""]:
             source.uses.setdefault(name, set()).update(used)
@@ -155,7 +165,7 @@ def _parsed(text: bytes) -> _Source:
 
 def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     for statement in body:
-        if isinstance(statement, ast.If):  # a package lists its lazy exports under `if TYPE_CHECKING`
+        if isinstance(statement, ast.If):  # such as `if TYPE_CHECKING`
             yield from _top_level(statement.body + statement.orelse)
         else:
             yield statement
@@ -168,12 +178,13 @@ def _bound(statement: ast.stmt) -> list[str]:
     return [statement.name] if isinstance(statement, ast.FunctionDef | ast.ClassDef) else []
 
 
-def _imported(statement: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, _Name]]:
+def _imported(statement: ast.Import | ast.ImportFrom, package: str) -> Iterator[tuple[str, _Name]]:
     for alias in statement.names:
         if isinstance(statement, ast.Import):
             yield alias.asname or alias.name.partition(".")[0], (alias.name, _EVERYTHING)
-        elif statement.module:
-            yield alias.asname or alias.name, (statement.module, alias.name)
+        else:
+            base = [package.rsplit(".", statement.level - 1)[0]] if statement.level else []
+            yield alias.asname or alias.name, (".".join(filter(None, [*base, statement.module])), alias.name)
 
 
 def _canonical(node: object) -> str:

@@ -60,7 +60,7 @@ def marked(jobs, *paths):
 
 
 def test_the_rules_and_the_jobs_name_code_that_exists(planned):
-    rules = ("IRRELEVANT", "IRRELEVANT_TO_TRAINING", "PREPARATION", "READ_IN_TRAINING")
+    rules = ("IRRELEVANT", "IRRELEVANT_TO_TRAINING", "PREPARATION", "READ_IN_TRAINING", "KERNELS")
     named = [module for rule in rules for module in getattr(code_digest, rule)]
     named += [module for system in systems.all_systems() if system.built_in for module in modules_of(system)]
     assert [module for module in named if path_of(module) is None] == []
@@ -87,11 +87,13 @@ def test_shared_code_marks_the_jobs_that_use_it(planned, source):
     assert marked(planned, source / "lightning_modules/optimizers.py") >= trainings
     lstm = marked(planned, source / "lightning_modules/layers/lstm.py")
     assert ("train", "sutskever") in lstm and ("train", "cho") not in lstm
+    assert ("decode", "bahdanau") in marked(planned, source / "lightning_modules/kernels/recurrences.py")
     assert marked(planned, source / "datamodules/corpora/tmx.py") == {("prepare", None)}
 
 
 def test_presentation_marks_nothing(planned, source):
     folders = ("reports", "reproductions/cli", "reproductions/runner", "reproductions/upkeep")
+    folders += ("lightning_modules/inspection",)
     assert marked(planned, *(path for folder in folders for path in (source / folder).rglob("*.py"))) == set()
 
 
@@ -131,7 +133,8 @@ def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
         (tmp_path / f"{name}.py").write_text(
             "from lightning_modules.settings import ModelSettings\n"
             "from lightning_modules.systems import register_system\n"
-            "class Network: pass\n"
+            "class Network:\n"
+            "    def encoder(self): from lightning_modules import Bahdanau\n"
             "class Module: task, network_type, settings_type = 'translation', Network, ModelSettings\n"
             f"register_system({name!r}, Module)\n"
         )
@@ -139,6 +142,7 @@ def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
     models = [job("train", system=name) for name in ("mine", "yours", "cho")]
     jobs = [*models, *(job("decode", {"model-0": model}) for model in models)]
     assert marked(jobs, tmp_path / "mine.py") == {("train", "mine"), ("decode", "mine")}
+    assert Code().sources(models[0]).keys() >= {"lightning_modules.bahdanau", "lightning_modules.base"}
 
 
 def test_outdated_jobs_stay_done_until_they_are_redone(store, source):
