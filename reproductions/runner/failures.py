@@ -60,16 +60,13 @@ def failure_of_exit(code: int, label: str, log: Path) -> Failure:
     """Why a worker ended without a word; `code` is negative for a signal."""
     if -code in (signal.SIGTERM, signal.SIGINT):
         return Failure("interrupted", signal_number=-code)
+    if code == 255:  # multiprocessing's word for a lost fork server
+        return Failure("killed", f"The process that starts the workers was killed. {RESUME_HINT}")
     if -code == signal.SIGKILL:
         cause = "by someone or because memory ran out (if so, use fewer --jobs or a smaller model)"
         return Failure("killed", f"'{label}' was killed, {cause}. {RESUME_HINT}")
     how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited early with status {code}"
     return Failure("killed", f"'{label}' {how}. The details are in {log}")
-
-
-def root_cause(failures: list[Failure]) -> Failure:
-    """When one rank ends, the others fail with lost connections, which say nothing of why."""
-    return min(failures, key=lambda failure: failure.kind == "unexpected")
 
 
 def is_full_disk(error: BaseException, folder: Path) -> bool:

@@ -1,11 +1,12 @@
 """Reads from the environment where SLURM or torchrun has put this process."""
 
 import os
+import re
 from dataclasses import dataclass
 
 from reproductions.errors import UsageError
 
-_RANK_VARIABLES = {"RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "NODE_RANK", "GROUP_RANK"}
+LAUNCHER_VARIABLE = re.compile("(SLURM|TORCHELASTIC)_.*|(LOCAL_|NODE_|GROUP_)?(RANK|WORLD_SIZE)")
 _INTERACTIVE_STEP = 0xFFFFFFF0  # SLURM numbers its special steps from here
 
 
@@ -30,34 +31,25 @@ def find_placement(nodes: int) -> Placement:
             f"--nodes {nodes} needs the command to be started on every node: use srun or torchrun, "
             "or set NODE_RANK and MASTER_ADDR on each."
         )
-    return Placement(_node_rank("NODE_RANK", nodes), _number("LOCAL_RANK") or 0, _master())
-
-
-def without_launcher_variables() -> dict[str, str]:
-    """The environment for workers, whose ranks are the runner's and not the launcher's."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _RANK_VARIABLES and not name.startswith(("SLURM_", "TORCHELASTIC_"))
-    }
+    return Placement(_node_rank("NODE_RANK", nodes), whole_number("LOCAL_RANK") or 0, _master())
 
 
 def _under_torchrun(nodes: int) -> Placement:
-    launched = _number("GROUP_WORLD_SIZE") or nodes
+    launched = whole_number("GROUP_WORLD_SIZE") or nodes
     if launched != nodes:
         raise UsageError(f"torchrun was given --nnodes={launched} but --nodes is {nodes}. Make them equal.")
     launch_id = f"{os.environ.get('TORCHELASTIC_RUN_ID')} {_master()}"
-    return Placement(_node_rank("GROUP_RANK", nodes), _number("LOCAL_RANK") or 0, launch_id)
+    return Placement(_node_rank("GROUP_RANK", nodes), whole_number("LOCAL_RANK") or 0, launch_id)
 
 
 def _under_slurm(nodes: int) -> Placement:
-    step = _number("SLURM_STEP_ID")
+    step = whole_number("SLURM_STEP_ID")
     outside_srun = os.environ.get("ENVIRONMENT") == "BATCH" if step is None else step >= _INTERACTIVE_STEP
     if outside_srun and nodes > 1:
         raise UsageError(f"--nodes {nodes} needs a task on each node: put `srun --ntasks-per-node=1` first.")
-    if (tasks := _number("SLURM_NTASKS")) and tasks < nodes:
+    if (tasks := whole_number("SLURM_NTASKS")) and tasks < nodes:
         raise UsageError(f"SLURM_NTASKS is {tasks} but --nodes is {nodes}. Use --ntasks-per-node=1.")
-    launched = _number("SLURM_STEP_NUM_NODES") or _number("SLURM_NNODES") or nodes
+    launched = whole_number("SLURM_STEP_NUM_NODES") or whole_number("SLURM_NNODES") or nodes
     if launched != nodes and not outside_srun:
         raise UsageError(
             f"SLURM's --nodes is {launched} (SLURM_NNODES) but this command's --nodes is {nodes}. "
@@ -68,7 +60,7 @@ def _under_slurm(nodes: int) -> Placement:
         "--gpus-per-node, and neither --gpus-per-task nor --gpu-bind."
     )
     launch_id = f"{os.environ.get('SLURM_JOB_ID')} {step}"
-    return Placement(_node_rank("SLURM_NODEID", nodes), _number("SLURM_LOCALID") or 0, launch_id, advice)
+    return Placement(_node_rank("SLURM_NODEID", nodes), whole_number("SLURM_LOCALID") or 0, launch_id, advice)
 
 
 def _master() -> str:
@@ -76,13 +68,13 @@ def _master() -> str:
 
 
 def _node_rank(name: str, nodes: int) -> int:
-    rank = _number(name) or 0
+    rank = whole_number(name) or 0
     if not 0 <= rank < nodes:
         raise UsageError(f"{name} is {rank}, which does not fit --nodes {nodes}.")
     return rank
 
 
-def _number(name: str) -> int | None:
+def whole_number(name: str) -> int | None:
     text = os.environ.get(name)
     try:
         return int(text) if text else None

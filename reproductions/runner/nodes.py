@@ -1,151 +1,148 @@
-"""Connects the orchestrators of several nodes.
+"""What the commands on several nodes tell each other: each keeps a notice in the shared store.
 
-Node 0 leaves its address and a secret in the shared store, and the others connect to it. A connection, unlike
-a file, is not delayed by NFS caches, and closes when either side dies.
+A node holds a file lock for as long as it takes part, so a killed launch's notices mislead no one.
 """
 
+import fcntl
 import hashlib
+import json
 import os
-import secrets
-import socket
-import struct
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
-from pathlib import Path
+from typing import Any, Self
 
+from pydantic import BaseModel
+
+from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import RunError, UsageError
-from reproductions.runner.failures import failure_of_exception
-from reproductions.runner.messages import receive, send
+from reproductions.runner.attempt import Attempt, Order
+from reproductions.runner.failures import RESUME_HINT, Failure, failure_of_exception
+from reproductions.runner.job import Job
+from reproductions.runner.launcher import whole_number
 from reproductions.runner.resources import Resources
-from reproductions.runner.store import Store, read_record, write_record
+from reproductions.runner.signals import StopRequest
+from reproductions.runner.store import Store
 
-LOOPBACK = "127.0.0.1"
-_HANDSHAKE_ERRORS = (OSError, EOFError, AuthenticationError, AssertionError)
-_ADVICE = "Every node must run the same command, with --out on a shared file system."
-
-
-@dataclass
-class Link:
-    connection: Connection
-    ready: bool = False  # whether the lending node's fork server has started
+TICK = 0.2  # seconds between two looks
+_SECONDS_TO_LEAVE = 30
 
 
-# Kept for the whole command, which may call run_jobs several times.
-_links: dict[tuple[Path, str, int], dict[int, Link]] = {}
+class _Notice(BaseModel):
+    format: int = 1
+    devices: str
+    orders: list[Order] = []  # the jobs that need the other nodes' ranks now
+    finished: bool = False
+    failure: Failure | None = None
 
 
-def leader_address() -> str:
-    address = os.environ.get("MASTER_ADDR") or socket.gethostname()
-    return LOOPBACK if address == "localhost" else address
+class Nodes:
+    """Node 0's view of all others, or another node's view of node 0."""
 
-
-def listen(address: str) -> socket.socket:
-    # A host name may resolve to a loopback address on its own host, and to the real one elsewhere.
-    return socket.create_server((address if address == LOOPBACK else "", 0))
-
-
-def join(store: Store, resources: Resources, needless: Callable[[], bool]) -> dict[int, Link]:
-    """Links to the other nodes (from node 0) or to node 0, by node rank; none if `needless()` comes first."""
-    key = (store.path, resources.launch_id, resources.node_rank)
-    if resources.nodes > 1 and not _links.get(key):
-        name = hashlib.sha256(resources.launch_id.encode()).hexdigest()[:16]
-        meet = _gather if resources.leads else _find_leader
-        _links[key] = meet(store.path / f".nodes-{name}.json", resources, needless)
-    return _links.get(key, {})
-
-
-def announce_failure(links: dict[int, Link], error: BaseException, store_path: Path) -> None:
-    """From node 0, so that every node ends with the same message."""
-    failure = asdict(failure_of_exception(error, "node 0", store_path / "jobs"))
-    for link in links.values():
-        send(link.connection, {"type": "failed", "failure": failure})
-
-
-def disconnect(links: dict[int, Link]) -> None:
-    for link in links.values():
-        link.connection.close()
-    links.clear()
-
-
-def _gather(notice: Path, resources: Resources, needless: Callable[[], bool]) -> dict[int, Link]:
-    links: dict[int, Link] = {}
-    address, secret, deadline = leader_address(), secrets.token_hex(32), _deadline()
-    try:
-        with listen(address) as server:
-            server.settimeout(0.2)
-            record = {"address": address, "port": server.getsockname()[1], "secret": secret}
-            write_record(notice, record, mode=0o600)
-            while missing := sorted(set(range(1, resources.nodes)) - set(links)):
-                if needless():
-                    disconnect(links)
-                    break
-                if time.monotonic() > deadline:
-                    raise RunError(f"Node {', '.join(map(str, missing))} did not join in time. {_ADVICE}")
-                with suppress(*_HANDSHAKE_ERRORS):
-                    connection = _connection(server.accept()[0])
-                    deliver_challenge(connection, secret.encode())
-                    answer_challenge(connection, secret.encode())
-                    if hello := receive(connection):
-                        links[hello["node"]] = Link(connection)
-                        _check_alike(hello["node"], hello["devices"], resources)
-    except BaseException as error:
-        announce_failure(links, error, notice.parent)
-        disconnect(links)
-        raise
-    finally:
-        notice.unlink(missing_ok=True)
-    return links
-
-
-def _find_leader(notice: Path, resources: Resources, needless: Callable[[], bool]) -> dict[int, Link]:
-    deadline = _deadline()
-    while not needless():
-        # A notice left by a killed launch leads to no server, or to one that does not know its secret.
-        if record := read_record(notice, "address", "port", "secret"):
-            with suppress(*_HANDSHAKE_ERRORS):
-                connection = _connection(socket.create_connection((record["address"], record["port"]), 5))
-                answer_challenge(connection, record["secret"].encode())
-                deliver_challenge(connection, record["secret"].encode())
-                send(connection, {"node": resources.node_rank, "devices": _describe_devices(resources)})
-                return {0: Link(connection)}
-        if time.monotonic() > deadline:
-            where = f" at {record['address']} (MASTER_ADDR sets the address)" if record else ""
-            raise RunError(f"Node 0 did not answer in time{where}. {_ADVICE}")
-        time.sleep(0.2)
-    return {}
-
-
-def _describe_devices(resources: Resources) -> str:
-    return f"{resources.devices} {resources.accelerator} devices"
-
-
-def _check_alike(node: int, devices: str, resources: Resources) -> None:
-    if devices != _describe_devices(resources):
-        raise UsageError(
-            f"Node {node} has {devices} but node 0 has {_describe_devices(resources)}. "
-            "Give every node the same --devices."
+    def __init__(self, jobs: Iterable[Job], store: Store, resources: Resources, stop: StopRequest) -> None:
+        self._jobs, self._store, self._resources, self._stop = (
+            {job.key: job for job in jobs},
+            store,
+            resources,
+            stop,
         )
+        launch = hashlib.sha256(json.dumps([resources.launch_id, *sorted(self._jobs)]).encode())
+        self._folder = store.path / f".nodes-{launch.hexdigest()[:16]}"
+        self._others = range(1, resources.nodes) if resources.leads else range(1)
+        self._notice = _Notice(devices=f"{resources.devices} {resources.accelerator} devices")
+        self._lock: int | None = None
 
+    def join(self, needless: Callable[[], bool]) -> bool:
+        """Waits for the others, and is false if `needless()` comes first."""
+        own, seconds = self._resources.node_rank, whole_number("SEQREPRO_JOIN_SECONDS")
+        deadline = time.monotonic() + (600 if seconds is None else seconds)
+        if self._others:
+            if self._is_present(own):
+                raise UsageError(f"Another command is already node {own} of this launch.")
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            self._write()
+            self._lock = os.open(self._folder / f"{own}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+        missing = list(self._others)
+        while missing := [node for node in missing if not self._is_present(node)]:
+            self._stop.obey()
+            if needless():
+                return False
+            if time.monotonic() > deadline:
+                raise RunError(
+                    f"Node {', '.join(map(str, missing))} did not join in time. "
+                    "Every node must run the same command, with --out on a shared file system."
+                )
+            time.sleep(TICK)
+        return True
 
-def _connection(peer: socket.socket) -> Connection:
-    peer.setblocking(True)
-    # Reads follow a poll, except in the handshake, where a silent peer must not hold us.
-    peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 30, 0))
-    # A node that loses power closes nothing: give it up after two minutes of silence.
-    peer.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    options = {"KEEPIDLE": 60, "KEEPINTVL": 10, "KEEPCNT": 6, "USER_TIMEOUT": 120_000, "NODELAY": 1}
-    for name, value in options.items():
-        if hasattr(socket, f"TCP_{name}"):
-            peer.setsockopt(socket.IPPROTO_TCP, getattr(socket, f"TCP_{name}"), value)
-    return Connection(peer.detach())
+    def post(self, **news: Any) -> None:
+        if self._lock is not None and any(getattr(self._notice, name) != news[name] for name in news):
+            self._notice = self._notice.model_copy(update=news)
+            self._write()
 
+    def failure(self) -> Failure | None:
+        """For node 0: why another node cannot go on."""
+        for node in self._others:
+            notice = self._read(node)
+            if notice.devices != self._notice.devices:
+                difference = f"Node {node} has {notice.devices} but node 0 has {self._notice.devices}."
+                return Failure("UsageError", f"{difference} Give every node the same --devices.")
+            if notice.failure:
+                return notice.failure
+        return None
 
-def _deadline() -> float:
-    text = os.environ.get("SEQREPRO_JOIN_SECONDS", "600")
-    if not text.isdecimal():
-        raise UsageError(f"SEQREPRO_JOIN_SECONDS is {text!r}, not a whole number.")
-    return time.monotonic() + int(text)
+    def lend_ranks(self, running: dict[str, Attempt]) -> None:
+        """All that another node does. Even a signal or a failure is only told, for node 0 to end the work."""
+        while not (notice := self._read(0)).finished and not self._stop.urgent:
+            if notice.failure:
+                raise notice.failure.to_exception()
+            orders = {order.key: order for order in notice.orders}
+            for key in running.keys() - orders.keys():
+                running.pop(key).end()
+            for key in orders.keys() - running.keys():
+                running[key] = Attempt(self._jobs[key], orders[key], self._store, self._resources)
+            failures = [attempt.end() for attempt in running.values() if attempt.future.done()]
+            if self._stop.signal_number:
+                failures.insert(0, Failure("interrupted", signal_number=self._stop.signal_number))
+            self.post(failure=self._notice.failure or next(filter(None, failures), None))
+            time.sleep(TICK)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """Tells the others how it ended, so that every node gives the same message."""
+        if self._lock is None:
+            return
+        with suppress(OSError):
+            label, log = f"node {self._resources.node_rank}", self._store.path / "jobs"
+            self.post(finished=not error, failure=failure_of_exception(error, label, log) if error else None)
+        if self._resources.leads:
+            deadline = time.monotonic() + (0 if self._stop.urgent else _SECONDS_TO_LEAVE)
+            while any(map(self._is_present, self._others)) and time.monotonic() < deadline:
+                time.sleep(TICK)
+            shutil.rmtree(self._folder, ignore_errors=True)
+        os.close(self._lock)
+
+    def _write(self) -> None:
+        path = self._folder / f"{self._resources.node_rank}.json"
+        write_atomically(path, json.dumps(self._notice.model_dump()))
+
+    def _read(self, node: int) -> _Notice:
+        present = self._is_present(node)  # asked first, since a node writes its last notice before it goes
+        with suppress(DamagedError):
+            notice = read_record(self._folder / f"{node}.json", _Notice)
+            if present or notice.finished or notice.failure:
+                return notice
+        gone = Failure("killed", f"Node {node} has gone. {RESUME_HINT}")
+        return _Notice(devices=self._notice.devices, failure=gone)
+
+    def _is_present(self, node: int) -> bool:
+        try:
+            with (self._folder / f"{node}.lock").open("rb") as stream:
+                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except (BlockingIOError, FileNotFoundError) as error:
+            return isinstance(error, BlockingIOError)
+        return False

@@ -1,12 +1,14 @@
 """The cores, memory and GPUs that this command may use, found without importing torch."""
 
-import importlib.util
+import json
 import math
 import os
-import re
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +17,16 @@ import psutil
 from reproductions.errors import UsageError
 from reproductions.runner.launcher import find_placement
 
+MOST_DEVICES, MOST_NODES = 128, 1024
+# Only a kernel shows that the driver, the card and this build of torch go together.
+_PROBE = """
+import json, torch
+torch.cuda.init()
+cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+for index in {card.name: index for index, card in enumerate(cards)}.values():
+    torch.ones(1, device=f"cuda:{index}").sum().item()
+print(json.dumps([[card.name, card.total_memory] for card in cards]))
+"""
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -32,6 +44,7 @@ class Resources:
     max_threads: int = 16  # of one rank; recurrent layers gain nothing from more
     node_rank: int = 0
     launch_id: str = ""
+    unused_gpus: str = ""  # why GPUs that seem to be here go unused, as a sentence
 
     @property
     def leads(self) -> bool:
@@ -49,22 +62,23 @@ def detect_resources(
     for option, value in (("--devices", devices), ("--nodes", nodes), ("--jobs", jobs)):
         if value is not None and value < 1:
             raise UsageError(f"{option} must be at least 1, not {value}.")
+    for option, value, most in (("--devices", devices, MOST_DEVICES), ("--nodes", nodes, MOST_NODES)):
+        if value and value > most:
+            raise UsageError(f"{option} must be at most {most}, not {value}.")
     if accelerator not in ("auto", "cpu", "cuda"):
         raise UsageError(f"The accelerator must be auto, cpu or cuda, not {accelerator!r}.")
     placement = find_placement(nodes)
     if placement.local_task:
         raise SystemExit(0)
 
-    gpus = [] if accelerator == "cpu" else _visible_gpus()
+    gpus, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
     if accelerator == "cuda" and not gpus:
-        raise UsageError(
-            "No GPU is usable: check nvidia-smi, CUDA_VISIBLE_DEVICES and that torch was built for CUDA."
-            + placement.gpu_advice
-        )
+        reason = unused or "Check the driver and CUDA_VISIBLE_DEVICES."
+        raise UsageError(f"No GPU is usable. {reason}{placement.gpu_advice}")
     if gpus and devices and devices > len(gpus):
         raise UsageError(
             f"--devices {devices} asks for more GPUs than the {len(gpus)} visible here. "
-            f"Lower --devices or check CUDA_VISIBLE_DEVICES.{placement.gpu_advice}"
+            f"{unused or 'Lower --devices or check CUDA_VISIBLE_DEVICES.'}{placement.gpu_advice}"
         )
     gpus = gpus[:devices]
     threads = os.environ.get("OMP_NUM_THREADS", "")
@@ -80,6 +94,7 @@ def detect_resources(
         max_threads=(int(threads) if threads.isdecimal() else 0) or Resources.max_threads,
         node_rank=placement.node_rank,
         launch_id=placement.launch_id,
+        unused_gpus=unused,
     )
 
 
@@ -126,40 +141,23 @@ def _words(path: Path) -> list[str]:
     return " ".join(_lines(path)).split()
 
 
-def _visible_gpus() -> list[tuple[str, int]]:
-    """Each GPU's name for CUDA_VISIBLE_DEVICES, and its memory in bytes (0 if unknown)."""
-    wanted = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if wanted == "" or not _torch_has_cuda():
-        return []
-    present = _query_gpus()
-    if wanted is None:
-        return present
-    visible = []
-    for name in (part.strip() for part in wanted.split(",")):
-        if name.isdecimal() and int(name) < len(present):
-            visible.append((name, present[int(name)][1]))
-        elif name and (matches := [memory for uuid, memory in present if uuid.startswith(name)]):
-            visible.append((name, matches[0]))
-        elif name.startswith("MIG-") and present:
-            visible.append((name, 0))
-        else:
-            break  # CUDA too ignores everything from the first invalid entry on
-    return visible
-
-
-def _query_gpus() -> list[tuple[str, int]]:
-    command = ["nvidia-smi", "--query-gpu=uuid,memory.total", "--format=csv,noheader,nounits"]
+@cache
+def _usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
+    """Each GPU's name for CUDA_VISIBLE_DEVICES and its bytes of memory, and why any others go unused."""
+    if visible in ("", "-1") or not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return [], ""
     try:
-        output = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout
-    except (OSError, subprocess.SubprocessError):
-        return []
-    rows = re.findall(r"^(GPU-\S+), *(\d*)", output, re.MULTILINE)
-    return [(uuid, int(mebibytes or 0) * 2**20) for uuid, mebibytes in rows]
-
-
-def _torch_has_cuda() -> bool:
-    spec = importlib.util.find_spec("torch")
-    if spec is None or spec.origin is None:
-        return False
-    lines = _lines(Path(spec.origin).with_name("version.py"))
-    return any(re.match(r"cuda\b.*= *['\"]\d", line) for line in lines)
+        probe = subprocess.run(
+            [sys.executable, "-P", "-c", _PROBE], capture_output=True, text=True, timeout=300
+        )
+    except subprocess.TimeoutExpired:
+        return [], "The GPUs go unused, because a test on them did not end in five minutes."
+    if probe.returncode:
+        errors = [line for line in probe.stderr.splitlines() if "Error: " in line] or ["it crashed"]
+        return [], f"The GPUs go unused, because a test on them failed ({errors[-1].strip()})."
+    cards = json.loads(probe.stdout.splitlines()[-1])
+    names = visible.split(",") if visible else map(str, range(len(cards)))
+    gpus = [(name.strip(), memory) for name, (_, memory) in zip(names, cards, strict=False)]
+    if any("MIG" in model for model, _ in cards) and max(len(cards), (visible or "").count(",") + 1) > 1:
+        return gpus[:1], "Only one MIG slice is used, because NCCL cannot join slices."
+    return gpus, ""

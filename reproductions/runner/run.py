@@ -5,8 +5,7 @@ import signal
 from collections.abc import Callable, Iterable
 
 from reproductions.errors import UsageError
-from reproductions.runner.failures import Interrupted
-from reproductions.runner.job import Job
+from reproductions.runner.job import Job, with_dependencies
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import by_critical_path, nodes_for
 from reproductions.runner.store import Store
@@ -22,54 +21,45 @@ def run_jobs(
     """Runs those of the jobs and their dependencies that are not done.
 
     The jobs in `first` and their inputs go ahead of the longest chain. Node 0 calls `on_finished` as each job
-    ends, and prints the lines that it returns.
-    The first failure stops the other jobs, which save their training, and is then raised.
+    ends, and prints the lines that it returns. The first failure stops the other jobs, which save their
+    training, and is then raised.
     """
-    unfinished = store.unfinished(jobs)
-    if not unfinished:
+    jobs = with_dependencies(jobs)
+    if not (waiting := by_critical_path(store.unfinished(jobs), first)):
         return
     if not hasattr(os, "fork"):
         raise UsageError("Running jobs needs Linux or macOS. On Windows, use WSL.")
-    for job in unfinished:
+    for job in waiting:
         nodes_for(job, resources)  # refuses what cannot fit before anything starts
     store.create()
-    _take_part(by_critical_path(unfinished, first), store, resources, on_finished)
-
-
-def _take_part(
-    jobs: list[Job], store: Store, resources: Resources, on_finished: Callable[[Job], Iterable[str]] | None
-) -> None:
     # Imported here so that --help, and a command with nothing to do, stay quick.
-    from reproductions.runner.display import open_display
-    from reproductions.runner.follower import lend_ranks
+    from reproductions.runner.attempt import Attempt
+    from reproductions.runner.display import Display
     from reproductions.runner.leader import Leader
-    from reproductions.runner.messages import send
-    from reproductions.runner.nodes import Link, announce_failure, disconnect, join
-    from reproductions.runner.pool import Pool
+    from reproductions.runner.nodes import Nodes
     from reproductions.runner.signals import StopRequest, handling
 
-    def joining_is_needless() -> bool:
-        if stop.signal_number:
-            raise Interrupted(stop.signal_number)
-        return not store.unfinished(jobs)
+    def suspend(*_: object) -> None:
+        """Ctrl-Z reaches only the terminal's process group, and each job has its own."""
+        for attempt in running.values():
+            attempt.signal_all(signal.SIGSTOP)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        for attempt in running.values():
+            attempt.signal_all(signal.SIGCONT)
 
-    stop, pool = StopRequest(), Pool.shared()
-    links: dict[int, Link] = {}
-    with stop.listening(), handling([signal.SIGTSTP], pool.suspend):
+    running: dict[str, Attempt] = {}
+    stop = StopRequest()
+    with stop.listening(), handling([signal.SIGTSTP], suspend), Nodes(jobs, store, resources, stop) as nodes:
         try:
-            links = join(store, resources, joining_is_needless)
-            if resources.leads:
-                with open_display(jobs, resources.cores) as display:
-                    Leader(jobs, store, resources, pool, links, stop, display, on_finished).run()
-                for link in links.values():
-                    send(link.connection, {"type": "finished", "keys": [job.key for job in jobs]})
-            elif links:
-                lend_ranks(jobs, store, resources, pool, links[0], stop)
-        except BaseException as error:
-            if resources.leads:
-                announce_failure(links, error, store.path)
-            disconnect(links)
-            raise
+            if not nodes.join(needless=lambda: not store.unfinished(jobs)):
+                return
+            if not resources.leads:
+                return nodes.lend_ranks(running)
+            with Display(waiting, resources.cores) as display:
+                Leader(waiting, running, store, resources, nodes, stop, display, on_finished).run()
         finally:
-            if pool.workers:
-                pool.close()
+            stop.at_once = False
+            for attempt in running.values():
+                attempt.end()
+                attempt.lock.close()
+            stop.obey()

@@ -1,11 +1,9 @@
 """The few calls that Python's standard library lacks."""
 
 import ctypes
-import os
 import platform
 import signal
 import sys
-from contextlib import suppress
 
 _PR_SET_PDEATHSIG = 1
 _M_TRIM_THRESHOLD = -1
@@ -15,11 +13,6 @@ _M_MMAP_THRESHOLD = -3
 def die_with_parent(enabled: bool) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL if enabled else 0))
-
-
-def kill_group(leader: int, number: int | None = None) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, number or signal.SIGKILL)
 
 
 def keep_freed_memory() -> None:

@@ -6,20 +6,35 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
+from datamodules.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.runner.store import CHECKPOINTS, DISCARD, replacing
+from reproductions.runner.store import CHECKPOINTS, DISCARD
 
 FORMAT = 1
 _FORMAT_KEY = "seqrepro_format"
 
 
-def save_checkpoint(state: dict[str, Any], folder: Path, step: int, keep: int) -> None:
-    (folder / CHECKPOINTS).mkdir(exist_ok=True)
-    with replacing(folder / CHECKPOINTS / f"step-{step:09d}.ckpt") as stream:
-        torch.save(state | {_FORMAT_KEY: FORMAT}, stream)
-    for path in _newest_first(folder)[max(keep, 1) :]:
-        path.unlink()
+class CheckpointFiles(TorchCheckpointIO):
+    """Writes a checkpoint whole or not at all, and then removes all but the newest few."""
+
+    def __init__(self, folder: Path, keep: int) -> None:
+        super().__init__()
+        self._folder, self._keep = folder, max(keep, 1)
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        # Resuming does not need them, and a Path or a dataclass among them would make the file unloadable.
+        for name in ("hyper_parameters", "datamodule_hyper_parameters"):
+            checkpoint.pop(name, None)
+        with replacing(Path(path)) as partial, partial.open("wb") as stream:
+            torch.save(checkpoint | {_FORMAT_KEY: FORMAT}, stream)
+        for old in _newest_first(self._folder)[self._keep :]:
+            old.unlink()
+
+
+def checkpoint_path(folder: Path, step: int) -> Path:
+    return folder / CHECKPOINTS / f"step-{step:09d}.ckpt"
 
 
 def newest_sound_checkpoint(folder: Path) -> Path | None:

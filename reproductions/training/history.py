@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lightning.pytorch.loggers import Logger
 
-from reproductions.runner.store import replacing
+from datamodules.stored import write_atomically
 
 
 class History:
@@ -19,8 +19,7 @@ class History:
 
     def rewind(self, step: int) -> None:
         """Forgets `step` and all later ones, which a resumed run is about to write."""
-        with replacing(self._path) as stream:
-            stream.writelines(self._lines_before(step))
+        write_atomically(self._path, b"".join(self._lines_before(step)))
 
     def add(self, step: int, metrics: dict[str, float]) -> None:
         row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}

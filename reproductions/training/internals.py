@@ -1,50 +1,34 @@
-"""Every use of Lightning's private interface. Each is covered by a test, in case a release changes it."""
+"""What Lightning offers no public way to do. pyproject.toml caps its version for the sake of this file."""
 
 from typing import Any
 
+import lightning
 from lightning.pytorch import Trainer
 
-
-def _do_nothing(*arguments: Any, **options: Any) -> None:
-    pass
+from reproductions.errors import RunError
 
 
-def take_over_signals_and_logging(trainer: Trainer) -> None:
+def leave_signals_to_us(trainer: Trainer) -> None:
     overrides = [
         # Lightning's SIGTERM handler calls a collective from inside the signal, which can deadlock.
-        (trainer._signal_connector, "register_signal_handlers"),
+        (getattr(trainer, "_signal_connector", None), "register_signal_handlers"),
         # Its flag costs a broadcast and a host synchronisation before every batch.
         (trainer.fit_loop.epoch_loop, "_broadcast_sigterm_tensor"),
-        # It would log validation a second time, under its own count of steps.
-        (trainer._logger_connector, "log_metrics"),
     ]
     for owner, name in overrides:
-        setattr(owner, name, _do_nothing)
+        if not hasattr(owner, name):
+            raise RunError(f"Lightning {lightning.__version__} lacks {name}. Install 'lightning>=2.6,<2.7'.")
+        setattr(owner, name, lambda: None)
 
 
-def validate_now(trainer: Trainer) -> None:
-    """What the training loop does when it decides to validate. Its decisions do not survive a resume."""
-    loop = trainer.fit_loop.epoch_loop.val_loop
-    loop.restarting = False
-    trainer.lightning_module.zero_grad()
-    trainer.validating = True
-    first_iteration = trainer._logger_connector._first_loop_iter
-    loop.run()
-    trainer._logger_connector._first_loop_iter = first_iteration
-    trainer.training = True
+def resume_between_steps(checkpoint: dict[str, Any], batches: int, validate: bool) -> None:
+    """Edits a checkpoint's counters, which may be of another accumulation or from the middle of a step.
 
-
-def training_state(trainer: Trainer) -> dict[str, Any]:
-    """A checkpoint's content. Unlike `save_checkpoint` this involves no other rank."""
-    state = trainer._checkpoint_connector.dump_checkpoint()
-    # Resuming does not need them, and a Path or a dataclass among them would make the file unloadable.
-    for name in ("hyper_parameters", "datamodule_hyper_parameters"):
-        state.pop(name, None)
-    return state
-
-
-def set_batches_done(checkpoint: dict[str, Any], batches: int) -> None:
-    """Puts the loop between two steps, even if the run resumes with another accumulation."""
-    progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
-    for counters in (progress["total"], progress["current"]):
-        counters.update(dict.fromkeys(counters, batches))
+    Lightning skips the validation of the step at which it resumes, unless it seems to have begun.
+    """
+    loops = checkpoint["loops"]["fit_loop"]
+    training, validation = loops["epoch_loop.batch_progress"], loops["epoch_loop.val_loop.batch_progress"]
+    for span in ("total", "current"):
+        training[span] = dict.fromkeys(training[span], batches)
+        validation[span] = dict.fromkeys(validation[span], 0)
+    validation["total"].update(ready=int(validate), started=int(validate))

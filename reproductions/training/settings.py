@@ -17,13 +17,14 @@ class FitSettings:
     keep_checkpoints: int = 2
     precision: Literal["32", "tf32", "bf16-mixed", "16-mixed"] = "32"
     seed: int = 1
+    patience: int | None = None  # validations in a row without a new lowest perplexity that end the training
 
 
 @dataclass(frozen=True)
 class FitSummary:
     """Totals over all attempts, without the work that a kill made them repeat."""
 
-    steps: int
+    steps: int  # fewer than were asked for, if patience ran out
     seconds: float
     train_seconds: float  # without start-up, validation and checkpoints
     tokens: int

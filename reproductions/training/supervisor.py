@@ -13,11 +13,12 @@ from reproductions.errors import RunError
 from reproductions.runner import Interrupted, JobContext
 from reproductions.runner.signals import StopRequest
 from reproductions.training import internals
-from reproductions.training.checkpoints import save_checkpoint
+from reproductions.training.checkpoints import checkpoint_path
 from reproductions.training.history import History
 from reproductions.training.settings import FitSettings, FitSummary
 
 _GPU_STEPS_BETWEEN_POLLS = 10  # reading the ranks' flags makes the host wait for the GPU
+_SECONDS_TO_END_A_STEP = 10  # a step that needs longer is given up when a stop is asked for
 
 
 @dataclass
@@ -26,7 +27,9 @@ class _State:
     seconds: float = 0.0
     train_seconds: float = 0.0
     tokens: int = 0
-    row: dict[str, float] = field(default_factory=dict)  # this step's metrics, not yet written
+    row: dict[str, float] = field(default_factory=dict)  # this step's metrics, if it was measured
+    lowest_perplexity: float = math.inf
+    lowest_at_step: int = 0
 
 
 class Supervisor(Callback):
@@ -42,8 +45,14 @@ class Supervisor(Callback):
         self._on_gpu = context.device != "cpu"
         self._state = _State()
         self._saved_step = 0
+        self._validated_step: int | None = None
+        self._validation: dict[str, float] = {}
         self._note = self._validation_note = ""
-        self._began = self._saved_at = self._training_since = time.monotonic()
+        self._began = self._saved_at = self._training_since = self._step_began = time.monotonic()
+
+    @property
+    def has_validated(self) -> bool:
+        return self._validated_step == self._state.step
 
     def state_dict(self) -> dict[str, Any]:
         return asdict(self._state) | {"seconds": time.monotonic() - self._began}
@@ -56,15 +65,19 @@ class Supervisor(Callback):
     def on_load_checkpoint(
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        internals.set_batches_done(checkpoint, checkpoint["global_step"] * self._settings.accumulate)
+        step, every = checkpoint["global_step"], self._settings.validate_every
+        validate = every > 0 and step % every == 0
+        internals.resume_between_steps(checkpoint, step * self._settings.accumulate, validate)
+
+    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if self._context.rank == 0:
+            self._history.rewind(self._state.step)
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         step = self._state.step
-        if self._context.rank == 0:
-            self._history.rewind(step)
         self._context.progress(step, self._settings.steps, f"resumed at step {step}" if step else "")
-        if step:
-            self._close_step(trainer)
+        if not self._due(self._settings.validate_every):
+            self._write_row({})
         if self._on_gpu:
             # Only here: seeding makes cuDNN rebuild its dropout state, which is too slow for every step.
             torch.cuda.manual_seed(self._seed(step * self._settings.accumulate))
@@ -73,6 +86,13 @@ class Supervisor(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
         # Checkpoints hold no generator state: dropout is a function of seed, rank and position.
         torch.default_generator.manual_seed(self._seed(index))
+        passes = index % self._settings.accumulate
+        if not passes:
+            self._step_began = time.monotonic()
+        elif self._stop.signal_number:
+            seconds_a_pass = (time.monotonic() - self._step_began) / passes
+            if seconds_a_pass * (self._settings.accumulate - passes) > _SECONDS_TO_END_A_STEP:
+                self._stop_alone(trainer)
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
@@ -80,45 +100,73 @@ class Supervisor(Callback):
         settings, step = self._settings, trainer.global_step
         if step == self._state.step:
             return  # still accumulating
-        self._state.step = step
+        self._state.step, self._state.row = step, {}
         last = step == settings.steps
         signal_number, overdue = self._poll()
         saving = bool(signal_number) or overdue or last or self._due(settings.checkpoint_steps)
-        if saving or self._due(settings.log_every) or self._due(settings.validate_every):
+        validating = last or self._due(settings.validate_every)
+        if saving or validating or self._due(settings.log_every):
             self._measure(module)
+            if saving or validating:
+                self._check_weights(module)  # a search over NaN scores fails obscurely
             if saving:
-                self._check_weights(module)
                 self._save(trainer)
             if signal_number:
                 trainer.strategy.barrier()  # no rank reports its end until the checkpoint is whole
                 raise Interrupted(signal_number)
-            if not last:
-                self._close_step(trainer)
+            if not validating:
+                self._write_row({})
             self._training_since = time.monotonic()
         self._context.progress(step, settings.steps, self._note + self._validation_note)
 
     def on_validation_batch_start(self, trainer: Trainer, module: LightningModule, *batch: Any) -> None:
-        # Validation can outlast a scheduler's patience, and its unequal shards allow no collective. So rank 0
-        # saves and leaves alone, and the runner ends the rest. Their own flags wait for the next step.
-        if self._stop.signal_number and self._context.rank == 0:
-            self._check_weights(module)
-            self._save(trainer)
-            raise Interrupted(self._stop.signal_number)
+        if self._stop.signal_number:
+            self._stop_alone(trainer)
 
-    def conclude(self, trainer: Trainer) -> FitSummary:
-        """Called after the final validation."""
-        state, validation = self._state, _validation_metrics(trainer)
-        if self._context.rank == 0:
-            self._history.rewind(state.step)
-            self._history.add(state.step, state.row | validation)
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        scores = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        for name in ("valid/loss", "valid/perplexity"):
+            if not math.isfinite(scores.get(name, 0)):
+                raise self._diverged(f"the validation {name.removeprefix('valid/')} is not finite")
+        if "valid/perplexity" in scores:
+            self._validation_note = f", validation perplexity {scores['valid/perplexity']:.4g}"
+            if self._out_of_patience(trainer, scores["valid/perplexity"]):
+                self._save(trainer)
+                trainer.should_stop = True
+        self._validation, self._validated_step = scores, self._state.step
+        self._write_row(scores)
+        self._training_since = time.monotonic()
+
+    def summary(self) -> FitSummary:
+        state = self._state
         return FitSummary(
             steps=state.step,
             seconds=time.monotonic() - self._began,
             train_seconds=state.train_seconds,
             tokens=state.tokens,
             tokens_per_second=state.tokens / state.train_seconds if state.train_seconds else 0.0,
-            validation=validation,
+            validation=self._validation,
         )
+
+    def _out_of_patience(self, trainer: Trainer, perplexity: float) -> bool:
+        state, patience = self._state, self._settings.patience
+        if perplexity < state.lowest_perplexity:
+            state.lowest_perplexity, state.lowest_at_step = perplexity, state.step
+        # Counted in steps, since a resumed run may repeat a validation.
+        waited = (state.step - state.lowest_at_step) // (
+            self._settings.validate_every or self._settings.steps
+        )
+        return patience is not None and trainer.strategy.broadcast(waited >= max(patience, 1))
+
+    def _stop_alone(self, trainer: Trainer) -> None:
+        """A validation or a long step can outlast a scheduler's patience, and has no room for a collective.
+
+        So rank 0 saves the last whole step and leaves, which ends the rest. They wait for a step's end.
+        """
+        if self._context.rank == 0:
+            self._check_weights(trainer.lightning_module)
+            self._save(trainer)
+            self._stop.obey()
 
     def _seed(self, batch_index: int) -> int:
         text = f"{self._settings.seed} {self._context.rank} {batch_index}"
@@ -164,21 +212,9 @@ class Supervisor(Callback):
     def _save(self, trainer: Trainer) -> None:
         step = self._state.step
         if self._context.rank == 0 and step != self._saved_step:
-            state = internals.training_state(trainer)
-            save_checkpoint(state, self._context.folder, step, self._settings.keep_checkpoints)
+            trainer.save_checkpoint(checkpoint_path(self._context.folder, step), weights_only=False)
         self._saved_step, self._saved_at = step, time.monotonic()
 
-    def _close_step(self, trainer: Trainer) -> None:
-        row = self._state.row
-        if self._due(self._settings.validate_every):
-            self._check_weights(trainer.lightning_module)  # a search over NaN scores fails obscurely
-            internals.validate_now(trainer)
-            row = row | _validation_metrics(trainer)
-            if "valid/perplexity" in row:
-                self._validation_note = f", validation perplexity {row['valid/perplexity']:.4g}"
-        if self._context.rank == 0:
+    def _write_row(self, validation: dict[str, float]) -> None:
+        if self._context.rank == 0 and (row := self._state.row | validation):
             self._history.add(self._state.step, row)
-
-
-def _validation_metrics(trainer: Trainer) -> dict[str, float]:
-    return {name: float(value) for name, value in trainer.callback_metrics.items()}

@@ -16,10 +16,10 @@ from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
 from reproductions.errors import UsageError
-from reproductions.runner import Interrupted, JobContext
+from reproductions.runner import JobContext
 from reproductions.runner.signals import StopRequest
 from reproductions.training import internals
-from reproductions.training.checkpoints import newest_sound_checkpoint
+from reproductions.training.checkpoints import CheckpointFiles, newest_sound_checkpoint
 from reproductions.training.history import History
 from reproductions.training.settings import FitSettings, FitSummary
 from reproductions.training.supervisor import Supervisor
@@ -47,33 +47,32 @@ def fit(
     stop = StopRequest()
     supervisor = Supervisor(context, settings, History(context.folder / "metrics.jsonl", logger), stop)
     # The supervisor comes last, so that a checkpoint holds what the other callbacks did in its step.
-    trainer = _build_trainer(context, settings, logger, [*callbacks, supervisor])
+    trainer = _build_trainer(context, settings, [*callbacks, supervisor])
     checkpoint = _agreed_checkpoint(context)
     os.register_at_fork(after_in_child=_shield_loader)
     with stop.listening():
         trainer.fit(module, datamodule=datamodule, ckpt_path=checkpoint, weights_only=True)
-        trainer.validate(module, datamodule=datamodule, verbose=False)
-    if stop.signal_number:
-        raise Interrupted(stop.signal_number)
-    return supervisor.conclude(trainer)
+        if not supervisor.has_validated:
+            trainer.validate(module, datamodule=datamodule, verbose=False)
+    stop.obey()
+    return supervisor.summary()
 
 
 def _shield_loader() -> None:
     """SLURM signals every process of a job, and a loader's death would end the step before it is saved.
 
-    Blocked rather than ignored, because a loader installs its own handler. The runner ends it with its rank.
+    Blocked rather than ignored, because a loader installs its own handler. The runner ends it with its rank,
+    and has it forked on every system.
     """
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
 
 
-def _build_trainer(
-    context: JobContext, settings: FitSettings, logger: Logger | None, callbacks: list[Callback]
-) -> Trainer:
+def _build_trainer(context: JobContext, settings: FitSettings, callbacks: list[Callback]) -> Trainer:
     on_gpu = context.device != "cpu"
     local_ranks = context.world_size // context.nodes
     # Given even to a single process, in which Lightning would otherwise look for SLURM and MPI.
     environment = _RunnerEnvironment(context)
-    strategy = DDPStrategy(
+    strategy = _Strategy(
         # Otherwise DDP regroups the gradients after a process's first step. With three ranks or more that
         # changes the order of the sums, and a resumed run would drift from an uninterrupted one.
         find_unused_parameters=True,
@@ -85,32 +84,39 @@ def _build_trainer(
         devices=local_ranks,
         num_nodes=context.nodes,
         strategy=strategy if context.world_size > 1 else "auto",
-        plugins=[environment],
+        plugins=[environment, CheckpointFiles(context.folder, settings.keep_checkpoints)],
         precision=_choose_precision(settings, on_gpu),
         max_steps=settings.steps,
         max_epochs=-1,
         accumulate_grad_batches=settings.accumulate,
         use_distributed_sampler=False,
-        logger=logger or False,
         callbacks=callbacks,
         default_root_dir=context.folder,
-        # The supervisor validates, logs and saves.
-        val_check_interval=_NEVER,
+        val_check_interval=settings.validate_every * settings.accumulate or _NEVER,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
+        # The supervisor logs and saves.
+        logger=False,
         log_every_n_steps=0,
         enable_checkpointing=False,
         enable_progress_bar=False,
         enable_model_summary=False,
         inference_mode=False,  # tensors cached during validation must stay usable in training
     )
-    internals.take_over_signals_and_logging(trainer)
+    internals.leave_signals_to_us(trainer)
     return trainer
 
 
 def _choose_precision(settings: FitSettings, on_gpu: bool) -> Any:
     if settings.precision == "16-mixed" and not on_gpu:
         raise UsageError("The precision 16-mixed needs a GPU. On a CPU, use 32 or bf16-mixed.")
+    if (
+        settings.precision == "bf16-mixed"
+        and on_gpu
+        and not torch.cuda.is_bf16_supported(including_emulation=False)
+    ):
+        card = torch.cuda.get_device_name()
+        raise UsageError(f"The {card} only emulates bf16, which is slow. Use the precision 32 or 16-mixed.")
     if on_gpu:
         # cuDNN's recurrent layers use TF32 unless told not to.
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = settings.precision != "32"
@@ -131,6 +137,12 @@ def _quieten_lightning() -> None:
     disable_possible_user_warnings()
     for message in (".*LeafSpec", ".*`broadcast_buffers` is deprecated"):
         warnings.filterwarnings("ignore", message)
+
+
+class _Strategy(DDPStrategy):
+    def barrier(self, name: str | None = None) -> None:
+        if name != "Trainer.save_checkpoint":  # rank 0 saves alone, and may do so while the others validate
+            super().barrier()
 
 
 class _RunnerEnvironment(LightningEnvironment):

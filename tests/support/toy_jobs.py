@@ -53,7 +53,7 @@ def note(context):
         with Path(extras["journal"]).open("a") as journal:
             journal.write(f"{context.settings['name']}\n")
     if "touch" in extras:
-        Path(extras["touch"]).touch()
+        Path(extras["touch"]).write_text(str(os.getpid()))
     if "wait_for" in extras:
         wait_until(Path(extras["wait_for"]).exists)
     time.sleep(extras.get("sleep", 0))
@@ -105,7 +105,7 @@ def gather(context):
     import torch
 
     places = [None] * context.world_size
-    torch.distributed.all_gather_object(places, [context.rank, context.local_rank, os.getppid()])
+    torch.distributed.all_gather_object(places, [context.rank, context.local_rank, os.environ.get("TOY")])
     return {"places": places}
 
 
@@ -127,6 +127,14 @@ def count_page_faults(context):
 
     counts = [faults() for _ in range(40)]
     return {"late_faults": counts[-1] - counts[-11]}
+
+
+def hold_the_interpreter(context):
+    """As some native libraries do, so that no other thread of the process runs."""
+    import ctypes
+
+    (context.folder / "holding").touch()
+    ctypes.PyDLL(None).sleep(100)
 
 
 def ignore_sigterm(context):

@@ -4,6 +4,7 @@ The job's extra `events` lists [where, step, rank, action].
 """
 
 import errno
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -34,11 +35,14 @@ def _act(context, action):
             subprocess.run([sys.executable, "-S", "-c", code], process_group=0, check=True)
             time.sleep(0.5)  # for a loader to die of it
         case ["command", name]:
-            psutil.Process().parent().parent().send_signal(signal.Signals[name])
+            os.kill(multiprocessing.parent_process().pid, signal.Signals[name])
             _await_stop()
         case ["await-stop"]:
             (context.folder / "waiting").touch()
             _await_stop()
+        case ["seem-slow"]:
+            sys.modules["reproductions.training.supervisor"]._SECONDS_TO_END_A_STEP = 0
+            os.kill(os.getpid(), signal.SIGTERM)
         case ["pause"]:
             time.sleep(0.5)
         case ["fill-disk", spare]:

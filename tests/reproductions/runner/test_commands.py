@@ -12,13 +12,7 @@ import psutil
 import pytest
 
 from reproductions.runner import Resources, Store, run_jobs
-from tests.support.toy_jobs import REPOSITORY, is_running, toy, toy_training, wait_until
-
-
-def await_the_workers_pid(command):
-    """The fork server has sent it, and the command has read it, once each is idle again."""
-    for process in (command.children()[0], command):
-        wait_until(lambda process=process: process.status() == psutil.STATUS_SLEEPING)
+from tests.support.toy_jobs import REPOSITORY, toy, toy_training, wait_until
 
 
 @pytest.mark.parametrize(
@@ -37,7 +31,6 @@ def test_a_signal_leaves_no_process_and_keeps_finished_work(start, store, number
     sleepers = [toy(name, [first], "leave_a_child", {"sleep": 100}) for name in "ab"]
     command = start(sleepers, jobs=3)
     command.until(lambda: all((store.folder(job) / "child").exists() for job in sleepers))
-    assert len(command.descendants()) == 5  # the fork server, two workers and a child of each
     (os.killpg if whom == "group" else os.kill)(command.process.pid, number)
     if whom == "everyone":
         for process in command.descendants():
@@ -91,10 +84,9 @@ def test_a_second_ctrl_c_does_not_wait_for_a_job_to_save(start, store):
 def test_ctrl_z_suspends_the_workers_too(start, store, tmp_path):
     began, gate = tmp_path / "began", tmp_path / "gate"
     command = start([toy("a", extras={"touch": str(began), "wait_for": str(gate)})])
-    command.until(lambda: began.exists() and "started" in command.output)
+    command.until(lambda: began.exists() and began.read_text() and "started" in command.output)
     own = psutil.Process(command.process.pid)
-    (worker,) = own.children()[0].children()
-    await_the_workers_pid(own)
+    worker = psutil.Process(int(began.read_text()))
     own.send_signal(signal.SIGTSTP)
     wait_until(lambda: own.status() == worker.status() == psutil.STATUS_STOPPED)
     gate.touch()
@@ -127,14 +119,57 @@ def test_a_waiting_command_takes_over_from_a_killed_one(start, store, tmp_path):
     assert (store.folder(toy("a")) / "out.txt").read_text() == "second"
 
 
-def test_a_killed_fork_server_takes_its_workers_along(start, store, tmp_path):
-    job = toy("a", function="leave_a_child", extras={"sleep": 100})
-    command = start([job])
-    command.until((store.folder(job) / "child").exists)
-    await_the_workers_pid(psutil.Process(command.process.pid))
-    psutil.Process(command.process.pid).children()[0].kill()
+def test_a_job_ends_if_the_process_that_started_it_is_killed(start, store, tmp_path):
+    began = tmp_path / "began"
+    command = start([toy("a", extras={"touch": str(began), "sleep": 100})])
+    command.until(lambda: began.exists() and began.read_text())
+    psutil.Process(int(began.read_text())).parent().kill()
     assert command.end() == 1
-    assert "The process that starts the workers has ended (it was killed)" in command.output
+    assert "The process that starts the workers was killed" in command.output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the job ends when it next runs Python")
+def test_a_killed_command_ends_even_a_job_that_is_deep_in_native_code(start, store):
+    job = toy("a", function="hold_the_interpreter")
+    command = start([job])
+    command.until((store.folder(job) / "holding").exists)
+    command.process.kill()
+    assert command.end() == -9
+
+
+def test_a_signal_does_not_wait_for_the_libraries_to_load(start, tmp_path):
+    loading = tmp_path / "loading"
+    (tmp_path / "stubs" / "torch.py").write_text(
+        f"open({str(loading)!r}, 'w'); import time; time.sleep(1000)"
+    )
+    command = start([toy("a")])
+    command.until(loading.exists)
+    command.process.terminate()
+    assert command.end() == 143
+
+
+SCRIPT = """
+import sys, threading
+sys.path[:0] = {path!r}
+from reproductions.runner import Resources, Store, run_jobs
+from tests.support.toy_jobs import toy
+
+print("the script runs")
+run_jobs([toy("a")], Store("out"), Resources())
+thread = threading.Thread(target=run_jobs, args=([toy("b")], Store("out"), Resources()))
+thread.start()
+thread.join()
+"""
+
+
+@pytest.mark.parametrize("how", ["script.py", "-mscript", "-c", "-"])
+def test_a_script_needs_no_main_guard_and_may_use_a_thread(start, store, tmp_path, how):
+    script = SCRIPT.format(path=[str(tmp_path / "stubs"), str(REPOSITORY)])
+    (tmp_path / "script.py").write_text(script)
+    command = [sys.executable, how, script]
+    run = subprocess.run(command, input=script, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert run.stdout == "the script runs\n" and "Warning" not in run.stderr
+    assert store.unfinished([toy("a"), toy("b")]) == [], run.stderr
 
 
 def test_a_terminal_gets_bars_and_labels_stay_text(start, store):
@@ -149,7 +184,6 @@ def test_two_ranks_resume_exactly_after_the_command_is_killed(start, store, tmp_
     held = toy_training(ranks=2, extras={"events": [["train", 8, 0, "await-stop"]]})
     command = start([held], torch=True, devices=2)
     command.until((store.folder(held) / "waiting").exists)
-    assert sum(map(is_running, command.descendants())) == 3
     command.process.kill()
     assert command.end() == -9
 

@@ -221,6 +221,47 @@ def test_divergence_is_one_error_and_poisons_no_checkpoint(store, where, step, r
     assert saved_steps(store) == [3]
 
 
+def test_a_validation_that_is_not_finite_is_divergence(store):
+    with pytest.raises(
+        RunError, match=r"^Training diverged: by step 12 the validation perplexity is not finite"
+    ):
+        train(store, validate_every=0, perplexities=["inf"] * 12)
+
+
+def test_a_stop_does_not_wait_for_an_endless_accumulation(store, uninterrupted):
+    with pytest.raises(Interrupted):
+        train(store, ["train", 4, 0, "SIGTERM"])
+    with pytest.raises(Interrupted):
+        train(store, ["train", 5, 0, "SIGTERM"], extras={"accumulate": 10**9})
+    assert_same_run(train(store), store, *uninterrupted())
+
+
+def test_a_step_that_is_given_up_keeps_the_one_before(store, uninterrupted):
+    with pytest.raises(Interrupted):
+        train(store, ["train", 6, 0, "seem-slow"], accumulate=2)
+    assert saved_steps(store)[-1] == 5
+    assert train(store, accumulate=2)["digest"] == uninterrupted(accumulate=2)[0]["digest"]
+
+
+def test_patience_ends_the_training_at_the_same_step_after_a_resume(store, uninterrupted):
+    options = {"ranks": 2, "validate_every": 1, "patience": 3, "perplexities": [9, 8, 8, 7, 7, 8, 9, 1, 1, 1]}
+    for event in (["validate", 5, 0, "SIGTERM"], ["end", 0, 0, "SIGKILL"]):
+        with pytest.raises((Interrupted, RunError)):
+            train(store, event, **options)
+    result = train(store, **options)
+    assert (result["steps"], result["steps_taken"]) == (7, [])
+    assert_same_run(result, store, *uninterrupted(**options))
+
+
+def test_a_lightning_without_the_private_parts_is_named():
+    from types import SimpleNamespace
+
+    from reproductions.training.internals import leave_signals_to_us
+
+    with pytest.raises(RunError, match="lacks register_signal_handlers"):
+        leave_signals_to_us(SimpleNamespace(fit_loop=SimpleNamespace(epoch_loop=None)))
+
+
 def test_checkpoints_are_removed_only_once_the_job_is_done(store):
     extras = {"remove_checkpoints": True}
     with pytest.raises(RunError):

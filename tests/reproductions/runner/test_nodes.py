@@ -42,18 +42,34 @@ def test_two_nodes_survive_losing_one_and_match_four_ranks_on_one(start, store, 
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
     job, census = toy_training(ranks=4), toy("census", function="gather", needs="device", ranks=4)
     nodes = [
-        start([job], [census], torch=True, launcher=launcher, nodes=2, devices=2)
-        for launcher in ([*torchrun, f"--master-port={port}", f"--node-rank={node}"] for node in (0, 1))
+        start([job], [census], torch=True, launcher=launcher, environment={"TOY": name}, nodes=2, devices=2)
+        for name in "01"
+        for launcher in [[*torchrun, f"--master-port={port}", f"--node-rank={name}"]]
     ]
     assert [node.end() for node in nodes] == [0, 0], nodes[0].output + nodes[1].output
-    ranks, local_ranks, servers = zip(*store.result(census)["places"], strict=True)
+    ranks, local_ranks, hosts = zip(*store.result(census)["places"], strict=True)
     assert (ranks, local_ranks) == ((0, 1, 2, 3), (0, 1, 0, 1))
-    assert servers[0] == servers[1] != servers[2] == servers[3]
+    assert hosts == ("0", "0", "1", "1")
 
     alone = Store(tmp_path / "alone")
     run_jobs([job], alone, Resources(devices=4))
     assert store.result(job)["steps_taken"] == list(range(7, 13))
     assert store.result(job)["digest"] == alone.result(job)["digest"]
+
+
+def test_sigterm_to_the_second_node_saves_and_its_failure_is_told(start_both, store):
+    held = toy_training(ranks=2, extras={"events": [["train", 5, 0, "await-stop"]]})
+    nodes = start_both([held], torch=True)
+    for node in nodes:
+        node.until((store.folder(held) / "waiting").exists)
+    nodes[1].process.terminate()
+    assert [node.end() for node in nodes] == [143, 143]
+    assert (store.folder(held) / "checkpoints" / "step-000000005.ckpt").exists()
+
+    bad = toy("bad", function="fail", extras={"how": "DataError", "rank": 1}, needs="device", ranks=2)
+    for node in start_both([bad], torch=True):
+        assert node.end() == 1
+        assert "error: é [b] on\ntwo lines" in node.output
 
 
 def test_single_process_jobs_run_once_and_both_nodes_end(start_both, store, tmp_path):
@@ -84,7 +100,7 @@ def test_a_signal_to_either_node_ends_both(start_both, tmp_path, victim, number,
     assert [node.end() for node in nodes] == statuses
 
 
-@pytest.mark.parametrize(("node", "message"), [(0, "Node 1 did not join"), (1, "Node 0 did not answer")])
+@pytest.mark.parametrize(("node", "message"), [(0, "Node 1 did not join"), (1, "Node 0 did not join")])
 def test_a_missing_node_is_named(start, node, message):
     command = start([toy("a")], environment=by_hand(node) | {"SEQREPRO_JOIN_SECONDS": "0"}, nodes=2)
     assert command.end() == 1
@@ -100,10 +116,10 @@ def test_unlike_nodes_are_refused(start, store):
 
 def test_a_killed_launch_does_not_mislead_the_next(start, store):
     killed = start([toy("a")], environment=by_hand(0), nodes=2)
-    killed.until(lambda: list(store.path.glob(".nodes-*.json")))
+    killed.until(lambda: list(store.path.glob(".nodes-*/*.lock")))
     killed.process.kill()
     assert killed.end() == -9
-    (notice,) = store.path.glob(".nodes-*.json")
-    assert notice.stat().st_mode & 0o077 == 0
+    (notices,) = store.path.glob(".nodes-*")
+    assert notices.stat().st_mode & 0o077 == 0
     nodes = [start([toy("a")], environment=by_hand(node), nodes=2) for node in (1, 0)]
     assert [node.end() for node in nodes] == [0, 0]

@@ -1,4 +1,4 @@
-"""Finding the devices and the launcher, and sharing them out. GPUs are a stand-in nvidia-smi's."""
+"""Finding the devices and the launcher, and sharing them out. GPUs are a stand-in torch's."""
 
 import os
 
@@ -23,32 +23,57 @@ def set_variables(monkeypatch):
     return set_variables
 
 
+STAND_IN_TORCH = """
+import os, types
+visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1,2,3").split(",")
+cards = [("A100 MIG 1g", 10) if "MIG" in name else ("A100", (80, 80, 40, 80)[int(name)]) for name in visible]
+cuda = types.SimpleNamespace(
+    init=lambda: None,
+    device_count=lambda: len(cards),
+    get_device_properties=lambda i: types.SimpleNamespace(name=cards[i][0], total_memory=cards[i][1]),
+)
+def ones(size, device):
+    if "TOY" in os.environ:
+        raise RuntimeError("CUDA error: no kernel image is available\\nFor debugging consider...")
+    return types.SimpleNamespace(sum=lambda: types.SimpleNamespace(item=float))
+"""
+
+
 @pytest.fixture
 def four_gpus(tmp_path, monkeypatch):
-    rows = "\n".join(f"GPU-{name}00, {size}" for name, size in zip("abcd", (80, 80, 40, 80), strict=True))
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '{rows}'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    (tmp_path / "nvidia-smi").touch(0o755)
+    (tmp_path / "torch.py").write_text(STAND_IN_TORCH)
+    for name in ("PATH", "PYTHONPATH"):
+        monkeypatch.setenv(name, str(tmp_path), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(resources_module, "_torch_has_cuda", lambda: True)
+    monkeypatch.setattr(resources_module, "_usable_gpus", resources_module._usable_gpus.__wrapped__)
 
 
 @pytest.mark.parametrize(
-    ("visible", "devices", "gpus", "mebibytes"),
+    ("visible", "devices", "gpus", "memory"),
     [
-        (None, None, ("GPU-a00", "GPU-b00", "GPU-c00", "GPU-d00"), 40),
-        (None, 2, ("GPU-a00", "GPU-b00"), 80),
+        (None, None, ("0", "1", "2", "3"), 40),
+        (None, 2, ("0", "1"), 80),
         ("3, 1", None, ("3", "1"), 80),
-        ("GPU-c,9,0", None, ("GPU-c",), 40),
+        ("MIG-a,MIG-b", None, ("MIG-a",), 10),
         ("", None, (), 0),
         ("-1", None, (), 0),
     ],
 )
-def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus, mebibytes):
+def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus, memory):
     set_variables({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
     found = detect_resources(devices)
-    assert (found.gpus, found.devices, found.gpu_memory) == (gpus, len(gpus) or 1, mebibytes * 2**20)
+    assert (found.gpus, found.devices, found.gpu_memory) == (gpus, len(gpus) or 1, memory)
     assert found.accelerator == ("cuda" if gpus else "cpu")
+    assert bool(found.unused_gpus) == ("MIG" in str(visible))
+
+
+def test_gpus_that_run_no_kernel_go_unused_with_the_reason(four_gpus, set_variables):
+    set_variables({"TOY": "too old a card"})
+    found = detect_resources(8)
+    assert found.accelerator == "cpu" and "no kernel image is available)." in found.unused_gpus
+    with pytest.raises(UsageError, match=r"No GPU is usable.*no kernel image"):
+        detect_resources(accelerator="cuda")
 
 
 def test_too_few_gpus_under_slurm_names_the_setting_to_fix(four_gpus, set_variables):
@@ -77,6 +102,7 @@ def test_a_launchers_further_tasks_on_a_node_step_aside(set_variables, variables
     ("variables", "options", "message"),
     [
         ({}, {"devices": 0}, "--devices must be at least 1"),
+        ({}, {"devices": 10**9}, "--devices must be at most 128"),
         ({}, {"nodes": 2}, "use srun or torchrun"),
         ({"CUDA_VISIBLE_DEVICES": ""}, {"accelerator": "cuda"}, "No GPU is usable"),
         ({"NODE_RANK": 2}, {"nodes": 2}, "NODE_RANK is 2"),

@@ -95,6 +95,8 @@ class Regression(LightningModule):
     def on_validation_epoch_end(self):
         error, count = self.take_totals()
         self.log_dict({"valid/loss": error / count, "valid/rows": count})
+        if perplexities := self.context.settings.get("perplexities"):
+            self.log("valid/perplexity", float(perplexities[self.global_step - 1]))
 
     def happen(self, where, step):
         return happen(self.context, where, step)

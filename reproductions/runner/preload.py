@@ -1,0 +1,27 @@
+"""Imported by multiprocessing's fork server alone, so that no job pays for importing the libraries."""
+
+import atexit
+import gc
+import importlib
+import os
+import signal
+from contextlib import suppress
+
+from reproductions.runner.system import die_with_parent
+
+# Every optimiser imports torch._dynamo, which takes seconds.
+_LIBRARIES = ("torch", "torch._dynamo", "lightning.pytorch", "datasets", "wandb")
+_OWN = ("reproductions.runner.worker", "reproductions.runner.ranks", "reproductions.training")
+
+die_with_parent(True)  # until the imports are done, the server would not notice the command's end
+for _stream in (1, 2):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), _stream)
+gc.disable()
+for _name in (*_LIBRARIES, *_OWN):
+    with suppress(Exception):  # a job that needs the library reports its error
+        importlib.import_module(_name)
+gc.freeze()  # the workers' collectors then neither scan nor copy the libraries' objects
+gc.enable()
+die_with_parent(False)
+os.register_at_fork(after_in_child=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, ()))
+atexit.register(os._exit, 0)  # unloading the libraries takes a second
