@@ -161,8 +161,8 @@ def _x_axis(axes: Axes, figure: LineFigure) -> None:
         if figure.counts:
             names = [f"{name}\nn={count:,}" for name, count in zip(names, figure.counts, strict=True)]
         crowded = len(names) * max((len(line) for name in names for line in name.split("\n")), default=0) > 70
-        slant = {"rotation": 30, "ha": "right"} if crowded else {}
-        axes.set_xticks(first, names, fontsize=9 if len(names) <= 8 else 7, **slant)
+        size, slant = 9 if len(names) <= 8 else 7, 30 * crowded
+        axes.set_xticks(first, names, fontsize=size, rotation=slant, ha="right" if crowded else "center")
         axes.margins(x=0.1)
 
 

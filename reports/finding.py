@@ -104,6 +104,6 @@ def _whose_data(results: Results) -> str:
         for table in results.tables
         if any(has_published(table_rows(results, table), column) for column in table.columns)
     ]
-    setup = ", ".join(conditions(results))
+    setup = " with the ".join(conditions(results))
     published = f" The published scores are on {theirs[0]}." if theirs and theirs[0] else ""
-    return f"Our data is {data_name(results)}" + f" ({setup})" * bool(setup) + f".{published}"
+    return f"Our data is {data_name(results)}" + f", at {setup}" * bool(setup) + f".{published}"

@@ -59,7 +59,7 @@ def _stored(folder: Path, modified: int) -> tuple[tuple[str | None, ...], dict[s
 
 
 def _flattened(settings: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for name, value in settings.items():
         if isinstance(value, dict):
             flat |= _flattened(value, f"{prefix}{name}.")

@@ -93,7 +93,9 @@ def index_page(runs: dict[str, Results], damaged: dict[str, str]) -> str:
 
 
 def compare_page(runs: dict[str, Results]) -> str:
-    data = {safe_text(name): compared_run(results) | {"link": _link(name)} for name, results in runs.items()}
+    data: dict[str, Any] = {
+        safe_text(name): compared_run(results) | {"link": _link(name)} for name, results in runs.items()
+    }
     return _render(
         "compare.html",
         scripts=("common.js", "compare.js") if runs else (),

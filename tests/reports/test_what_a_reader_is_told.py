@@ -130,7 +130,7 @@ def test_results_without_claims_lead_with_their_best_row(paired_store):
         "for “Single reversed LSTM, beam 12, mean of 3 seeds”.",
         "The worst is 24.10 (23.10 to 25.10), for “Single forward LSTM, beam 12, mean of 3 seeds”. "
         "The 95% intervals of the leading two do not overlap.",
-        "Our data is multi30k en-ar (laptop scale, paper recipe).",
+        "Our data is multi30k en-ar, at laptop scale with the paper recipe.",
     ]
     results.tables[0].rows = ["forward"]
     results.rows[1].scores["own"], results.tables[0].columns = 3, [Column(key="own", label="Own score")]
