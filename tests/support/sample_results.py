@@ -378,7 +378,7 @@ def _figures(*panels):
         LineFigure(
             id="length",
             title="BLEU by source length",
-            caption="The band is the range over seeds.",
+            caption="The bars are the range over seeds.",
             x_label="Source words",
             y_label="BLEU",
             x_ticks=["1-10", "11-20", "21-30", "31+"],
