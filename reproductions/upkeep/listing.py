@@ -73,7 +73,7 @@ def _model(name: str, job: StoredJob, inventory: Inventory) -> dict[str, Any]:
 
 def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
     """With the keys that --set takes."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, value in settings.items():
         flat |= (
             {f"{section}.{key}": value[key] for key in value} if isinstance(value, dict) else {section: value}
