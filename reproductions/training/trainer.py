@@ -43,7 +43,7 @@ def fit(
     """
     _quieten_lightning()
     # Left to log them itself, the module would take the training metrics before the supervisor does.
-    vars(module)["_logs_training"] = False
+    vars(module)["logs_training"] = False
     stop = StopRequest()
     supervisor = Supervisor(context, settings, History(context.folder / "metrics.jsonl", logger), stop)
     # The supervisor comes last, so that a checkpoint holds what the other callbacks did in its step.
