@@ -65,3 +65,23 @@ def test_unequal_items_and_undefined_effects_are_refused():
         paired_bootstrap({"new": counted([1, 2]), "old": counted([1])}, mean_gain)
     with pytest.raises(ValueError, match="not finite"):
         paired_bootstrap({"new": np.zeros((3, 2)), "old": np.zeros((3, 2))}, mean_gain)
+
+
+@pytest.mark.parametrize(("seeds", "seed_noise"), [((3, 3), 1.0), ((5, 3), 0.3), ((3, 3), 0.1)])
+def test_intervals_cover_a_known_truth_95_times_in_100_when_seeds_differ(seeds, seed_noise, record_property):
+    """Items differ in difficulty and in their gain, models in their seed's luck, and each pair by chance."""
+    rng, items, truth, trials = np.random.default_rng(0), 200, 1.0, 400
+    covered = {"both": 0, "items alone": 0}
+    for _ in range(trials):
+        difficulty, gains = rng.normal(0, 10, items), rng.normal(truth, 3, items)
+        new, old = (
+            difficulty + shift + rng.normal(0, seed_noise, (count, 1)) + rng.normal(0, 1, (count, items))
+            for count, shift in zip(seeds, (gains, 0), strict=True)
+        )
+        statistics = {"new": counted(new.mean(0)), "old": counted(old.mean(0))}
+        for name, scores in (("both", [new.mean(1).tolist(), (-old.mean(1)).tolist()]), ("items alone", [])):
+            estimate = paired_bootstrap(statistics, mean_gain, seed_scores=scores)
+            covered[name] += (estimate.low < truth < estimate.high) / trials
+    record_property("covered", covered)
+    assert 0.925 < covered["both"] < 0.975
+    assert seed_noise < 0.3 or covered["items alone"] < 0.9
