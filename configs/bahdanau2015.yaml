@@ -1,4 +1,7 @@
-# Bahdanau, Cho and Bengio (2015). Each scale changes the one above it.
+# Bahdanau, Cho and Bengio (2015). Each scale changes the one above it, and then its recipe changes that.
+default_recipe: modern
+ours: [data.max_words, decoding, experiment.patience]  # the paper does not state these
+
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
   model: {embedding: 620, hidden: 1000, maxout: 500, alignment: 1000}
@@ -8,7 +11,7 @@ paper:
     optimizer: adadelta
     learning_rate: 1
     schedule: constant
-    epochs: 5
+    epochs: 5  # the starred model's, for `train`. The paper's rows take experiment.updates.
     batch_size: 80
     sort_window: 20
     loss_per: sentence
@@ -16,29 +19,35 @@ paper:
     validations: 30
     loader_workers: 2
   decoding: {beam: 12, alpha: 1}
-  experiment: {short_words: 30, long_words: 50}
+  experiment: {short_words: 30, long_words: 50, updates: [846000, 471000, 600000, 288000, 667000], patience: 3}
+  recipes:
+    modern:
+      training:
+        init: fan-in
+        init_scale: 1
+        optimizer: adam
+        learning_rate: 0.004
+        embedding_rate: 0.04
+        schedule: linear
+        loss_per: token
 
 laptop:
   data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
-  model: {embedding: 128, hidden: 128, maxout: 128, alignment: 128, dropout: 0.15}
-  training:
-    init: fan-in
-    init_scale: 1
-    optimizer: adam
-    learning_rate: 0.004
-    embedding_rate: 0.04
-    schedule: linear
-    epochs: 6
-    max_steps: 12000
-    batch_size: 64
-    sort_window: null
-    loss_per: token
-    validations: 3
-    loader_workers: 0
-  # The paper's limits of 30 and 50 words keep these shares of a Europarl sample.
-  experiment: {short_words: null, long_words: null, short_share: 0.65, long_share: 0.92}
+  model: {embedding: 128, hidden: 128, maxout: 128, alignment: 128}
+  training: {epochs: 6, sort_window: null, validations: 3, loader_workers: 0}
+  # The paper's limits of 30 and 50 tokens keep these shares of a Europarl sample.
+  experiment: {short_words: null, long_words: null, short_share: 0.55, long_share: 0.86, updates: null, headline_seeds: 3}
+  recipes:
+    paper:
+      training: {init: fan-in, init_scale: 1, batch_size: 32, max_steps: 24000}
+    modern:
+      model: {dropout: 0.15}
+      training: {batch_size: 64, max_steps: 12000}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
-  model: {embedding: 48, hidden: 64, maxout: 48, alignment: 48, dropout: 0}
+  model: {embedding: 48, hidden: 64, maxout: 48, alignment: 48}
   training: {epochs: 4}
+  recipes:
+    modern:
+      model: {dropout: 0}

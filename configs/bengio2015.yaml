@@ -1,5 +1,6 @@
 # Bengio, Vinyals, Jaitly and Shazeer (2015), on the captioner of vinyals2015 at the same scale.
 base: vinyals2015
+ours: [data, model.dropout, training, decoding, experiment]  # the paper does not state these
 
 paper:
   decoding: {beam: 3}

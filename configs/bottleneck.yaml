@@ -1,5 +1,8 @@
-# The reverse-copy study. Its source states no training budget: this one is ours, and the same for every arm.
+# The reverse-copy study. Its source states no recipe, so both recipes are this one, the same for every arm.
 # The study is small, so laptop scale is its full size.
+default_recipe: paper
+ours: [model.embedding, training, experiment]
+
 paper:
   data: {length: 24}
   model: {embedding: 32, hidden: 64}
@@ -19,4 +22,4 @@ paper:
 demo:
   data: {length: 12}
   training: {steps: 400}
-  experiment: {seeds: 1, lengths: [4, 8], widths: [128]}
+  experiment: {seeds: 1, headline_seeds: 3, lengths: [4, 8], widths: [128]}

@@ -1,4 +1,7 @@
-# Sutskever, Vinyals and Le (2014). Each scale changes the one above it.
+# Sutskever, Vinyals and Le (2014). Each scale changes the one above it, and then its recipe changes that.
+default_recipe: paper
+ours: [data.max_words, training.first_halving, training.sort_window]  # the paper does not state these
+
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}
   model: {embedding: 1000, hidden: 1000, layers: 4}
@@ -18,29 +21,36 @@ paper:
     loader_workers: 2
   decoding: {beam: 12}
   experiment: {seeds: 5}
+  recipes:
+    modern:
+      training:
+        init: fan-in
+        init_scale: 1
+        optimizer: muon
+        learning_rate: 0.008
+        embedding_rate: 0.08
+        matrix_rate: 0.025
+        weight_decay: 0.03
+        schedule: linear
+        decay: 0.8
+        loss_per: token
+        clip_norm: 1
 
 laptop:
   data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 128}
-  training:
-    init: fan-in
-    init_scale: 1
-    optimizer: muon
-    learning_rate: 0.008
-    embedding_rate: 0.08
-    matrix_rate: 0.025
-    weight_decay: 0.03
-    schedule: linear
-    decay: 0.8
-    epochs: 8
-    max_steps: 6000
-    loss_per: token
-    clip_norm: 1
-    validations: 3
-    loader_workers: 0
+  training: {validations: 3, loader_workers: 0}
   decoding: {alpha: 1}
+  experiment: {headline_seeds: 3}
+  recipes:
+    paper:
+      training: {init: deep-lstm, init_scale: 1, batch_size: 64, max_steps: 12000}
+    modern:
+      training: {epochs: 8, max_steps: 6000}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
   model: {embedding: 64, hidden: 64}
-  training: {epochs: 7, batch_size: 64}
+  recipes:
+    modern:
+      training: {epochs: 7, batch_size: 64}

@@ -1,5 +1,9 @@
 # Vinyals, Toshev, Bengio and Erhan (2015). The recipe is that of their released code, since the paper
-# states none. Each scale changes the one above it.
+# states none. Each scale changes the one above it, and then its recipe changes that.
+default_recipe: modern
+ours: [data.encoder, data.max_words, experiment.seeds]  # the papers do not state these
+released_code: [model.dropout, training, decoding.alpha]
+
 paper:
   data: {corpus: coco, encoder: microsoft/resnet-50, min_count: 5}
   model: {embedding: 512, hidden: 512, dropout: 0.3}
@@ -18,32 +22,38 @@ paper:
     validations: 25
     loader_workers: 2
   decoding: {beam: 20, allow_unknown: false}
-  experiment: {seeds: 5}
+  experiment: {seeds: 5, finetune_steps: 100000}
+  recipes:
+    modern:
+      training:
+        init: fan-in
+        init_scale: 1
+        optimizer: muon
+        learning_rate: 0.003
+        embedding_rate: 0.03
+        matrix_rate: 0.01
+        weight_decay: 0.1
+        schedule: linear
+        clip_norm: 1
 
 laptop:
   data: {corpus: coco-subset, images: 2000, min_count: 3}
-  model: {embedding: 256, hidden: 256, dropout: 0.4}
-  training:
-    init: fan-in
-    init_scale: 1
-    optimizer: muon
-    learning_rate: 0.003
-    embedding_rate: 0.03
-    matrix_rate: 0.01
-    weight_decay: 0.1
-    schedule: linear
-    steps: null
-    epochs: 10
-    max_steps: 12000
-    batch_size: 128
-    clip_norm: 1
-    validations: 3
-    loader_workers: 0
+  model: {embedding: 256, hidden: 256}
+  training: {steps: null, epochs: 10, validations: 3, loader_workers: 0}
   decoding: {alpha: 0.7}
-  experiment: {seeds: 3}
+  experiment: {seeds: 3, headline_seeds: 3, finetune_steps: 0}  # a laptop cannot fine-tune ResNet-50
+  recipes:
+    paper:
+      training: {init: fan-in, init_scale: 1, first_halving: 6, halving_interval: 1, max_steps: 48000}
+    modern:
+      model: {dropout: 0.4}
+      training: {batch_size: 128, max_steps: 12000}
 
 demo:
   data: {corpus: synthetic, images: 600, encoder: random}
   model: {embedding: 64, hidden: 64, dropout: 0.1}
-  training: {batch_size: 64}
-  experiment: {seeds: 2, meteor: false}
+  experiment: {seeds: 2, meteor: false, finetune_steps: 10}
+  recipes:
+    modern:
+      model: {dropout: 0.1}
+      training: {batch_size: 64}

@@ -1,138 +1,185 @@
-"""Bahdanau, Cho and Bengio (2015): Table 1, Figures 2 and 3."""
+"""Bahdanau, Cho and Bengio (2015): Table 1, Figures 2 and 3, and whether a fixed summary memorises."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from reports.schema import AlignmentFigure, Figure, Table
-from reproductions.experiment.design import Design, Entry, Finding, Paper, Term, better
+from lightning_modules.system_settings import ChoSettings
+from reports.schema import AlignmentFigure, Column, Figure
+from reproductions.experiment.config import name_of
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
 from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.settings import BahdanauExperiment, ChoModel
+from reproductions.experiment.settings import BahdanauExperiment
+from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.runner import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.presentation import (
-    CHRF,
-    NEWSTEST,
-    NO_UNK,
-    SACREBLEU,
-    TOKENIZED,
-    published,
-)
+from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, drop, published
 
+_FIXED, _SEARCH, _CONVERGED = "rnnencdec-long", "rnnsearch-long", "rnnsearch-converged"
 _TABLE_1 = {
     "rnnencdec-short": ("RNNencdec, short", published(13.93, 24.19)),
     "rnnsearch-short": ("RNNsearch, short", published(21.50, 31.44)),
-    "rnnencdec-long": ("RNNencdec, long", published(17.82, 26.71)),
-    "rnnsearch-long": ("RNNsearch, long", published(26.75, 34.16)),
+    _FIXED: ("RNNencdec, long", published(17.82, 26.71)),
+    _SEARCH: ("RNNsearch, long", published(26.75, 34.16)),
+    _CONVERGED: ("RNNsearch, long, until convergence", published(28.45, 36.15)),
 }
+_LONGER = 2.3  # Table 2 gives the converged model this many times the updates of RNNsearch-50
+_VALIDATIONS_TO_CONVERGE = 14
+_MEMORISATION = [
+    Column(key="bleu_training", label="Tokenised BLEU on training pairs"),
+    TOKENIZED,
+    Column(key="copied", label="Copied from training, %", digits=1),
+]
 _PANELS = 4
 _PANEL_TOKENS = range(9, 21)
 
 
-def train(lab: TextLab, member: int, name: str = "rnnsearch-long") -> Job:
-    network, _, length = name.partition("-")
-    experiment, model = lab.settings.experiment, lab.settings.model
-    limits = {
+def train(lab: TextLab, member: int, name: str = _SEARCH) -> Job:
+    experiment, length = lab.settings.experiment, "short" if name.endswith("short") else "long"
+    training = _budget(lab, name) | {
         "max_words": getattr(experiment, f"{length}_words"),
         "length_share": getattr(experiment, f"{length}_share"),
     }
-    if network == "rnnsearch":
-        return lab.train(name, member, training=limits)
-    shape = {key: getattr(model, key) for key in ("embedding", "hidden", "maxout", "dropout")}
-    return lab.train(
-        name, member, system="cho", model=asdict(ChoModel(**shape, z_keeps=False)), training=limits
-    )
+    if name.startswith("rnnencdec"):
+        shape = {
+            key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout", "dropout")
+        }
+        settings = replace(lab.settings, model=ChoSettings(**shape, z_keeps=False))
+        lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
+    return lab.train(name, member, training=training)
+
+
+def _budget(lab: TextLab, name: str) -> dict[str, Any]:
+    """Table 2's updates, or equally many for every row, so that short sentences do not also mean fewer."""
+    training, experiment, budget = lab.settings.training, lab.settings.experiment, dict[str, Any]()
+    if name == _CONVERGED:
+        budget = {
+            "epochs": _LONGER * training.epochs,
+            "steps": training.steps and round(_LONGER * training.steps),
+            "max_steps": training.max_steps and round(_LONGER * training.max_steps),
+            "patience": experiment.patience,
+            "validations": max(training.validations, _VALIDATIONS_TO_CONVERGE),
+        }
+    if training.steps:
+        return budget
+    if experiment.updates and not {"training.epochs", "training.max_steps"} & set(
+        map(name_of, lab.overrides)
+    ):
+        return budget | {"steps": experiment.updates[list(_TABLE_1).index(name)]}
+    return budget | {"count_all_pairs": True}
 
 
 def _design(lab: TextLab) -> Design:
-    models = {name: [train(lab, member, name) for member in lab.seeds] for name in _TABLE_1}
-    outputs = {
-        name: [lab.decode([model], keep_attention=name.startswith("rnnsearch")) for model in own]
-        for name, own in models.items()
-    }
-    search, fixed = outputs["rnnsearch-long"], outputs["rnnencdec-long"]
+    seeds = {_FIXED: lab.headline_seeds, _SEARCH: lab.headline_seeds}
+    seeds[_CONVERGED] = range(bool(lab.settings.experiment.patience))
+    models = {name: [train(lab, member, name) for member in seeds.get(name, lab.seeds)] for name in _TABLE_1}
 
-    def row(name: str) -> Entry:
+    def decoded(name: str, **search: Any) -> list[Job]:
+        return [lab.decode([m], keep_attention=name.startswith("rnnsearch"), **search) for m in models[name]]
+
+    outputs = {name: decoded(name) for name in _TABLE_1}
+    search, fixed = outputs[_SEARCH], outputs[_FIXED]
+    recalled = {name: list(map(lab.memorisation, outputs[name])) for name in (_FIXED, _SEARCH)}
+
+    def row(name: str) -> Row:
         label, values = _TABLE_1[name]
-        barred = lab.decode(
-            models[name][:1], keep_attention=name.startswith("rnnsearch"), allow_unknown=False
-        )
-        return Entry(
-            name, label, outputs[name][0], values, partial(_limit, models[name][0]), {NO_UNK.key: barred}
-        )
+        borrowed = {NO_UNK.key: decoded(name, allow_unknown=False)}
+        borrowed |= dict.fromkeys(("bleu_training", "copied"), recalled.get(name, []))
+        note = partial(_trained_on, models[name][0]) if models[name] else "Needs experiment.patience."
+        return Row(name, label, outputs[name], values, note, borrowed, shared.BY_LENGTH)
 
     def figures(outcome: Outcome) -> list[Figure]:
-        systems = {_TABLE_1[name][0]: jobs[0] for name, jobs in outputs.items()}
+        systems = {_TABLE_1[name][0]: jobs for name, jobs in outputs.items() if name != _CONVERGED}
         caption = "Figure 2. Published: RNNsearch-50 stays level up to 60 words, and RNNencdec collapses."
         return [shared.bleu_by_length(outcome, systems, caption), _alignments(outcome, search[0])]
 
+    equal_updates = len({lab.models[models[name][0]].steps for name in _TABLE_1 if name != _CONVERGED}) == 1
+    published_on = f"{NEWSTEST}, where short and long are 30 and 50 tokens"
     return Design(
-        rows=[
-            *map(row, _TABLE_1),
-            Entry("rnnsearch-converged", "RNNsearch, long, until convergence", None, published(28.45, 36.15)),
-            Entry("phrase-based", "Moses", None, published(33.30, 35.63)),
-        ],
+        rows=[*map(row, _TABLE_1), Row("phrase-based", "Moses", None, published(33.30, 35.63))],
         tables=[
             Table(
-                id="table1",
-                title="Table 1: with and without attention",
-                columns=[TOKENIZED, NO_UNK, SACREBLEU, CHRF],
-                rows=[*_TABLE_1, "rnnsearch-converged", "phrase-based"],
-                published_on=f"{NEWSTEST}, where short and long are 30 and 50 words",
-                note=shared.no_unk_note(lab),
-            )
+                "table1",
+                "Table 1: with and without attention",
+                [*_TABLE_1, "phrase-based"],
+                [TOKENIZED, NO_UNK, SACREBLEU, CHRF],
+                published_on,
+                shared.no_unk_note,
+            ),
+            Table(
+                "lengths",
+                "Tokenised BLEU on short and on long sentences",
+                [_FIXED, _SEARCH],
+                shared.LENGTH_COLUMNS,
+                published_on,
+                shared.length_ranges,
+            ),
+            Table(
+                "memorisation",
+                "Memorisation: a fixed summary against attention",
+                [_FIXED, _SEARCH],
+                _MEMORISATION,
+                published_on,
+                "The first column is of up to 1,000 pairs that the model trained on, and the others are of "
+                "the held-out sentences. A copied output is, letter for letter, a training pair's target.",
+            ),
         ],
         claims=[
-            Finding(
+            Claim(
                 "attention-helps",
                 "Attention beats the fixed summary.",
                 better(search, fixed),
-                ["rnnsearch-long", "rnnencdec-long"],
+                [_SEARCH, _FIXED],
                 26.75 - 17.82,
             ),
-            Finding(
+            Claim(
                 "attention-helps-more-on-long",
-                "Attention gains more on the longest third of the sentences than on the shortest third.",
-                [
-                    Term(1, search, shared.longest_third),
-                    Term(-1, fixed, shared.longest_third),
-                    Term(-1, search, shared.shortest_third),
-                    Term(1, fixed, shared.shortest_third),
-                ],
-                ["rnnsearch-long", "rnnencdec-long"],
+                "From short to long sentences, the fixed summary loses more than attention does.",
+                [*drop(fixed), *drop(search, -1)],
+                [_FIXED, _SEARCH],
+                note=shared.length_ranges,
             ),
-            Finding(
+            Claim(
                 "short-attention-beats-long-summary",
                 "RNNsearch trained on short sentences beats RNNencdec trained on long ones.",
                 better(outputs["rnnsearch-short"], fixed),
-                ["rnnsearch-short", "rnnencdec-long"],
+                ["rnnsearch-short", _FIXED],
                 21.50 - 17.82,
             ),
-            Finding(
+            Claim(
                 "long-training-helps",
                 "RNNsearch gains from training on longer sentences.",
                 better(search, outputs["rnnsearch-short"]),
-                ["rnnsearch-long", "rnnsearch-short"],
+                [_SEARCH, "rnnsearch-short"],
                 26.75 - 21.50,
+            ),
+            Claim(
+                "fixed-summary-memorises",
+                "The fixed summary repeats a whole training sentence more often than attention does.",
+                better(recalled[_FIXED], recalled[_SEARCH]),
+                [_FIXED, _SEARCH],
+                metric="copied",
+                note="From a reader's note on the paper, which gives no figure.",
             ),
         ],
         figures=figures,
+        first=[fixed[0], search[0]],
         departures=[
-            "All four models train for equally many epochs. The paper's trained for about equally many "
-            "hours, "
-            "which gave 2.2 to 6.4 epochs.",
+            *["The first four models take equally many updates. The paper's took about equally many hours."]
+            * equal_updates,
             "The pairs are shuffled anew every epoch. The paper shuffled once.",
             "The paper states no beam width or length normalisation; those here are ours.",
         ],
     )
 
 
-def _limit(model: Job, outcome: Outcome) -> str:
+def _trained_on(model: Job, outcome: Outcome) -> str:
     result = outcome.result(model)
-    limit = f" of up to {result['max_words']} words" if result["max_words"] else ""
-    return f"Trained on {result['pairs']:,} pairs{limit}."
+    limit = f" of length up to {result['max_words']}" if result["max_words"] else ""
+    return f"Trained on {result['pairs']:,} pairs{limit}, for {result['steps']:,} updates."
 
 
 def _alignments(outcome: Outcome, job: Job) -> AlignmentFigure:
@@ -142,8 +189,8 @@ def _alignments(outcome: Outcome, job: Job) -> AlignmentFigure:
     return AlignmentFigure(
         id="alignments",
         title="Alignments of RNNsearch",
-        caption="Figure 3. Four sentences of legible length, drawn at random: the weight that each output "
-        "gives each source token.",
+        caption="Figure 3. The weight that each output gives each source token, in sentences of legible "
+        "length that were drawn at random.",
         panels=[chosen[index] for index in np.random.default_rng(0).permutation(len(chosen))[:_PANELS]],
     )
 
@@ -152,8 +199,8 @@ PAPER = Paper(
     name="bahdanau2015",
     title="Neural Machine Translation by Jointly Learning to Align and Translate",
     citation="Bahdanau, Cho and Bengio (2015), arXiv:1409.0473",
-    task="translation",
     system="bahdanau",
+    config="bahdanau2015",
     experiment=BahdanauExperiment,
     design=_design,
     main_model=train,

@@ -1,231 +1,302 @@
 """The reverse-copy study from lecture notes on sequence-to-sequence models: what a fixed summary can hold."""
 
-from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series, Table
-from reproductions.experiment.design import Design, Entry, Finding, Paper, Term
+from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, Term, better
+from reproductions.experiment.figures import over_seeds
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BottleneckExperiment
+from reproductions.experiment.tables import PER_WORD, WHOLE_GREEDY
 from reproductions.runner import Job
 from reproductions.tasks.reverse_copy.lab import CopyLab
 
-# In the order of the measuring job's statistics.
-_ACCURACIES = [
-    Column(key="per_word", label="Per word, %", digits=1),
-    Column(key="whole_greedy", label="Whole, greedy, %", digits=1),
-    Column(key="whole_beam", label="Whole, beam, %", digits=1),
+
+def _column(key: str, label: str, digits: int = 1) -> Column:
+    return Column(key=key, label=label, digits=digits)
+
+
+_ACCURACIES = [PER_WORD, WHOLE_GREEDY, _column("whole_beam", "Whole, beam, %")]
+_SIZES = [_column("recurrent_parameters", "Recurrent parameters", 0), _column("parameters", "Parameters", 0)]
+_EXPOSURE = [
+    PER_WORD,
+    _column("per_word_free", "Per word, feeding itself, %"),
+    _column("per_word_after_error", "Per word, after its first error, %"),
+    _column("whole_predicted", "p^(S+1), %"),
+    WHOLE_GREEDY,
 ]
-_RECURRENT = Column(key="recurrent_parameters", label="Recurrent parameters", digits=0)
-_ALL = Column(key="parameters", label="Parameters", digits=0)
-# Keyed by length, width and kind.
-_PUBLISHED: dict[tuple[int, int, str], dict[str, float]] = {
-    (4, 64, "fixed"): {"per_word": 100, "whole_greedy": 100},
-    (16, 64, "fixed"): {"per_word": 97, "whole_greedy": 57},
-    (24, 64, "fixed"): {"per_word": 88, "whole_greedy": 4, "recurrent_parameters": 50_176},
-    (24, 128, "fixed"): {"per_word": 97.2, "recurrent_parameters": 165_888},
-    (24, 256, "fixed"): {"per_word": 99.4, "recurrent_parameters": 593_920},
-    (24, 64, "attention"): {"per_word": 99.8, "parameters": 59_693},
+_RECENCY = [_column("per_word_recent", "Last three read, %"), _column("per_word_earlier", "All earlier, %")]
+_ATTENTION = [
+    _column("attention_peak", "Peak weight", 2),
+    _column("attention_offset", "Offset of the peak", 2),
+]
+# Keyed by length and width.
+_LENGTHS_PUBLISHED = {
+    (4, 64): {"per_word": 100, "whole_greedy": 100},
+    (16, 64): {"per_word": 97, "whole_greedy": 57},
+    (24, 64): {"per_word": 88, "whole_greedy": 4, "whole_predicted": 4},
+}
+_WIDTHS_PUBLISHED = {
+    (24, 64): {"per_word": 85.4, "recurrent_parameters": 50_176},
+    (24, 128): {"per_word": 97.2, "recurrent_parameters": 165_888},
+    (24, 256): {"per_word": 99.4, "recurrent_parameters": 593_920},
 }
 _SOURCE = "the lecture's own runs, with a training budget that it does not state"
 
 
+@dataclass
+class _Arms:
+    """Each arm is a job for each seed."""
+
+    longest: int
+    hidden: int
+    lengths: dict[int, list[Job]]
+    widths: dict[int, list[Job]]  # at the longest length
+    attention: list[Job]
+    scheduled: list[Job]
+
+    @property
+    def fixed(self) -> list[Job]:
+        return self.lengths[self.longest]
+
+    @property
+    def as_published(self) -> bool:
+        return (self.longest, self.hidden) == (24, 64)
+
+
 def _design(lab: CopyLab) -> Design:
     experiment, longest, hidden = lab.settings.experiment, lab.settings.data.length, lab.settings.model.hidden
-    lengths = {size: lab.arm(f"length {size}", size) for size in sorted({*experiment.lengths, longest})}
-    widths = {
-        size: lab.arm(f"width {size}", longest, hidden=size)
-        for size in sorted(set(experiment.widths) - {hidden})
+    sizes = sorted({*experiment.lengths, longest})
+
+    def arm(name: str, length: int = longest, seeds: range = lab.seeds, **changes: Any) -> list[Job]:
+        own = lab.under([f"data.length={length}"])
+        return [own.decode([own.train(name, member, **changes)]) for member in seeds]
+
+    headline = (sizes[0], longest)
+    lengths = {s: arm(f"length {s}", s, lab.headline_seeds if s in headline else lab.seeds) for s in sizes}
+    wider = sorted(set(experiment.widths) - {hidden})
+    arms = _Arms(
+        longest,
+        hidden,
+        lengths,
+        {hidden: lengths[longest]} | {h: arm(f"width {h}", model={"hidden": h}) for h in wider},
+        arm("attention", model={"attention": True}),
+        arm("scheduled sampling", training={"sampling": "inverse-sigmoid"}),
+    )
+    # One seed of each wider summary on the longer of the shorter strings, for the figure of length by width.
+    crossed = {hidden: lengths} | {
+        h: {
+            s: arm(f"width {h}, length {s}", s, range(1), model={"hidden": h})
+            for s in sizes[-3:]
+            if s != longest
+        }
+        | {longest: arms.widths[h]}
+        for h in wider
     }
-    fixed, shortest = lengths[longest], min(lengths)
-    attention = lab.arm("attention", longest, attention=True)
-    scheduled = lab.arm("scheduled sampling", longest, sampling="inverse-sigmoid")
 
-    def row(name: str, label: str, jobs: list[Job], key: tuple[int, int, str]) -> Entry:
-        note = partial(_spread, jobs) if len(jobs) > 1 else ""
-        return Entry(name, label, jobs[0], _PUBLISHED.get(key, {}), note, other_seeds=jobs[1:])
+    def row(name: str, label: str, jobs: list[Job], published: dict[str, Any] | None) -> Row:
+        return Row(name, label, jobs, published or {}, only_mean=True)
 
+    base = f"S = {longest}, H = {hidden}"
     by_length = [
-        row(f"length{s}", f"S = {s}, H = {hidden}", own, (s, hidden, "fixed")) for s, own in lengths.items()
+        row(f"length{s}", f"S = {s}, H = {hidden}", own, _LENGTHS_PUBLISHED.get((s, hidden)))
+        for s, own in lengths.items()
     ]
-    base = f"length{longest}"
+    attended = {"per_word": 99.8, "parameters": 59_693, "attention_offset": 1} if arms.as_published else None
     remedies = [
         *(
-            row(f"hidden{h}", f"S = {longest}, H = {h}", own, (longest, h, "fixed"))
-            for h, own in widths.items()
+            row(f"hidden{h}", f"S = {longest}, H = {h}", own, _WIDTHS_PUBLISHED.get((longest, h)))
+            for h, own in arms.widths.items()
         ),
-        row(
-            "attention", f"S = {longest}, H = {hidden}, attention", attention, (longest, hidden, "attention")
-        ),
+        row("attention", f"{base}, attention", arms.attention, attended),
     ]
-    sampling = row(
-        "scheduled-sampling", f"S = {longest}, H = {hidden}, scheduled sampling", scheduled, (0, 0, "")
-    )
+    sampling = row("scheduled-sampling", f"{base}, scheduled sampling", arms.scheduled, None)
+    length_ids, training = [one.id for one in by_length], lab.settings.training
 
-    def table(name: str, title: str, columns: list[Column], rows: list[str], note: str = "") -> Table:
-        note = f"Means over {len(fixed)} seed{'s' * (len(fixed) > 1)}. {note}".strip()
-        return Table(id=name, title=title, columns=columns, rows=rows, published_on=_SOURCE, note=note)
+    def table(name: str, title: str, rows: list[str], columns: list[Column], note: str) -> Table:
+        return Table(name, title, rows, columns, _SOURCE, note)
 
-    def claim(
-        name: str, statement: str, winner: Term, loser: Term, rows: list[str], effect: float | None = None
-    ) -> Finding:
-        as_published = (longest, hidden) == (24, 64)
-        metric = "points per word" if winner.column == 0 else "points of whole sequences"
-        return Finding(
-            name, statement, [winner, loser], rows, effect if as_published else None, metric=metric
-        )
-
-    claims = [
-        claim(
-            "accuracy-falls-with-length",
-            f"A fixed summary copies {longest} digits worse than {shortest}.",
-            Term(1, lengths[shortest]),
-            Term(-1, fixed),
-            [f"length{shortest}", base],
-            100 - 88 if shortest == 4 else None,
-        ),
-        claim(
-            "attention-helps",
-            "Attention beats the fixed summary.",
-            Term(1, attention),
-            Term(-1, fixed),
-            ["attention", base],
-            99.8 - 85.4,
-        ),
-        claim(
-            "beam-helps",
-            "The beam gets more whole sequences right than greedy search. The lecture finds no gain at S = "
-            "24.",
-            Term(1, fixed, column=2),
-            Term(-1, fixed, column=1),
-            [base],
-            0,
-        ),
-        claim(
-            "scheduled-sampling-helps",
-            "Scheduled sampling gets more whole sequences right than teacher forcing.",
-            Term(1, scheduled, column=1),
-            Term(-1, fixed, column=1),
-            [sampling.id, base],
-        ),
-    ]
-    if widths:
-        widest = max(widths)
-        effect = 99.4 - 85.4 if widest == 256 else None
-        statement = f"A summary of width {widest} beats one of {hidden}."
-        claims.insert(
-            1,
-            claim(
-                "width-helps",
-                statement,
-                Term(1, widths[widest]),
-                Term(-1, fixed),
-                [f"hidden{widest}", base],
-                effect,
-            ),
-        )
-
-    def figures(outcome: Outcome) -> list[Figure]:
-        arms = {
-            f"H = {hidden}": fixed,
-            **{f"H = {size}": own for size, own in widths.items()},
-            "Attention": attention,
-        }
-        picture = AlignmentFigure(
-            id="attention",
-            title="Attention in the reverse-copy task",
-            caption="The first test string, under the first seed. Published: a reversed diagonal.",
-            panels=[Alignment(**outcome.result(attention[0])["alignment"])],
-        )
-        return [_by_length(outcome, lengths, hidden), _by_position(outcome, arms), picture]
-
-    training = lab.settings.training
     return Design(
         rows=[*by_length, *remedies, sampling],
         tables=[
             table(
-                "lengths",
-                "Accuracy against length",
-                _ACCURACIES,
-                [one.id for one in by_length],
-                "Per word is teacher-forced. Published: beam 3 adds at most one point.",
+                "lengths", "Accuracy against length", length_ids, _ACCURACIES, "Per word is teacher-forced."
             ),
             table(
                 "remedies",
                 "A wider summary, or attention",
-                [*_ACCURACIES[:2], _RECURRENT, _ALL],
-                [base, *(one.id for one in remedies)],
-                "For S = 24 and H = 64 the lecture gives both 88 and 85.4 per word.",
+                [one.id for one in remedies],
+                [PER_WORD, WHOLE_GREEDY, *_SIZES],
+                "For S = 24 and H = 64 the lecture gives 85.4 per word here, and 88 in its table of lengths.",
             ),
-            table("sampling", "Scheduled sampling", _ACCURACIES, [base, sampling.id]),
+            table(
+                "exposure",
+                "Exposure bias: what one error costs",
+                [*length_ids, sampling.id],
+                _EXPOSURE,
+                "p is the teacher-forced accuracy per word, so p^(S+1) is the share of whole strings that "
+                "independent errors would leave.",
+            ),
+            table(
+                "recency",
+                "The digits that were read last",
+                length_ids[-2:],
+                _RECENCY,
+                "Teacher-forced. Published for S = 24: 92 to 98, against about 85. For S = 16: all 95 to 99.",
+            ),
+            table(
+                "attention",
+                "Where attention looks",
+                ["attention"],
+                _ATTENTION,
+                "Means over outputs. The offset counts source positions after the digit being copied. "
+                "Published: peaks of 0.78 to 0.98.",
+            ),
+            table("sampling", "Scheduled sampling", [f"length{longest}", sampling.id], _ACCURACIES, ""),
         ],
-        claims=claims,
-        figures=figures,
+        claims=_claims(arms),
+        figures=lambda outcome: _figures(outcome, arms, crossed),
+        further_jobs=[job for own in crossed.values() for jobs in own.values() for job in jobs],
         departures=[
             f"The lecture states no training budget. Every arm here takes {training.steps or 1000:,} steps "
-            "of "
-            f"{training.batch_size} fresh strings. Accuracy keeps rising with steps, so the budget is part "
-            "of the result."
+            f"of {training.batch_size} fresh strings. Accuracy keeps rising with steps, so the budget is "
+            "part of the result."
         ],
     )
 
 
-def _spread(jobs: Sequence[Job], outcome: Outcome) -> str:
-    word, whole = ([outcome.scores(job)[column.key] for job in jobs] for column in _ACCURACIES[:2])
-    word_range, whole_range = (f"{min(values):.1f} to {max(values):.1f}" for values in (word, whole))
-    return f"over seeds, {word_range} per word and {whole_range} whole."
+def _claims(arms: _Arms) -> list[Claim]:
+    longest, fixed, base = arms.longest, arms.fixed, f"length{arms.longest}"
+    shortest, widest, narrow = min(arms.lengths), max(arms.widths), f"hidden{arms.hidden}"
 
+    def columns(jobs: list[Job], first: str, second: str) -> list[Term]:
+        return [Term(1, jobs, metric=first), Term(-1, jobs, metric=second)]
 
-def _series(label: str, x: Sequence[int], values: np.ndarray) -> Series:
-    """values [len(x), seeds]"""
-    mean, low, high = (summary(values, axis=1).tolist() for summary in (np.mean, np.min, np.max))
-    return Series(label=label, x=list(x), y=mean, low=low, high=high)
-
-
-def _by_length(outcome: Outcome, lengths: dict[int, list[Job]], hidden: int) -> LineFigure:
-    labels = ("Per word, teacher-forced", "Whole sequence, greedy", "Whole sequence, beam")
-    series = [
-        _series(
-            label,
-            list(lengths),
-            np.array([[outcome.scores(job)[column.key] for job in own] for own in lengths.values()]),
+    def beam_adds_little(length: int) -> Claim:
+        return Claim(
+            "beam-adds-at-most-one-point" + f"-at-{length}" * (length != longest),
+            f"At S = {length}, the beam adds at most one point of whole-sequence accuracy.",
+            columns(arms.lengths[length], "whole_greedy", "whole_beam"),
+            [f"length{length}"],
+            0 if length == 24 else None,
+            metric=WHOLE_GREEDY.key,
+            margin=1,
         )
-        for label, column in zip(labels, _ACCURACIES, strict=True)
+
+    claims = [
+        Claim(
+            "accuracy-falls-with-length",
+            f"A fixed summary copies {longest} digits worse than {shortest}.",
+            better(arms.lengths[shortest], fixed),
+            [f"length{shortest}", base],
+            100 - 88 if shortest == 4 else None,
+        ),
+        Claim(
+            "width-helps",
+            f"A summary of width {widest} beats one of {arms.hidden}.",
+            better(arms.widths[widest] if widest > arms.hidden else None, fixed),
+            [f"hidden{widest}", narrow],
+            99.4 - 85.4 if widest == 256 else None,
+            remedy="set experiment.widths",
+        ),
+        Claim(
+            "attention-helps",
+            "Attention beats the fixed summary.",
+            better(arms.attention, fixed),
+            ["attention", narrow],
+            99.8 - 85.4,
+        ),
+        *map(beam_adds_little, sorted(arms.lengths, reverse=True)[:2]),
+        Claim(
+            "errors-compound",
+            "The decoder gets fewer digits right when it feeds itself than when it is given the true ones.",
+            columns(fixed, "per_word", "per_word_free"),
+            [base],
+        ),
+        Claim(
+            "last-words-are-held-best",
+            f"At S = {longest}, the last three digits read come back better than the earlier ones.",
+            columns(fixed, "per_word_recent", "per_word_earlier"),
+            [base],
+        ),
+        Claim(
+            "beam-helps",
+            "The beam gets more whole sequences right than greedy search.",
+            columns(fixed, "whole_beam", "whole_greedy"),
+            [base],
+            metric="whole_beam",
+            ours=True,
+        ),
+        Claim(
+            "scheduled-sampling-helps",
+            "Scheduled sampling gets more whole sequences right than teacher forcing.",
+            better(arms.scheduled, fixed),
+            ["scheduled-sampling", base],
+            metric=WHOLE_GREEDY.key,
+            ours=True,
+        ),
     ]
-    return LineFigure(
-        id="accuracy-by-length",
-        title=f"Accuracy against length, H = {hidden}",
-        caption="One model for each length. Bands span the seeds.",
-        x_label="Length S",
-        y_label="Accuracy, %",
-        series=series,
-    )
+    return claims if arms.as_published else [replace(claim, published=None) for claim in claims]
 
 
-def _by_position(outcome: Outcome, arms: dict[str, list[Job]]) -> LineFigure:
-    measured = {
-        label: np.array([outcome.result(job)["by_source_position"] for job in own]).T
-        for label, own in arms.items()
-    }
-    return LineFigure(
-        id="accuracy-by-position",
-        title="Accuracy by source position",
-        caption="Teacher-forced. Published for H = 64: 92 to 98 for the last three digits read, and about "
-        "85 before.",
-        x_label="Position in the source",
-        y_label="Accuracy, %",
-        series=[_series(label, range(1, len(values) + 1), values) for label, values in measured.items()],
-    )
+def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Figure]:
+    def by_length(label: str, lengths: dict[int, list[Job]], column: Column) -> Series:
+        seeds = min(map(len, lengths.values()))
+        scores = [[outcome.scores(job)[column.key] for job in own[:seeds]] for own in lengths.values()]
+        return over_seeds(label, list(lengths), np.array(scores))
+
+    def by_position(label: str, jobs: list[Job]) -> Series:
+        scores = np.array([outcome.result(job)["by_source_position"] for job in jobs]).T
+        return over_seeds(label, range(1, len(scores) + 1), scores)
+
+    def lines(name: str, title: str, caption: str, x_label: str, series: list[Series]) -> LineFigure:
+        caption = f"{caption} A band spans the seeds."
+        return LineFigure(
+            id=name, title=title, caption=caption, x_label=x_label, y_label="Accuracy, %", series=series
+        )
+
+    positions = {f"S = {s}, H = {arms.hidden}": arms.lengths[s] for s in sorted(arms.lengths)[-2:]}
+    positions |= {f"S = {arms.longest}, H = {h}": own for h, own in arms.widths.items()}
+    return [
+        lines(
+            "accuracy-by-length",
+            f"Accuracy against length, H = {arms.hidden}",
+            "Each length has its own models.",
+            "Length S",
+            [by_length(column.label.removesuffix(", %"), arms.lengths, column) for column in _ACCURACIES],
+        ),
+        lines(
+            "length-by-width",
+            "Whole sequences against length, for each width",
+            "Greedy search. The lecture says that a longer source needs a wider summary.",
+            "Length S",
+            [by_length(f"H = {h}", dict(sorted(own.items())), WHOLE_GREEDY) for h, own in crossed.items()],
+        ),
+        lines(
+            "accuracy-by-position",
+            "Accuracy by source position",
+            "Teacher-forced.",
+            "Position in the source",
+            [by_position(*one) for one in (positions | {"Attention": arms.attention}).items()],
+        ),
+        AlignmentFigure(
+            id="attention",
+            title="Attention in the reverse-copy task",
+            caption="The first test string, under the first seed. Published: a reversed diagonal.",
+            panels=[Alignment(**outcome.result(arms.attention[0])["alignment"])],
+        ),
+    ]
 
 
 PAPER = Paper(
     name="bottleneck",
     title="The bottleneck of a fixed summary: reverse copy",
     citation="Lecture notes, Sequence-to-Sequence Models. Its figures come from none of the papers.",
-    task="reverse-copy",
     system="copier",
+    config="bottleneck",
     experiment=BottleneckExperiment,
     design=_design,
     varies=("model.attention", "training.sampling"),

@@ -1,93 +1,116 @@
-"""Koehn and Knowles (2017), the sixth challenge: BLEU against beam width."""
+"""Koehn and Knowles (2017), the sixth challenge: BLEU against beam width, and whose fault an error is."""
 
-from reports.schema import Column, Figure, LineFigure, Series, Table
+from reports.schema import Column, Figure, LineFigure, Series
 from reproductions import bahdanau2015
-from reproductions.experiment.design import Design, Entry, Finding, Paper, Term, better
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BeamExperiment
+from reproductions.experiment.tables import SACREBLEU, TOKENIZED
 from reproductions.tasks.translation.lab import TextLab
 
+Cell = tuple[str, int]  # a curve and a width
+
 _CURVES = {"unnormalised": 0.0, "normalised": 1.0}
-_MEASURES = [Column(key="bleu", label="BLEU"), Column(key="length_ratio", label="Length ratio", digits=3)]
+_LENGTH = Column(key="length_ratio", label="Length ratio", digits=3)
+_LOG_PROB = Column(key="log_prob", label="Log-probability")
+_REFERENCE = Column(key="reference_wins", label="Reference outranks the output, %", digits=1)
+_SPEED = Column(key="sentences_per_second", label="Sentences a second", digits=0)
+_CAPTIONS = [
+    (SACREBLEU, "Published: wide beams hurt, and normalisation delays that."),
+    (_LENGTH, "Published: wide beams hurt mainly by shortening the output."),
+    (_LOG_PROB, "The mean over sentences. A wider beam finds what the model prefers, whether better or not."),
+    (_REFERENCE, "These are errors of the search. Any other wrong output is an error of the model."),
+]
 _NARROW = 4  # the narrowest of the paper's best widths
 
 
 def _design(lab: TextLab) -> Design:
-    beams, models = (
-        sorted(set(lab.settings.experiment.beams)),
-        [bahdanau2015.train(lab, member) for member in lab.seeds],
-    )
+    beams = sorted(set(lab.settings.experiment.beams))
+    narrow = min(beams[:-1] or beams, key=lambda beam: abs(beam - _NARROW))
+    greedy, best, wide = (("unnormalised", beam) for beam in (beams[0], narrow, beams[-1]))
+    claimed = list(dict.fromkeys([greedy, best, wide, ("normalised", beams[-1])]))
+    models = [bahdanau2015.train(lab, member) for member in lab.headline_seeds]
     jobs = {
-        (curve, beam): [lab.decode([model], beam, alpha=alpha, penalty="power") for model in models]
+        (curve, beam): [
+            lab.decode([model], beam, alpha=alpha, penalty="power")
+            for model in models[: None if (curve, beam) in claimed else 1]
+        ]
         for curve, alpha in _CURVES.items()
         for beam in beams
     }
-    narrow, widest = min(beams, key=lambda beam: abs(beam - _NARROW)), beams[-1]
-    rows = [
-        Entry(f"{curve}-beam{beam}", f"Beam {beam}, {curve}", own[0], alpha=_CURVES[curve])
-        for (curve, beam), own in jobs.items()
-    ]
+    weighed = {cell: list(map(lab.likelihood, own)) for cell, own in jobs.items()}
+
+    def name(cell: Cell) -> str:
+        return f"{cell[0]}-beam{cell[1]}"
+
+    def row(cell: Cell) -> Row:
+        borrowed = dict.fromkeys((_LOG_PROB.key, _REFERENCE.key), weighed[cell])
+        return Row(
+            name(cell), f"Beam {cell[1]}, {cell[0]}", jobs[cell], borrowed=borrowed, alpha=_CURVES[cell[0]]
+        )
+
+    def compared(claim: str, statement: str, winner: Cell, loser: Cell) -> Claim:
+        return Claim(claim, statement, better(jobs[winner], jobs[loser]), [name(winner), name(loser)])
+
+    def figure(outcome: Outcome, measure: Column, caption: str) -> LineFigure:
+        measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
+        return LineFigure(
+            id=f"{measure.key.replace('_', '-')}-by-beam",
+            title=f"{measure.label}, by beam width",
+            caption=f"The first seed. {caption}",
+            x_label="Beam width",
+            y_label=measure.label,
+            log_x=True,
+            series=[
+                Series(label=c, x=beams, y=[outcome.scores(measured[c, b][0])[measure.key] for b in beams])
+                for c in _CURVES
+            ],
+        )
 
     def figures(outcome: Outcome) -> list[Figure]:
-        return [
-            LineFigure(
-                id=f"{measure.key.replace('_', '-')}-by-beam",
-                title=f"{measure.label} against beam width",
-                caption="Published: wide beams hurt, mainly by shortening the output; normalisation delays "
-                "that.",
-                x_label="Beam width",
-                y_label=measure.label,
-                log_x=True,
-                series=[
-                    Series(
-                        label=curve,
-                        x=beams,
-                        y=[outcome.scores(jobs[curve, b][0])[measure.key] for b in beams],
-                    )
-                    for curve in _CURVES
-                ],
-            )
-            for measure in _MEASURES
-        ]
-
-    def compared(name: str, statement: str, winner: tuple[str, int], loser: tuple[str, int]) -> Finding:
-        terms: list[Term] = better(jobs[winner], jobs[loser])
-        return Finding(name, statement, terms, [f"{curve}-beam{beam}" for curve, beam in (winner, loser)])
+        return [figure(outcome, *described) for described in _CAPTIONS]
 
     return Design(
-        rows=rows,
+        rows=list(map(row, jobs)),
         tables=[
             Table(
-                id="beams",
-                title="Beam width, without (α 0) and with (α 1) length normalisation",
+                "beams",
+                "Beam width, without (α 0) and with (α 1) length normalisation",
+                list(map(name, jobs)),
+                [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, _SPEED],
+                note="The first seed. The paper gives curves and no table. Read off them, its best widths "
+                "are 4 to 30, and 30 to 50 when normalised.",
                 kind="grid",
-                columns=[
-                    *_MEASURES,
-                    Column(key="sentences_per_second", label="Sentences a second", digits=0),
-                ],
-                rows=[row.id for row in rows],
-                note="The paper gives curves and no table. Its best widths are 4 to 30, and 30 to 50 when "
-                "normalised.",
-            )
+            ),
+            Table(
+                "errors",
+                "Errors of the search and of the model",
+                list(map(name, claimed)),
+                [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
+                note="Output and reference are scored from their text, under the row's own normalisation.",
+            ),
         ],
         claims=[
             compared(
-                "beam-helps",
-                f"Beam {narrow} beats beam {beams[0]}.",
-                ("unnormalised", narrow),
-                ("unnormalised", beams[0]),
-            ),
-            compared(
                 "wide-beams-hurt",
-                f"Without length normalisation, beam {widest} is worse than beam {narrow}.",
-                ("unnormalised", narrow),
-                ("unnormalised", widest),
+                f"Without length normalisation, beam {wide[1]} is worse than beam {narrow}.",
+                best,
+                wide,
             ),
+            compared("beam-helps", f"Beam {narrow} beats beam {greedy[1]}.", best, greedy),
             compared(
                 "normalisation-helps-wide-beams",
-                f"At beam {widest}, length normalisation improves BLEU.",
-                ("normalised", widest),
-                ("unnormalised", widest),
+                f"At beam {wide[1]}, length normalisation improves BLEU.",
+                ("normalised", wide[1]),
+                wide,
+            ),
+            Claim(
+                "wide-beams-score-higher",
+                f"Beam {wide[1]} finds outputs that the model prefers to those of beam {narrow}.",
+                better(weighed[wide], weighed[best]),
+                [name(wide), name(best)],
+                metric=_LOG_PROB.key,
+                note="The lecture's claim: the model's own maximum is not the best translation.",
             ),
         ],
         figures=figures,
@@ -102,8 +125,8 @@ PAPER = Paper(
     name="koehn2017",
     title="Six Challenges for Neural Machine Translation: beam search",
     citation="Koehn and Knowles (2017), arXiv:1706.03872",
-    task="translation",
     system="bahdanau",
+    config="koehn2017",
     experiment=BeamExperiment,
     design=_design,
     main_model=bahdanau2015.train,

@@ -1,183 +1,143 @@
-"""Sutskever, Vinyals and Le (2014): Tables 1 and 2, Figures 2 and 3."""
+"""Sutskever, Vinyals and Le (2014): Tables 1 and 2, Figures 2 and 3, and the lecture's remarks on them."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from datamodules.corpora import probe_sentences
-from reports.schema import Figure, Point, ScatterFigure, Table
-from reproductions.experiment.design import Design, Entry, Finding, Paper, Term, better
+import numpy as np
+
+from reports.schema import Column, Figure
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
 from reproductions.experiment.grid import grid
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import RescoringExperiment
+from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.runner import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.presentation import CHRF, NEWSTEST, SACREBLEU, TOKENIZED, published
+from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, PERPLEXITY, drop, published
+from reproductions.tasks.translation.summaries import probes, projections
 
-_VERBS = ("admires", "respects", "is in love with")
-# In each group the second half swaps the roles of the first.
-_FIGURE_2 = {
-    "John and Mary": [f"{a} {verb} {b}" for a, b in (("John", "Mary"), ("Mary", "John")) for verb in _VERBS],
-    "the card": [
-        sentence
-        for giver, taker, receiver, agent in (("I", "her", "She", "me"), ("she", "me", "I", "her"))
-        for sentence in (
-            f"{giver.capitalize()} gave {taker} a card in the garden",
-            f"In the garden, {giver} gave {taker} a card",
-            f"{receiver} was given a card by {agent} in the garden",
-        )
-    ],
-}
-_EVERYDAY = {
-    "the man and the dog": [
-        f"A {a} {verb} a {b}."
-        for a, b in (("man", "dog"), ("dog", "man"))
-        for verb in ("watches", "follows", "is playing with")
-    ]
-}
+# In BLEU. The published curve, which the paper calls level, spans 3.2, and it loses 2.1 beyond 35 words.
+_SAME_DROP, _MINOR_DROP = 2.0, 3.0
+_WINDOWS = {"random": 1, "window": 20, "sorted": None}
 
 
-def _reversed(lab: TextLab, member: int) -> Job:
+def reversed_model(lab: TextLab, member: int) -> Job:
     return lab.train("reversed" if lab.settings.model.reverse_source else "forward", member)
 
 
+@dataclass
+class _Outputs:
+    """The jobs behind the rows. A list has one for each seed."""
+
+    forward: list[Job]
+    reversed: list[Job]
+    forward_perplexity: list[Job]
+    reversed_perplexity: list[Job]
+    five: dict[int, Job | None]  # by beam width
+    baseline: Job | None
+    rescored: Job | None
+
+
 def _design(lab: TextLab) -> Design:
-    forward_model = lab.train("forward", model={"reverse_source": False})
-    models = [_reversed(lab, member) for member in lab.seeds]
-    forward, singles = lab.decode([forward_model], 12), [lab.decode([model], 12) for model in models]
-    two, five = lab.ensemble(models, 2, 12), {beam: lab.ensemble(models, 5, beam) for beam in (1, 2, 12)}
-    baseline = lab.choose("baseline")
-    rescored = lab.choose("equal", models[:5]) if len(models) >= 5 else None
-    phrase_based = Entry("phrase-based", "Phrase-based baseline", baseline, published(33.30))
-    best = Entry("best-2014", "Best WMT'14 system", None, published(37.0))
+    forward_seeds = range(lab.settings.experiment.headline_seeds)
+    forward_models = [lab.train("forward", seed, model={"reverse_source": False}) for seed in forward_seeds]
+    models = [reversed_model(lab, seed) for seed in lab.headline_seeds]
+    forward, backward = ([lab.decode([model], 12) for model in own] for own in (forward_models, models))
+    out = _Outputs(
+        forward,
+        backward,
+        list(map(lab.likelihood, forward)),
+        list(map(lab.likelihood, backward)),
+        {beam: lab.ensemble(models, 5, beam) for beam in (1, 2, 12)},
+        lab.choose("baseline"),
+        lab.choose("equal", models[:5]) if len(models) >= 5 else None,
+    )
+
+    def row(name: str, label: str, jobs: Jobs, bleu: float) -> Row:
+        return Row(name, label, jobs, published(bleu), derived=shared.BY_LENGTH)
+
+    def single(name: str, jobs: list[Job], bleu: float, perplexity: float, weighed: list[Job]) -> Row:
+        plain = row(f"{name}-beam12", f"Single {name} LSTM, beam 12", jobs, bleu)
+        values = published(bleu) | {PERPLEXITY.key: perplexity}
+        return replace(plain, published=values, borrowed={PERPLEXITY.key: weighed})
+
+    phrase_based = row("phrase-based", "Phrase-based baseline", out.baseline, 33.30)
+    best = row("best-2014", "Best WMT'14 system", None, 37.0)
     table1 = [
         phrase_based,
-        Entry("forward-beam12", "Single forward LSTM, beam 12", forward, published(26.17)),
-        Entry("reversed-beam12", "Single reversed LSTM, beam 12", singles[0], published(30.59)),
-        Entry("ensemble5-beam1", "5 reversed LSTMs, beam 1", five[1], published(33.00)),
-        Entry("ensemble2-beam12", "2 reversed LSTMs, beam 12", two, published(33.27)),
-        Entry("ensemble5-beam2", "5 reversed LSTMs, beam 2", five[2], published(34.50)),
-        Entry("ensemble5-beam12", "5 reversed LSTMs, beam 12", five[12], published(34.81)),
+        single("forward", forward, 26.17, 5.8, out.forward_perplexity),
+        single("reversed", backward, 30.59, 4.7, out.reversed_perplexity),
+        row("ensemble5-beam1", "5 reversed LSTMs, beam 1", out.five[1], 33.00),
+        row("ensemble2-beam12", "2 reversed LSTMs, beam 12", lab.ensemble(models, 2, 12), 33.27),
+        row("ensemble5-beam2", "5 reversed LSTMs, beam 2", out.five[2], 34.50),
+        row("ensemble5-beam12", "5 reversed LSTMs, beam 12", out.five[12], 34.81),
         best,
     ]
     table2 = [
         phrase_based,
-        Entry(
-            "rescored-forward",
-            "Rescored by a forward LSTM",
-            lab.choose("equal", [forward_model]),
-            published(35.61),
-        ),
-        Entry(
-            "rescored-reversed",
-            "Rescored by a reversed LSTM",
-            lab.choose("equal", models[:1]),
-            published(35.85),
-        ),
-        Entry("rescored-ensemble5", "Rescored by 5 reversed LSTMs", rescored, published(36.5)),
+        row("rescored-forward", "Rescored by a forward LSTM", lab.choose("equal", forward_models[:1]), 35.61),
+        row("rescored-reversed", "Rescored by a reversed LSTM", lab.choose("equal", models[:1]), 35.85),
+        row("rescored-ensemble5", "Rescored by 5 reversed LSTMs", out.rescored, 36.5),
         best,
-        Entry(
-            "oracle",
-            "Oracle of the lists",
-            lab.choose("oracle"),
-            published(45),
-            "The published value is approximate.",
-        ),
+        Row("oracle", "Oracle of the lists", lab.choose("oracle"), published(45), "Published as about 45."),
     ]
+    rows = {one.id: one for one in [*table1, *table2]}
     cells, grid_table = grid(lab, models, (1, 2, 5), (1, 2, 12))
-    in_grid = {cell.id: cell for cell in cells}
-    rows = {row.id: row for row in [*table1, *table2]}
-    for name in in_grid.keys() & rows.keys():
-        rows[name] = replace(rows[name], alpha=in_grid[name].alpha)
-    groups = _probes(lab)
+    for cell in cells:
+        rows[cell.id] = replace(rows.get(cell.id, cell), alpha=cell.alpha)
+    padding_rows, padding_table = _padding(lab)
+    groups = probes(lab)
     summaries = lab.summaries(models[0], groups) if groups else None
 
     def figures(outcome: Outcome) -> list[Figure]:
-        systems = {
+        systems: dict[str, Jobs] = {
             "Forward": forward,
-            "Reversed": singles[0],
-            "5 reversed": five[12],
-            "Phrase-based": baseline,
+            "Reversed": backward,
+            "5 reversed": out.five[12],
+            "Phrase-based": out.baseline,
         }
+        rarity = "Figure 3, right. Published, read off the plot: the LSTM falls from 38.6 to 28.8."
         return [
             shared.bleu_by_length(outcome, systems, "Figure 3, left. Published: no loss below 35 words."),
-            shared.bleu_by_rarity(
-                outcome, systems, "Figure 3, right. Published: the LSTM falls from 38.6 to 28.8."
-            ),
-            *(_projections(groups, outcome.result(summaries)["points"]) if summaries else ()),
+            shared.bleu_by_rarity(outcome, systems, rarity),
+            *(projections(groups, outcome.result(summaries)["points"]) if summaries else ()),
         ]
 
-    def table(name: str, title: str, entries: list[Entry], note: str) -> Table:
-        columns, ids = [TOKENIZED, SACREBLEU, CHRF], [entry.id for entry in entries]
-        return Table(id=name, title=title, columns=columns, rows=ids, published_on=NEWSTEST, note=note)
-
     return Design(
-        rows=[*rows.values(), *(cell for cell in cells if cell.id not in rows)],
+        rows=[*rows.values(), *padding_rows],
         tables=[
-            table(
+            Table(
                 "table1",
                 "Table 1: translating directly",
-                table1,
-                "Single models are those of the first seed.",
+                [one.id for one in table1],
+                [TOKENIZED, SACREBLEU, CHRF, PERPLEXITY],
+                NEWSTEST,
+                "A single model is the first seed's. Perplexity is that of the references, for each token of "
+                "the model's own vocabulary. The published perplexities are from the paper's section 3.3.",
             ),
-            table(
-                "table2", "Table 2: rescoring n-best lists", table2, "" if baseline else shared.WITHOUT_LISTS
+            Table(
+                "table2",
+                "Table 2: rescoring n-best lists",
+                [one.id for one in table2],
+                published_on=NEWSTEST,
+                note="" if out.baseline else shared.WITHOUT_LISTS,
             ),
             grid_table,
+            Table(
+                "slopes",
+                "Level against slope: tokenised BLEU on short and on long sentences",
+                ["forward-beam12", "reversed-beam12", "ensemble5-beam1", "ensemble5-beam12", "phrase-based"],
+                shared.LENGTH_COLUMNS,
+                NEWSTEST,
+                shared.length_ranges,
+            ),
+            padding_table,
         ],
-        claims=[
-            Finding(
-                "reversal-helps",
-                "Reversing the source improves translation.",
-                better(singles, [forward]),
-                ["reversed-beam12", "forward-beam12"],
-                30.59 - 26.17,
-            ),
-            Finding(
-                "ensembles-help",
-                "An ensemble of five beats a single model.",
-                better([five[12]], singles),
-                ["ensemble5-beam12", "reversed-beam12"],
-                34.81 - 30.59,
-            ),
-            Finding(
-                "beam-helps",
-                "Beam 12 beats greedy search.",
-                better([five[12]], [five[1]]),
-                ["ensemble5-beam12", "ensemble5-beam1"],
-                34.81 - 33.00,
-            ),
-            Finding(
-                "beam2-gives-most",
-                "Beam 2 gives most of the beam's gain: more from 1 to 2 than from 2 to 12.",
-                [Term(2, [five[2]]), Term(-1, [five[1]]), Term(-1, [five[12]])],
-                ["ensemble5-beam1", "ensemble5-beam2", "ensemble5-beam12"],
-                (34.50 - 33.00) - (34.81 - 34.50),
-            ),
-            Finding(
-                "long-sentences-do-not-suffer",
-                "The ensemble scores at least as well on the longest third of the sentences as on the "
-                "shortest.",
-                [Term(1, [five[12]], shared.longest_third), Term(-1, [five[12]], shared.shortest_third)],
-                ["ensemble5-beam12"],
-                note="Published as a curve, which rises from 33.8 at 12 words to 36.4 at 35.",
-            ),
-            Finding(
-                "beats-phrase-based",
-                "The ensemble beats a phrase-based system.",
-                better([five[12]], [baseline]),
-                ["ensemble5-beam12", "phrase-based"],
-                34.81 - 33.30,
-            ),
-            Finding(
-                "rescoring-helps",
-                "Rescoring with the ensemble improves the phrase-based system.",
-                better([rescored], [baseline]),
-                ["rescored-ensemble5", "phrase-based"],
-                36.5 - 33.30,
-            ),
-        ],
+        claims=[*_table_claims(out), *_length_claims(out)],
         figures=figures,
         further_jobs=[summaries] if summaries else [],
+        first=[forward[0], backward[0]],
         departures=[
             "The LSTM cells have no peepholes. The paper cites a formulation that has them.",
             "The paper does not say how ensembles combine. Ours average probabilities.",
@@ -186,46 +146,151 @@ def _design(lab: TextLab) -> Design:
     )
 
 
-def _probes(lab: TextLab) -> dict[str, list[str]]:
-    """English sentences in words that the model has learnt."""
-    source = lab.corpus.source
-    if source is None or source.langs[0] != "en":
-        return {}
-    return {"synthetic": probe_sentences(), "multi30k": _EVERYDAY}.get(source.kind, _FIGURE_2)
-
-
-def _projections(groups: dict[str, list[str]], points: dict[str, list[list[float]]]) -> list[Figure]:
+def _table_claims(out: _Outputs) -> list[Claim]:
+    five = out.five
     return [
-        ScatterFigure(
-            id=f"summaries-{number}",
-            title=f"Sentence summaries: {name}",
-            caption="Figure 2: PCA of the reader's last states. Published: they cluster by who does what "
-            "to whom.",
-            x_label="First component",
-            y_label="Second component",
-            points=[
-                Point(
-                    x=x,
-                    y=y,
-                    label=text,
-                    group="roles swapped" if 2 * place >= len(sentences) else "first roles",
-                )
-                for place, (text, (x, y)) in enumerate(zip(sentences, points[name], strict=True))
-            ],
-        )
-        for number, (name, sentences) in enumerate(groups.items(), 1)
+        Claim(
+            "reversal-helps",
+            "Reversing the source improves translation.",
+            better(out.reversed, out.forward),
+            ["reversed-beam12", "forward-beam12"],
+            30.59 - 26.17,
+        ),
+        Claim(
+            "reversal-lowers-perplexity",
+            "Reversing the source lowers the perplexity.",
+            better(out.forward_perplexity, out.reversed_perplexity),
+            ["forward-beam12", "reversed-beam12"],
+            5.8 - 4.7,
+            metric=PERPLEXITY.key,
+        ),
+        Claim(
+            "ensembles-help",
+            "An ensemble of five beats a single model.",
+            better(five[12], out.reversed),
+            ["ensemble5-beam12", "reversed-beam12"],
+            34.81 - 30.59,
+        ),
+        Claim(
+            "beam-helps",
+            "Beam 12 beats greedy search.",
+            better(five[12], five[1]),
+            ["ensemble5-beam12", "ensemble5-beam1"],
+            34.81 - 33.00,
+        ),
+        Claim(
+            "beam2-gives-most",
+            "Beam 2 gives most of the beam's gain: more from 1 to 2 than from 2 to 12.",
+            [*better(five[2], five[1]), *better(five[2], five[12])],
+            ["ensemble5-beam1", "ensemble5-beam2", "ensemble5-beam12"],
+            (34.50 - 33.00) - (34.81 - 34.50),
+        ),
+        Claim(
+            "beats-phrase-based",
+            "The ensemble beats a phrase-based system.",
+            better(five[12], out.baseline),
+            ["ensemble5-beam12", "phrase-based"],
+            34.81 - 33.30,
+            remedy=ADD_BASELINE if five[12] else "",
+        ),
+        Claim(
+            "rescoring-helps",
+            "Rescoring with the ensemble improves the phrase-based system.",
+            better(out.rescored, out.baseline),
+            ["rescored-ensemble5", "phrase-based"],
+            36.5 - 33.30,
+            remedy=ADD_BASELINE if five[12] else "",
+        ),
     ]
+
+
+def _length_claims(out: _Outputs) -> list[Claim]:
+    ensemble, remedy = out.five[12], ADD_BASELINE if out.five[12] else ""
+
+    def over_35(outcome: Outcome) -> np.ndarray:
+        return outcome.of_items("words") > 35
+
+    def beyond(jobs: Jobs, sign: int) -> list[Term]:
+        return [Term(sign, jobs, lambda outcome: ~over_35(outcome)), Term(-sign, jobs, over_35)]
+
+    def same_slope(
+        name: str, what: str, changed: Jobs, before: Jobs, rows: list[str], note: str = ""
+    ) -> Claim:
+        return Claim(
+            f"{name}-leaves-the-slope",
+            f"{what} leaves the drop from short to long sentences as it was, to within {_SAME_DROP:g} BLEU.",
+            [*drop(changed), *drop(before, -1)],
+            rows,
+            margin=_SAME_DROP,
+            either_way=True,
+            note=f"The lecture's claim, with our margin. {note}".strip(),
+        )
+
+    return [
+        Claim(
+            "long-sentences-do-not-suffer",
+            f"From short to long sentences, the ensemble loses at most {_SAME_DROP:g} BLEU more than a "
+            "phrase-based system does.",
+            [*drop(out.baseline), *drop(ensemble, -1)],
+            ["phrase-based", "ensemble5-beam12"],
+            margin=_SAME_DROP,
+            note=partial(shared.controlled_note, ensemble),
+            remedy=remedy,
+        ),
+        Claim(
+            "over-35-words-suffer-little",
+            f"On sentences of over 35 words, the ensemble loses at most {_MINOR_DROP:g} BLEU more than a "
+            "phrase-based system does.",
+            [*beyond(out.baseline, 1), *beyond(ensemble, -1)],
+            ["phrase-based", "ensemble5-beam12"],
+            margin=_MINOR_DROP,
+            note=lambda outcome: (
+                f"{over_35(outcome).sum():,} of our sentences have over 35 words, and the longest has "
+                f"{outcome.of_items('words').max()}. Published, read off the plot: the LSTM falls from 36.4 "
+                "to 34.3, which the paper calls minor. The margin is ours."
+            ),
+            remedy=remedy,
+        ),
+        same_slope(
+            "reversal",
+            "Reversal",
+            out.reversed,
+            out.forward,
+            ["reversed-beam12", "forward-beam12"],
+            "The paper itself says that reversal helped long sentences most.",
+        ),
+        same_slope(
+            "ensemble", "An ensemble", ensemble, out.reversed, ["ensemble5-beam12", "reversed-beam12"]
+        ),
+        same_slope("beam", "A wider beam", ensemble, out.five[1], ["ensemble5-beam12", "ensemble5-beam1"]),
+    ]
+
+
+def _padding(lab: TextLab) -> tuple[list[Row], Table]:
+    job = lab.padding(list(_WINDOWS.values()))
+    labels = ("Random batches", "Sorted in windows of 20 batches", "Sorted over the whole epoch")
+
+    def waste(place: int, outcome: Outcome, job: Job) -> float:
+        return outcome.result(job)["waste"][place]
+
+    rows = [
+        Row(f"batches-{name}", label, job, derived={"padding": partial(waste, place)})
+        for place, (name, label) in enumerate(zip(_WINDOWS, labels, strict=True))
+    ]
+    column = Column(key="padding", label="Padding, %", digits=1)
+    note = "The share of both sides' positions that hold padding."
+    return rows, Table("padding", "Batches of similar length", [row.id for row in rows], [column], note=note)
 
 
 PAPER = Paper(
     name="sutskever2014",
     title="Sequence to Sequence Learning with Neural Networks",
     citation="Sutskever, Vinyals and Le (2014), arXiv:1409.3215",
-    task="translation",
     system="sutskever",
+    config="sutskever2014",
     experiment=RescoringExperiment,
     design=_design,
-    main_model=_reversed,
+    main_model=reversed_model,
     has_baseline=True,
     varies=("model.reverse_source", "decoding.beam"),
 )

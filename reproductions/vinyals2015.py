@@ -1,11 +1,14 @@
-"""Vinyals, Toshev, Bengio and Erhan (2015): Table 1, with controls."""
+"""Vinyals, Toshev, Bengio and Erhan (2015): Table 1 with controls, and the journal version's changes."""
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from reports.schema import Column, Table
-from reproductions.experiment.design import Design, Finding, Paper, better
+from reports.schema import Column
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
 from reproductions.experiment.settings import CaptionExperiment
+from reproductions.experiment.tables import BLEU4, CIDER
+from reproductions.runner import Job
 from reproductions.tasks.captioning import presentation as shared
 from reproductions.tasks.captioning.lab import CaptionLab
 
@@ -14,88 +17,120 @@ _FURTHER = [
     Column(key="rouge_l", label="ROUGE-L", digits=1),
     Column(key="in_training", label="Found in training, %", digits=0),
 ]
+_JOURNAL = "The published gain is the journal version's."
 
 
 def _design(lab: CaptionLab) -> Design:
-    models, beam, entry = (
-        [shared.nic(lab, member) for member in lab.seeds],
-        lab.settings.decoding.beam,
-        partial(shared.entry, lab),
-    )
+    models = [shared.nic(lab, member) for member in lab.headline_seeds]
+    beam, row = lab.settings.decoding.beam, partial(shared.row, lab)
     nic, greedy, narrow = ([lab.decode([model], width) for model in models] for width in (beam, 1, 3))
     ensemble = lab.decode(models) if len(models) > 1 else None
     shuffled, nearest = lab.decode(models[:1], shuffled=True), lab.retrieve("nearest")
-    rows = [
-        entry("nic", f"NIC, beam {beam}", nic[0], (27.7, 23.7, 85.5)),
-        entry("nic-beam3", "NIC, beam 3", narrow[0]),
-        entry("nic-beam1", "NIC, beam 1", greedy[0]),
-        entry("nic-ensemble", f"{len(models)} NICs, beam {beam}", ensemble),
-        entry("nic-shuffled", "NIC, shown another image", shuffled),
-        entry("random", "Random", lab.retrieve("random"), (4.6, 9.0, 5.1)),
-        entry("nearest-neighbour", "Nearest neighbour", nearest, (9.9, 15.7, 36.5)),
-        entry(
+    generated = lab.settings.data.corpus == "synthetic" and not lab.corpus.own
+    whole = row(
+        "nic-ensemble",
+        f"{len(models)} NICs, beam {beam}",
+        ensemble,
+        (27.7, 23.7, 85.5),
+        "The published scores are those of an ensemble with dropout, whose size the paper does not state.",
+    )
+    table1 = [
+        row("nic", f"NIC, beam {beam}", nic),
+        row("nic-beam3", "NIC, beam 3", narrow),
+        row("nic-beam1", "NIC, beam 1", greedy),
+        replace(whole, published={**whole.published, "in_training": 80}),
+        row("nic-shuffled", "NIC, shown another image", shuffled),
+        row("random", "Random", lab.retrieve("random"), (4.6, 9.0, 5.1)),
+        row("nearest-neighbour", "Nearest neighbour", nearest, (9.9, 15.7, 36.5)),
+        row(
             "human",
-            "The generated references"
-            if lab.settings.data.corpus == "synthetic" and not lab.corpus.own
-            else "Human",
+            "The generated references" if generated else "Human",
             lab.human(nic[0]),
-            (21.7, 25.2, 85.4),
+            () if generated else (21.7, 25.2, 85.4),
             "Each reference against the others, with BLEU corrected for the missing one; METEOR of the "
             "first only.",
         ),
     ]
-    rows[0] = replace(rows[0], published={**rows[0].published, "in_training": 80})
-    ids, published_on = [row.id for row in rows], "4,000 held-out COCO images"
+
+    def variant(name: str, **changes: Any) -> list[Job]:
+        return [lab.decode([lab.train(name, member, **changes)]) for member in lab.seeds]
+
+    steps = lab.settings.training.finetune_steps or lab.settings.experiment.finetune_steps
+    entered = {way: variant(way, model={"image_entry": way}) for way in ("first-input", "initial-state")}
+    frozen = variant("nic", training={"finetune_steps": 0})
+    tuned = variant("nic", training={"finetune_steps": steps}) if steps else None
+    variants = [
+        Row("nic-first-input", "The image as the first input", entered["first-input"]),
+        Row("nic-initial-state", "The image as the initial state", entered["initial-state"]),
+        Row("nic-frozen", "A frozen CNN", frozen),
+        Row("nic-finetuned", "A fine-tuned CNN", tuned, note=f"For {steps:,} steps." * bool(steps)),
+    ]
+    ids, published_on = [one.id for one in table1], "4,000 held-out COCO images"
+    note = f"A single model is the first seed's. {shared.METEOR_NOTE}"
     return Design(
-        rows=rows,
+        rows=[*table1, *variants],
         tables=[
+            Table("table1", "Table 1: captioning", ids, shared.COLUMNS, published_on, note),
+            Table("further", "Further scores", ids, _FURTHER, published_on),
             Table(
-                id="table1",
-                title="Table 1: captioning",
-                columns=shared.COLUMNS,
-                rows=ids,
-                published_on=published_on,
-                note=f"Single models are those of the first seed. {shared.METEOR_NOTE}",
-            ),
-            Table(
-                id="further", title="Further scores", columns=_FURTHER, rows=ids, published_on=published_on
+                "variants",
+                "How the image enters, and whether its CNN learns",
+                [v.id for v in variants],
+                [BLEU4, CIDER],
             ),
         ],
         claims=[
-            Finding(
+            Claim(
                 "beats-nearest-neighbour",
                 "The captioner beats the nearest training image's caption.",
-                better(nic, [nearest]),
+                better(nic, nearest),
                 ["nic", "nearest-neighbour"],
                 85.5 - 36.5,
+                note="The published gain is an ensemble's.",
             ),
-            Finding(
+            Claim(
                 "uses-the-image",
                 "The captioner does better on its own image than on another.",
-                better(nic[:1], [shuffled]),
+                better(nic[:1], shuffled),
                 ["nic", "nic-shuffled"],
-                note="Our control; the paper has none.",
+                ours=True,
             ),
-            Finding(
+            Claim(
                 "beam-helps",
                 f"Beam {beam} beats greedy search.",
                 better(nic, greedy),
                 ["nic", "nic-beam1"],
-                note="Published: about 2 BLEU.",
+                2,
+                metric=BLEU4.key,
+                note="The paper gives the gain roughly.",
             ),
-            Finding(
+            Claim(
                 "narrow-beam-is-best",
                 f"Beam 3 beats beam {beam}.",
                 better(narrow, nic),
                 ["nic-beam3", "nic"],
-                note="Published in the journal version: 2 BLEU-4.",
+                2,
+                metric=BLEU4.key,
+                note=_JOURNAL,
             ),
-            Finding(
+            Claim(
                 "ensembles-help",
                 "An ensemble beats a single model.",
-                better([ensemble], nic),
+                better(ensemble, nic),
                 ["nic-ensemble", "nic"],
-                note="Published in the journal version: 1.5 BLEU-4.",
+                1.5,
+                metric=BLEU4.key,
+                note=_JOURNAL,
+            ),
+            Claim(
+                "fine-tuning-helps",
+                "Fine-tuning the CNN beats keeping it frozen.",
+                better(tuned, frozen),
+                ["nic-finetuned", "nic-frozen"],
+                1,
+                metric=BLEU4.key,
+                note=_JOURNAL,
+                remedy="set experiment.finetune_steps",
             ),
         ],
         departures=shared.departures(lab),
@@ -106,8 +141,8 @@ PAPER = Paper(
     name="vinyals2015",
     title="Show and Tell: A Neural Image Caption Generator",
     citation="Vinyals, Toshev, Bengio and Erhan (2015), arXiv:1411.4555; journal version arXiv:1609.06647",
-    task="captioning",
     system="show-and-tell",
+    config="vinyals2015",
     experiment=CaptionExperiment,
     design=_design,
     main_model=shared.nic,

@@ -8,15 +8,18 @@ from reproductions.cli.flags import (
     add_run_options,
     bounded,
 )
-from reproductions.cli.running import carry_out, print_json, report
+from reproductions.cli.outputs import print_answer
+from reproductions.cli.running import Experiment, carry_out, run_name
 from reproductions.experiment.design import Design
 from reproductions.experiment.grid import grid
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.experiment.papers import STUDIES, load_paper, paper_summaries
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paper", choices=[name for name in PAPERS if name != "bottleneck"])
+    parser.add_argument(
+        "paper", choices=[name for name in paper_summaries() if name not in ("bottleneck", *STUDIES)]
+    )
     parser.add_argument(
         "--ensembles", type=bounded(int, 1, 100), nargs="+", metavar="N", help="default: up to the paper's"
     )
@@ -41,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         )
         return Design(rows, [table], departures=paper.design(lab).departures)
 
-    variant = [args.ensembles, beams, alphas]
-    answer = carry_out(paper, args, design, lambda finished: report(finished, args, "-compare", variant))
-    if args.json and answer is not None:
-        print_json(answer)
+    def name(lab: Lab, design: Design) -> str:
+        return run_name(lab, "-compare", [args.ensembles, beams, alphas])
+
+    print_answer(carry_out(Experiment(paper, design, name), args), args)

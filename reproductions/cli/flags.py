@@ -5,7 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-MODELS_HELP = "a model folder; several are an ensemble"
+from reproductions.runner.resources import MOST_DEVICES, MOST_NODES
+
+MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"
 
 
 def bounded(kind: type, low: float, high: float) -> Callable[[str], Any]:
@@ -40,6 +42,20 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_job_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--jobs", type=COUNT, metavar="N", help="jobs at once (default: as many as fit)")
+    add("--accelerator", choices=["auto", "cpu", "cuda"], default="auto", help="default: GPUs if any work")
+    add(
+        "--redo",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KIND",
+        help="run finished jobs of these kinds again, such as train or decode",
+    )
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -54,16 +70,27 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="your own corpus or photographs, for the scale's model",
     )
+    add(
+        "--recipe",
+        choices=["paper", "modern"],
+        help="the paper's own optimiser, or one that scores higher (the plan names the default)",
+    )
     add_langs(parser)
     add_out(parser)
+    add_job_options(parser)
     add(
         "--devices",
-        type=COUNT,
+        type=bounded(int, 1, MOST_DEVICES),
         metavar="N",
         help="DDP ranks on each node (default: all GPUs at paper scale)",
     )
-    add("--nodes", type=COUNT, default=1, metavar="N", help="nodes, under SLURM or torchrun")
-    add("--jobs", type=COUNT, metavar="N", help="jobs at once (default: as many as fit)")
+    add(
+        "--nodes",
+        type=bounded(int, 1, MOST_NODES),
+        default=1,
+        metavar="N",
+        help="nodes, under SLURM or torchrun",
+    )
     add("--seed", type=bounded(int, 0, 10**9), default=1, metavar="N", help="of the first model (default: 1)")
     add(
         "--set",

@@ -1,6 +1,5 @@
 """The entry point: runs one command, and turns every expected failure into one message and a status."""
 
-import argparse
 import errno
 import io
 import os
@@ -8,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.errors import DataError
 from reproductions.cli.arguments import parse_arguments
 from reproductions.errors import RunError, UsageError
 
@@ -19,12 +17,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command line, by default this process's, and returns its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
     program = ["python", "reproduce.py"] if Path(sys.argv[0]).name == "reproduce.py" else ["seqrepro"]
+    if sys.stderr is None:  # closed, in which case `print` would send warnings to standard output
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
+    if sys.stdout is None:
+        return _fail("Standard output is closed. Send it to a file, or to /dev/null.", 2)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a corpus's letters
     try:
-        args = parse_arguments(argv, " ".join(program))
-        args.command_line = [*program, *argv]
-        _run(args)
+        _run(argv, program)
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     except ModuleNotFoundError as error:
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "or `pip install -c constraints.txt .` in an environment of your own.",
             2,
         )
-    except (UsageError, DataError) as error:
+    except UsageError as error:
         return _fail(str(error), 2)
     except RunError as error:
         return _fail(str(error), 1)
@@ -59,15 +59,19 @@ class _Stopped(Exception):
     """A message and a status."""
 
 
-def _run(args: argparse.Namespace) -> None:
+def _run(argv: list[str], program: list[str]) -> None:
+    if argv[:1] in (["-h"], ["--help"], []):
+        parse_arguments(argv, " ".join(program))  # needs no library, and exits
     # Imported here, where a missing library is reported.
-    from reports.files import ReportError
+    from datamodules.errors import DataError
     from reproductions.runner import Interrupted
 
     try:
+        args = parse_arguments(argv, " ".join(program))
+        args.command_line = [*program, *argv]
         args.run(args)
         sys.stdout.flush()
-    except ReportError as error:
+    except DataError as error:
         raise UsageError(str(error)) from error
     except Interrupted as stop:
         raise _Stopped(str(stop), stop.status) from None

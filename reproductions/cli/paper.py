@@ -4,11 +4,13 @@ import argparse
 from typing import Any
 
 from reproductions.cli.flags import add_run_options
-from reproductions.cli.running import carry_out, note, print_json, report
+from reproductions.cli.outputs import note, print_answer
+from reproductions.cli.running import Experiment, carry_out
 from reproductions.errors import UsageError
-from reproductions.experiment.config import load_settings, setting_names
+from reproductions.experiment.config import load_settings, name_of, setting_names
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.runner import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,31 +18,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    answer = _run_all(args) if args.command == "all" else _run_one(_with_known_options(args), args)
-    if args.json and answer is not None:
-        print_json(answer)
+    if args.command == "all":
+        print_answer(_run_all(args), args)
+    else:
+        run_paper(load_paper(args.command), args)
 
 
-def _with_known_options(args: argparse.Namespace) -> Paper:
-    paper = load_paper(args.command)
+def run_paper(paper: Paper, args: argparse.Namespace) -> None:
     if args.with_baseline and not paper.has_baseline:
         raise UsageError(
             f"{paper.name} has no phrase-based rows. --with-baseline is for sutskever2014 and cho2014."
         )
-    return paper
+    print_answer(_run_one(paper, args), args)
 
 
-def _name_of(override: str) -> str:
-    return override.partition("=")[0].strip()
-
-
-def _run_one(paper: Paper, args: argparse.Namespace) -> dict[str, Any] | None:
-    for name in map(_name_of, args.set):
+def _run_one(paper: Paper, args: argparse.Namespace, store: Store | None = None) -> Any:
+    for name in map(name_of, args.set):
         if name in paper.varies:
             raise UsageError(
                 f"{paper.name} sets {name} itself, row by row. `train` and `compare` leave it to you."
             )
-    return carry_out(paper, args, paper.design, lambda finished: report(finished, args))
+    return carry_out(Experiment(paper, paper.design), args, store)
 
 
 def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
@@ -52,20 +50,21 @@ def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
         task = "captioning" if looks_like_captions(args.data) else "translation"
         papers = [paper for paper in papers if paper.task == task]
         note(f"--data suits {', '.join(paper.name for paper in papers)}; the other papers are left out.")
-    names = {text: _name_of(text) for text in args.set}
-    nowhere = [text for text in args.set if all(names[text] not in setting_names(paper) for paper in papers)]
+    known = {paper.name: setting_names(paper) for paper in papers}
+    nowhere = [text for text in args.set if all(name_of(text) not in names for names in known.values())]
     own = {
-        paper.name: [t for t in args.set if t in nowhere or names[t] in setting_names(paper)]
-        for paper in papers
+        name: [t for t in args.set if t in nowhere or name_of(t) in names] for name, names in known.items()
     }
     for paper in papers:  # a mistake shows before the first paper's hours
-        load_settings(paper, args.scale or "laptop", own[paper.name])
+        load_settings(paper, args.scale or "laptop", args.recipe or "modern", own[paper.name])
+    store = Store(args.out, args.redo)  # shared, so that a job of two papers is redone once
     answers = [
-        _run_one(paper, argparse.Namespace(**vars(args) | {"set": own[paper.name]})) for paper in papers
+        _run_one(paper, argparse.Namespace(**vars(args) | {"set": own[paper.name]}), store)
+        for paper in papers
     ]
     if None in answers:
         return None
-    index = None if args.dry_run else str(args.out.absolute() / "index.html")
+    index = None if args.dry_run else str(store.path / "index.html")
     if index:
         note(f"Index: {index}")
     return {"format": 1, "index": index, "papers": answers}

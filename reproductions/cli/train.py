@@ -1,20 +1,25 @@
-"""`train`: one model, by the recipe of its paper at the chosen scale."""
+"""`train`: one model, with the settings of its paper at the chosen scale."""
 
 import argparse
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from reports.terminal import safe_text
-from reports.wording import metric_name
-from reproductions.cli.flags import (
-    COUNT,
-    add_run_options,
-)
-from reproductions.cli.running import Run, carry_out, print_json
+from lightning_modules.description import describe_model
+from lightning_modules.locating import locate_model
+from lightning_modules.systems import all_systems, system_named
+from reports.escape import safe_text
+from reports.measures import metric_name
+from reproductions.cli.flags import COUNT, add_run_options
+from reproductions.cli.outputs import print_answer
+from reproductions.cli.running import Experiment, Run, carry_out
 from reproductions.errors import UsageError
+from reproductions.experiment.config import name_of
 from reproductions.experiment.design import Design
 from reproductions.experiment.files import HYPOTHESES, MODEL
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
+from reproductions.experiment.papers import paper_of_system
+from reproductions.upkeep import find_model
 
 _FACTS = (
     "steps",
@@ -29,11 +34,11 @@ _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("system", choices=list(PAPER_OF_SYSTEM))
-    parser.add_argument(
-        "--steps", type=COUNT, metavar="N", help="optimiser steps, instead of the scale's epochs"
-    )
-    parser.add_argument("--test", action="store_true", help="also decode and score the test set")
+    add = parser.add_argument
+    add("system", choices=[system.name for system in all_systems() if system.task != "reverse-copy"])
+    add("--steps", type=COUNT, metavar="N", help="optimiser steps, instead of the scale's epochs")
+    add("--test", action="store_true", help="also decode and score the test set")
+    add("--from", dest="start", metavar="MODEL", help="go on from this translator's weights and vocabularies")
     add_run_options(parser)
 
 
@@ -47,12 +52,64 @@ def run(args: argparse.Namespace) -> None:
         model = lab.train(args.system)
         return Design([], [], further_jobs=[model, lab.decode([model])] if args.test else [model])
 
-    answer = carry_out(load_paper(PAPER_OF_SYSTEM[args.system]), args, design, _describe)
-    if answer is None or (args.dry_run and not args.json):
-        return
-    if args.json:
-        print_json(answer)
-        return
+    experiment = Experiment(
+        paper_of_system(args.system),
+        design,
+        name=lambda lab, design: design.further_jobs[0].name,
+        conclude=_describe,
+        best_model=True,
+        start_from=_adopt_model(args) if args.start else None,
+    )
+    print_answer(carry_out(experiment, args), args)
+
+
+def _adopt_model(args: argparse.Namespace) -> Path:
+    """Gives the command the stored model's shape and languages, and returns its folder."""
+    folder = locate_model(find_model(args.start, args.out))
+    model = describe_model(folder)
+    if model.system != args.system:
+        raise UsageError(
+            f"{args.start} is a {model.system} model. Write `train {model.system}` to go on from it."
+        )
+    if system_named(model.system).task != "translation":
+        raise UsageError("--from takes a translator. For a captioner, see training.finetune_steps.")
+    fixed = {"data.vocabulary", "data.source_size", "data.target_size"}
+    for name in map(name_of, args.set):
+        if name in fixed or (name.startswith("model.") and name != "model.dropout"):
+            raise UsageError(f"With --from, {name} is the stored model's own, and cannot be set.")
+    if args.langs and model.langs and list(args.langs) != model.langs:
+        raise UsageError(
+            f"{args.start} translates {' to '.join(model.langs)}, not {' to '.join(args.langs)}."
+        )
+    args.langs = args.langs or model.langs or None
+    shape = asdict(system_named(model.system).settings(**model.shape))
+    args.set = [*(f"model.{key}={value}" for key, value in shape.items()), *args.set]
+    return folder
+
+
+def _describe(finished: Run, quiet: bool) -> dict[str, Any]:
+    (job, *decoded), store, lab = finished.design.further_jobs, finished.command.store, finished.lab
+    test = None
+    if decoded:
+        hypotheses = str(store.folder(decoded[0]) / HYPOTHESES)
+        test = {"split": lab.settings.decoding.split, "hypotheses": hypotheses, **store.result(decoded[0])}
+    result = store.result(job)
+    answer = {
+        "format": 1,
+        "model": str(store.folder(job) / MODEL),
+        "scale": lab.scale,
+        "recipe": lab.recipe,
+        "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
+        **{name: result[name] for name in _FACTS},
+        "test": test,
+        "warnings": finished.warnings,
+    }
+    if not quiet:
+        _print(answer)
+    return answer
+
+
+def _print(answer: dict[str, Any]) -> None:
     print(
         f"Trained {answer['parameters']:,} parameters for {answer['steps']:,} steps on "
         f"{safe_text(answer['data']['name'])}, at {answer['tokens_per_second']:,.0f} target tokens a second "
@@ -65,20 +122,3 @@ def run(args: argparse.Namespace) -> None:
             f"Scores on the {test['split']} set: {', '.join(shown)}.\nOutput: {safe_text(test['hypotheses'])}"
         )
     print(f"Model: {safe_text(answer['model'])}")
-
-
-def _describe(finished: Run) -> dict[str, Any]:
-    (job, *decoded), store, lab = finished.design.further_jobs, finished.store, finished.lab
-    test = None
-    if decoded:
-        hypotheses = str(store.folder(decoded[0]) / HYPOTHESES)
-        test = {"split": lab.settings.decoding.split, "hypotheses": hypotheses, **store.result(decoded[0])}
-    result = store.result(job)
-    return {
-        "format": 1,
-        "model": str(store.folder(job) / MODEL),
-        "scale": lab.scale,
-        "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
-        **{name: result[name] for name in _FACTS},
-        "test": test,
-    }

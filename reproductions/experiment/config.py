@@ -1,22 +1,29 @@
-"""From a paper's YAML file, a scale and `--set` overrides to checked settings."""
+"""From a paper's YAML file, a scale, a recipe and `--set` overrides to checked settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from lightning_modules.systems import system_named
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Paper
-from reproductions.experiment.settings import SYSTEM_SECTIONS, Decoding, Settings, Training
+from reproductions.experiment.papers import config_of
+from reproductions.experiment.settings import DATA_OF_TASK, Decoding, Experiment, Settings, Training
+
+RecipeName = Literal["paper", "modern"]
+Layer = Mapping[str, Mapping[str, Any]]  # section -> key -> value
 
 _INSTALLED = Path(__file__).parents[1] / "configs"
 _FOLDER = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[2] / "configs"
 _LAYERS = {"paper": ["paper"], "laptop": ["paper", "laptop"], "demo": ["paper", "laptop", "demo"]}
+_LENGTH = ("epochs", "steps", "max_steps")
 _FINETUNING = ["training.finetune_steps", "training.finetune_rate"]
-_LENGTH_LIMITS = ["training.max_words", "training.length_share"]
+_LENGTH_LIMITS = ["training.max_words", "training.length_share", "training.count_all_pairs"]
 _INAPPLICABLE = {
     "translation": _FINETUNING,
     "captioning": _LENGTH_LIMITS,
@@ -30,12 +37,33 @@ _INAPPLICABLE = {
         *(f"decoding.{key}" for key in ("alpha", "penalty", "allow_unknown")),
     ],
 }
+# A value for one of these suits one optimiser and ruins another.
+OPTIMISER_SETTINGS = [
+    f"training.{key}"
+    for key in (
+        "optimizer",
+        "learning_rate",
+        "embedding_rate",
+        "matrix_rate",
+        "weight_decay",
+        "warmup",
+        "decay",
+    )
+]
 
 
-def load_settings(paper: Paper, scale: str, overrides: Sequence[str] = ()) -> Settings:
+def default_recipe(paper: Paper, scale: str) -> RecipeName:
+    if not system_named(paper.system).built_in:
+        return "modern"
+    if scale == "paper":
+        return "paper"
+    return [file["default_recipe"] for file in _files(config_of(paper)) if "default_recipe" in file][-1]
+
+
+def load_settings(paper: Paper, scale: str, recipe: RecipeName, overrides: Sequence[str] = ()) -> Settings:
     types = _section_types(paper)
     values: dict[str, dict[str, Any]] = {section: {} for section in types}
-    for layer in _layers(paper.name, scale):
+    for layer in _layers(paper, scale, recipe):
         for section, changes in layer.items():
             values[section] |= changes
     for text in overrides:
@@ -43,7 +71,15 @@ def load_settings(paper: Paper, scale: str, overrides: Sequence[str] = ()) -> Se
         if f"{section}.{key}" in _INAPPLICABLE[paper.task]:
             raise UsageError(f"The setting {section}.{key} does not apply to {paper.task}.")
         values[section][key] = value
+    experiment, given = values["experiment"], set(map(name_of, overrides))
+    if "experiment.seeds" in given and "experiment.headline_seeds" not in given:
+        asked = _checked("experiment", types["experiment"], experiment)
+        experiment["headline_seeds"] = min(asked.seeds, asked.headline_seeds)
     return Settings(**{section: _checked(section, types[section], values[section]) for section in types})
+
+
+def name_of(override: str) -> str:
+    return override.partition("=")[0].strip()
 
 
 def setting_names(paper: Paper) -> list[str]:
@@ -52,14 +88,23 @@ def setting_names(paper: Paper) -> list[str]:
     return [name for name in _names(_section_types(paper)) if name not in barred]
 
 
+def origin(paper: Paper, section: str, key: str) -> Literal["paper", "released_code", "ours"]:
+    """Where the value at `paper` scale comes from."""
+    for source in ("ours", "released_code"):
+        if any(
+            {section, f"{section}.{key}"} & set(file.get(source, ())) for file in _files(config_of(paper))
+        ):
+            return source  # type: ignore[return-value]
+    return "paper"
+
+
 def _section_types(paper: Paper) -> dict[str, type]:
-    data, model = SYSTEM_SECTIONS[paper.system]
     return {
-        "data": data,
-        "model": model,
+        "data": DATA_OF_TASK[paper.task],
+        "model": system_named(paper.system).settings,
         "training": Training,
         "decoding": Decoding,
-        "experiment": paper.experiment,
+        "experiment": paper.experiment or Experiment,
     }
 
 
@@ -67,11 +112,24 @@ def _names(types: Mapping[str, type]) -> list[str]:
     return [f"{section}.{field.name}" for section, kind in types.items() for field in fields(kind)]
 
 
-def _layers(name: str, scale: str) -> list[dict[str, dict[str, Any]]]:
-    """Each scale changes the one above it. A file with a `base` changes that paper's settings."""
+@cache
+def _files(name: str) -> list[dict[str, Any]]:
+    """A file with a `base` changes that paper's settings, and so comes after it."""
     stored = yaml.safe_load((_FOLDER / f"{name}.yaml").read_bytes())
-    inherited = _layers(stored["base"], scale) if "base" in stored else []
-    return inherited + [stored.get(layer) or {} for layer in _LAYERS[scale]]
+    return [*(_files(stored["base"]) if "base" in stored else []), stored]
+
+
+def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
+    system = system_named(paper.system)
+    left_out = {"recipes", *["model"] * (not system.built_in), *["experiment"] * (paper.config is None)}
+    for file in _files(config_of(paper)):
+        for layer in (file.get(name, {}) for name in _LAYERS[scale]):
+            for part in (layer, layer.get("recipes", {}).get(recipe, {})):
+                yield {section: changes for section, changes in part.items() if section not in left_out}
+    if paper.config is None:
+        yield {"experiment": {"seeds": 3}}
+    if recipe == "modern":  # a demo stays short, whatever the plugin asks for
+        yield {"training": {k: v for k, v in system.training.items() if scale != "demo" or k not in _LENGTH}}
 
 
 def _parse(text: str, types: Mapping[str, type]) -> tuple[str, str, Any]:
@@ -94,10 +152,13 @@ def _parse(text: str, types: Mapping[str, type]) -> tuple[str, str, Any]:
 
 def _checked(section: str, kind: type, values: dict[str, Any]) -> Any:
     try:
-        return TypeAdapter(kind).validate_python(values)
+        return _adapter(kind).validate_python(values)
     except ValidationError as error:
         first = error.errors()[0]
         if not first["loc"]:
             raise UsageError(f"{section}.{first['msg'].removeprefix('Value error, ')}.") from None
         reason = first["msg"][0].lower() + first["msg"][1:]
         raise UsageError(f"{section}.{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
+
+
+_adapter = cache(TypeAdapter)

@@ -11,7 +11,6 @@ from reproductions.experiment.settings import DigitData, ImageData, TextData
 
 _CAPTION_WORDS = 10.5
 _CAPTIONS_PER_IMAGE = 5
-_UNKNOWN_MEAN_WORDS = 20.0
 _HELD_OUT = {"wmt14": 3003, "multi30k": 1000, "synthetic": 500}
 _NAMES = {"wmt14": "WMT'14", "multi30k": "Multi30k", "coco": "COCO", "coco-subset": "a subset of COCO"}
 
@@ -52,7 +51,7 @@ def _own_text(data: TextData, paths: Sequence[Path], langs: Sequence[str] | None
     source = corpora.open_corpus(paths, langs)
     pairs = corpora.estimate_pairs(source)
     known = source.kind in _HELD_OUT
-    words = corpora.corpus_facts(source.kind).mean_words if known else _UNKNOWN_MEAN_WORDS
+    words = corpora.corpus_facts(source.kind).mean_words if known else corpora.estimate_words(source)
     held_out = _HELD_OUT.get(source.kind, min(1000, pairs // 10 + 1))
     return Corpus(source.name, min(pairs, data.max_pairs or pairs), words, held_out, source=source, own=True)
 

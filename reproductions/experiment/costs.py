@@ -1,13 +1,11 @@
 """What a model costs, from its settings alone: a plan must know without data or torch."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
 
+from lightning_modules.system_settings import Size
 from reproductions.experiment.settings import Training
 
-# The core on which jobs' seconds are counted. A plan scales them to this machine's.
+# The core on which jobs' seconds are counted, until a few steps have been timed on this machine.
 CORE_FLOPS = 55e9
 # Assumptions, never measured. A step launches thousands of small kernels, however many GPUs share it.
 GPU_FLOPS = 8e12
@@ -16,43 +14,6 @@ _STEP_SECONDS = 0.004
 PROCESS_BYTES = 500 << 20
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
 _SAVED_PER_UNIT = 16  # numbers kept for the backward pass, for each hidden unit and position
-
-
-@dataclass(frozen=True)
-class Size:
-    """Weights without biases. `reading` and `writing` are those that multiply each token of that side."""
-
-    embeddings: int
-    reading: int
-    writing: int
-    once: int = 0  # those that multiply once a sentence
-    units: int = 0  # hidden units of all the layers of one side
-    alignment: int = 0
-
-    @property
-    def weights(self) -> int:
-        return self.embeddings + self.reading + self.writing + self.once
-
-
-def model_size(system: str, model: Mapping[str, Any], source_words: int, target_words: int) -> Size:
-    e, h = model["embedding"], model["hidden"]
-    embeddings = e * (source_words + target_words)
-    lstm, gated = 4 * h * (e + h), 3 * h * (e + h)
-    if system == "sutskever":
-        stack = lstm + (model["layers"] - 1) * 8 * h * h
-        return Size(embeddings, stack, stack + h * target_words, units=model["layers"] * h)
-    if system == "show-and-tell":
-        return Size(e * target_words, 0, lstm + h * target_words, source_words * e, h)
-    if system == "copier":
-        return Size(e * target_words, lstm, lstm + h * target_words + model["attention"] * 2 * h * h, units=h)
-    m = model["maxout"]
-    if system == "cho":
-        fed, rank = h * (model["summary"] == "every-step"), model["output_rank"]
-        output = m * rank + rank * target_words if rank else m * target_words
-        return Size(embeddings, gated, gated + 2 * m * (h + e + fed) + output, h * h + 3 * h * fed, h)
-    a = model["alignment"]
-    writing = gated + 6 * h * h + a * h + a + 2 * m * (3 * h + e) + m * target_words
-    return Size(embeddings, 2 * gated + 2 * h * a, writing, h * h, 2 * h, a)
 
 
 def sentence_flops(size: Size, tokens: float) -> float:
@@ -65,10 +26,14 @@ def training_steps(training: Training, pairs: int) -> int:
     return training.steps or min(by_epochs, training.max_steps or by_epochs)
 
 
-def training_seconds(size: Size, training: Training, steps: int, tokens: float) -> float:
-    """On one core."""
+def step_flops(size: Size, training: Training, tokens: float) -> float:
     passes = 3 + (training.sampling != "never")
-    return steps * (passes * training.batch_size * sentence_flops(size, tokens) / CORE_FLOPS + _STEP_SECONDS)
+    return passes * training.batch_size * sentence_flops(size, tokens)
+
+
+def step_seconds(size: Size, training: Training, tokens: float) -> float:
+    """On one core."""
+    return step_flops(size, training, tokens) / CORE_FLOPS + _STEP_SECONDS
 
 
 def training_bytes(size: Size, training: Training, longest: int, ranks: int) -> int:

@@ -3,16 +3,12 @@
 from dataclasses import asdict
 from typing import Any
 
+from reproductions.experiment.config import load_settings, origin
 from reproductions.experiment.corpus import Corpus
+from reproductions.experiment.design import Paper
 from reproductions.experiment.settings import MECHANICAL, Settings
 
-_HEADINGS = {
-    "data": "Data",
-    "model": "Model",
-    "training": "Training",
-    "decoding": "Decoding",
-    "experiment": "Experiment",
-}
+_SOURCES = {"paper": "paper", "released_code": "released code", "ours": "ours at paper scale"}
 _NO_DEPARTURE = {
     *MECHANICAL,
     "corpus",
@@ -22,6 +18,10 @@ _NO_DEPARTURE = {
     "meteor",
     "nbest",
     "valid_nbest",
+    "candidates",
+    "tuning_seconds",
+    "headline_seeds",
+    "kernels",
 }
 # Settings that have an effect only while another has a certain value.
 _NEEDS = {
@@ -34,24 +34,25 @@ _PAPERS_DATA = {"wmt14": "12M pairs of WMT'14 English-French", "coco": "all of C
 _FEWEST_PAIRS, _FEWEST_IMAGES = 11_000_000, 115_000
 
 
-def departures(paper: Settings, ours: Settings, corpus: Corpus) -> list[str]:
-    found = []
-    wanted = getattr(paper.data, "corpus", None)
+def departures(paper: Paper, ours: Settings, corpus: Corpus) -> list[str]:
+    published, found = load_settings(paper, "paper", "paper"), []
+    wanted = getattr(published.data, "corpus", None)
     if wanted and not _is_all_of(wanted, corpus):
         found.append(
             f"The data is {corpus.name}, and the paper's is {_PAPERS_DATA[wanted]}: "
             "our scores cannot be compared with the published ones."
         )
-    for section, heading in _HEADINGS.items():
-        theirs, own = asdict(getattr(paper, section)), asdict(getattr(ours, section))
+    for section, own in asdict(ours).items():
+        theirs = asdict(getattr(published, section))
         unused = _NO_DEPARTURE | ({"images"} if corpus.own else set())
         changes = [
-            f"{key} {_shown(value)} (paper: {_shown(theirs[key] if _in_use(key, theirs) else None)})"
+            f"{key} {_shown(value)} ({_SOURCES[origin(paper, section, key)]}: "
+            f"{_shown(theirs[key] if _in_use(key, theirs) else None)})"
             for key, value in own.items()
             if key not in unused and _in_use(key, own) and (value != theirs[key] or not _in_use(key, theirs))
         ]
         if changes:
-            found.append(f"{heading}: {', '.join(changes)}.")
+            found.append(f"{section.capitalize()}: {', '.join(changes)}.")
     return found
 
 
@@ -76,6 +77,8 @@ def _shown(value: Any) -> str:
         return "unset"
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, tuple):
+        return " / ".join(map(_shown, value))
     if isinstance(value, float):
         return f"{value:g}"
     return f"{value:,}" if isinstance(value, int) else str(value)

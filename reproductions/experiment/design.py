@@ -1,94 +1,126 @@
 """What a paper's file declares: the jobs behind its rows, and its tables, claims and figures."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
-
-from reports.schema import Figure, Table
-from reproductions.runner import Job
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from reports.schema import Column, Figure
     from reproductions.experiment.lab import Lab
     from reproductions.experiment.outcome import Outcome
+    from reproductions.runner import Job
+
+# A job for each seed, or a single one. None stands for what was not run.
+Jobs: TypeAlias = "Job | None | Sequence[Job | None]"
+Text: TypeAlias = "str | Callable[[Outcome], str]"
+Subset: TypeAlias = "Callable[[Outcome], np.ndarray]"
+
+
+def each(jobs: Jobs) -> list["Job"]:
+    """Empty unless all were run."""
+    listed = jobs if isinstance(jobs, Sequence) else [jobs]
+    return [] if None in listed else [job for job in listed if job]
 
 
 @dataclass(frozen=True)
-class Entry:
-    """A row. Without a `job` it stays empty, beside what was published."""
+class Row:
+    """Without `jobs` it stays empty, beside what was published. Several seeds add a row for their mean."""
 
     id: str
     label: str
-    job: Job | None = None
+    jobs: Jobs = None
     published: Mapping[str, float] = field(default_factory=dict)
-    note: str | Callable[["Outcome"], str] = ""
-    borrowed: Mapping[str, Job | None] = field(default_factory=dict)  # scores that another job measured
-    other_seeds: Sequence[Job] = ()  # with these, the row holds the mean over seeds
+    note: Text = ""
+    borrowed: Mapping[str, Jobs] = field(default_factory=dict)  # scores that other jobs measured
+    derived: Mapping[str, Callable[["Outcome", "Job"], float | None]] = field(default_factory=dict)
+    only_mean: bool = False  # with no row for the first seed
     alpha: float | None = None  # its line in a grid; the job of a greedy cell has none
 
 
 @dataclass(frozen=True)
-class Term:
-    """`weight` times the mean score of `jobs`, one for each seed, on all test items or a `subset`."""
-
-    weight: float
-    jobs: Sequence[Job | None]
-    subset: Callable[["Outcome"], "np.ndarray"] | None = None
-    column: int = 0  # of statistics that hold several scores
+class Table:
+    id: str
+    title: str
+    rows: Sequence[str]
+    columns: Sequence["Column"] = ()  # by default, the task's usual ones
+    published_on: str = ""
+    note: Text = ""
+    kind: Literal["list", "grid"] = "list"
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A paper's claim, as a sum of terms that is positive when it holds."""
+class Term:
+    """`weight` times the mean score of `jobs`, on all test items or a `subset`."""
+
+    weight: float
+    jobs: Jobs
+    subset: "Subset | None" = None
+    metric: str | None = None  # where it differs from its claim's
+
+
+def better(winner: Jobs, loser: Jobs) -> list[Term]:
+    return [Term(1, winner), Term(-1, loser)]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """It holds when the sum of its terms is above `-margin`. Reports show the sums of their two halves."""
 
     id: str
     statement: str
     terms: Sequence[Term]
     rows: Sequence[str] = ()
     published: float | None = None
-    note: str = ""
-    metric: str | None = None  # None: the task's main score
-
-
-def better(winner: Sequence[Job | None], loser: Sequence[Job | None]) -> list[Term]:
-    return [Term(1, winner), Term(-1, loser)]
+    _: KW_ONLY
+    metric: str | None = None  # by default tokenised BLEU, or CIDEr for captions
+    margin: float = 0.0
+    either_way: bool = False  # the sum must also be below `margin`
+    ours: bool = False  # the source makes no such claim
+    note: Text = ""
+    remedy: str = ""  # for a term that was not run; by default, more seeds
 
 
 @dataclass
 class Design:
-    rows: list[Entry]
+    rows: list[Row]
     tables: list[Table]
-    claims: list[Finding] = field(default_factory=list)
-    figures: Callable[["Outcome"], list[Figure]] = lambda outcome: []
-    further_jobs: Sequence[Job] = ()  # those that only figures read
+    claims: list[Claim] = field(default_factory=list)  # the headline first
+    figures: Callable[["Outcome"], list["Figure"]] = lambda outcome: []
+    further_jobs: Sequence["Job"] = ()  # those that only figures and notes read
     departures: list[str] = field(default_factory=list)  # those that no setting shows
+    first: Sequence["Job"] = ()  # run ahead of the others, so that the main finding shows early
 
-    def jobs(self) -> list[Job]:
-        return list(dict.fromkeys(job for job in self._named_jobs() if job is not None))
+    def jobs(self) -> list["Job"]:
+        return list(dict.fromkeys(job for jobs in self._named_jobs() for job in each(jobs)))
 
-    def _named_jobs(self) -> Iterator[Job | None]:
+    def _named_jobs(self) -> Iterator[Jobs]:
         for row in self.rows:
-            yield from (row.job, *row.borrowed.values(), *row.other_seeds)
+            yield from (row.jobs, *row.borrowed.values())
         for claim in self.claims:
-            for term in claim.terms:
-                if None not in term.jobs:
-                    yield from term.jobs
-        yield from self.further_jobs
+            yield from (term.jobs for term in claim.terms)
+        yield self.further_jobs
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Paper:
     name: str
     title: str
-    citation: str
-    task: Literal["translation", "captioning", "reverse-copy"]
     system: str
-    experiment: type  # the dataclass of its `experiment` settings
     design: Callable[[Any], Design]
-    main_model: Callable[[Any, int], Job] | None = None  # member n of the ensembles that `compare` forms
+    citation: str = ""
+    config: str | None = None  # its file in configs/; None borrows the settings of its system's paper
+    experiment: type | None = None  # the dataclass of its `experiment` settings, if it has more than seeds
+    main_model: Callable[[Any, int], "Job"] | None = None  # member n of the ensembles that `compare` forms
     has_baseline: bool = False
     varies: tuple[str, ...] = ()  # the settings that its rows decide, which --set therefore cannot
 
-    def member(self, lab: "Lab", index: int) -> Job:
+    @property
+    def task(self) -> Literal["translation", "captioning", "reverse-copy"]:
+        from lightning_modules.systems import system_named
+
+        return system_named(self.system).task
+
+    def member(self, lab: "Lab", index: int) -> "Job":
         return self.main_model(lab, index) if self.main_model else lab.train(self.system, index)

@@ -1,15 +1,30 @@
 """The files that jobs leave for each other and for the results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+
+import numpy as np
 
 MODEL = "model"
 ITEMS = "items.jsonl"
 HYPOTHESES = "hypotheses.txt"
 ALIGNMENTS = "alignments.jsonl"
 SUBMISSION = "submission.json"
-# A row for each test item: sacreBLEU's counts, or a score and a 1, so that sums of rows can be scored.
-STATISTICS = "statistics.npy"
+
+
+def statistics_file(metric: str) -> str:
+    """It has a row for each test item: BLEU's counts, or a numerator and a denominator."""
+    return "statistics.npy" if metric in ("bleu", "cider") else f"statistics-{metric}.npy"
+
+
+def write_statistics(folder: Path, statistics: Mapping[str, np.ndarray]) -> None:
+    for metric, rows in statistics.items():
+        np.save(folder / statistics_file(metric), rows)
+
+
+def shares(numerators: np.ndarray, denominators: np.ndarray | int = 1) -> np.ndarray:
+    """Statistics [N, 2] whose score is the percentage that the sum of one is of the other's."""
+    return np.stack(np.broadcast_arrays(100.0 * numerators, denominators), 1)
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

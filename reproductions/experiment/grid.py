@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from reports.schema import Column, Table
-from reproductions.experiment.design import Entry
+from reports.schema import Column
+from reproductions.experiment.design import Row, Table
 from reproductions.experiment.lab import Lab
 from reproductions.runner import Job
 
 _SPEED = Column(key="sentences_per_second", label="Sentences a second", digits=0)
 _COLUMNS = {
     "translation": [
-        Column(key="bleu", label="BLEU"),
+        Column(key="bleu", label="sacreBLEU"),
         Column(key="length_ratio", label="Length ratio", digits=3),
     ],
     "captioning": [
@@ -26,9 +26,9 @@ def grid(
     ensembles: Sequence[int],
     beams: Sequence[int],
     alphas: Sequence[float] = (),
-) -> tuple[list[Entry], Table]:
+) -> tuple[list[Row], Table]:
     cells = [
-        Entry(
+        Row(
             f"ensemble{size}-beam{beam}" + (f"-alpha{alpha:g}" if len(alphas) > 1 else ""),
             f"{size} model{'s' * (size > 1)}, beam {beam}"
             + (f", alpha {alpha:g}" if len(alphas) > 1 else ""),

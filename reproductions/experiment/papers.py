@@ -1,12 +1,11 @@
-"""One file for each paper: its rows, published values, claims and figures."""
+"""The papers that the commands know: the built-in ones, and those of plugins."""
 
+import re
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from reproductions.experiment.design import Paper
+from reproductions.experiment.design import Design, Paper
 
-# In the order of `all`. Each name is a module of reproductions and a file in configs/.
+# Each is a module of reproductions. `all` runs them in this order.
 PAPERS = {
     "sutskever2014": "deep LSTMs, source reversal and ensembles",
     "cho2014": "the gated encoder-decoder",
@@ -16,13 +15,42 @@ PAPERS = {
     "koehn2017": "BLEU against beam width",
     "bottleneck": "what a fixed summary can hold: the reverse-copy study",
 }
+STUDIES = {"reversal": "why reversal helps: direction by optimiser"}  # too long for `all`
 PAPER_OF_SYSTEM = {
     "sutskever": "sutskever2014",
     "cho": "cho2014",
     "bahdanau": "bahdanau2015",
     "show-and-tell": "vinyals2015",
+    "copier": "bottleneck",
 }
+_PAPER_OF_TASK = {"translation": "bahdanau2015", "captioning": "vinyals2015", "reverse-copy": "bottleneck"}
+
+_registered: dict[str, Paper] = {}
 
 
-def load_paper(name: str) -> "Paper":
-    return import_module(f"reproductions.{name}").PAPER
+def register_paper(paper: Paper) -> None:
+    """Makes a paper a command."""
+    if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", paper.name):
+        raise ValueError(f"A paper's name is up to 40 small letters, digits, - and _, not {paper.name!r}.")
+    if paper.name in PAPERS | STUDIES:
+        raise ValueError(f"There is a paper called {paper.name} already.")
+    _registered[paper.name] = paper
+
+
+def paper_summaries() -> dict[str, str]:
+    return PAPERS | STUDIES | {name: paper.title for name, paper in _registered.items()}
+
+
+def load_paper(name: str) -> Paper:
+    return _registered.get(name) or import_module(f"reproductions.{name}").PAPER
+
+
+def config_of(paper: Paper) -> str:
+    return paper.config or PAPER_OF_SYSTEM.get(paper.system) or _PAPER_OF_TASK[paper.task]
+
+
+def paper_of_system(system: str) -> Paper:
+    """For the commands that train a system outside any paper."""
+    if system in PAPER_OF_SYSTEM:
+        return load_paper(PAPER_OF_SYSTEM[system])
+    return Paper(name=system, title=system, system=system, design=lambda lab: Design([], []))

@@ -3,19 +3,24 @@
 import shutil
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from datamodules.download import data_home
 from reports.wording import duration
 from reproductions.errors import UsageError
-from reproductions.experiment.core_speed import relative_core_speed
+from reproductions.experiment.calibration import Trial
 from reproductions.experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES
 from reproductions.experiment.lab import Lab
+from reproductions.experiment.settings import Training
 from reproductions.runner import Job, Resources, Store
 from reproductions.runner.job import with_dependencies
 
 _DAY = 86_400
+_WORTH_TIMING_SECONDS = 120  # timing takes about ten
+_LONGEST_TIMED_STEP = 3
+_THREADS_EXPONENT = 0.4  # n threads speed a narrow recurrent network up by about n to this power
 
 
 @dataclass(frozen=True)
@@ -25,10 +30,24 @@ class Plan:
     store: Store
     resources: Resources
 
+    @cached_property
+    def pending(self) -> list[Job]:
+        return self.store.unfinished(self.jobs)
+
+    def trials(self) -> list[Trial]:
+        """The training steps that are worth timing on this machine's cores."""
+        models = {job: self.lab.models[job] for job in self.pending if job in self.lab.models}
+        if self.resources.gpus or self.resources.nodes > 1:
+            return []
+        if sum(job.seconds for job in models) < _WORTH_TIMING_SECONDS:
+            return []
+        return [
+            model.trial for job, model in models.items() if job.seconds / model.steps < _LONGEST_TIMED_STEP
+        ]
+
     def facts(self) -> dict[str, Any]:
-        lab, everything, pending = self.lab, with_dependencies(self.jobs), self.store.unfinished(self.jobs)
-        weights = max((lab.sizes[job].weights for job in everything if job in lab.sizes), default=0)
-        training = sum(job.seconds for job in pending if job.kind == "train")
+        lab, everything, pending = self.lab, with_dependencies(self.jobs), self.pending
+        weights = max((lab.models[job].size.weights for job in everything if job in lab.models), default=0)
         return {
             "data": {"name": lab.corpus.name, "pairs": lab.corpus.pairs},
             "jobs": [
@@ -41,7 +60,7 @@ class Plan:
             "store_disk_bytes": self._disk(pending),
             "memory_per_device_bytes": max((job.memory or PROCESS_BYTES for job in pending), default=0),
             "reduced_bytes_per_step": 4 * weights * (lab.ranks > 1),
-            "training_flops": training * CORE_FLOPS,
+            "training_flops": sum(lab.models[job].flops for job in pending if job in lab.models),
             "seconds": self._seconds(pending),
         }
 
@@ -50,7 +69,8 @@ class Plan:
         pending = Counter(job["kind"] for job in facts["jobs"] if not job["done"])
         lines = {
             "Data": lab.corpus.name
-            + (f", about {lab.corpus.pairs:,} training pairs" * bool(lab.corpus.pairs))
+            + (f", about {lab.corpus.pairs:,} training pairs" * bool(lab.corpus.pairs)),
+            "Recipe": f"{lab.recipe}: {_recipe(lab.settings.training)}",
         }
         if lab.corpus.absent:
             lines["Download"] = (
@@ -66,7 +86,9 @@ class Plan:
             machine = (
                 f"{gpus} GPUs, assuming {GPU_FLOPS / 1e12:g} TFLOP/s each"
                 if gpus
-                else f"{resources.cores} cores"
+                else f"{resources.cores} cores, from a few timed steps"
+                if lab.step_seconds
+                else f"{resources.cores} cores, assuming {CORE_FLOPS / 1e9:g} GFLOP/s each"
             )
             seconds = facts["seconds"]
             time = f"{seconds / _DAY:,.0f} days" if seconds > 3 * _DAY else duration(seconds)
@@ -96,7 +118,7 @@ class Plan:
                     f"It needs {_bytes(need)} of disk for {folder}, where {_bytes(free)} are free. "
                     "Free some, or choose another --out or SEQREPRO_DATA."
                 )
-        for job in self.store.unfinished(self.jobs):
+        for job in self.pending:
             on_gpu = bool(resources.gpus) and job.needs == "device"
             have = resources.gpu_memory if on_gpu else resources.memory
             need = job.memory * (1 if on_gpu else max(1, job.ranks // resources.nodes))
@@ -116,23 +138,38 @@ class Plan:
     def _disk(self, pending: list[Job]) -> int:
         """Checkpoints go when their job ends, so only the models that train at once have them."""
         lab, resources = self.lab, self.resources
-        kept = sum(
-            4 * lab.sizes[job].weights if job in lab.sizes else lab.disk.get(job, 0) for job in pending
-        )
+        weights = {job: 4 * lab.models[job].size.weights for job in pending if job in lab.models}
+        kept = sum(weights.get(job, lab.disk.get(job, 0)) for job in pending)
         at_once = resources.jobs or max(1, (len(resources.gpus) or resources.cores) // lab.ranks)
-        peaks = sorted(lab.disk[job] - 4 * lab.sizes[job].weights for job in pending if job in lab.sizes)
-        return kept + sum(peaks[-at_once:])
+        return kept + sum(sorted(lab.disk[job] - size for job, size in weights.items())[-at_once:])
 
     def _seconds(self, pending: list[Job]) -> float:
-        resources = self.resources
+        resources, models = self.resources, self.lab.models
+        if not resources.gpus:
+            at_once = min(resources.jobs or resources.cores, max(1, resources.cores // self.lab.ranks))
+            return _in_turns([job.seconds for job in pending], at_once, resources, self.lab.ranks)
         gpus = len(resources.gpus) * resources.nodes
-        launching = GPU_STEP_SECONDS * sum(self.lab.steps.get(job, 0) * job.ranks for job in pending)
+        launching = GPU_STEP_SECONDS * sum(models[job].steps * job.ranks for job in pending if job in models)
         on_devices = sum(job.seconds for job in pending if job.needs == "device")
         others = sum(job.seconds for job in pending) - on_devices
-        cores = resources.cores * relative_core_speed()
-        speed = len(resources.gpus) * GPU_FLOPS / CORE_FLOPS or cores
-        working = on_devices / (speed * resources.nodes)
-        return max(working, launching / gpus if gpus else 0) + others / cores
+        return max(on_devices * CORE_FLOPS / GPU_FLOPS, launching) / gpus + others / resources.cores
+
+
+def _in_turns(seconds: list[float], at_once: int, resources: Resources, ranks: int) -> float:
+    """The longest job goes first to whichever place is free. Cores without a job become threads."""
+    ends = [0.0] * at_once
+    for own in sorted(seconds, reverse=True):
+        ends[ends.index(min(ends))] += own
+    long_jobs = sum(own > max(seconds) / 4 for own in seconds)
+    threads = max(1, resources.cores // (ranks * min(at_once, max(1, long_jobs))))
+    return max(ends) / (ranks * min(threads, resources.max_threads) ** _THREADS_EXPONENT)
+
+
+def _recipe(training: Training) -> str:
+    length = f"{training.steps:,} steps" if training.steps else f"{training.epochs:g} epochs"
+    return (
+        f"{training.optimizer} at rate {training.learning_rate:g}, batches of {training.batch_size}, {length}"
+    )
 
 
 def _existing(folder: Path) -> Path:

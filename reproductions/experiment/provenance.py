@@ -2,13 +2,19 @@
 
 import platform
 import subprocess
+import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from reproductions.runner import Resources
+from reports.schema import Provenance
+from reproductions.runner import Job, Resources, Store
 
 _LIBRARIES = (
     "seqrepro torch lightning torchmetrics datasets sentencepiece sacrebleu sacremoses wandb transformers"
@@ -16,6 +22,34 @@ _LIBRARIES = (
 _CHECKOUT = Path(__file__).parents[2]
 _CPU_INFO = Path("/proc/cpuinfo")
 _VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2"}
+
+
+@dataclass(frozen=True)
+class Command:
+    """One command line, with the store and the machine that it works on."""
+
+    line: Sequence[str]
+    store: Store
+    resources: Resources
+    began: float = field(default_factory=time.monotonic)
+
+    def provenance(
+        self, jobs: Sequence[Job], settings: dict[str, Any], checksums: dict[str, str]
+    ) -> Provenance:
+        signatures = {result["signature"] for result in map(self.store.result, jobs) if "signature" in result}
+        return Provenance(
+            command=list(self.line),
+            settings=settings,
+            seeds=sorted({job.settings["seed"] for job in jobs if job.kind == "train"}),
+            data_checksums=checksums,
+            commit=commit(),
+            versions=versions(),
+            hardware=hardware(self.resources),
+            finished=datetime.now(UTC).isoformat(timespec="seconds"),
+            seconds=time.monotonic() - self.began,
+            job_seconds=sum(map(self.store.seconds, jobs)),
+            signatures={"bleu": min(signatures)} if signatures else {},
+        )
 
 
 def versions() -> dict[str, str]:

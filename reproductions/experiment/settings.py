@@ -1,4 +1,4 @@
-"""Every setting, with its type and range. The values are in configs/; docs/settings.md explains them."""
+"""Every setting but the models' own, with its range and meaning. The values are in configs/."""
 
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field
 
 from lightning_modules.recipe import Recipe
+from lightning_modules.settings import Count
 
-Count = Annotated[int, Field(ge=1, le=10**9)]
 Natural = Annotated[int, Field(ge=0, le=10**9)]
-Probability = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, le=1)]
+Beam = Annotated[int, Field(ge=1, le=10_000)]
+Seeds = Annotated[int, Field(ge=1, le=100)]
+Digits = Annotated[int, Field(ge=4, le=1000)]
 
 
 class _Section:
@@ -20,89 +22,84 @@ class _Section:
 @dataclass(frozen=True, kw_only=True)
 class TextData(_Section):
     corpus: Literal["wmt14", "multi30k", "synthetic"]
+    """The corpus, unless `--data` names one."""
     vocabulary: Literal["words", "pieces"]
+    """`words` is Moses tokens with a shortlist and UNK, and `pieces` is SentencePiece."""
     source_size: Count
+    """The most entries of the source vocabulary, with the four special tokens."""
     target_size: Count
+    """The same for the target vocabulary."""
     max_words: Count | None = None
+    """Longer training sentences are dropped when the corpus is prepared."""
     max_pairs: Count | None = None
+    """How many training pairs are drawn after cleaning or, for `synthetic`, generated."""
     seed: Natural = 1
+    """Draws the held-out splits and the `max_pairs`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageData(_Section):
     corpus: Literal["coco", "coco-subset", "synthetic"]
+    """The caption set, unless `--data` names one."""
     encoder: str
+    """The CNN: a hub name, a folder, or `random`. See [images](images.md#the-cnn)."""
     images: Count | None = None
+    """The size of `coco-subset` or `synthetic`."""
     min_count: Count = 5
+    """How often a word must occur to enter the vocabulary."""
     max_words: Count = 50
+    """Longer training captions are dropped."""
     seed: Natural = 1
+    """Draws the held-out splits."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DigitData(_Section):
-    length: Annotated[int, Field(ge=4, le=1000)]
+    length: Digits
+    """The length of the longest string."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Model(_Section):
-    embedding: Count
-    hidden: Annotated[int, Field(ge=2, le=10**9)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class SutskeverModel(_Model):
-    layers: Count
-    reverse_source: bool = True
-    dropout: Probability = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class ChoModel(_Model):
-    maxout: Count
-    output_rank: Count | None = None
-    reader: Literal["forward", "reversed", "bidirectional"] = "forward"
-    summary: Literal["every-step", "once"] = "every-step"
-    z_keeps: bool = True
-    dropout: Probability = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class BahdanauModel(_Model):
-    maxout: Count
-    alignment: Count
-    step_order: Literal["main-text", "appendix", "released"] = "released"
-    dropout: Probability = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class ShowAndTellModel(_Model):
-    image_entry: Literal["first-input", "initial-state"] = "first-input"
-    dropout: Probability = 0.0
-
-
-@dataclass(frozen=True, kw_only=True)
-class CopierModel(_Model):
-    attention: bool = False
+DATA_OF_TASK: dict[str, type] = {"translation": TextData, "captioning": ImageData, "reverse-copy": DigitData}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Recipe, _Section):
-    batch_size: Count
+    batch_size: Annotated[int, Field(ge=1, le=10**6)]
+    """The pairs of one step, over all ranks."""
     epochs: Annotated[float, Field(gt=0, le=10**6)] = 1.0
-    steps: Count | None = None  # replaces epochs and max_steps
+    """Passes over the training pairs."""
     max_steps: Count | None = None
+    """Ends training before `epochs` does, which keeps a large corpus within a laptop's means."""
+    steps: Count | None = None
+    """Replaces `epochs` and `max_steps`. `train --steps` sets it."""
+    patience: Count | None = None
+    """Ends training after this many validations in a row without a new lowest perplexity."""
     max_words: Count | None = None
-    length_share: Share = 1.0  # keeps this share of the pairs, the shortest
+    """Trains only on pairs of at most this length: in Moses tokens, or in words under SentencePiece."""
+    length_share: Share = 1.0
+    """Trains only on this share of the pairs, the shortest."""
+    count_all_pairs: bool = False
+    """Whether an epoch counts the pairs that those limits leave out, so that they do not cut the steps."""
     sort_window: Count | None = None
+    """How many batches are sorted by length together. Unset, it is the whole epoch."""
     validations: Count = 4
+    """How often to validate. Runs under 100 steps validate only at the end."""
     validation_pairs: Count | None = None
-    precision: Literal["32", "tf32", "bf16-mixed", "16-mixed"] = "32"
+    """How many of the validation pairs to use."""
     finetune_steps: Natural = 0
+    """For captions, the steps of a second stage of constant-rate SGD that also trains the CNN."""
     finetune_rate: Annotated[float, Field(gt=0)] = 0.0005
-    accumulate: Count = 1
+    """The rate of that stage."""
+    precision: Literal["32", "tf32", "bf16-mixed", "16-mixed"] = "32"
+    """The arithmetic. `32` keeps TF32 off, and `16-mixed` needs a GPU."""
+    accumulate: Annotated[int, Field(ge=1, le=1024)] = 1
+    """Splits each rank's share of a batch into this many passes, to save memory."""
     checkpoint_minutes: Annotated[float, Field(ge=0)] = 10.0
+    """The time between checkpoints, or 0 for none."""
     checkpoint_steps: Natural = 0
-    loader_workers: Natural = 0
+    """Also saves a checkpoint after every so many steps."""
+    loader_workers: Annotated[int, Field(ge=0, le=64)] = 0
+    """The processes that build batches for each rank."""
 
     def recipe(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Recipe)}
@@ -114,48 +111,74 @@ MECHANICAL = ("accumulate", "checkpoint_minutes", "checkpoint_steps", "loader_wo
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding(_Section):
-    beam: Annotated[int, Field(ge=1, le=10_000)]
+    beam: Beam
+    """The width of the beam, where a row does not name its own."""
     alpha: Annotated[float, Field(ge=0, le=10)] = 0.0
+    """The strength of length normalisation."""
     penalty: Literal["power", "gnmt"] = "power"
+    """Finished hypotheses of T tokens rank by log p / T^alpha, or by log p / ((5 + T) / 6)^alpha."""
     allow_unknown: bool = True
+    """Whether the unknown word may be written."""
     split: Literal["test", "valid"] = "test"
+    """The set that is scored. Choose settings on `valid`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment(_Section):
-    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    seeds: Seeds = 1
+    """The models of each kind, seeded from `--seed` upwards. For Sutskever, the reversed ones."""
+    headline_seeds: Seeds = 1
+    """The fewest models on each side of the paper's first claim. Setting `seeds` lower lowers this too."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RescoringExperiment(Experiment):
-    nbest: str | None = None  # the user's own lists, of the test sentences
+    nbest: str | None = None
+    """Your own n-best lists of the test sentences. See [the phrase-based system](phrase-based.md)."""
     valid_nbest: str | None = None
+    """The same for the validation sentences."""
     candidates: Count = 100
+    """The length of the built-in phrase-based system's lists."""
     tuning_seconds: Natural = 100
+    """The time that it may spend on tuning its weights."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BahdanauExperiment(Experiment):
     short_words: Count | None = None
+    """`training.max_words` of the short rows."""
     long_words: Count | None = None
+    """`training.max_words` of the long rows."""
     short_share: Share = 1.0
+    """`training.length_share` of the short rows."""
     long_share: Share = 1.0
+    """`training.length_share` of the long rows."""
+    updates: tuple[Count, Count, Count, Count, Count] | None = None
+    """The steps of Table 1's rows. Unset, four take equally many, and the last up to 2.3 times that."""
+    patience: Count | None = None
+    """`training.patience` of the row that trains until convergence. Unset, that row is not run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamExperiment(BahdanauExperiment):
-    beams: Annotated[tuple[Annotated[int, Field(ge=1, le=10_000)], ...], Field(min_length=2)]
+    beams: Annotated[tuple[Beam, ...], Field(min_length=2)]
+    """The widths, such as `1,4,12`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class CaptionExperiment(Experiment):
     meteor: bool = True
+    """Whether to compute METEOR, where Java and pycocoevalcap are present."""
+    finetune_steps: Natural = 0
+    """`training.finetune_steps` of the row with a fine-tuned CNN. At 0, that row is not run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BottleneckExperiment(Experiment):
-    lengths: tuple[Annotated[int, Field(ge=4, le=1000)], ...]
+    lengths: tuple[Digits, ...]
+    """The shorter strings to compare."""
     widths: tuple[Annotated[int, Field(ge=2, le=10_000)], ...]
+    """The wider summaries to compare."""
 
 
 @dataclass(frozen=True)
@@ -175,12 +198,3 @@ class Settings:
             key: value for key, value in values["training"].items() if key not in MECHANICAL
         }
         return values
-
-
-SYSTEM_SECTIONS: dict[str, tuple[type, type]] = {
-    "sutskever": (TextData, SutskeverModel),
-    "cho": (TextData, ChoModel),
-    "bahdanau": (TextData, BahdanauModel),
-    "show-and-tell": (ImageData, ShowAndTellModel),
-    "copier": (DigitData, CopierModel),
-}

@@ -30,7 +30,7 @@ def train(context: JobContext) -> dict[str, Any]:
     torch.manual_seed(settings["seed"])
     setup = set_up(context, training)
     module, data = setup.module, setup.data
-    steps = training_steps(training, data._sampler.size)
+    steps = training_steps(training, setup.all_pairs if training.count_all_pairs else data.pairs)
     plan = FitSettings(
         steps=steps,
         accumulate=training.accumulate,
@@ -40,26 +40,27 @@ def train(context: JobContext) -> dict[str, Any]:
         checkpoint_minutes=training.checkpoint_minutes,
         precision=training.precision,
         seed=settings["seed"],
+        patience=training.patience,
     )
     run_id = _run_id(context.folder) if context.rank == 0 else ""
     logger = training_logger(
         context.folder, run_id, context.extras["name"], context.extras["group"], settings
     )
     try:
-        summary = fit(
-            module, data, context, plan, logger, [_Samples(logger, setup.vocabularies.get("source"))]
-        )
+        with setup.reading:
+            samples = _Samples(logger, setup.vocabularies.get("source"))
+            summary = fit(module, data, context, plan, logger, [samples])
         if context.rank != 0:
             return {}
         shutil.rmtree(context.folder / MODEL, ignore_errors=True)  # of an attempt that was stopped just here
-        write_model(context.folder / MODEL, module, setup.vocabularies, setup.langs, setup.encoder())
+        write_model(context.folder / MODEL, module, setup.vocabularies, setup.langs, setup.encoder)
     finally:
         logger.close()
     remove_checkpoints(context.folder)
     return {
-        "steps": steps,
-        "epochs": steps / data.steps_per_epoch,
-        "pairs": data._sampler.size,
+        "steps": summary.steps,
+        "epochs": summary.steps / data.steps_per_epoch,
+        "pairs": data.pairs,
         "max_words": setup.max_words,
         "parameters": sum(p.numel() for p in module.network.parameters() if p.requires_grad),
         "seconds": summary.seconds,
@@ -87,6 +88,6 @@ class _Samples(Callback):
         assert isinstance(module, Seq2SeqModule)
         rows = [
             (self._vocabulary.decode(source.tolist()) if self._vocabulary else "", reference, output)
-            for source, reference, output in module._samples
+            for source, reference, output in module.samples
         ]
         self._logger.log_samples(trainer.global_step, rows)

@@ -1,7 +1,7 @@
 """Builds each system's LightningModule and DataModule from a training job's settings."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from datamodules.bucketed import BucketedDataModule
 from datamodules.captioning import CaptionDataModule
+from datamodules.captions import CaptionSource, unchanged_captions
 from datamodules.corpora import PreparedCorpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
@@ -17,12 +18,13 @@ from lightning_modules.base import Seq2SeqModule
 from lightning_modules.layers.cnn import load_encoder
 from lightning_modules.model_folder import read_model
 from lightning_modules.show_and_tell import ShowAndTellNetwork
-from lightning_modules.systems import SYSTEMS, Copier, ShowAndTell
+from lightning_modules.systems import system_named
 from reproductions.experiment.files import MODEL
 from reproductions.experiment.settings import Training
 from reproductions.metrics.translation import tokenizer_for
 from reproductions.runner import JobContext
-from reproductions.tasks.prepare import opened_captions
+from reproductions.tasks.captioning.preparing import opened_captions
+from reproductions.tasks.translation.scoring import tokenize_of
 
 _STATISTICS_IMAGES = 10_000
 
@@ -34,21 +36,27 @@ class Setup:
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
     langs: tuple[str, ...] = ()
     max_words: int | None = None
-    encoder_name: str | None = None
-
-    def encoder(self) -> str | None:
-        """The CNN's name for the model folder. One from a local folder is attached, so as to be stored."""
-        network = self.module.network
-        if isinstance(network, ShowAndTellNetwork) and network.cnn is None:
-            assert self.encoder_name is not None
-            if Path(self.encoder_name).is_dir():
-                network.cnn = load_encoder(self.encoder_name)
-        return self.encoder_name
+    all_pairs: int = 0  # with those that `max_words` leaves out
+    encoder: str | None = None
+    reading: AbstractContextManager[None] = (
+        nullcontext()
+    )  # guards the user's files, where training reads them
 
 
 def set_up(context: JobContext, training: Training) -> Setup:
-    builder = {"show-and-tell": _captioner, "copier": _copier}.get(context.settings["system"], _translator)
-    return builder(context, training)
+    builders = {"translation": _translator, "captioning": _captioner, "reverse-copy": _copier}
+    return builders[system_named(context.settings["system"]).task](context, training)
+
+
+def _module(context: JobContext, training: Training, *sizes: int, **options: Any) -> Seq2SeqModule:
+    """It starts from the weights of the job's input "start" or "frozen", if it has one."""
+    settings = context.settings
+    module = system_named(settings["system"]).module(
+        *sizes, recipe=training.recipe(), **options, **settings["model"]
+    )
+    if earlier := context.inputs.get("start") or context.inputs.get("frozen"):
+        module.network.load_state_dict(read_model(earlier / MODEL).network.state_dict())
+    return module
 
 
 def _loading(context: JobContext, training: Training) -> dict[str, Any]:
@@ -65,45 +73,44 @@ def _translator(context: JobContext, training: Training) -> Setup:
     corpus = PreparedCorpus(context.inputs["data"])
     max_words = _length_limit(corpus, training)
     source, target = corpus.source_vocabulary, corpus.target_vocabulary
-    module = SYSTEMS[context.settings["system"]](
-        len(source),
-        len(target),
-        recipe=training.recipe(),
-        bleu_tokenizer=tokenizer_for(corpus.langs[1], [corpus.text("valid")[1]]),
-        **context.settings["model"],
-    )
+    tokenizer = tokenize_of(corpus) or tokenizer_for(corpus.langs[1], [corpus.text("valid")[1]])
+    module = _module(context, training, len(source), len(target), bleu_tokenizer=tokenizer)
     data = TranslationDataModule(corpus.folder, max_words=max_words, **_loading(context, training))
-    return Setup(module, data, {"source": source, "target": target}, corpus.langs, max_words)
+    return Setup(
+        module,
+        data,
+        {"source": source, "target": target},
+        corpus.langs,
+        max_words,
+        corpus.info["sizes"]["train"],
+    )
 
 
 def _length_limit(corpus: PreparedCorpus, training: Training) -> int | None:
     if training.length_share == 1:
         return training.max_words
-    pairs = corpus.pairs("train")
-    longer = np.maximum(pairs.source_words, pairs.target_words)
-    by_share = int(np.quantile(longer, training.length_share, method="inverted_cdf"))
+    by_share = int(np.quantile(corpus.training_lengths(), training.length_share, method="inverted_cdf"))
     return min(by_share, training.max_words or by_share)
 
 
 def _captioner(context: JobContext, training: Training) -> Setup:
     prepared, encoder = opened_captions(context), context.extras["encoder"]
     sample = torch.tensor(np.load(context.inputs["features"] / "train.npy", "r")[:_STATISTICS_IMAGES])
-    module = ShowAndTell(
-        sample.shape[1], len(prepared.vocabulary), recipe=training.recipe(), **context.settings["model"]
-    )
+    module = _module(context, training, sample.shape[1], len(prepared.vocabulary))
     network, loading = module.network, _loading(context, training)
     assert isinstance(network, ShowAndTellNetwork)
     if "frozen" in context.inputs:
-        network.load_state_dict(read_model(context.inputs["frozen"] / MODEL).network.state_dict())
         network.cnn = cnn = load_encoder(encoder)
         cnn.set_trainable(True)
         data = CaptionDataModule(prepared.folder, preprocess=cnn.preprocess, **loading)
+        reading = unchanged_captions(CaptionSource.from_json(context.extras["source"]))
     else:
         # Every CNN's features then suit the same initial weights and learning rate.
         network.feature_mean.copy_(sample.mean(0))
         network.feature_scale.fill_(float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0)
         data = CaptionDataModule(prepared.folder, features=context.inputs["features"], **loading)
-    return Setup(module, data, {"target": prepared.vocabulary}, encoder_name=encoder)
+        reading = nullcontext()
+    return Setup(module, data, {"target": prepared.vocabulary}, encoder=encoder, reading=reading)
 
 
 def _copier(context: JobContext, training: Training) -> Setup:
@@ -114,4 +121,4 @@ def _copier(context: JobContext, training: Training) -> Setup:
         batch_size=training.batch_size,
         seed=settings["seed"],
     )
-    return Setup(Copier(WORDS, recipe=training.recipe(), **settings["model"]), data)
+    return Setup(_module(context, training, WORDS), data)

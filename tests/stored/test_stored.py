@@ -29,7 +29,14 @@ def stored_run(store, paper):
 
 
 def test_results_render(store):
-    assert len(cli("report", "--out", store, "--json").json["pages"]) >= 4
+    stored = {path.parent: json.loads(path.read_text()) for path in store.glob("*/results.json")}
+    pages = list(map(Path, cli("report", "--out", store, "--json").json["pages"]))
+    assert {page.parent for page in pages} == stored.keys()
+    for page in pages:
+        results = stored[page.parent]
+        (row,), column = results["rows"], results["tables"][0]["columns"][0]
+        assert f"{row['scores'][column['key']]:.{column['digits']}f}" in page.read_text()
+        assert results["title"] in page.read_text()
 
 
 @pytest.mark.parametrize("paper", ["sutskever2014", "cho2014", "bahdanau2015"])

@@ -8,33 +8,34 @@ import numpy as np
 
 from datamodules.captions import PreparedCaptions, ptb_tokenize
 from datamodules.text import clean_line
-from lightning_modules.captioner import Captioner
+from lightning_modules.captioner import CaptionPipeline
 from lightning_modules.decoding.search import SearchOptions
 from reproductions.errors import RunError
 from reproductions.experiment.files import (
     HYPOTHESES,
-    STATISTICS,
     SUBMISSION,
     model_folders,
     stored_lines,
     write_lines,
+    write_statistics,
 )
 from reproductions.metrics import captions as metrics
 from reproductions.runner import JobContext
+from reproductions.tasks.captioning.scoring import item_statistics
 
 _QUERIES_AT_ONCE = 256
 
 
 def caption(context: JobContext) -> dict[str, Any]:
     folders, split = model_folders(context.inputs), context.settings["split"]
-    captioner = Captioner(*folders, device=context.device)
+    captioner = CaptionPipeline(*folders, device=context.device)
     features = [np.load(context.inputs[f"features-{i}"] / f"{split}.npy") for i in range(len(folders))]
     if context.settings["shuffled"]:
         # One cycle through all the images, so that none keeps its own features.
         order = np.random.default_rng(context.settings["seed"]).permutation(len(features[0]))
         features = [own[np.roll(order, 1)[np.argsort(order)]] for own in features]
     began = time.perf_counter()
-    captions = captioner._describe(features, SearchOptions(**context.settings["search"]), context.progress)
+    captions = captioner.describe(features, SearchOptions(**context.settings["search"]), context.progress)
     return _evaluate(context, captions, sentences_per_second=len(captions) / (time.perf_counter() - began))
 
 
@@ -82,8 +83,7 @@ def _evaluate(context: JobContext, captions: Sequence[str], **measures: float) -
     write_lines(context.folder / HYPOTHESES, captions)
     ids = [image.image_id for image in prepared.images(context.settings["split"])]
     metrics.write_submission(context.folder / SUBMISSION, ids, captions)
-    cider = metrics.cider_per_image(captions, references)
-    np.save(context.folder / STATISTICS, np.stack([cider, np.ones_like(cider)], 1))
+    write_statistics(context.folder, item_statistics(captions, references))
     seen = {tuple(ptb_tokenize(text)) for image in prepared.images("train") for text in image.captions}
     copied = 100 * float(np.mean([tuple(ptb_tokenize(text)) in seen for text in captions]))
     return {"scores": metrics.score_captions(captions, references) | {"in_training": copied} | measures}

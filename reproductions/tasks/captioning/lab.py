@@ -2,16 +2,22 @@
 
 import importlib.util
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from datamodules.captions import PreparedCaptions, caption_warnings
 from datamodules.checksums import file_sha256
+from reproductions.experiment import files
+from reproductions.experiment.design import Jobs, each
 from reproductions.experiment.lab import Lab, numbered
 from reproductions.experiment.settings import Training
 from reproductions.runner import Job, Store
+from reproductions.tasks.captioning.scoring import item_statistics
 
 _FEATURES = 2048  # for estimates only, like the next three
 _IMAGE_SECONDS = 0.1
@@ -30,7 +36,7 @@ class CaptionLab(Lab):
         return Job(
             "prepare",
             "check the images and captions",
-            "reproductions.tasks.prepare:captions",
+            "reproductions.tasks.captioning.preparing:captions",
             {"content": self.corpus.fingerprint, "options": options},
             extras=self._whereabouts,
             needs="all-cores",
@@ -46,15 +52,15 @@ class CaptionLab(Lab):
     @cached_property
     def features(self) -> Job:
         name = self._whereabouts["encoder"]
-        files = [path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors")]
-        settings = {"encoder": [*map(file_sha256, files)] or name, "splits": ["train", "valid", "test"]}
+        stored = [path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors")]
+        settings = {"encoder": [*map(file_sha256, stored)] or name, "splits": ["train", "valid", "test"]}
         return self._features_job(settings, {}, self.corpus.images)
 
     def _features_job(self, settings: dict[str, Any], inputs: dict[str, Job], images: int) -> Job:
         job = Job(
             "features",
             "compute CNN features",
-            "reproductions.tasks.prepare:features",
+            "reproductions.tasks.captioning.preparing:features",
             settings,
             {"data": self.data, **inputs},
             self._whereabouts,
@@ -68,9 +74,9 @@ class CaptionLab(Lab):
     def _image_seconds(self) -> float:
         return _IMAGE_SECONDS / (50 if self.settings.data.encoder == "random" else 1)
 
-    def _train(self, name: str, member: int, system: str, shape: dict[str, Any], training: Training) -> Job:
+    def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
         inputs = {"data": self.data, "features": self.features}
-        frozen = self._training_job(name, member, system, shape, training, inputs)
+        frozen = self._training_job(name, member, shape, training, inputs)
         if not training.finetune_steps:
             return frozen
         rate = training.finetune_rate
@@ -86,7 +92,6 @@ class CaptionLab(Lab):
         return self._training_job(
             f"{name}, fine-tuned",
             member,
-            system,
             shape,
             second,
             inputs | {"frozen": frozen},
@@ -124,11 +129,12 @@ class CaptionLab(Lab):
             "human", "score the references", "reproductions.tasks.captioning.jobs:human", settings, inputs
         )
 
-    def meteor(self, output: Job | None) -> dict[str, Job | None]:
+    def meteor(self, outputs: Jobs) -> dict[str, Jobs]:
         """For a row's `borrowed`. Its own job, so that installing Java later fills the column."""
         available = shutil.which("java") and importlib.util.find_spec("pycocoevalcap")
-        if output is None or not (self.settings.experiment.meteor and available):
+        if not (each(outputs) and self.settings.experiment.meteor and available):
             return {}
+        output = each(outputs)[0]  # Java is slow to start, so a mean over seeds goes without
         job = Job(
             "meteor",
             "score METEOR",
@@ -140,10 +146,14 @@ class CaptionLab(Lab):
         )
         return {"meteor": job}
 
-    def warnings(self, jobs: Sequence[Job], store: Store) -> list[str]:
-        results = {job: store.result(job) for job in jobs if job.kind == "meteor"}
-        return [
-            f"METEOR was not computed ({result['failure']}). To try again, delete {store.folder(job)}"
-            for job, result in results.items()
-            if "failure" in result
-        ]
+    def warnings(self, job: Job, store: Store) -> list[str]:
+        if job == self.data:
+            return caption_warnings(store.result(job))
+        if job.kind == "meteor" and (failure := store.result(job).get("failure")):
+            return [f"METEOR was not computed ({failure}). To try again, add --redo meteor."]
+        return []
+
+    def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:
+        images = PreparedCaptions(store.folder(self.data)).images(self.settings.decoding.split)
+        captions = files.stored_lines(store.folder(output) / files.HYPOTHESES)
+        return item_statistics(captions, [image.captions for image in images])

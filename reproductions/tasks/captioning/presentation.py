@@ -1,24 +1,21 @@
 """The columns and rows that the captioning papers share."""
 
 from reports.schema import Column
-from reproductions.experiment.design import Entry
+from reproductions.experiment.design import Jobs, Row
+from reproductions.experiment.tables import BLEU4, CIDER
 from reproductions.runner import Job
 from reproductions.tasks.captioning.lab import CaptionLab
 
-COLUMNS = [
-    Column(key="bleu4", label="BLEU-4", digits=1),
-    Column(key="meteor", label="METEOR", digits=1),
-    Column(key="cider", label="CIDEr", digits=1),
-]
-METEOR_NOTE = "Our METEOR needs Java and pycocoevalcap."
+COLUMNS = [BLEU4, Column(key="meteor", label="METEOR", digits=1), CIDER]
+METEOR_NOTE = "Our METEOR needs Java and pycocoevalcap, and is of the first seed."
 
 
-def entry(
-    lab: CaptionLab, name: str, label: str, job: Job | None, published: tuple[float, ...] = (), note: str = ""
-) -> Entry:
+def row(
+    lab: CaptionLab, name: str, label: str, jobs: Jobs, published: tuple[float, ...] = (), note: str = ""
+) -> Row:
     """`published` is in the order of COLUMNS."""
     values = dict(zip((column.key for column in COLUMNS), published, strict=False))
-    return Entry(name, label, job, values, note, lab.meteor(job))
+    return Row(name, label, jobs, values, note, lab.meteor(jobs))
 
 
 def nic(lab: CaptionLab, member: int) -> Job:

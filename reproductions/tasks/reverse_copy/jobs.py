@@ -7,45 +7,81 @@ import torch
 
 from datamodules.reverse_copy import as_text, held_out
 from lightning_modules.decoding.batches import search_all
-from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.model_folder import read_model
-from reproductions.experiment.files import HYPOTHESES, STATISTICS, model_folders, write_lines
+from reproductions.experiment.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
+from reproductions.experiment.outcome import score_of
 from reproductions.runner import JobContext
+
+_RECENT = 3  # the lecture finds that the last three digits read come back best
 
 
 def measure(context: JobContext) -> dict[str, Any]:
-    """Accuracies in percent. That per word is teacher-forced, and leaves out the end token."""
+    """Accuracies in per cent. Those per word leave out the end token."""
     network = read_model(model_folders(context.inputs)[0], context.device).network
-    strings = held_out(context.settings["split"], context.settings["length"])  # [N, S]
+    length = context.settings["digits"]
+    strings = held_out(context.settings["split"], length)  # [N, S]
     source, wanted = torch.from_numpy(strings).to(context.device), strings[:, ::-1]
     with torch.inference_mode():
-        log_probs = network(source, torch.full((len(source),), source.shape[1]), source.flip(1))
-    right = log_probs.argmax(-1).cpu().numpy() == wanted  # [N, S]
+        log_probs = network(source, torch.full((len(source),), length), source.flip(1))
+    taught = log_probs.argmax(-1).cpu().numpy() == wanted  # [N, S]
     greedy, beam = (
-        search_all([network], strings.tolist(), SearchOptions(width=width, keep_attention=width == 1))
+        [
+            own[0]
+            for own in search_all(
+                [network], strings.tolist(), SearchOptions(width, keep_attention=width == 1)
+            )
+        ]
         for width in (1, context.settings["beam"])
     )
-    per_item = {"per_word": right.mean(1)} | {
-        name: np.array([own[0].tokens == row for own, row in zip(found, wanted.tolist(), strict=True)])
-        for name, found in (("whole_greedy", greedy), ("whole_beam", beam))
+    free = np.array([(one.tokens + [-1] * length)[:length] for one in greedy]) == wanted  # [N, S]
+    after_error = (~free).cumsum(1) - ~free > 0
+    statistics = {
+        "per_word": shares(taught.sum(1), length),
+        "per_word_recent": shares(taught[:, :_RECENT].sum(1), _RECENT),
+        "per_word_earlier": shares(taught[:, _RECENT:].sum(1), length - _RECENT),
+        "per_word_free": shares(free.sum(1), length),
+        "per_word_after_error": shares((free & after_error).sum(1), after_error.sum(1)),
+        "whole_greedy": shares(_exact(greedy, wanted)),
+        "whole_beam": shares(_exact(beam, wanted)),
     }
-    write_lines(context.folder / HYPOTHESES, (as_text(own[0].tokens) for own in greedy))
-    columns = [100.0 * values for values in per_item.values()]
-    np.save(context.folder / STATISTICS, np.stack([*columns, np.ones(len(strings))], 1))
-    first, alignment = greedy[0][0], None
-    if first.attention is not None:
+    alignment = None
+    if greedy[0].attention is not None:
+        statistics |= _attention(greedy, length)
         alignment = {
             "source": as_text(strings[0].tolist()).split(),
-            "target": as_text(first.tokens).split(),
-            "weights": first.attention[: len(first.tokens)].double().round(decimals=3).tolist(),
+            "target": as_text(greedy[0].tokens).split(),
+            "weights": greedy[0].attention[: len(greedy[0].tokens)].double().round(decimals=3).tolist(),
         }
-    layers = (layer for layer in network.modules() if isinstance(layer, torch.nn.LSTM))
-    sizes = {
-        "recurrent_parameters": sum(p.numel() for layer in layers for p in layer.parameters()),
-        "parameters": sum(p.numel() for p in network.parameters()),
+    write_lines(context.folder / HYPOTHESES, (as_text(one.tokens) for one in greedy))
+    write_statistics(context.folder, statistics)
+    scores = {
+        name: float(score_of(rows.sum(0), name)) for name, rows in statistics.items() if rows[:, 1].any()
     }
+    layers = (layer for layer in network.modules() if isinstance(layer, torch.nn.LSTM))
     return {
-        "scores": {name: 100 * float(values.mean()) for name, values in per_item.items()} | sizes,
-        "by_source_position": (100 * right.mean(0)[::-1]).tolist(),
+        "scores": scores
+        | {
+            "whole_predicted": 100 * float(taught.mean()) ** (length + 1),
+            "recurrent_parameters": sum(p.numel() for layer in layers for p in layer.parameters()),
+            "parameters": sum(p.numel() for p in network.parameters()),
+        },
+        "by_source_position": (100 * taught.mean(0)[::-1]).tolist(),
         "alignment": alignment,
     }
+
+
+def _exact(found: list[Hypothesis], wanted: np.ndarray) -> np.ndarray:
+    return np.array([one.tokens == row for one, row in zip(found, wanted.tolist(), strict=True)])
+
+
+def _attention(found: list[Hypothesis], length: int) -> dict[str, np.ndarray]:
+    """Each output's largest weight, and how many positions after the digit that it copies this lies."""
+    peaks, offsets = [], []
+    for one in found:
+        assert one.attention is not None
+        weight, position = one.attention[: min(len(one.tokens), length)].cpu().max(1)  # [T]
+        copied = length - 1 - torch.arange(len(position))
+        peaks.append([float(weight.sum()), len(weight)])
+        offsets.append([float((position - copied).sum()), len(weight)])
+    return {"attention_peak": np.array(peaks), "attention_offset": np.array(offsets)}

@@ -1,9 +1,11 @@
 """The jobs of the reverse-copy study."""
 
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from reproductions.experiment.lab import Lab, numbered
+from reproductions.experiment.lab import Lab
+from reproductions.experiment.settings import Training
 from reproductions.runner import Job
 
 _WORDS = 13
@@ -14,22 +16,15 @@ class CopyLab(Lab):
     def vocabulary_sizes(self) -> tuple[int, int]:
         return _WORDS, _WORDS
 
-    def arm(self, name: str, length: int, sampling: str | None = None, **model: Any) -> list[Job]:
-        """Trains one setting under every seed, and returns the jobs that measure those models."""
-        shape, training = asdict(self.settings.model) | model, self.settings.training
-        training = replace(training, sampling=sampling or training.sampling, steps=training.steps or 1000)  # type: ignore[arg-type]
+    def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
+        training = replace(training, steps=training.steps or 1000)
+        return self._training_job(name, member, shape, training, {}, length=self.settings.data.length)
+
+    def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         decoding = self.settings.decoding
-        return [
-            Job(
-                "measure",
-                f"measure {name}, seed {self.seed + member}",
-                "reproductions.tasks.reverse_copy.jobs:measure",
-                {"length": length, "beam": decoding.beam, "split": decoding.split},
-                numbered(
-                    "model", [self._training_job(name, member, "copier", shape, training, {}, length=length)]
-                ),
-                needs="device",
-                seconds=2,
-            )
-            for member in self.seeds
-        ]
+        settings = {
+            "digits": self.settings.data.length,
+            "beam": beam or decoding.beam,
+            "split": decoding.split,
+        }
+        return self._model_job("measure", "measure {}", "reverse_copy.jobs:measure", models, settings, {}, 5)

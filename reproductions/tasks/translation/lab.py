@@ -1,17 +1,23 @@
 """The jobs of the translation papers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from datamodules.checksums import file_sha256
 from datamodules.corpora import corpus_warnings
 from reproductions.errors import UsageError
-from reproductions.experiment import costs
+from reproductions.experiment import costs, files
 from reproductions.experiment.lab import Lab, numbered
+from reproductions.experiment.outcome import models_of
+from reproductions.experiment.settings import Training
 from reproductions.runner import Job, Store
+from reproductions.tasks.translation import scoring
+from reproductions.tasks.translation.given import taken_in
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
@@ -33,11 +39,14 @@ class TextLab(Lab):
     def data(self) -> Job:
         options = asdict(self.settings.data)
         del options["corpus"]
+        source = self.corpus.source
+        content = source.content_key(options["vocabulary"]) if source else self.corpus.fingerprint
         job = Job(
             "prepare",
             "prepare the corpus",
-            "reproductions.tasks.prepare:corpus",
-            {"content": self.corpus.fingerprint, "options": options},
+            "reproductions.tasks.translation.preparing:corpus",
+            {"content": content, "options": options},
+            self._start,
             extras=self._whereabouts,
             needs="all-cores",
             seconds=3 + self.corpus.pairs * _PAIR_SECONDS[options["vocabulary"]],
@@ -45,13 +54,24 @@ class TextLab(Lab):
         self.disk[job] = round(self.corpus.pairs * self.corpus.mean_words * _PREPARED_BYTES_PER_WORD)
         return job
 
-    def warnings(self, jobs: Sequence[Job], store: Store) -> list[str]:
-        return corpus_warnings(self.corpus.source, store.result(self.data)) if self.corpus.own else []
+    @cached_property
+    def _start(self) -> dict[str, Job]:
+        return {"start": taken_in(self.start_from)} if self.start_from else {}
+
+    def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
+        return self._training_job(name, member, shape, training, {"data": self.data, **self._start})
+
+    def warnings(self, job: Job, store: Store) -> list[str]:
+        return corpus_warnings(self.corpus.source, store.result(job)) if job == self.data else []
+
+    def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:
+        items = scoring.read_items({name: store.folder(job) for name, job in output.inputs.items()})
+        return scoring.item_statistics(files.stored_lines(store.folder(output) / files.HYPOTHESES), items)
 
     @cached_property
     def items(self) -> Job:
         settings = {"split": self.settings.decoding.split}
-        function = "reproductions.tasks.prepare:sentences"
+        function = "reproductions.tasks.translation.preparing:sentences"
         return Job("items", "describe the evaluation set", function, settings, {"data": self.data})
 
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
@@ -61,17 +81,45 @@ class TextLab(Lab):
         inputs = {"data": self.data, "items": self.items}
         return self._decoding_job("translation.jobs:translate", models, options, inputs)
 
+    def likelihood(self, output: Job) -> Job:
+        """What the models behind an output make of it, and of the references."""
+        search = {name: output.settings["search"][name] for name in ("alpha", "penalty")}
+        inputs = {"data": self.data, "items": self.items, "output": output}
+        action = f"weigh the output of {{}}, beam {output.settings['search']['width']}"
+        function = "translation.analyses:likelihood"
+        return self._model_job(
+            "analyse", action, function, models_of(output), {"likelihood": search}, inputs, 2
+        )
+
+    def memorisation(self, output: Job) -> Job:
+        """How the model behind an output does on its own training pairs, and how much of them it repeats."""
+        search = {**output.settings["search"], "keep_attention": False}
+        inputs, function = {"data": self.data, "output": output}, "translation.analyses:memorisation"
+        action, settings = "decode training pairs with {}", {"memorisation": search}
+        return self._model_job(
+            "analyse", action, function, models_of(output), settings, inputs, search["width"]
+        )
+
+    def gradients(self, model: Job) -> Job:
+        settings = {"gradients": model.settings}
+        action, function = "trace the gradient of {}", "translation.analyses:gradients"
+        return self._model_job("analyse", action, function, [model], settings, {"data": self.data})
+
     def summaries(self, model: Job, groups: dict[str, list[str]]) -> Job:
-        function = "reproductions.tasks.translation.jobs:summaries"
-        inputs, memory = numbered("model", [model]), costs.decoding_bytes(self.sizes[model], 1)
-        return Job("summaries", "project summaries", function, {"groups": groups}, inputs, memory=memory)
+        action, function = "project the summaries of {}", "translation.analyses:summaries"
+        return self._model_job("summaries", action, function, [model], {"groups": groups}, {}, 0)
+
+    def padding(self, windows: Sequence[int | None]) -> Job:
+        settings = {"padding": list(windows), "batch_size": self.settings.training.batch_size}
+        function = "reproductions.tasks.translation.preparing:padding"
+        return Job("analyse", "count the padding of batches", function, settings, {"data": self.data})
 
     def choose(self, by: str, models: Sequence[Job] = ()) -> Job | None:
         """A choice from the phrase-based system's lists, or None where there are no such lists."""
         lists, split = self._lists, self.settings.decoding.split
         if lists is None or not {split, "valid" if by == "tuned" else split} <= set(lists.settings["splits"]):
             return None
-        flops = sum(costs.sentence_flops(self.sizes[model], self.tokens) for model in models)
+        flops = sum(costs.sentence_flops(self.models[model].size, self.tokens) for model in models)
         return Job(
             "choose",
             f"rescore with {len(models)} model{'s' * (len(models) > 1)}" if models else f"choose the {by}",
@@ -80,7 +128,7 @@ class TextLab(Lab):
             {"data": self.data, "items": self.items, "lists": lists, **numbered("model", models)},
             needs="device" if models else "core",
             seconds=5 + 30 * self.corpus.held_out * flops / costs.CORE_FLOPS,
-            memory=costs.decoding_bytes(self.sizes[models[0]], len(models)) if models else 0,
+            memory=costs.decoding_bytes(self.models[models[0]].size, len(models)) if models else 0,
         )
 
     @cached_property

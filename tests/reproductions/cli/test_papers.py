@@ -1,30 +1,39 @@
 """Every paper from the command line to its report, with models far too small to be good."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sacrebleu
 import torch
 from safetensors.torch import load_file
+from wandb.proto.wandb_internal_pb2 import Record
+from wandb.sdk.internal.datastore import DataStore
 
 from datamodules.corpora import locate_corpus
+from datamodules.reverse_copy import as_text, held_out
+from datamodules.vocabulary import load_vocabulary
+from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder
+from reproductions.experiment import files
 from reproductions.experiment.papers import PAPERS
 from tests.support.cli import cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
 
 SMALL = settings(training__steps=20, model__hidden=16, model__embedding=16)
-TEXT = [*SMALL, *settings(data__max_pairs=150)]
+TEXT = [*SMALL, *settings(data__max_pairs=150), "--recipe", "modern"]
+ONE_SEED = settings(experiment__headline_seeds=1)
 IMAGES = [*SMALL, *settings(data__images=60)]
 STUDY = settings(experiment__widths=24, experiment__lengths=4, data__length=6, experiment__beams="1,4,200")
 
 
 @pytest.fixture(scope="module")
 def papers(store):
-    answer = cli("all", "--scale", "demo", *TEXT, *IMAGES, *STUDY, "--out", store, "--json").json
+    answer = cli("all", "--scale", "demo", *TEXT, *IMAGES, *STUDY, *ONE_SEED, "--out", store, "--json").json
     return {results["paper"]: results for results in answer["papers"]}
 
 
@@ -74,7 +83,7 @@ def test_sutskevers_rows_hold_the_papers_values_and_those_not_run_stay_empty(pap
 def test_scores_are_sacrebleus_on_the_stored_text(papers, name):
     results = papers[name]
     references = [json.loads(line)["references"][0] for line in lines(results, results["test"]["items"])]
-    scored = [row for row in results["rows"] if row["scores"]]
+    scored = [row for row in results["rows"] if row["hypotheses"]]
     assert len(scored) >= 4
     for row in scored:
         hypotheses = lines(results, row["hypotheses"])
@@ -92,9 +101,72 @@ def test_a_rows_hypotheses_are_what_its_models_make_of_the_sources_alone(papers)
     )
 
 
+def test_a_claims_two_numbers_stand_in_its_rows_and_tiny_runs_decide_nothing(papers):
+    for results in papers.values():
+        rows = rows_of(results)
+        for claim in results["claims"]:
+            assert claim["verdict"] == "unresolved" and claim["remedy"], claim
+            assert claim["reason"] in ("not-run", "not-testable", "too-little-data", "not-learnt")
+            if claim["compared"] and claim["id"] != "beam2-gives-most":
+                shown = [value for name in claim["rows"] for value in rows[name]["scores"].values()]
+                assert all(pytest.approx(abs(number)) in map(abs, shown) for number in claim["compared"]), (
+                    claim
+                )
+
+
+def test_perplexity_is_that_of_the_references_under_the_rows_model(papers):
+    results = papers["sutskever2014"]
+    row = rows_of(results)["forward-beam12"]
+    folder = Path(results["dir"], row["models"][0])
+    items = [json.loads(line) for line in lines(results, results["test"]["items"])]
+    scores = Translator(folder).score(
+        [item["source"] for item in items], [item["references"] for item in items]
+    )
+    vocabulary = load_vocabulary(folder, "target")
+    tokens = sum(len(vocabulary.encode(item["references"][0])) + 1 for item in items)
+    assert row["scores"]["perplexity"] == pytest.approx(
+        math.exp(-sum(own[0] for own in scores) / tokens), 1e-4
+    )
+
+
+def test_outputs_that_were_stored_with_one_metrics_statistics_give_the_same_claims(
+    papers, store, monkeypatch
+):
+    monkeypatch.setattr(
+        files,
+        "statistics_file",
+        lambda metric, real=files.statistics_file: (
+            "absent" if metric in ("bleu_tokenized", "bleu4") else real(metric)
+        ),
+    )
+    for name, options in (("sutskever2014", TEXT), ("vinyals2015", [*IMAGES, "--recipe", "modern"])):
+        again = cli(name, "--scale", "demo", *options, *ONE_SEED, "--out", store, "--json").json
+        assert again["claims"] == papers[name]["claims"]
+
+
+def test_bahdanaus_rows_have_equal_updates_and_count_what_they_copy(papers, store):
+    rows = rows_of(papers["bahdanau2015"])
+    assert all(
+        rows[f"rnn{name}"]["note"].endswith("for 20 updates.") for name in ("search-short", "encdec-long")
+    )
+    assert rows["rnnsearch-converged"]["note"].endswith("for 46 updates.")
+    assert {"bleu_training", "copied"} <= rows["rnnencdec-long"]["scores"].keys()
+
+
+def test_reverse_copy_measures_what_its_outputs_show(papers):
+    results = papers["bottleneck"]
+    row, wanted = rows_of(results)["length6"], held_out("test", 6)[:, ::-1]
+    written = [(line.split() + ["-"] * 6)[:6] for line in lines(results, row["hypotheses"])]
+    right = np.array(written) == np.array([as_text(digits.tolist()).split() for digits in wanted])
+    after = [own[list(own).index(False) + 1 :] for own in right if not own.all()]
+    assert row["scores"]["per_word_free"] == pytest.approx(100 * right.mean())
+    assert row["scores"]["per_word_after_error"] == pytest.approx(100 * np.concatenate(after).mean())
+    assert row["scores"]["whole_predicted"] == pytest.approx(100 * (row["scores"]["per_word"] / 100) ** 7)
+
+
 def test_a_second_run_and_a_grid_retrain_nothing(papers, store):
     before = marks(store)
-    again = cli("sutskever2014", "--scale", "demo", *TEXT, "--out", store, "--json").json
+    again = cli("sutskever2014", "--scale", "demo", *TEXT, *ONE_SEED, "--out", store, "--json").json
     assert again["rows"] == papers["sutskever2014"]["rows"] and again["dir"] == papers["sutskever2014"]["dir"]
     axes = ["--ensembles", 1, 3, "--beams", 1, 3, "--alphas", 0, 0.6]
     grid = cli("compare", "sutskever2014", "--scale", "demo", *TEXT, *axes, "--out", store, "--json").json
@@ -106,7 +178,7 @@ def test_a_second_run_and_a_grid_retrain_nothing(papers, store):
 
 
 def test_the_bare_command_falls_back_to_the_demo_and_says_how_to_supply_the_data(papers, store):
-    answer = cli("sutskever2014", *TEXT, "--set", "experiment.seeds=2", "--out", store, "--json")
+    answer = cli("sutskever2014", *TEXT, *ONE_SEED, "--set", "experiment.seeds=2", "--out", store, "--json")
     assert (
         answer.json["scale"] == "demo"
         and "SEQREPRO_DATA" in answer.err
@@ -131,6 +203,15 @@ def test_the_captioners_rows_are_computed(papers):
     results = papers["vinyals2015"]
     rows = rows_of(results)
     assert all({"bleu4", "cider"} <= row["scores"].keys() for row in rows.values())
+    assert (rows["nic"]["published"], rows["nic-ensemble"]["published"], rows["human"]["published"]) == (
+        None,
+        27.7,
+        None,
+    )
+    metrics = {claim["id"]: claim["metric"] for claim in results["claims"]}
+    assert [metrics[name] for name in ("beam-helps", "narrow-beam-is-best", "ensembles-help")] == [
+        "bleu4"
+    ] * 3
     assert rows["human"]["scores"]["cider"] > rows["random"]["scores"]["cider"]
     assert rows["nearest-neighbour"]["scores"]["in_training"] == 100
     assert sorted(lines(results, rows["nic-shuffled"]["hypotheses"])) == sorted(
@@ -221,6 +302,7 @@ def test_the_baseline_fills_both_papers_rescoring_tables(papers, store):
         "demo",
         *TEXT,
         *settings(experiment__tuning_seconds=0, experiment__candidates=5),
+        *ONE_SEED,
         "--with-baseline",
     ]
     sutskever, cho = (
@@ -253,7 +335,7 @@ def test_train_shares_the_papers_model_and_can_score_it(papers, store):
     command = ["train", "cho", "--scale", "demo", *TEXT, "--test", "--out", store]
     scores = rows_of(papers["cho2014"])["rnnenc"]["scores"]
     assert cli(*command, "--json").json["test"]["scores"] == scores
-    assert f"test set: BLEU {scores['bleu']:.2f}" in cli(*command).out
+    assert f"test set: sacreBLEU {scores['bleu']:.2f}" in cli(*command).out
 
 
 def test_training_logs_offline_to_wandb(store, monkeypatch):
@@ -262,16 +344,15 @@ def test_training_logs_offline_to_wandb(store, monkeypatch):
         cli("train", "cho", "--scale", "demo", *TEXT, "--seed", 7, "--out", store, "--json").json["model"]
     ).parent
     (stored,) = job.glob("wandb/offline-run-*/run-*.wandb")
-    for key in (
-        "train/loss",
-        "train/learning_rate",
-        "train/gradient_norm",
-        "train/tokens_per_second",
-        "valid/bleu",
-        "valid/perplexity",
-        "samples",
-    ):
-        assert key.encode() in stored.read_bytes()
+    records, logged = DataStore(), {}
+    records.open_for_scan(str(stored))
+    while (data := records.scan_data()) is not None:
+        for item in Record.FromString(data).history.item:
+            logged[item.key or item.nested_key[0]] = json.loads(item.value_json)
+    last = json.loads((job / "metrics.jsonl").read_text().splitlines()[-1])
+    for key in ("loss", "learning_rate", "gradient_norm", "tokens_per_second"):
+        assert logged[f"train/{key}"] == pytest.approx(last[f"train/{key}"])
+    assert logged["valid/perplexity"] == pytest.approx(last["valid/perplexity"]) and "samples" in logged
 
 
 def test_a_loss_that_turns_nan_fails_with_one_message_and_keeps_finished_work(papers, store):

@@ -1,11 +1,12 @@
 """A job's own output goes to its log, so the command must tell the user what matters."""
 
 import os
-import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from reproductions.runner.code_digest import Code
 from tests.support.cli import PROGRAM, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -33,14 +34,16 @@ def test_the_warnings_about_a_users_corpus_come_before_training(tmp_path):
 def test_a_failed_meteor_is_told_with_its_cause_and_can_be_tried_again(tmp_path):
     pytest.importorskip("pycocoevalcap")
     java = tmp_path / "java"
-    only_one = settings(data__images=30, experiment__seeds=1, experiment__meteor="true")
+    only_one = settings(
+        data__images=30, experiment__seeds=1, experiment__meteor="true", experiment__finetune_steps=0
+    )
 
-    def run(script):
+    def run(script, *options):
         java.write_text(f"#!/bin/sh\n{script}\n")
         java.chmod(0o755)
         # In a new process, because jobs take their PATH from a server that outlives `cli`.
         return subprocess.run(
-            [*PROGRAM, "vinyals2015", *SMALL, *only_one, "--out", tmp_path / "runs"],
+            [*PROGRAM, "vinyals2015", *SMALL, *only_one, *options, "--out", tmp_path / "runs"],
             env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"},
             capture_output=True,
             text=True,
@@ -49,7 +52,42 @@ def test_a_failed_meteor_is_told_with_its_cause_and_can_be_tried_again(tmp_path)
 
     failed = warnings_in(run("echo no heap >&2; exit 1").stderr)
     assert failed and all("METEOR was not computed (no heap)" in warning for warning in failed)
-    for warning in failed:
-        shutil.rmtree(warning.partition("To try again, delete ")[2])
-    mended = run("echo Final score: 0.777")
+    mended = run("echo Final score: 0.777", "--redo", "meteor")
     assert not warnings_in(mended.stderr) and "77.7" in mended.stdout
+
+
+def test_changed_code_is_told_once_and_nothing_reruns_until_asked(tmp_path, monkeypatch):
+    command = [
+        "compare",
+        "cho2014",
+        *SMALL,
+        *settings(data__max_pairs=40),
+        "--beams",
+        1,
+        "--out",
+        tmp_path,
+        "--json",
+    ]
+    assert cli(*command).json["warnings"] == []
+    digest = Code.digest
+    monkeypatch.setattr(
+        Code, "digest", lambda code, job: digest(code, job) + "edited" * (job.kind == "decode")
+    )
+    stale = cli(*command)
+    (warning,) = warnings_in(stale.err)
+    assert "--redo decode" in warning and "started" not in stale.err
+    assert "--redo decode" in Path(stale.json["dir"], "report.html").read_text()
+    redone = cli(*command, "--redo", "decode")
+    assert (
+        redone.json["warnings"] == [] and "started decode" in redone.err and "started train" not in redone.err
+    )
+
+
+def test_closed_streams_get_a_message_and_no_traceback(tmp_path):
+    def closed(stream, *arguments):
+        command = ["sh", "-c", f'"$@" {stream}>&-', "sh", *PROGRAM, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+
+    without_output, without_errors = closed(1, "ls"), closed(2, "no-such-command")
+    assert without_output.returncode == 2 and "Standard output is closed" in without_output.stderr
+    assert (without_errors.returncode, without_errors.stdout) == (2, "")

@@ -1,40 +1,27 @@
 """Settings, plans and usage errors: all that happens before a job runs."""
 
 import os
-import re
+import runpy
 import subprocess
 import sys
 from collections import Counter
-from dataclasses import fields
 
 import pytest
 
-from reproductions.cli.running import _LABS
-from reproductions.experiment import settings as settings_module
+from reproductions.experiment.calibration import time_steps
 from reproductions.experiment.config import load_settings
-from reproductions.experiment.core_speed import relative_core_speed
-from reproductions.experiment.corpus import find_corpus
 from reproductions.experiment.departures import departures
 from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.runner import Resources
 from reproductions.runner.job import with_dependencies
 from tests.support.cli import PROGRAM, ROOT, cli
+from tests.support.labs import jobs_of, lab_of
 
-
-@pytest.fixture(autouse=True)
-def no_data(tmp_path, monkeypatch):
-    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "data"))
-    monkeypatch.chdir(tmp_path)
-
-
-def lab_of(name, scale="demo", *overrides):
-    paper = load_paper(name)
-    settings = load_settings(paper, scale, overrides)
-    return _LABS[paper.task](paper, scale, settings, find_corpus(settings.data, None, None, False))
+pytestmark = pytest.mark.usefixtures("no_data")
 
 
 def keys(name, kind, *overrides):
-    lab = lab_of(name, "demo", *overrides)
-    return {job.key for job in with_dependencies(lab.paper.design(lab).jobs()) if job.kind == kind}
+    return {job.key for job in jobs_of(name, kind, *overrides, recipe="modern")}
 
 
 def leave_unfinished(monkeypatch, *kinds):
@@ -82,14 +69,25 @@ def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
     assert cli("cho2014", "--scale", "demo", "--dry-run", "--json").json["memory_per_device_bytes"] > 1e8
 
 
-def test_a_slower_processor_is_told_a_longer_time(monkeypatch):
-    def seconds(speed):
-        monkeypatch.setattr("reproductions.experiment.plan.relative_core_speed", lambda: speed)
-        return cli("sutskever2014", "--scale", "laptop", "--dry-run", "--json").json["seconds"]
+def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
+    def seconds(step):
+        monkeypatch.setattr(
+            "reproductions.cli.running.time_steps", lambda trials, _: dict.fromkeys(trials, step)
+        )
+        return cli("sutskever2014", "--jobs", 1, "--dry-run", "--json").json["seconds"]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert seconds(0.25) == pytest.approx(4 * seconds(1.0))
-    assert 0.01 < relative_core_speed() <= 2
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert seconds(2.0) - seconds(1.0) == pytest.approx(8 * 7.5 * -(-29_000 // 64))
+
+
+def test_a_step_of_each_task_is_timed():
+    trials = []
+    for name in ("cho2014", "bengio2015", "bottleneck"):
+        lab = lab_of(name)
+        trials.append(lab.models[lab.train(name)].trial)
+    timed = time_steps(trials, Resources())
+    assert list(timed) == trials and all(0 < seconds < 60 for seconds in timed.values())
 
 
 def test_a_run_that_cannot_fit_says_so_before_it_starts(tmp_path):
@@ -114,31 +112,35 @@ def test_only_what_decides_a_model_retrains_it():
 
 def test_papers_share_the_models_that_both_need():
     assert keys("koehn2017", "train") < keys("bahdanau2015", "train")
-    assert len(keys("bengio2015", "train") & keys("vinyals2015", "train")) == 1
+    assert len(keys("bengio2015", "train") & keys("vinyals2015", "train")) == 3
 
 
 def test_departures_follow_the_settings():
     def listed(scale, *overrides):
-        lab = lab_of("sutskever2014", scale, *overrides)
-        return departures(load_settings(lab.paper, "paper"), lab.settings, lab.corpus)
+        lab = lab_of("sutskever2014", scale, *overrides, recipe="paper" if scale == "paper" else "modern")
+        return departures(lab.paper, lab.settings, lab.corpus)
 
     assert listed("paper", "training.accumulate=4") == []
     assert "cannot be compared" in listed("paper", "data.max_pairs=5000")[0]
     assert "matrix_rate 0.025 (paper: unset)" in " ".join(listed("laptop"))
     assert listed("paper", "model.layers=2") == ["Model: layers 2 (paper: 4)."]
+    assert listed("paper", "data.max_words=9") == ["Data: max_words 9 (ours at paper scale: 150)."]
     assert "Multi30k" in listed("laptop")[0] and "optimizer muon (paper: sgd)" in " ".join(listed("laptop"))
 
 
 def test_set_reads_numbers_lists_switches_and_text():
     overrides = ["training.learning_rate=1e-3", "experiment.beams=[1, 3]", "training.max_steps=null"]
-    settings = load_settings(load_paper("koehn2017"), "laptop", overrides)
+    settings = load_settings(load_paper("koehn2017"), "laptop", "modern", overrides)
     assert (settings.training.learning_rate, settings.experiment.beams, settings.training.max_steps) == (
         0.001,
         (1, 3),
         None,
     )
     settings = load_settings(
-        load_paper("sutskever2014"), "demo", ["model.reverse_source=false", "experiment.nbest=a #1: b=c"]
+        load_paper("sutskever2014"),
+        "demo",
+        "paper",
+        ["model.reverse_source=false", "experiment.nbest=a #1: b=c"],
     )
     assert (settings.model.reverse_source, settings.experiment.nbest) == (False, "a #1: b=c")
 
@@ -168,6 +170,11 @@ def test_set_reads_numbers_lists_switches_and_text():
         ("train cho --set training.finetune_steps=3", "does not apply"),
         ("koehn2017 --with-baseline", "no phrase-based rows"),
         ("bottleneck --data .", "takes no --data"),
+        ("cho2014 --set training.accumulate=1000000000", "1024"),
+        ("cho2014 --set training.loader_workers=1000000000", "64"),
+        ("cho2014 --devices 1000000000", "128"),
+        ("cho2014 --out ~nouser-at-all/x", "does not exist"),
+        ("cho2014 --scale demo --redo trian", "Did you mean train?"),
         ("translate nowhere", "not a model folder"),
         ("translate nowhere --beam 2 --nbest 3", "at least as wide"),
     ],
@@ -192,17 +199,11 @@ def test_help_needs_no_library_and_a_run_without_them_names_the_command():
 
 
 def test_planning_imports_no_torch():
-    script = (
-        "import sys, reproductions as r; sys.exit(r.main(['all', '--dry-run']) or 'torch' in sys.modules)"
-    )
+    script = "import sys, reproductions as r; sys.exit(r.main('all --scale paper --dry-run'.split()) or "
+    script += "'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
 
 
-def test_every_setting_is_documented():
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "settings.md").read_text()))
-    sections = [
-        kind
-        for kind in vars(settings_module).values()
-        if hasattr(kind, "__pydantic_config__") and hasattr(kind, "__dataclass_fields__")
-    ]
-    assert {field.name for kind in sections for field in fields(kind)} - documented == set()
+def test_the_page_of_settings_is_what_their_declarations_give():
+    script = runpy.run_path(str(ROOT / "scripts" / "settings_tables.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run python scripts/settings_tables.py"

@@ -1,0 +1,147 @@
+"""`evaluate`: scores stored translators on a test set, and compares them. It trains nothing."""
+
+import argparse
+import hashlib
+import itertools
+import os
+from pathlib import Path
+
+from lightning_modules.description import describe_model
+from lightning_modules.locating import locate_model
+from lightning_modules.systems import system_named
+from reports.schema import EvaluationSet, Results
+from reproductions.cli.evaluation_sets import choose_test_set
+from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out
+from reproductions.cli.outputs import check_redo, print_answer, publish, run_and_warn
+from reproductions.errors import UsageError
+from reproductions.experiment.design import Claim, Design, Row, Table, better, each
+from reproductions.experiment.files import ITEMS
+from reproductions.experiment.lab import numbered
+from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.provenance import Command
+from reproductions.experiment.tables import keep, tabulate
+from reproductions.runner import Job, Store, detect_resources
+from reproductions.runner.job import with_dependencies
+from reproductions.tasks.translation.given import given_items, taken_in
+from reproductions.upkeep import find_model, recorded_use
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("models", nargs="+", metavar="MODEL", help="later ones are tested against the first")
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument(
+        "--test",
+        nargs="+",
+        metavar="FILE",
+        help="a source and its references, or the name of one of sacreBLEU's sets, such as wmt14/full",
+    )
+    choice.add_argument("--split", choices=["train", "valid", "test"], help="of the first model's own corpus")
+    add("--beams", type=BEAM, nargs="+", default=[12], metavar="K", help="default: 12")
+    add(
+        "--alphas",
+        type=ALPHA,
+        nargs="+",
+        default=[1.0],
+        metavar="A",
+        help="length normalisations (default: 1)",
+    )
+    add("--ensemble", action="store_true", help="also score the models as one ensemble")
+    add_out(parser)
+    add_job_options(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    command = Command(
+        args.command_line, Store(args.out, args.redo), detect_resources(None, 1, args.jobs, args.accelerator)
+    )
+    folders = {name: locate_model(find_model(name, args.out)) for name in args.models}
+    langs = _common_languages(folders, args.ensemble)
+    data, items = choose_test_set(args.test, args.split, next(iter(folders.values())), langs)
+    items_job = given_items(items)
+    design = _design(args, folders, items_job)
+    check_redo(args.redo, design.jobs())
+    identity = " ".join(f"{row.label} {job.key}" for row in design.rows for job in each(row.jobs))
+    folder = command.store.path / f"evaluate-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
+    with recorded_use(command.store, folder.name, design.jobs(), command.line, folders.values()):
+        warnings = run_and_warn(design, command)
+        results = Results(
+            paper="evaluate",
+            title=f"Stored models on {data.name}",
+            citation="",
+            task="translation",
+            scale="stored",
+            dir=str(folder),
+            data=data,
+            **tabulate(design, Outcome(command.store, "translation", items_job), folder),
+            warnings=warnings,
+            test=EvaluationSet(
+                items=keep((command.store.folder(items_job) / ITEMS).read_bytes(), folder, ITEMS)
+            ),
+            provenance=command.provenance(
+                with_dependencies(design.jobs()),
+                {"evaluation": {"models": args.models, "beams": args.beams, "alphas": args.alphas}},
+                {data.name: items_job.settings["content"]},
+            ),
+        )
+        print_answer(publish(results, folder, args.json), args)
+
+
+def _common_languages(folders: dict[str, Path], ensemble: bool) -> list[str]:
+    models = {name: describe_model(folder) for name, folder in folders.items()}
+    first_name, first = next(iter(models.items()))
+    if ensemble and len(models) < 2:
+        raise UsageError("--ensemble needs at least two models.")
+    for name, model in models.items():
+        if system_named(model.system).task != "translation":
+            raise UsageError(f"{name} is a {model.system} model, and `evaluate` scores translators.")
+        if model.langs != first.langs:
+            raise UsageError(
+                f"{name} is for {'-'.join(model.langs)}, and {first_name} for {'-'.join(first.langs)}."
+            )
+        if ensemble and model.vocabularies != first.vocabularies:
+            raise UsageError(f"{first_name} and {name} cannot form an ensemble: their vocabularies differ.")
+    return first.langs
+
+
+def _design(args: argparse.Namespace, folders: dict[str, Path], items: Job) -> Design:
+    systems = {f"model{n}": (name, [taken_in(folders[name], name)]) for n, name in enumerate(folders, 1)}
+    if args.ensemble:
+        systems["ensemble"] = f"Ensemble of {len(folders)}", [own[0] for _, own in systems.values()]
+    alphas, rows, claims = sorted(set(args.alphas)), [], []
+    for alpha, beam in itertools.product(alphas, sorted(set(args.beams))):
+        # Normalisation ranks finished hypotheses, and greedy search has only one.
+        settings = {"search": {"width": beam, "alpha": alpha if beam > 1 else 0.0}}
+        ending = f"-beam{beam}" + f"-alpha{alpha:g}" * (len(alphas) > 1)
+        search = f"beam {beam}" + f", alpha {alpha:g}" * (len(alphas) > 1)
+        first, *others = (
+            Row(
+                key + ending,
+                f"{name}, {search}",
+                Job(
+                    "decode",
+                    f"decode {name}, {search}",
+                    "reproductions.tasks.translation.jobs:translate",
+                    settings,
+                    {"items": items, **numbered("model", models)},
+                    {"systems": [model.extras["systems"][0] for model in models]},
+                    needs="device",
+                ),
+                alpha=alpha,
+            )
+            for key, (name, models) in systems.items()
+        )
+        rows += [first, *others]
+        claims += [
+            Claim(
+                f"{row.id}-beats-first",
+                f"{row.label} beats {first.label}.",
+                better(row.jobs, first.jobs),
+                [row.id, first.id],
+                metric="bleu",
+                ours=True,
+            )
+            for row in others
+        ]
+    return Design(rows, [Table("scores", "Scores", [row.id for row in rows])], claims)

@@ -1,0 +1,79 @@
+"""The sentences that `evaluate` scores: a user's files, one of sacreBLEU's sets, or a model's own corpus."""
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from datamodules.corpora import PreparedCorpus, read_test_set
+from datamodules.download import offline
+from reports.schema import Data
+from reproductions.errors import UsageError, did_you_mean
+from reproductions.runner import records
+from reproductions.runner.job_folder import DONE
+from reproductions.tasks.translation.scoring import Items, items_of
+from reproductions.upkeep.stored_jobs import StoredJob, stored_jobs
+
+_TRAINING_PAIRS = 3000
+
+
+def choose_test_set(
+    given: Sequence[str] | None, split: str | None, model: Path, langs: list[str]
+) -> tuple[Data, Items]:
+    synthetic = False
+    if given:
+        named = len(given) == 1 and not Path(given[0]).exists()
+        source, *references = _of_sacrebleu(given[0], langs) if named else map(Path, given)
+        sources, targets = read_test_set(source, references or [source], langs or None)
+        items = Items(sources, targets, langs[1] if langs else "", None)
+        name = given[0] if named else source.name
+    else:
+        assert split is not None
+        corpus = _corpus_of(model)
+        size = corpus.info["sizes"][split]
+        drawn = set(
+            np.random.default_rng(0).permutation(size)[: _TRAINING_PAIRS if split == "train" else None]
+        )
+        pairs = [pair for row, pair in enumerate(corpus.iter_text(split)) if row in drawn]
+        items = items_of(corpus, pairs)
+        name = f"{corpus.info['name']}, {split} split" + f" ({len(pairs):,} pairs drawn)" * (
+            len(pairs) < size
+        )
+        synthetic = corpus.info["synthetic"]
+    data = Data(name=name, synthetic=synthetic, langs=langs, sizes={split or "test": len(items.sources)})
+    return data, items
+
+
+def _corpus_of(model: Path) -> PreparedCorpus:
+    job = StoredJob(model.resolve().parent)
+    for prepared in stored_jobs(job.folder.parent.parent, "prepare-*").values() if job.done else ():
+        if prepared.done and prepared.done.stamp in job.input_stamps:
+            records.verified(prepared.folder / DONE)
+            return PreparedCorpus(prepared.folder)
+    raise UsageError(
+        f"--split needs a model that still lies in its store, beside its corpus, and {model} does not. "
+        "Use --test SOURCE REFERENCE."
+    )
+
+
+def _of_sacrebleu(name: str, langs: list[str]) -> list[Path]:
+    from sacrebleu import DATASETS, utils
+
+    if name not in DATASETS:
+        raise UsageError(
+            f"{name} is neither a file nor one of sacreBLEU's test sets.{did_you_mean(name, DATASETS)}"
+        )
+    if (pair := "-".join(langs)) not in DATASETS[name].langpairs:
+        raise UsageError(
+            f"{name} has no {pair or 'unnamed languages'}, only {', '.join(DATASETS[name].langpairs)}."
+        )
+    folder = Path(utils.SACREBLEU_DIR, name)
+    if offline() and not all(any(folder.glob(f"*.{pair}.{side}*")) for side in ("src", "ref")):
+        raise UsageError(f"{name} is not in {folder}, and SEQREPRO_OFFLINE forbids downloading it.")
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return [*map(Path, [utils.get_source_file(name, pair), *utils.get_reference_files(name, pair)])]
+    except (OSError, SystemExit) as error:  # sacreBLEU exits where a download fails its checksum
+        raise UsageError(f"sacreBLEU could not download {name} into {folder}: {error}") from error

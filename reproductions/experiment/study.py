@@ -1,0 +1,131 @@
+"""One system under the cross product of some settings: a row of means over seeds for each cell."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from reports.schema import Figure, LineFigure, Series
+from reproductions.errors import UsageError
+from reproductions.experiment.claims import estimate
+from reproductions.experiment.config import RecipeName, load_settings, name_of
+from reproductions.experiment.design import Design, Row, Table, Term
+from reproductions.experiment.lab import Lab
+from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.tables import USUAL_COLUMNS
+from reproductions.runner import Job
+
+Axes = Mapping[str, Sequence[str]]  # a setting, or "recipe", and its values as --set takes them
+
+MOST_CELLS = 200
+_RECIPES: tuple[RecipeName, ...] = ("paper", "modern")
+_SAME_TEST_SET = ("data.corpus", "data.seed", "data.images", "decoding.split")
+# For an optimiser that neither recipe of a system has.
+_RATES: dict[str, dict[str, float | None]] = {
+    "sgd": {"learning_rate": 0.7, "embedding_rate": None},
+    "adadelta": {"learning_rate": 1, "embedding_rate": None},
+    "adam": {"learning_rate": 0.004, "embedding_rate": 0.04},
+    "muon": {"learning_rate": 0.008, "embedding_rate": 0.08, "matrix_rate": 0.025},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: Mapping[str, str]
+    lab: Lab
+    models: list[Job]  # one for each seed, like the next
+    outputs: list[Job]
+
+    @property
+    def id(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.values.items())
+
+    def label(self, skipped: int = 0) -> str:
+        return _label(dict(list(self.values.items())[skipped:]))
+
+
+def cell_of(lab: Lab, values: Mapping[str, str], name: str = "") -> Cell:
+    models = [lab.train(name or _label(values), member) for member in lab.headline_seeds]
+    return Cell(values, lab, models, [lab.decode([model]) for model in models])
+
+
+def study(lab: Lab, axes: Axes) -> Design:
+    _check(axes)
+    crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    cells = [cell_of(_under(lab, values), values) for values in crossed]
+    rows = [Row(cell.id, cell.label(), cell.outputs, only_mean=True) for cell in cells]
+    title = f"{lab.paper.system} by {' and '.join(axes)}"
+    return Design(
+        rows,
+        [Table("study", title, [row.id for row in rows])],
+        figures=lambda outcome: [means_figure(outcome, cells, title)],
+        departures=[
+            f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
+            for cell in cells
+            if "training.optimizer" in axes and "training.learning_rate" not in axes
+        ],
+    )
+
+
+def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
+    """The first setting is the axis, and each combination of the others a line."""
+    column, axis = USUAL_COLUMNS[outcome.task][0], next(iter(cells[0].values))
+    ticks, series = list(dict.fromkeys(cell.values[axis] for cell in cells)), []
+    for label in dict.fromkeys(cell.label(1) for cell in cells):
+        found = [
+            estimate([Term(1, cell.outputs)], outcome, column.key) for cell in cells if cell.label(1) == label
+        ]
+        series.append(
+            Series(
+                label=label or column.label,
+                x=list(range(len(ticks))),
+                y=[one.effect for one in found],
+                low=[one.low for one in found],
+                high=[one.high for one in found],
+            )
+        )
+    return LineFigure(
+        id="means",
+        title=title,
+        caption="Means over the seeds, with 95% intervals over seeds and test items.",
+        x_label=axis,
+        y_label=column.label,
+        series=series,
+        x_ticks=ticks,
+    )
+
+
+def _label(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in values.items())
+
+
+def _check(axes: Axes) -> None:
+    for key, values in axes.items():
+        if key in _SAME_TEST_SET or key.startswith("experiment."):
+            raise UsageError(
+                f"A study cannot vary {key}, since its rows must share their seeds and test set."
+            )
+        if key == "recipe" and not set(values) <= set(_RECIPES):
+            raise UsageError(f"The recipes are {' and '.join(_RECIPES)}, not {', '.join(values)}.")
+    if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
+        raise UsageError(f"That is {count:,} combinations, and a study takes up to {MOST_CELLS}.")
+
+
+def _under(lab: Lab, values: Mapping[str, str]) -> Lab:
+    overrides = [f"{key}={value}" for key, value in values.items() if key != "recipe"]
+    own = lab.under(overrides, cast(RecipeName, values.get("recipe", lab.recipe)))
+    if "training.optimizer" not in values:
+        return own
+    # Each optimiser brings its own rates, since another's would ruin it.
+    optimizer, given = own.settings.training.optimizer, set(map(name_of, own.overrides))
+    rates: Mapping[str, Any] = _RATES[optimizer]
+    for recipe in _RECIPES:
+        if (training := load_settings(lab.paper, lab.scale, recipe).training).optimizer == optimizer:
+            rates = {
+                key: getattr(training, key)
+                for key in ("learning_rate", "embedding_rate", "matrix_rate", "weight_decay")
+            }
+    return own.under(
+        [f"training.{key}={rate}" for key, rate in rates.items() if f"training.{key}" not in given]
+    )

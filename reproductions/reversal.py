@@ -1,0 +1,162 @@
+"""Why reversing the source helps: the same network in both directions, under three optimisers.
+
+The lecture's explanation is that reversal shortens the gradient's path from the first target words to the
+first source words. If that is so, the gain should shrink under an optimiser that needs no short path.
+"""
+
+import numpy as np
+
+from reports.schema import Figure, LineFigure
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
+from reproductions.experiment.figures import over_seeds
+from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.settings import Experiment
+from reproductions.experiment.study import Cell, cell_of, means_figure
+from reproductions.experiment.tables import SACREBLEU, TOKENIZED
+from reproductions.runner import Job
+from reproductions.tasks.translation.lab import TextLab
+from reproductions.tasks.translation.presentation import NEWSTEST, PERPLEXITY
+
+_DIRECTIONS = ("forward", "reversed")
+_PUBLISHED = {
+    ("SGD", "forward"): {TOKENIZED.key: 26.17, PERPLEXITY.key: 5.8},
+    ("SGD", "reversed"): {TOKENIZED.key: 30.59, PERPLEXITY.key: 4.7},
+}
+_ADAM = ["optimizer=adam", "learning_rate=0.004", "embedding_rate=0.04", "weight_decay=0"]
+_CURVE_POINTS = 40
+
+
+def _design(lab: TextLab) -> Design:
+    labs = {
+        "SGD": lab.under([], "paper"),
+        "Adam": lab.under([f"training.{text}" for text in _ADAM], "modern"),
+        "Muon": lab.under([], "modern"),
+    }
+    cells = {
+        (name, way): cell_of(
+            own.under([f"model.reverse_source={way == 'reversed'}"]),
+            {"optimiser": name, "source": way},
+            f"{way}, {name}",
+        )
+        for name, own in labs.items()
+        for way in _DIRECTIONS
+    }
+    weighed = {key: list(map(labs[key[0]].likelihood, cell.outputs)) for key, cell in cells.items()}
+    traced = {key: list(map(labs[key[0]].gradients, cell.models)) for key, cell in cells.items()}
+    rows = {
+        key: Row(
+            "-".join(key).lower(),
+            ", ".join(key),
+            cell.outputs,
+            _PUBLISHED.get(key, {}),
+            borrowed={PERPLEXITY.key: weighed[key]},
+            only_mean=True,
+        )
+        for key, cell in cells.items()
+    }
+
+    def gain(name: str) -> tuple[list[Job], list[Job]]:
+        return cells[name, "reversed"].outputs, cells[name, "forward"].outputs
+
+    def ids(*names: str) -> list[str]:
+        return [rows[name, way].id for name in names for way in reversed(_DIRECTIONS)]
+
+    def helps(name: str) -> Claim:
+        return Claim(
+            f"reversal-helps-{name.lower()}",
+            f"Under {name}, reversing the source improves translation.",
+            better(*gain(name)),
+            ids(name),
+            30.59 - 26.17 if name == "SGD" else None,
+            ours=name != "SGD",
+        )
+
+    def figures(outcome: Outcome) -> list[Figure]:
+        return [
+            means_figure(outcome, list(cells.values()), "Direction by optimiser"),
+            _learning_curves(outcome, cells),
+            *(_gradients(outcome, traced, when) for when in ("before", "after")),
+        ]
+
+    return Design(
+        list(rows.values()),
+        [
+            Table(
+                "study",
+                "Direction by optimiser",
+                [row.id for row in rows.values()],
+                [TOKENIZED, SACREBLEU, PERPLEXITY],
+                NEWSTEST,
+                "Compare the directions under one optimiser. The optimisers also differ in their initial "
+                "weights, batches and schedules.",
+            )
+        ],
+        [
+            *map(helps, labs),
+            Claim(
+                "reversal-helps-sgd-more",
+                "Reversal gains more under SGD than under Muon.",
+                [*better(*gain("SGD")), *better(*reversed(gain("Muon")))],
+                ids("SGD", "Muon"),
+                ours=True,
+            ),
+        ],
+        figures,
+        further_jobs=[job for jobs in traced.values() for job in jobs],
+        departures=[
+            "SGD is the recipe `paper`, whose settings are listed here, and Muon is the recipe `modern`. "
+            f"Adam is that recipe with {', '.join(_ADAM[1:])}."
+        ],
+    )
+
+
+def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Figure:
+    series = []
+    for key, cell in cells.items():
+        result = outcome.result(cell.models[0])
+        curves = np.array(
+            [outcome.curves(model)["train/loss"] for model in cell.models]
+        )  # [seeds, points, 2]
+        stretches = np.array_split(curves, min(_CURVE_POINTS, curves.shape[1]), axis=1)
+        means = np.stack([stretch.mean(1) for stretch in stretches])  # [stretches, seeds, 2]
+        epochs = means[:, 0, 0] * result["epochs"] / result["steps"]
+        series.append(over_seeds(", ".join(key), epochs.tolist(), means[..., 1]))
+    return LineFigure(
+        id="learning-curves",
+        title="Learning curves",
+        caption="Means over the seeds, in a band that spans them.",
+        x_label="Epoch",
+        y_label="Training loss for each token",
+        series=series,
+        log_y=True,
+    )
+
+
+def _gradients(outcome: Outcome, traced: dict[tuple[str, str], list[Job]], when: str) -> Figure:
+    series = []
+    for key, jobs in traced.items():
+        if (when, key[0]) != ("before", "Adam"):  # it starts from Muon's weights
+            norms = np.array([outcome.result(job)[when] for job in jobs]).T  # [S, seeds]
+            series.append(over_seeds(", ".join(key), range(1, len(norms) + 1), norms))
+    return LineFigure(
+        id=f"gradient-{when}",
+        title=f"The gradient's norm by source position, {when} training",
+        caption="How strongly the loss of the first target word pulls on each source word's embedding, in "
+        "validation sentences of the commonest length. That word usually translates the first source word.",
+        x_label="Position in the source, as it is written",
+        y_label="Norm of the gradient",
+        series=series,
+        log_y=True,
+    )
+
+
+PAPER = Paper(
+    name="reversal",
+    title="Why reversing the source helps: direction by optimiser",
+    citation="Our study of a finding of Sutskever, Vinyals and Le (2014), arXiv:1409.3215",
+    system="sutskever",
+    config="reversal",
+    experiment=Experiment,
+    design=_design,
+    varies=("model.reverse_source", *(f"training.{text.partition('=')[0]}" for text in _ADAM)),
+)

@@ -1,0 +1,69 @@
+"""Stores and scores any system's translations, against the references as they were read."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from datamodules.corpora import PreparedCorpus
+from reproductions.experiment import files
+from reproductions.metrics.translation import (
+    bleu_from_statistics,
+    bleu_statistics,
+    score_translations,
+    tokenized_bleu_statistics,
+)
+from reproductions.runner import JobContext
+
+SCORING = "scoring.json"  # beside the items of a test set that belongs to no prepared corpus
+
+
+class Items(NamedTuple):
+    sources: list[str]
+    references: list[list[str]]  # a list for each reference set
+    lang: str
+    tokenize: str | None  # "none" for a corpus that was published as tokens
+
+
+def tokenize_of(corpus: PreparedCorpus) -> str | None:
+    return "none" if corpus.tokenized else None
+
+
+def items_of(corpus: PreparedCorpus, pairs: Sequence[tuple[str, str]]) -> Items:
+    sources, targets = map(list, zip(*pairs, strict=True))
+    return Items(sources, [targets], corpus.langs[1], tokenize_of(corpus))
+
+
+def read_items(inputs: Mapping[str, Path]) -> Items:
+    items = [json.loads(line) for line in files.stored_lines(inputs["items"] / files.ITEMS)]
+    references = [list(own) for own in zip(*(item["references"] for item in items), strict=True)]
+    if "data" in inputs:
+        corpus = PreparedCorpus(inputs["data"])
+        lang, tokenize = corpus.langs[1], tokenize_of(corpus)
+    else:
+        lang, tokenize = json.loads((inputs["items"] / SCORING).read_bytes())
+    return Items([item["source"] for item in items], references, lang, tokenize)
+
+
+def item_statistics(hypotheses: Sequence[str], items: Items) -> dict[str, np.ndarray]:
+    return {
+        "bleu": bleu_statistics(hypotheses, items.references, items.lang, items.tokenize),
+        "bleu_tokenized": tokenized_bleu_statistics(hypotheses, items.references, items.lang, items.tokenize),
+    }
+
+
+def evaluate(context: JobContext, hypotheses: Sequence[str], **measures: float) -> dict[str, Any]:
+    items = read_items(context.inputs)
+    files.write_lines(context.folder / files.HYPOTHESES, hypotheses)
+    statistics = item_statistics(hypotheses, items)
+    files.write_statistics(context.folder, statistics)
+    scores = asdict(score_translations(hypotheses, items.references, items.lang, items.tokenize))
+    signature = scores.pop("signature")
+    if any(known := context.input_results["items"].get("known", ())):
+        scores["bleu_no_unk"] = float(
+            bleu_from_statistics(statistics["bleu_tokenized"][known].sum(0), "none")
+        )
+    return {"scores": scores | measures, "signature": signature}

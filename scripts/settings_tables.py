@@ -1,0 +1,53 @@
+"""Writes the tables of docs/settings.md afresh, from the settings' own declarations."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from lightning_modules.settings import descriptions
+from lightning_modules.systems import all_systems
+from reproductions.experiment import settings
+
+PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+_MARK = "<!-- scripts/settings_tables.py writes the rest of this page. -->\n"
+_SECTIONS: dict[str, dict[str, type]] = {
+    "data": {
+        "For translation": settings.TextData,
+        "For captions": settings.ImageData,
+        "For reverse copy": settings.DigitData,
+    },
+    "model": {system.name: system.settings for system in all_systems() if system.built_in},
+    "training": {"": settings.Training},
+    "decoding": {"": settings.Decoding},
+    "experiment": {
+        "For every paper": settings.Experiment,
+        "For sutskever2014 and cho2014": settings.RescoringExperiment,
+        "For bahdanau2015 and koehn2017": settings.BahdanauExperiment,
+        "For koehn2017": settings.BeamExperiment,
+        "For vinyals2015 and bengio2015": settings.CaptionExperiment,
+        "For bottleneck": settings.BottleneckExperiment,
+    },
+}
+
+
+def page() -> str:
+    return PAGE.read_text("utf-8").partition(_MARK)[0] + _MARK + "".join(f"{line}\n" for line in _lines())
+
+
+def _lines() -> Iterator[str]:
+    for section, kinds in _SECTIONS.items():
+        yield from ("", f"## {section}")
+        for heading, kind in kinds.items():
+            yield from ("", f"### {heading}") if heading else ()
+            yield from ("", "| key | meaning |", "| --- | --- |")
+            described = descriptions(kind)
+            for field in fields(kind):
+                if section != "experiment" or field.name in kind.__annotations__:
+                    choices = get_args(field.type) if get_origin(field.type) is Literal else ()
+                    listed = f" Choices: {', '.join(f'`{one}`' for one in choices)}." * bool(choices)
+                    yield f"| `{field.name}` | {described[field.name]}{listed} |"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

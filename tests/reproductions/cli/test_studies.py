@@ -1,0 +1,127 @@
+"""`study`, the built-in study, a paper of one's own, and `train --from`."""
+
+import json
+from pathlib import Path
+from statistics import fmean
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from tests.support.cli import ROOT, cli, settings
+
+pytestmark = pytest.mark.xdist_group("commands")
+
+TINY = ["--scale", "demo", *settings(training__steps=20, model__embedding=16, data__max_pairs=150)]
+SMALL = [*TINY, *settings(model__hidden=16)]
+
+
+def models_in(store):
+    return set(store.glob("jobs/train-*"))
+
+
+def test_a_study_gives_each_cell_the_mean_of_the_models_that_train_makes(store):
+    command = ["study", "cho", *TINY, "--vary", "model.hidden=8,16", "decoding.beam=1,2", "--seeds", 2]
+    results = cli(*command, "--out", store, "--json").json
+    assert [(row["label"], row["seeds"]) for row in results["rows"]] == [
+        (f"hidden {hidden}, beam {beam}", 2) for hidden in (8, 16) for beam in (1, 2)
+    ]
+    before = models_in(store)
+    alone = [
+        cli(
+            "train",
+            "cho",
+            *SMALL,
+            *settings(decoding__beam=2),
+            "--test",
+            "--seed",
+            seed,
+            "--out",
+            store,
+            "--json",
+        )
+        for seed in (1, 2)
+    ]
+    assert models_in(store) == before
+    last = results["rows"][-1]
+    assert last["scores"]["chrf"] == pytest.approx(fmean(one.json["test"]["scores"]["chrf"] for one in alone))
+    assert last["intervals"]["bleu"][0] <= last["scores"]["bleu"] <= last["intervals"]["bleu"][1]
+    (figure,) = results["figures"]
+    assert figure["x_ticks"] == ["8", "16"] and len(figure["series"]) == 2
+    assert "hidden 16, beam 2" in Path(results["dir"], "report.html").read_text()
+
+
+def test_each_optimiser_of_a_study_brings_its_own_rate():
+    from reproductions.experiment.study import study
+    from tests.support.labs import lab_of
+
+    lab = lab_of("sutskever2014", "demo", "experiment.seeds=1")
+    rows = study(lab, {"training.optimizer": ["sgd", "adam", "muon"]}).rows
+    rates = [row.jobs[0].inputs["model-0"].settings["training"]["learning_rate"] for row in rows]
+    assert rates == [0.7, 0.004, 0.008]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "phrase"),
+    [
+        ("", "Say what to vary"),
+        ("--vary model.hidden", "KEY=V1,V2"),
+        ("--vary model.hiden=1,2", "Did you mean model.hidden?"),
+        ("--vary model.hidden=8,wide", "cannot be 'wide'"),
+        ("--vary model.hidden=8 model.hidden=9", "twice"),
+        ("--vary data.seed=1,2", "share their seeds and test set"),
+        ("--vary recipe=paper,old", "The recipes are"),
+    ],
+)
+def test_a_mistaken_study_is_refused(arguments, phrase, tmp_path):
+    cli("study", "cho", "--scale", "demo", *arguments.split(), "--out", tmp_path / "runs").refuses(phrase)
+    assert not list(tmp_path.iterdir())
+
+
+def test_before_training_the_gradient_is_largest_at_the_word_that_was_read_last(store):
+    results = cli("study", "reversal", *SMALL, "--seeds", 1, "--out", store, "--json").json
+    assert len(results["rows"]) == 6 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
+    before = next(figure for figure in results["figures"] if figure["id"] == "gradient-before")
+    norms = {series["label"]: series["y"] for series in before["series"]}
+    assert norms["SGD, reversed"][0] > 3 * norms["SGD, reversed"][-1]
+    assert norms["SGD, forward"][-1] > 3 * norms["SGD, forward"][0]
+
+
+def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
+    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    plugin = ROOT / "examples" / "own_paper.py"
+    options = [*SMALL, *settings(experiment__seeds=1), "--out", store, "--json"]
+    cli("two-summaries", *options).refuses("Unknown paper or command")
+    results = cli("--plugin", plugin, "two-summaries", *options).json
+    systems = [
+        json.loads(Path(results["dir"], row["models"][0], "model.json").read_text())["system"]
+        for row in results["rows"]
+    ]
+    (claim,), (cho, sutskever) = results["claims"], results["rows"]
+    assert systems == ["cho", "sutskever"]
+    assert claim["effect"] == pytest.approx(
+        cho["scores"]["bleu_tokenized"] - sutskever["scores"]["bleu_tokenized"]
+    )
+    assert "Two fixed summaries" in Path(results["dir"], "report.html").read_text()
+
+
+def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch):
+    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    (tmp_path / "broken.py").write_text("\n\nundefined_name\n")
+    cli("ls", "--plugin", tmp_path / "broken.py").refuses("line 3", "undefined_name")
+    text = (ROOT / "examples" / "own_paper.py").read_text().replace('Row("cho"', 'Row("chou"')
+    (tmp_path / "slip.py").write_text(text)
+    cli("two-summaries", "--plugin", tmp_path / "slip.py", "--scale", "demo", "--dry-run").refuses(
+        "the row 'cho'"
+    )
+
+
+def test_training_goes_on_from_a_stored_models_weights_and_vocabularies(attention_model, store):
+    other_data = settings(data__max_pairs=100, training__learning_rate=1e-9, training__embedding_rate=1e-9)
+    command = ["train", "bahdanau", "--scale", "demo", "--from", attention_model, "--steps", 2, *other_data]
+    model = Path(cli(*command, "--recipe", "modern", "--out", store, "--json").json["model"])
+    before, after = (load_file(folder / "weights.safetensors") for folder in (attention_model, model))
+    torch.testing.assert_close(after, before, atol=1e-6, rtol=0)
+    assert (model / "target.vocab.json").read_bytes() == (attention_model / "target.vocab.json").read_bytes()
+    cli("train", "cho", "--from", attention_model).refuses("train bahdanau")
+    cli(*command, *settings(model__hidden=8)).refuses("model.hidden", "cannot be set")

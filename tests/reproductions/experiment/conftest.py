@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture
+def no_data(tmp_path, monkeypatch):
+    """An empty data folder, and plans that time no steps."""
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "data"))
+    monkeypatch.setattr("reproductions.cli.running.time_steps", lambda trials, resources: {})
+    monkeypatch.chdir(tmp_path)
