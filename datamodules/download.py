@@ -1,5 +1,6 @@
 """Where named data lives, and checked, resumable downloads into it."""
 
+import hashlib
 import os
 import queue
 import threading
@@ -40,7 +41,7 @@ def offline() -> bool:
 def download(
     url: str,
     target: str | Path,
-    sha256: str | None = None,
+    checksum: str | None = None,
     size: int | None = None,
     *,
     connect_seconds: float = CONNECT_SECONDS,
@@ -48,10 +49,10 @@ def download(
 ) -> Path:
     """Fetch `url` unless `target` already passes the checks. `target` appears only whole and checked."""
     target = Path(target)
-    if target.is_file() and _fault(target, sha256, size) is None:
+    if target.is_file() and _fault(target, checksum, size) is None:
         return target
     if offline():
-        state = _fault(target, sha256, size) if target.is_file() else "is missing"
+        state = _fault(target, checksum, size) if target.is_file() else "is missing"
         raise DataUnavailableError(f"{target} {state}, and SEQREPRO_OFFLINE forbids downloads.")
 
     from filelock import FileLock
@@ -60,14 +61,14 @@ def download(
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_name(f".{target.name}.lock")):
-            if target.is_file() and _fault(target, sha256, size) is None:
+            if target.is_file() and _fault(target, checksum, size) is None:
                 return target  # another command fetched it while this one waited
             resumed = partial.exists()
             _fetch(url, partial, size, connect_seconds, shown)
-            if resumed and _fault(partial, sha256, size):  # what was left behind may have been stale
+            if resumed and _fault(partial, checksum, size):  # what was left behind may have been stale
                 partial.unlink()
                 _fetch(url, partial, size, connect_seconds, shown)
-            if fault := _fault(partial, sha256, size):
+            if fault := _fault(partial, checksum, size):
                 partial.unlink()
                 raise DataUnavailableError(f"The download of {url} {fault}, so it was discarded.")
             partial.replace(target)
@@ -130,12 +131,14 @@ def connect(
     return answer
 
 
-def _fault(path: Path, sha256: str | None, size: int | None) -> str | None:
+def _fault(path: Path, checksum: str | None, size: int | None) -> str | None:
     if size is not None and path.stat().st_size != size:
         return f"has {path.stat().st_size:,} bytes instead of {size:,}"
-    if sha256 is not None and file_sha256(path) != sha256:
-        return "has the wrong checksum"
-    return None
+    if checksum is None:
+        return None
+    # sacreBLEU lists its test sets, which are small, by MD5.
+    md5 = len(checksum) == 32 and hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
+    return None if (md5 or file_sha256(path)) == checksum else "has the wrong checksum"
 
 
 def _fetch(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:

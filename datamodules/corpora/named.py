@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datamodules.corpora import multi30k, synthetic, wmt14
+from datamodules.corpora import multi30k, news_commentary, synthetic, wmt14
 from datamodules.corpora.languages import checked_langs
 from datamodules.corpora.source import CorpusSource
 from datamodules.errors import DataError
@@ -24,10 +24,13 @@ def corpus_facts(name: str) -> CorpusFacts:
         return CorpusFacts(synthetic.DEFAULT_PAIRS, 0, 0, synthetic.MEAN_WORDS, True)
     if name == "multi30k":
         return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, multi30k.present())
+    if name == news_commentary.NAME:
+        # The training archive has 80 MB. The test sets' archives and the unpacked text are estimates.
+        return CorpusFacts(news_commentary.PAIRS, 85_000_000, 150_000_000, 21.0, news_commentary.present())
     if name == "wmt14":
-        # Published: the dataset card's source archives and Arrow files; the papers' 304M words in 12M.
-        packed, arrow = 6_658_118_909, 14_754_138_228
-        return CorpusFacts(wmt14.PAIRS, packed, packed + arrow, 25.3, wmt14.present())
+        # The shards are taken to be as large as WMT's archives. The papers count 304M words in 12M pairs.
+        packed = 6_658_118_909
+        return CorpusFacts(wmt14.PAIRS, packed, packed, 25.3, wmt14.present())
     raise _unknown(name)
 
 
@@ -37,10 +40,14 @@ def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> 
         return synthetic.locate(checked_langs(langs), pairs)
     if name == "multi30k":
         return multi30k.locate(checked_langs(langs))
+    if name == news_commentary.NAME:
+        return news_commentary.locate(checked_langs(langs))
     if name == "wmt14":
         return wmt14.locate(checked_langs(langs))
     raise _unknown(name)
 
 
 def _unknown(name: str) -> DataError:
-    return DataError(f"There is no corpus named {name!r}. The names are synthetic, multi30k and wmt14.")
+    return DataError(
+        f"There is no corpus named {name!r}. The names are synthetic, multi30k, news-commentary and wmt14."
+    )

@@ -35,8 +35,11 @@ def prepare_corpus(
     """
     given = [load_vocabulary(vocabularies_from, side) for side in _SIDES] if vocabularies_from else []
     key = "-".join([source.content_key(options.vocabulary), *(one.fingerprint for one in given)])
+    settings = asdict(options)
+    if options.selection == "random":
+        del settings["selection"]  # as in folders from before there was a choice
     build = partial(_build, source, options, given, workers)
-    return prepare_once(Path(folder) / INFO_FILE, {"fingerprint": key, "options": asdict(options)}, build)
+    return prepare_once(Path(folder) / INFO_FILE, {"fingerprint": key, "options": settings}, build)
 
 
 def _build(

@@ -5,11 +5,12 @@ import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from datamodules.corpora.holdout import Holdout, sentence_key
 from datamodules.corpora.readers import read_part
+from datamodules.corpora.relevance import most_relevant
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
 from datamodules.corpora.words import count_words
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
@@ -81,10 +82,12 @@ class Selection:
             names = " and ".join({"valid": "validation"}.get(name, name) for name in source.missing_splits)
             notes.append(f"The {names} pairs were held out from the corpus by seed {self._options.seed}.")
         if left := self._dropped["not drawn"]:
-            notes.append(
-                f"Training uses {train:,} of {train + left:,} clean pairs, drawn at random "
-                f"across the whole corpus with seed {self._options.seed}."
+            how = (
+                f"drawn at random across the whole corpus with seed {self._options.seed}"
+                if self._options.selection == "random"
+                else "chosen by cross-entropy difference against the validation text"
             )
+            notes.append(f"Training uses {train:,} of {train + left:,} clean pairs, {how}.")
         return {
             "name": source.name,
             "kind": source.kind,
@@ -152,7 +155,26 @@ class Selection:
         self._read.clear()
         if most is None or most >= trainable:
             return held_out, repeat(True), total
-        return held_out, _draw(most, trainable, self._options.seed), total
+        if self._options.selection == "random":
+            return held_out, _draw(most, trainable, self._options.seed), total
+        return held_out, self._most_relevant(most, trainable, held_out, total), total
+
+    def _most_relevant(
+        self, most: int, trainable: int, held_out: dict[int, str], total: int
+    ) -> Iterator[bool]:
+        def chunks() -> Iterator[list[str]]:
+            for rows, _ in self._training_rows("Ranking", total):
+                yield [line for line, _, _, fits, key in rows if fits and key not in held_out]
+            self._read.clear()
+
+        parts = (part for part in self._source.parts if part.split == "valid")
+        domain = [
+            "\t".join(map(clean_line, pair)) for part in parts for pair in read_part(part, self._source)
+        ]
+        if not domain:
+            raise DataError("Cross-entropy selection needs a validation set of the corpus's own to aim at.")
+        chosen = most_relevant(chunks, domain, most, trainable, self._options.seed, self._workers)
+        return chain([next(chosen)], chosen)  # its passes must end before the last one begins
 
     def _training_rows(self, label: str, total: int | None) -> Iterator[tuple[list[_Row], Counter[str]]]:
         task = partial(

@@ -107,10 +107,13 @@ class CorpusOptions:
     max_words: int | None = None  # on either side, of training pairs only
     max_pairs: int | None = None  # training pairs, drawn after cleaning
     seed: int = 1
+    selection: Literal["random", "cross-entropy"] = "random"  # of `max_pairs`
 
     def __post_init__(self) -> None:
         if self.vocabulary not in ("words", "pieces"):
             raise DataError(f"The vocabulary must be 'words' or 'pieces', not {self.vocabulary!r}.")
+        if self.selection not in ("random", "cross-entropy"):
+            raise DataError(f"The selection must be 'random' or 'cross-entropy', not {self.selection!r}.")
         size = len(SPECIAL_TOKENS) + 2
         least = {"source_size": size, "target_size": size, "max_words": 1, "max_pairs": 1, "seed": 0}
         for name, minimum in least.items():

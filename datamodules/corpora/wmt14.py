@@ -29,23 +29,26 @@ _NOT_THE_SELECTION = (
     "The training pairs come from all of WMT'14, not from the papers' own 12M-pair selection."
 )
 
-_Files = dict[str, Path]  # by name, without any compression suffix
+Files = dict[str, Path]  # by name, without any compression suffix
 
 
 def present() -> bool:
     folder = data_home() / "wmt14"
-    files = _files(folder)
+    files = files_in(folder)
     training = any(_TRAINING.fullmatch(name) or _SHARD.fullmatch(name) for name in files)
     return training or _is_selection(files) or wmt14_fetch.cached(folder) is not None
 
 
 def locate(langs: Langs) -> CorpusSource:
-    _require_english_french(langs)
+    require_english_french(langs)
     folder = data_home() / "wmt14"
-    files = _files(folder)
+    files = files_in(folder)
     if source := _open(folder, files, langs):
         return source
-    arrow = wmt14_fetch.cached(folder) or wmt14_fetch.download(folder)
+    if not (arrow := wmt14_fetch.cached(folder)):
+        wmt14_fetch.download_shards(folder)
+        files = files_in(folder)
+        return _from_hub_parts(_parquet_parts(folder, files, langs), files, langs)
     parts = [
         Part(_SPLITS[split], "arrow", (str(path),), langs, pairs=size if index == 0 else 0)
         for split, (paths, size) in arrow.items()
@@ -58,7 +61,7 @@ def open_folder(folder: Path, langs: Langs | None) -> CorpusSource | None:
     """The corpus in `folder` if its layout is one of WMT'14's. Other WMT years and languages are not."""
     if langs is not None and set(langs) != {"en", "fr"}:
         return None
-    files = _files(folder)
+    files = files_in(folder)
     shards = [path for name, path in files.items() if _SHARD.fullmatch(name)]
     from_hub = any(path.parent.name == "fr-en" and "wmt14" in str(path).lower() for path in shards)
     unpacked = any(name.startswith("newstest2014") for name in files) and any(map(_TRAINING.fullmatch, files))
@@ -67,7 +70,7 @@ def open_folder(folder: Path, langs: Langs | None) -> CorpusSource | None:
     )
 
 
-def _open(folder: Path, files: _Files, langs: Langs) -> CorpusSource | None:
+def _open(folder: Path, files: Files, langs: Langs) -> CorpusSource | None:
     if _is_selection(files):
         return _selection(folder, wmt14_fetch.unpack_selection(files) | files, langs)
     if any(map(_SHARD.fullmatch, files)):
@@ -77,43 +80,47 @@ def _open(folder: Path, files: _Files, langs: Langs) -> CorpusSource | None:
     return None
 
 
-def _files(folder: Path) -> _Files:
+def files_in(folder: Path) -> Files:
     """Two levels deep. The complete test set wins over the filtered one, a plain file over its gzip."""
     paths = [path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.is_file()]
     paths = [path for path in paths if not re.fullmatch(r"(?!fr-en)[a-z]{2}-en", path.parent.name)]
     paths.sort(key=lambda path: (path.parent.name == "test-full", plain_name(path) == path.name, path))
-    return {plain_name(path): path for path in paths if not path.name.startswith(".")}
+    return {
+        plain_name(path): path
+        for path in paths
+        if not re.search(r"(^|/)\.", path.relative_to(folder).as_posix())
+    }
 
 
-def _is_selection(files: _Files) -> bool:
+def _is_selection(files: Files) -> bool:
     telling = set(wmt14_fetch.SELECTED) - {"crawl"}  # anyone might have a crawl.en
     return "bitexts.tgz" in files or any(f"{stem}.en" in files for stem in telling)
 
 
-def _selection(folder: Path, files: _Files, langs: Langs) -> CorpusSource:
+def _selection(folder: Path, files: Files, langs: Langs) -> CorpusSource:
     stems = [stem for stem in wmt14_fetch.SELECTED if any(f"{stem}.{lang}" in files for lang in langs)]
-    parts = [_aligned(folder, files, "train", stem, langs) for stem in stems or wmt14_fetch.SELECTED]
+    parts = [aligned(folder, files, "train", stem, langs) for stem in stems or wmt14_fetch.SELECTED]
     parts += [
-        _aligned(folder, files, "valid", "ntst1213", langs),
-        _aligned(folder, files, "test", "ntst14", langs),
+        aligned(folder, files, "valid", "ntst1213", langs),
+        aligned(folder, files, "test", "ntst14", langs),
     ]
     notes = ["The selection comes tokenised, references included, so only its tokenised BLEU is meaningful."]
     if absent := [stem for stem in wmt14_fetch.SELECTED if stem not in stems]:
         notes.append(f"The selection lacks {', '.join(absent)}.")
-    notes += _test_notes(parts)
+    notes += test_notes(parts)
     name = f"{_NAME} (the papers' selection)"
     # Version 2 retires the jobs whose scores tokenised this text a second time.
     return CorpusSource.of(name, "wmt14", langs, parts, notes, tokenized=True, version="2")
 
 
-def _unpacked(folder: Path, files: _Files, stems: Sequence[str], langs: Langs) -> CorpusSource:
-    parts = [_aligned(folder, files, "train", stem, langs) for stem in stems]
-    years = [year for year in (2012, 2013) if _newstest(files, "valid", year, langs)]
-    test = _newstest(files, "test", 2014, langs)
+def _unpacked(folder: Path, files: Files, stems: Sequence[str], langs: Langs) -> CorpusSource:
+    parts = [aligned(folder, files, "train", stem, langs) for stem in stems]
+    years = [year for year in (2012, 2013) if newstest(files, "valid", year, langs)]
+    test = newstest(files, "test", 2014, langs)
     if not years or test is None:
         missing = "dev/newstest2013.en and .fr" if test else "test-full/newstest2014-fren-*.sgm"
         raise DataError(f"{folder} has WMT'14 training files but lacks {missing}. Unpack that archive there.")
-    parts += [part for year in years if (part := _newstest(files, "valid", year, langs))] + [test]
+    parts += [part for year in years if (part := newstest(files, "valid", year, langs))] + [test]
     name, notes = _NAME, [_NOT_THE_SELECTION]
     if absent := [corpus for corpus in _OFFICIAL if not any(stem.startswith(corpus) for stem in stems)]:
         name = f"{_NAME} (part)"
@@ -123,10 +130,10 @@ def _unpacked(folder: Path, files: _Files, stems: Sequence[str], langs: Langs) -
         ]
     if len(years) == 1:
         notes.append(_one_year(years[0]))
-    return CorpusSource.of(name, "wmt14", langs, parts, notes + _test_notes(parts))
+    return CorpusSource.of(name, "wmt14", langs, parts, notes + test_notes(parts))
 
 
-def _parquet_parts(folder: Path, files: _Files, langs: Langs) -> list[Part]:
+def _parquet_parts(folder: Path, files: Files, langs: Langs) -> list[Part]:
     parts = []
     for hub_split, split in _SPLITS.items():
         shards = [
@@ -141,7 +148,7 @@ def _parquet_parts(folder: Path, files: _Files, langs: Langs) -> list[Part]:
     return parts
 
 
-def _from_hub_parts(parts: list[Part], files: _Files, langs: Langs) -> CorpusSource:
+def _from_hub_parts(parts: list[Part], files: Files, langs: Langs) -> CorpusSource:
     name, notes = _NAME, [_NOT_THE_SELECTION]
     size = sum(part.pairs or 0 for part in parts if part.split == "train")
     if size < PAIRS:
@@ -150,21 +157,21 @@ def _from_hub_parts(parts: list[Part], files: _Files, langs: Langs) -> CorpusSou
             f"The files hold {size:,} of WMT'14's {PAIRS:,} pairs, "
             "so scores are not comparable with the papers'."
         ]
-    if earlier := _newstest(files, "valid", 2012, langs):
+    if earlier := newstest(files, "valid", 2012, langs):
         parts = [earlier, *parts]
     else:
         notes.append(_one_year(2013))
-    return CorpusSource.of(name, "wmt14", langs, parts, notes + _test_notes(parts))
+    return CorpusSource.of(name, "wmt14", langs, parts, notes + test_notes(parts))
 
 
-def _aligned(folder: Path, files: _Files, split: str, stem: str, langs: Langs) -> Part:
+def aligned(folder: Path, files: Files, split: str, stem: str, langs: Langs) -> Part:
     for name in (f"{stem}.{lang}" for lang in langs):
         if name not in files:
             raise DataError(f"{folder} lacks {name}, which this form of WMT'14 needs.")
     return Part(split, "aligned", tuple(str(files[f"{stem}.{lang}"]) for lang in langs))
 
 
-def _newstest(files: _Files, split: str, year: int, langs: Langs) -> Part | None:
+def newstest(files: Files, split: str, year: int, langs: Langs) -> Part | None:
     for forms in (
         ["{}.{}"],
         ["{}-fren-src.{}.sgm", "{}-fren-ref.{}.sgm"],
@@ -183,7 +190,7 @@ def _one_year(year: int) -> str:
     return f"Validation uses newstest{year} alone, where the papers use newstest2012 and 2013."
 
 
-def _test_notes(parts: list[Part]) -> list[str]:
+def test_notes(parts: list[Part]) -> list[str]:
     tests = [part for part in parts if part.split == "test"]
     size = sum(
         sum(1 for _ in read_aligned(part.paths)) if part.pairs is None else part.pairs for part in tests
@@ -195,7 +202,7 @@ def _test_notes(parts: list[Part]) -> list[str]:
     )
 
 
-def _require_english_french(langs: Langs) -> None:
+def require_english_french(langs: Langs) -> None:
     if set(langs) != {"en", "fr"}:
         raise DataError(
             f"Only WMT'14's English-French is known by name. Give {'-'.join(langs)} files with --data."

@@ -1,113 +1,128 @@
-"""Getting WMT'14 onto disk: from Hugging Face through `datasets`, or out of the selection's archives."""
+"""Getting WMT's files onto disk: Hugging Face's Parquet shards, and members of archives."""
 
-import json
 import os
 import shutil
 import sys
 import tarfile
+import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-import platformdirs
+from pydantic import BaseModel
 
 from datamodules.checksums import file_sha256
-from datamodules.download import connect, offline
+from datamodules.download import connect, data_home, download, offline
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.stored import DamagedError, read_record, replacing
 from datamodules.text import plain_name
 
 SELECTED = ("ep7_pc45", "nc9", "dev08_11", "crawl", "ccb2_pc30", "un2000_pc34")
-_HUB_DATASET = "wmt/wmt14"
-_MANIFEST = "huggingface.json"
-_FORMAT = 1
+_HUB_DATASET, _PAIR = "wmt/wmt14", "fr-en"
 
 ArrowFiles = dict[str, tuple[list[Path], int]]  # each split's files and pairs
 
 
+class _ArrowSplit(BaseModel):
+    files: list[str]
+    pairs: int
+
+
+class _Manifest(BaseModel):
+    format: int = 1
+    splits: dict[str, _ArrowSplit]
+
+
 def cached(folder: Path) -> ArrowFiles | None:
-    """What an earlier download left, found without importing `datasets` or asking the network."""
+    """The Arrow files that the first release downloaded through `datasets`."""
     try:
-        stored = json.loads((folder / _MANIFEST).read_bytes())
-        newer = stored["format"] > _FORMAT
-        splits = {} if newer else stored["splits"]
-        found = {split: ([folder / name for name in e["files"]], e["pairs"]) for split, e in splits.items()}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        splits = read_record(folder / "huggingface.json", _Manifest).splits
+    except DamagedError:
         return None
-    if newer:
-        raise DataError(f"{folder / _MANIFEST} was written by a newer seqrepro. Upgrade to read it.")
+    found = {split: ([folder / name for name in own.files], own.pairs) for split, own in splits.items()}
     return found if found and all(path.is_file() for paths, _ in found.values() for path in paths) else None
 
 
-def download(folder: Path) -> ArrowFiles:
+def hub_url() -> str:
+    return os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+
+
+def download_shards(folder: Path) -> None:
+    """Into `folder` and nowhere else. They appear together, so that a part is never taken for the corpus."""
+    from filelock import FileLock
+
+    hidden = folder / f".{_PAIR}"
     try:
         if offline():
             raise DataUnavailableError("SEQREPRO_OFFLINE forbids downloads.")
-        # `datasets` retries for minutes before it admits that there is no network.
-        connect(os.environ.get("HF_ENDPOINT", "https://huggingface.co")).close()
-        found = _load(folder)
-    except DataUnavailableError as error:
+        shards = _listed_shards()
+        print(f"Downloading {_HUB_DATASET} ({_PAIR}) into {folder}", file=sys.stderr)
+        hidden.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".download.lock"):
+            if not any((folder / _PAIR).glob("*.parquet")):  # else another command has just fetched them
+                for name, checksum, size in shards:
+                    url = f"{hub_url()}/datasets/{_HUB_DATASET}/resolve/main/{_PAIR}/{name}"
+                    download(url, hidden / name, checksum, size)
+                hidden.replace(folder / _PAIR)
+    except (DataUnavailableError, OSError) as error:
         raise DataUnavailableError(
             f"WMT'14 is not in {folder}. {error} To supply it, put there the fr-en/ Parquet files of Hugging "
             "Face's wmt/wmt14, or WMT's unpacked archives (training/, dev/, test-full/), or the papers' "
             "bitexts.tgz and dev+test.tgz; or set SEQREPRO_DATA to a folder that holds wmt14/."
         ) from error
-    return found
 
 
-def _load(folder: Path) -> ArrowFiles:
-    print(f"Downloading {_HUB_DATASET} (fr-en) into {folder}", file=sys.stderr)
-    import datasets
-
-    try:
-        loaded = datasets.load_dataset(_HUB_DATASET, "fr-en", cache_dir=str(folder / "huggingface"))
-        found = {
-            str(split): ([Path(file["filename"]) for file in rows.cache_files], len(rows))
-            for split, rows in loaded.items()
-        }
-        splits = {
-            split: {"files": [os.path.relpath(path, folder) for path in paths], "pairs": size}
-            for split, (paths, size) in found.items()
-        }
-        partial = folder / f"{_MANIFEST}.{os.getpid()}.part"
-        partial.write_text(json.dumps({"format": _FORMAT, "splits": splits}), "utf-8")
-        partial.replace(folder / _MANIFEST)
-    except Exception as error:  # the Hub client, its HTTP library and Arrow share no base class
-        reason = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".")
-        raise DataUnavailableError(f"The download failed ({type(error).__name__}: {reason}).") from error
-    return found
+def _listed_shards() -> list[tuple[str, str | None, int]]:
+    """Each one's name, SHA-256 and size."""
+    url = f"{hub_url()}/api/datasets/{_HUB_DATASET}/tree/main/{_PAIR}"
+    with connect(url) as response:
+        try:
+            files = [entry for entry in response.json() if entry["path"].endswith(".parquet")]
+            return [(Path(one["path"]).name, one.get("lfs", {}).get("oid"), one["size"]) for one in files]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise DataUnavailableError(
+                f"{url} lists no files (HTTP status {response.status_code})."
+            ) from None
 
 
 def unpack_selection(files: dict[str, Path]) -> dict[str, Path]:
-    """The selection's files from whichever of its archives is still packed, unpacked once into the cache."""
+    """The selection's files from whichever of its archives is still packed."""
     unpacked: dict[str, Path] = {}
     for archive, stems in {"bitexts.tgz": SELECTED, "dev+test.tgz": ("ntst1213", "ntst14")}.items():
         wanted = {f"{stem}.{lang}" for stem in stems for lang in ("en", "fr")}
         if archive in files and not wanted <= files.keys():
-            unpacked |= {plain_name(path): path for path in _unpack(files[archive], wanted).iterdir()}
+            target = data_home() / "unpacked" / file_sha256(files[archive])[:16]
+            unpacked |= unpack(files[archive], wanted, target)
     return unpacked
 
 
-def _unpack(archive: Path, wanted: set[str]) -> Path:
+def unpack(archive: Path, wanted: set[str], target: Path) -> dict[str, Path]:
+    """The `wanted` members by name, unpacked once into `target` and never to a member's own path."""
     from filelock import FileLock
 
-    target = platformdirs.user_cache_path("seqrepro-unpacked") / file_sha256(archive)[:16]
-    partial = target.with_suffix(".part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_suffix(".lock")):
+        with FileLock(target.with_name(f".{target.name}.lock")):
             if not target.is_dir():
                 print(f"Unpacking {archive} into {target}", file=sys.stderr)
-                partial.mkdir(exist_ok=True)
-                with tarfile.open(archive, "r|*") as members:
-                    for member in members:
-                        name = Path(member.name).name  # never the member's own path
-                        if (
-                            member.isfile()
-                            and plain_name(name) in wanted
-                            and (data := members.extractfile(member))
-                        ):
-                            with (partial / name).open("wb") as sink:
-                                shutil.copyfileobj(data, sink)
-                partial.replace(target)
-    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+                with replacing(target) as partial:
+                    partial.mkdir()
+                    for name, content in _members(archive):
+                        if plain_name(name) in wanted:
+                            with (partial / Path(name).name).open("wb") as sink:
+                                shutil.copyfileobj(content, sink)
+    except (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
         raise DataError(f"Cannot unpack {archive} into {target.parent}: {error}.") from error
-    return target
+    return {plain_name(path): path for path in target.iterdir()}
+
+
+def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            yield from ((one.filename, zipped.open(one)) for one in zipped.infolist() if not one.is_dir())
+        return
+    with tarfile.open(archive, "r|*") as members:
+        yield from (
+            (one.name, data) for one in members if one.isfile() and (data := members.extractfile(one))
+        )

@@ -96,7 +96,7 @@ def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
             yield f"{path} is scored in Unicode's NFC form, so sacreBLEU's own command gives another score."
         marked = sum(clean_line(line) != as_published(" ".join(line.split())) for line in lines)
         if marked > _INVISIBLE_SHARE * len(lines):
-            yield f"{path} has invisible characters in {marked:,} lines, and words that hold one do not match."
+            yield f"{path} has invisible characters in {marked:,} lines, which keep words from matching."
 
 
 def _language_of_name(path: Path) -> str | None:

@@ -36,7 +36,12 @@ def test_a_file_is_fetched_once_even_by_commands_side_by_side(server, target):
 
 
 @pytest.mark.parametrize(
-    ("checks", "cause"), [({"sha256": "0" * 64}, "wrong checksum"), ({"size": 10}, "instead of 10")]
+    ("checks", "cause"),
+    [
+        ({"checksum": "0" * 64}, "wrong checksum"),
+        ({"checksum": "0" * 32}, "wrong checksum"),
+        ({"size": 10}, "instead of 10"),
+    ],
 )
 def test_a_download_that_fails_its_check_leaves_nothing(server, target, checks, cause):
     with pytest.raises(DataUnavailableError, match=cause):

@@ -79,3 +79,8 @@ def test_only_english_and_french_are_offered():
     assert describe_corpus(locate_corpus("synthetic", ("fr", "en"), 5))["langs"] == ["fr", "en"]
     with pytest.raises(DataError, match="English-French, not en-de"):
         locate_corpus("synthetic", ("en", "de"))
+
+
+def test_the_fingerprint_that_stored_jobs_have_in_their_keys_stays():
+    fingerprint = locate_corpus("synthetic", ("en", "fr")).fingerprint
+    assert fingerprint == "34fb6a3c2ee0cda2bc9bc314002f1cbfa7fc0999b6bfb80137699ba57d4073db"

@@ -1,6 +1,10 @@
 import gzip
+import hashlib
 import io
+import json
 import tarfile
+import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +13,7 @@ from datamodules.corpora import (
     corpus_facts,
     describe_corpus,
     locate_corpus,
+    news_commentary,
     open_corpus,
     wmt14_fetch,
 )
@@ -36,6 +41,11 @@ def save_shards(folder):
 
 def save_archive(path, files):
     path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        return
     with tarfile.open(path, "w:gz") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
@@ -148,25 +158,85 @@ def test_a_users_file_called_crawl_is_not_taken_for_the_selection(tmp_path):
     assert open_corpus([tmp_path / "corpus"]).kind == "own"
 
 
-def test_the_default_goes_through_datasets_once(online, tmp_path, monkeypatch):
-    import datasets
-
-    repository = tmp_path / "repository"
-    save_shards(repository)
-    splits = "".join(f"  - split: {s}\n    path: fr-en/{s}-*\n" for s in ("train", "validation", "test"))
-    save(repository / "README.md", f"---\nconfigs:\n- config_name: fr-en\n  data_files:\n{splits}---\n")
-    monkeypatch.setattr(wmt14_fetch, "_HUB_DATASET", str(repository))
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    assert not corpus_facts("wmt14").present
-    with FileServer() as server:
+def test_the_hubs_shards_land_in_the_data_folder_together_and_once(online, home, tmp_path, monkeypatch):
+    save_shards(tmp_path / "hub")
+    shards = {f"fr-en/{path.name}": path.read_bytes() for path in sorted((tmp_path / "hub/fr-en").iterdir())}
+    listing = [
+        {"path": name, "size": len(content), "lfs": {"oid": hashlib.sha256(content).hexdigest()}}
+        for name, content in shards.items()
+    ]
+    files = {f"datasets/wmt/wmt14/resolve/main/{name}": content for name, content in shards.items()}
+    with FileServer({"api/datasets/wmt/wmt14/tree/main/fr-en": json.dumps(listing).encode()}) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
+        server.files |= dict(list(files.items())[:2])
+        with pytest.raises(DataUnavailableError, match="404"):
+            locate_corpus("wmt14", EN_FR)
+        assert not corpus_facts("wmt14").present
+        server.files |= files
         source = locate_corpus("wmt14", EN_FR)
+        assert len(server.requests) == 2 + len(files) + 1  # two listings, and the shard that was missing
     assert describe_corpus(source)["sizes"] == {"train": 100, "valid": 4, "test": 13}
-    assert lines_of(source, "test")[-1] == "A stray return\tUn retour"
+    assert all(part.paths[0].startswith(str(home / "wmt14/fr-en")) for part in source.parts)
     monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
-    assert corpus_facts("wmt14").present
     assert locate_corpus("wmt14", EN_FR) == source
+
+
+def test_the_first_releases_download_is_still_read(home):
+    import pyarrow as pa
+
+    table = pa.table({"translation": [{"en": en, "fr": fr} for en, fr in PAIRS]})
+    splits = {split: {"files": ["a.arrow"], "pairs": 12} for split in ("train", "validation", "test")}
+    save(home / "wmt14/huggingface.json", json.dumps({"format": 1, "splits": splits}))
+    with pa.ipc.new_stream(str(home / "wmt14/a.arrow"), table.schema) as writer:
+        writer.write_table(table)
+    assert lines_of(locate_corpus("wmt14", EN_FR), "test") == ["\t".join(pair) for pair in PAIRS]
+
+
+@pytest.mark.parametrize("served", ["training-parallel-nc-v9.zip", "training-parallel-nc-v9.tgz"])
+def test_news_commentary_is_fetched_from_either_host(online, tmp_path, monkeypatch, served):
+    archives, files = {split: news_commentary._archives(split) for split in ("train", "valid", "test")}, {}
+    for split, pairs in {"train": numbered_pairs(30), "valid": PAIRS[:4], "test": PAIRS[4:]}.items():
+        for index, archive in enumerate(archives[split]):
+            path = tmp_path / Path(archive.url).name
+            line = "{}\n" if split == "train" else "<seg>{}</seg>\n"
+            texts = ("".join(line.format(pair[side]) for pair in pairs).encode() for side in (0, 1))
+            save_archive(
+                path, {f"in/{name}": text for name, text in zip(archive.members, texts, strict=True)}
+            )
+            digest = hashlib.new("sha256" if split == "train" else "md5", path.read_bytes())
+            archives[split][index] = archive._replace(checksum=digest.hexdigest())
+            if split != "train" or path.name == served:
+                files[path.name] = path.read_bytes()
+    monkeypatch.setattr(news_commentary, "_archives", archives.get)
+    assert not corpus_facts("news-commentary").present
+    with FileServer(files) as server:
+        monkeypatch.setenv("SEQREPRO_NEWS_COMMENTARY_URL", server.url)
+        source = locate_corpus("news-commentary", EN_FR)
+    assert describe_corpus(source)["sizes"] == {"train": 30, "valid": 4, "test": 8}
+    assert lines_of(source, "valid")[0] == "\t".join(PAIRS[0])
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
+    assert corpus_facts("news-commentary").present
+    assert locate_corpus("news-commentary", EN_FR) == source
+
+
+def test_news_commentary_uses_a_copy_of_wmt14_or_says_what_to_supply(unpacked):
+    with pytest.raises(DataUnavailableError, match="SEQREPRO_OFFLINE.*training-parallel-nc-v9.tgz"):
+        locate_corpus("news-commentary", EN_FR)
+    save_aligned(unpacked / "training/news-commentary-v9.fr-en", numbered_pairs(30))
+    assert describe_corpus(locate_corpus("news-commentary", EN_FR))["sizes"] == {
+        "train": 30,
+        "valid": 2,
+        "test": 12,
+    }
+
+
+def test_cross_entropy_selection_takes_exactly_the_pairs_most_like_validation(unpacked):
+    save_aligned(unpacked / "dev/newstest2013", numbered_pairs(40, "giga"))
+    source = locate_corpus("wmt14", EN_FR)
+    chosen = lines_of(source, "train", max_pairs=90, selection="cross-entropy")
+    assert len(set(chosen)) == 90 and all("giga" in line for line in chosen)
+    facts = describe_corpus(source, CorpusOptions(max_pairs=90, selection="cross-entropy"))
+    assert sum(part["pairs"] for part in facts["read"] if part["split"] == "train") == 400
 
 
 def test_when_unreachable_it_says_how_to_supply_the_corpus(online, monkeypatch):

@@ -1,0 +1,98 @@
+"""The training pairs that are most like the validation text, by bilingual cross-entropy difference.
+
+Moore and Lewis (2010) rank a sentence by H_in - H_general: its cross-entropy under a language model of the
+wanted domain, less that under a model of the corpus itself. Axelrod et al. (2011) add up the two sides.
+"""
+
+import math
+import random
+import re
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+
+from datamodules.corpora.workers import map_chunks
+
+_WORD = re.compile(r"\w+|\S")
+_EDGE, _RARE = "<s>", "<unk>"
+_STEPS_PER_NAT = 1000  # scores are rounded, so that a histogram of them finds the threshold
+
+
+class BigramModel:
+    """Interpolated by Witten and Bell's rule, over the words of `vocabulary` and one for all others."""
+
+    def __init__(self, sentences: Iterable[str], vocabulary: frozenset[str]) -> None:
+        self._vocabulary = vocabulary
+        self._bigrams = Counter(pair for text in sentences for pair in pairwise(self.words(text)))
+        seen: Counter[str] = Counter()
+        for (_, word), count in self._bigrams.items():
+            seen[word] += count
+        followers = Counter(before for before, _ in self._bigrams)
+        words, total = [*vocabulary, _EDGE, _RARE], seen.total()
+        self._unigrams = {word: (seen[word] + 1) / (total + len(words)) for word in words}
+        self._contexts = {word: (followers[word] or 1, seen[word] + (followers[word] or 1)) for word in words}
+
+    def words(self, text: str) -> list[str]:
+        return [_EDGE, *(word if word in self._vocabulary else _RARE for word in split_words(text)), _EDGE]
+
+    def cross_entropy(self, words: Sequence[str]) -> float:
+        """In nats a word."""
+        total = 0.0
+        for pair in pairwise(words):
+            followers, weight = self._contexts[pair[0]]
+            total -= math.log((self._bigrams.get(pair, 0) + followers * self._unigrams[pair[1]]) / weight)
+        return total / (len(words) - 1)
+
+
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def most_relevant(
+    chunks: Callable[[], Iterable[list[str]]],
+    domain: list[str],
+    wanted: int,
+    total: int,
+    seed: int,
+    workers: int,
+) -> Iterator[bool]:
+    """Exactly `wanted` of the `total` lines of `chunks()` are True. A line is "source<TAB>target"."""
+    chance = random.Random(seed).random
+    general = [line for lines in chunks() for line in lines if chance() * total < len(domain)]
+    models = [_models(domain, general, side) for side in (0, 1)]
+    histogram: Counter[int] = Counter()
+    with tempfile.TemporaryFile() as spilled:  # four bytes a pair, so that memory stays flat
+        for scores in map_chunks(partial(_scores, models=models), chunks(), workers):
+            histogram.update(scores)
+            spilled.write(scores.tobytes())
+        places: Counter[int] = Counter()
+        for score in sorted(histogram):
+            places[score] = min(wanted, histogram[score])
+            wanted -= places[score]
+        spilled.seek(0)
+        while block := spilled.read(1 << 16):
+            for score in array("i", block):
+                places[score] -= 1
+                yield places[score] >= 0
+
+
+def _models(domain: list[str], general: list[str], side: int) -> tuple[BigramModel, BigramModel]:
+    """As Moore and Lewis: equal amounts of text, and only the words that the domain uses twice."""
+    own, other = ([line.split("\t")[side] for line in lines] for lines in (domain, general))
+    counts = Counter(word for text in own for word in split_words(text))
+    vocabulary = frozenset(word for word, count in counts.items() if count > 1)
+    return BigramModel(own, vocabulary), BigramModel(other, vocabulary)
+
+
+def _scores(lines: list[str], models: Sequence[tuple[BigramModel, BigramModel]]) -> array:
+    scores = array("i")
+    for line in lines:
+        difference = 0.0
+        for text, (domain, general) in zip(line.split("\t"), models, strict=True):
+            words = domain.words(text)
+            difference += domain.cross_entropy(words) - general.cross_entropy(words)
+        scores.append(round(_STEPS_PER_NAT * difference))
+    return scores
