@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
+from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -25,9 +26,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from datamodules.captions.images import load_image
 from datamodules.download import offline
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.stored import read_record, replacing, write_atomically
 from lightning_modules.decoding.precision import without_tf32
 
-_FORMAT = 1
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
 _HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
 
@@ -81,6 +82,12 @@ class _RandomCNN(nn.Module):
         return torch.cat([nn.functional.layer_norm(group, group.shape[1:]) for group in groups], dim=1)
 
 
+class _SavedEncoder(BaseModel):
+    format: int = 1
+    preprocessing: Preprocessing
+    backbone: dict[str, Any] | None  # its configuration in `transformers`; None for the random CNN
+
+
 class ImageEncoder(nn.Module):
     """Pixels [N, 3, H, W] to features [N, feature_size]. Frozen until `set_trainable(True)`."""
 
@@ -114,18 +121,14 @@ class ImageEncoder(nn.Module):
     def save(self, folder: str | Path) -> None:
         """Write a folder that `load_encoder` reads without a model hub."""
         folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
         config = getattr(self.backbone, "config", None)
-        settings = {
-            "format": _FORMAT,
-            "preprocessing": asdict(self.preprocess),
-            "backbone": config and json.loads(config.to_json_string()),
-        }
+        record = _SavedEncoder(
+            preprocessing=self.preprocess, backbone=config and json.loads(config.to_json_string())
+        )
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.backbone.state_dict().items()}
-        save_file(weights, folder / f"{_WEIGHTS}.part")
-        (folder / f"{_SETTINGS}.part").write_text(json.dumps(settings, indent=1), encoding="utf-8")
-        for name in (_WEIGHTS, _SETTINGS):
-            (folder / f"{name}.part").replace(folder / name)
+        with replacing(folder / _WEIGHTS) as partial:
+            save_file(weights, partial)
+        write_atomically(folder / _SETTINGS, record.model_dump_json(indent=1))
 
 
 def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
@@ -183,23 +186,17 @@ def _missing_files(folder: Path) -> list[str]:
 
 
 def _load_saved(folder: Path) -> ImageEncoder:
-    settings = json.loads((folder / _SETTINGS).read_text(encoding="utf-8"))
-    if settings["format"] > _FORMAT:
-        raise DataError(
-            f"{folder} has format {settings['format']}, newer than this release reads: upgrade seqrepro"
-        )
+    record = read_record(folder / _SETTINGS, _SavedEncoder)
     weights = load_file(folder / _WEIGHTS)
-    if settings["backbone"] is None:
+    if record.backbone is None:
         backbone: nn.Module = _RandomCNN()
     else:
         from transformers import AutoConfig, AutoModel
 
-        backbone = AutoModel.from_config(
-            AutoConfig.for_model(**settings["backbone"]), trust_remote_code=False
-        )
+        backbone = AutoModel.from_config(AutoConfig.for_model(**record.backbone), trust_remote_code=False)
         _drop_token_pooler(backbone)
     backbone.load_state_dict(weights)
-    return ImageEncoder(backbone, Preprocessing(**settings["preprocessing"]))
+    return ImageEncoder(backbone, record.preprocessing)
 
 
 def _load_pretrained(folder: Path) -> ImageEncoder:
