@@ -1,6 +1,7 @@
 """The DataModule of the captioner, for COCO and users' own photographs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +23,15 @@ from datamodules.vocabulary import Vocabulary
 Preprocess = Callable[[Any], torch.Tensor]  # an RGB image -> pixels [3, height, width]
 
 
+def _tokenised(text: str) -> str:
+    return " ".join(ptb_tokenize(text))
+
+
+def _caption(vocabulary: Vocabulary, ids: list[int]) -> str:
+    """Tokenised as the references are, which matters for scripts that are written without spaces."""
+    return _tokenised(vocabulary.decode(ids))
+
+
 class _Captions(Examples):
     def __init__(
         self, captions: PreparedCaptions, split: str, features: Path | None, preprocess: Preprocess | None
@@ -35,10 +45,10 @@ class _Captions(Examples):
             # Perplexity takes every caption, but an image is described once: at its first.
             first = np.diff(self.pairs.image_rows, prepend=-1) != 0
             self.references = [
-                [" ".join(ptb_tokenize(text)) for text in images[row].captions] if is_first else []
+                [_tokenised(text) for text in images[row].captions] if is_first else []
                 for row, is_first in zip(self.pairs.image_rows, first, strict=True)
             ]
-            self.decode = captions.vocabulary.decode
+            self.decode = partial(_caption, captions.vocabulary)
 
     def batch(self, indices: np.ndarray) -> Batch:
         rows = self.pairs.image_rows[indices]

@@ -9,6 +9,7 @@ import numpy as np
 from datamodules.batch import Batch, make_batch
 from datamodules.bucketed import BucketedDataModule, Examples
 from datamodules.corpora import CorpusOptions, PreparedCorpus, open_corpus, prepare_corpus
+from datamodules.text import clean_line
 from datamodules.vocabulary import Vocabulary
 
 
@@ -17,10 +18,10 @@ class _SentencePairs(Examples):
         self.pairs = pairs = corpus.pairs(split)
         self.source_lengths, self.target_lengths = pairs.source_lengths, pairs.target_lengths
         if split != "train":
-            self.references = [[reference] for reference in corpus.text(split)[1]]
+            self.references = [[clean_line(reference)] for reference in corpus.text(split)[1]]
             self.decode = corpus.target_vocabulary.decode
         elif max_words is not None:
-            self.rows = np.flatnonzero(np.maximum(pairs.source_words, pairs.target_words) <= max_words)
+            self.rows = np.flatnonzero(corpus.training_lengths() <= max_words)
 
     def batch(self, indices: np.ndarray) -> Batch:
         source, target = self.pairs.take(indices)
@@ -56,11 +57,16 @@ class TranslationDataModule(BucketedDataModule):
         max_words: int = 80,
         batch_size: int = 128,
         seed: int = 1,
+        vocabularies_from: str | Path | None = None,
     ) -> "TranslationDataModule":
-        """Read anything that `--data` reads, and tokenise it into `folder`."""
+        """Read anything that `--data` reads, and tokenise it into `folder`.
+
+        To go on from a stored model, name its folder as `vocabularies_from`.
+        """
         options = CorpusOptions(vocabulary, vocabulary_size, vocabulary_size, max_words)
         Path(folder).mkdir(parents=True, exist_ok=True)
-        prepare_corpus(open_corpus([Path(path) for path in paths], langs), options, Path(folder), 1)
+        source = open_corpus([Path(path) for path in paths], langs)
+        prepare_corpus(source, options, Path(folder), 1, vocabularies_from)
         return cls(folder, batch_size=batch_size, seed=seed)
 
     @property

@@ -103,7 +103,7 @@ class Seq2SeqModule(LightningModule):
             if vocabulary is not None and vocabulary.fingerprint != fingerprint:
                 raise DataError(
                     f"The data has another {side} vocabulary than the stored model, so its ids would mean "
-                    "other words. Prepare it with `from_files(..., vocabularies_of=MODEL_FOLDER)`."
+                    "other words. Prepare it with `from_files(..., vocabularies_from=module.origin.folder)`."
                 )
 
     def configure_optimizers(self) -> Any:

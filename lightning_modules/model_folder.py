@@ -110,8 +110,8 @@ def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
     except SafetensorError as error:
         raise damaged(folder, f"{WEIGHTS}: {error}") from error
     try:
-        expected = outline(system.network, *model.sizes, model.settings).state_dict()
-        difference = _difference(shapes, _shapes(expected))
+        expected = outline(system.network, *model.sizes, model.settings, tensors=len(shapes))
+        difference = _difference(shapes, _shapes(expected.state_dict()))
     except (ValueError, TypeError, RuntimeError) as error:  # an outline takes no memory, so none has run out
         difference = str(error).partition("\n")[0]
     if difference:

@@ -1,5 +1,6 @@
 """A network's weights as shapes alone, which cost neither memory nor random draws."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,27 +12,30 @@ from lightning_modules.layers.network import Network
 from lightning_modules.settings import ModelSettings
 from lightning_modules.system_settings import Size
 
-_MOST_OPERATIONS = 100_000  # enough to build thousands of layers
+_OPERATIONS_PER_TENSOR = 100  # several times what building a layer takes
 
 
 class _WithoutValues(TorchFunctionMode):
     """Skips the filling of weights, for which the meta device would import torch's compiler."""
 
-    operations = 0
+    def __init__(self, tensors: float) -> None:
+        super().__init__()
+        self.operations_left = tensors * _OPERATIONS_PER_TENSOR
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        self.operations += 1
-        if self.operations > _MOST_OPERATIONS:
+        self.operations_left -= 1
+        if self.operations_left < 0:
             raise ValueError("the network has too many layers")
         if getattr(function, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_"):
             return args[0] if args else kwargs["tensor"]
         return function(*args, **(kwargs or {}))
 
 
-def outline(network: type[Network], *arguments: Any) -> Network:
-    with torch.device("meta"), _WithoutValues():
+def outline(network: type[Network], *arguments: Any, tensors: float = math.inf) -> Network:
+    """Gives up with a ValueError on a network that has far more than `tensors` tensors."""
+    with torch.device("meta"), _WithoutValues(tensors):
         return network(*arguments)
 
 

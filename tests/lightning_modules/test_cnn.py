@@ -155,7 +155,7 @@ def without_convolutions(file):
         (without_convolutions, "of its model's weights"),
         (lambda file: file.write_bytes(b"cut short"), "cannot load"),
         (lambda file: file.with_name("config.json").write_text("{}"), "cannot load"),
-        (lambda file: file.with_name("encoder.json").write_text('{"format": 99}'), "upgrade"),
+        (lambda file: file.with_name("encoder.json").write_text('{"format": 99}'), "Upgrade"),
     ],
 )
 def test_a_faulty_folder_is_refused(spoil, message, folders, tmp_path):

@@ -228,8 +228,11 @@ def test_a_stored_model_trains_on_but_only_with_its_own_vocabularies(data, tmp_p
     loaded = load_model(tmp_path / "first", recipe=Recipe(learning_rate=0.02))
     assert type(loaded) is Bahdanau and loaded.training and torch.equal(weights(loaded), weights(module))
     with pytest.raises(DataError, match="another source vocabulary"):
-        fitted(loaded, TranslationDataModule(prepare(tmp_path, "stuvwxyz")), max_epochs=1)
-    assert max(fitted(loaded, data, max_epochs=1).rates) == 0.02
+        fitted(loaded, TranslationDataModule(prepare(tmp_path / "other", "abcdwxyz")), max_epochs=1)
+    data = TranslationDataModule(
+        prepare(tmp_path / "same", "abcdwxyz", vocabularies_from=loaded.origin.folder)
+    )
+    assert max(fitted(loaded, data, max_epochs=2).rates) == 0.02
     save_model(tmp_path / "second", loaded, data)
     assert torch.equal(weights(load_model(tmp_path / "second")), weights(loaded))
     assert not torch.equal(weights(loaded), weights(module))

@@ -19,11 +19,11 @@ QUIET = {
 
 
 def write_corpus(folder, letters="abcdefgh"):
-    """Each target is its source, with longer words. Returns the folder of train.tsv, valid.tsv and test.tsv."""
+    """Each target is its source, with longer words. Writes train.tsv, valid.tsv and test.tsv."""
     draw = random.Random(0)
     sentences = dict.fromkeys(tuple(draw.choices(letters, k=draw.randint(4, 6))) for _ in range(80))
     lines = [f"{' '.join(words)}\t{' '.join(word + 'o' for word in words)}\n" for words in sentences]
-    folder.mkdir()
+    folder.mkdir(parents=True)
     for split, rows in {"train": lines[:48], "valid": lines[48:53], "test": lines[53:60]}.items():
         (folder / f"{split}.tsv").write_text("".join(rows))
     return folder
