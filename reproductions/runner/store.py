@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from datamodules.stored import DamagedError
 from reports.escape import safe_text
@@ -20,45 +20,6 @@ from reproductions.runner.job import Job, to_json, with_dependencies
 from reproductions.runner.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
 from reproductions.runner.job_folder import log_path as log_path
 from reproductions.runner.records import Done, Record, Started
-
-FORMAT = 1
-
-
-@contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    """Writes beside `path` and renames, so that a reader finds the whole file or none."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_record(path: Path, record: dict[str, Any], mode: int = 0o666) -> None:
-    with replacing(path, mode) as stream:
-        stream.write(to_json({"format": FORMAT, **record}).encode() + b"\n")
-
-
-def read_record(path: Path, *fields: str) -> dict[str, Any] | None:
-    """None if the file is absent or damaged."""
-    try:
-        record = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
-        return None
-    if record["format"] > FORMAT:
-        raise UsageError(
-            f"{path} has format {record['format']}, and this version of seqrepro reads up to {FORMAT}. "
-            "Upgrade seqrepro or choose another --out."
-        )
-    return record if all(name in record for name in fields) else None
 
 
 class Store:
@@ -129,7 +90,7 @@ class Store:
     def workspace(self, job: Job) -> Path:
         """Where the job's function writes, which is apart from any earlier result."""
         folder = self.folder(job)
-        return folder / REDO if self.redo and (folder / DONE).exists() else folder
+        return folder / REDO if (folder / DONE).exists() else folder
 
     def resumed_threads(self, job: Job) -> int | None:
         """The thread count that a half-trained job must keep, since it decides the order of sums."""

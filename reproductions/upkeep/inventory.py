@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from reports.files import RESULTS_NAME, ReportError, load_results, run_folders
+from datamodules.errors import DataError
+from reports.files import RESULTS_NAME, load_results, run_folders
 from reports.schema import Results
 from reproductions.errors import UsageError
 from reproductions.runner import Store
@@ -91,7 +92,7 @@ class Inventory:
                 results = load_results(folder)
                 # Results may be older than the record, and their page still shows what they name.
                 jobs.update(map(bytes.decode, _JOB_IN_RESULTS.findall((folder / RESULTS_NAME).read_bytes())))
-            except ReportError as error:
+            except DataError as error:
                 problem, known = f"{str(error).rstrip('.')}.", use is not None
         jobs = self._with_inputs(jobs)
         running = is_locked(lock_path(self.store, name))

@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from reproductions.runner import Store
+from reproductions.errors import RunError
+from reproductions.runner import Resources, Store, run_jobs
 from tests.support.filled_store import begin, chain, contents, run
+from tests.support.toy_jobs import toy
 
 DATA, TRAIN, DECODE = chain()
 HALF_TRAINED = {"checkpoints/step-1.ckpt": "state", "model/weights": "half"}
@@ -95,3 +97,16 @@ def test_a_kill_at_any_move_leaves_the_old_result_or_the_new(store, tmp_path, mo
         found.append(weights(copy))
         assert (copy.folder(TRAIN) / "metrics.jsonl").exists() == (found[-1] == "weights")
     assert found[0] == "weights" and set(found[1:]) == {"new"} and len(found) > 8
+
+
+@pytest.mark.parametrize("how", ["RunError", "killed"])
+def test_a_redo_whose_worker_fails_keeps_the_old_result(store, how):
+    first = toy("a", extras={"timeless": True})
+    run_jobs([first], store, Resources())
+    before = contents(store.folder(first))
+    with pytest.raises(RunError):
+        run_jobs([toy("a", function="fail", extras={"how": how})], redoing(store, "toy"), Resources())
+    assert store.is_done(first) and contents(store.folder(first)).items() > before.items()
+    run_jobs([toy("a", extras={"text": "new"})], redoing(store, "toy"), Resources())
+    assert (store.folder(first) / "out.txt").read_text() == "new" and store.is_done(first)
+    assert not (store.folder(first) / "redo").exists()

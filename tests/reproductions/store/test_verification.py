@@ -33,7 +33,7 @@ def change(path, **fields):
 def test_changed_bytes_are_named_once_and_only_their_job_is_redone(store, capsys):
     run(store, [DECODE])
     flip_a_byte(weights := store.folder(TRAIN) / "model" / "weights")
-    assert run(store, [DECODE]) == ["train"]
+    assert run(store, [DECODE], seconds=2.0) == ["train"]
     (line,) = capsys.readouterr().err.splitlines()
     assert f"{weights} is damaged" in line and weights.read_text() == "weights"
 
