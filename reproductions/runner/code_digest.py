@@ -132,10 +132,10 @@ def path_of(module: str) -> Path | None:
 
 
 def _systems(job: Job) -> set[str]:
-    """A job that reads models which no job made names their systems in `extras`."""
+    """A job whose models were not trained in this store names their systems in `extras`."""
     models = [needed for name, needed in job.inputs.items() if name.startswith("model-")]
     named = {one.settings["system"] for one in (job, *models) if "system" in one.settings}
-    return named | set(job.extras.get("systems", ()))
+    return named | set(job.extras.get("systems", ()) if models else ())
 
 
 @lru_cache(maxsize=512)

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -164,3 +165,9 @@ def test_a_job_that_two_versions_worked_on_is_outdated(store, source):
     )
     run(later, [TRAIN])
     assert Store(store.path).outdated([TRAIN]) == [TRAIN]
+
+
+def test_a_network_marks_the_decoding_of_a_given_model_and_not_its_copy(source):
+    copy = replace(job("copy"), extras={"systems": ["cho"]})
+    decode = replace(job("decode", {"model-0": copy}), extras=copy.extras)
+    assert marked([copy, decode], source / "lightning_modules/cho.py") == {("decode", None)}
