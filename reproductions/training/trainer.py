@@ -12,7 +12,6 @@ import torch
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
 from reproductions.errors import UsageError
@@ -20,6 +19,7 @@ from reproductions.runner import JobContext
 from reproductions.runner.signals import StopRequest
 from reproductions.training import internals
 from reproductions.training.checkpoints import CheckpointFiles, newest_sound_checkpoint
+from reproductions.training.exchange import TouchedRowsDDP
 from reproductions.training.history import History
 from reproductions.training.settings import FitSettings, FitSummary
 from reproductions.training.supervisor import Supervisor
@@ -72,18 +72,11 @@ def _build_trainer(context: JobContext, settings: FitSettings, callbacks: list[C
     local_ranks = context.world_size // context.nodes
     # Given even to a single process, in which Lightning would otherwise look for SLURM and MPI.
     environment = _RunnerEnvironment(context)
-    strategy = _Strategy(
-        # Otherwise DDP regroups the gradients after a process's first step. With three ranks or more that
-        # changes the order of the sums, and a resumed run would drift from an uninterrupted one.
-        find_unused_parameters=True,
-        gradient_as_bucket_view=True,
-        broadcast_buffers=False,  # a collective in forward would hang on unequal validation shards
-    )
     trainer = Trainer(
         accelerator="cuda" if on_gpu else "cpu",
         devices=local_ranks,
         num_nodes=context.nodes,
-        strategy=strategy if context.world_size > 1 else "auto",
+        strategy=TouchedRowsDDP() if context.world_size > 1 else "auto",
         plugins=[environment, CheckpointFiles(context.folder, settings.keep_checkpoints)],
         precision=_choose_precision(settings, on_gpu),
         max_steps=settings.steps,
@@ -137,12 +130,6 @@ def _quieten_lightning() -> None:
     disable_possible_user_warnings()
     for message in (".*LeafSpec", ".*`broadcast_buffers` is deprecated"):
         warnings.filterwarnings("ignore", message)
-
-
-class _Strategy(DDPStrategy):
-    def barrier(self, name: str | None = None) -> None:
-        if name != "Trainer.save_checkpoint":  # rank 0 saves alone, and may do so while the others validate
-            super().barrier()
 
 
 class _RunnerEnvironment(LightningEnvironment):

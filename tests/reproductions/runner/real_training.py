@@ -88,7 +88,14 @@ def train(context):
         log_every=2,
         checkpoint_steps=4,
     )
-    witness = Witness(context)
+    witness, reduced, all_reduce = Witness(context), [], torch.distributed.all_reduce
+
+    def counted(tensor, *arguments, **options):
+        if options.get("async_op"):  # the gradients
+            reduced.append(tensor.numel())
+        return all_reduce(tensor, *arguments, **options)
+
+    torch.distributed.all_reduce = counted
     summary = fit(module, data, context, settings, None, [witness])
     weights = torch.nn.utils.parameters_to_vector(module.parameters()).detach().cpu()
     seen = [{"sources": witness.sources, "validated": witness.validated}] * context.world_size
@@ -98,4 +105,7 @@ def train(context):
         "digest": hashlib.sha256(weights.numpy().tobytes()).hexdigest(),
         "change": (weights - before)[::7].tolist(),
         "ranks": seen,
+        "reduced": sum(reduced),
+        "parameters": sum(one.numel() for one in module.parameters() if one.requires_grad),
+        "tables": [[*one.weight.shape] for one in module.modules() if isinstance(one, torch.nn.Embedding)],
     }

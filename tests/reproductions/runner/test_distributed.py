@@ -107,6 +107,17 @@ def test_every_rank_takes_every_step_and_every_pair_is_seen_once_an_epoch(
     assert len(set(validated(result))) == len(validated(result)) == 5
 
 
+def test_ranks_exchange_only_the_embedding_rows_that_a_batch_touched(store):
+    result = train(store, model("sutskever", 2, batch_size=4, steps=14))
+    (source_rows, width), (target_rows, _) = result["tables"]
+    dense = result["parameters"] - (source_rows + target_rows) * width
+    rows = (result["reduced"] - 14 * dense) / width
+    words = [{word for source in batch for word in json.loads(source)} for batch in batches(result).values()]
+    in_sources = sum(map(len, words))
+    assert in_sources < rows <= in_sources + result["tokens"]
+    assert rows < 14 * (source_rows + target_rows) / 2
+
+
 def test_validation_bleu_over_unequal_shards_is_that_of_one_process(store):
     options = {"batch_size": 64, "steps": 24, "validate_every": 0}
     result, expected = (train(store, model("copier", ranks, **options)) for ranks in (3, 1))
