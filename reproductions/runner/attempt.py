@@ -155,7 +155,7 @@ def _fork_server() -> Iterator[None]:
                     helper.ensure_running()
             yield
         except (OSError, EOFError) as error:
-            advice = "Check that TMPDIR is a short path and that it and /dev/shm have room."
+            advice = "It needs free memory, room in /dev/shm and TMPDIR, and a short path in TMPDIR."
             raise RunError(f"Cannot start a job's process ({error}). {advice} {RESUME_HINT}") from error
         finally:
             main.__spec__ = spec

@@ -25,7 +25,7 @@ class Display:
     def __init__(self, jobs: Sequence[Job], cores: int) -> None:
         self._total, self._done = len(jobs), 0
         self._forecast, self._began = Forecast(jobs, cores), 0.0
-        self._console = _Console(stderr=True)
+        self._console = _Console(stderr=True, force_jupyter=False)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),

@@ -14,8 +14,9 @@ _LIBRARIES = ("torch", "torch._dynamo", "lightning.pytorch", "datasets", "wandb"
 _OWN = ("reproductions.runner.worker", "reproductions.runner.ranks", "reproductions.training")
 
 die_with_parent(True)  # until the imports are done, the server would not notice the command's end
-for _stream in (1, 2):
-    os.dup2(os.open(os.devnull, os.O_WRONLY), _stream)
+_streams = {number: os.dup(number) for number in (1, 2)}
+for _number in _streams:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), _number)
 gc.disable()
 for _name in (*_LIBRARIES, *_OWN):
     with suppress(Exception):  # a job that needs the library reports its error
@@ -23,5 +24,9 @@ for _name in (*_LIBRARIES, *_OWN):
 gc.freeze()  # the workers' collectors then neither scan nor copy the libraries' objects
 gc.enable()
 die_with_parent(False)
+# A script that calls seqrepro may use this server too, and its processes must still print and hear signals.
+for _number, _copy in _streams.items():
+    os.dup2(_copy, _number)
+    os.close(_copy)
 os.register_at_fork(after_in_child=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, ()))
 atexit.register(os._exit, 0)  # unloading the libraries takes a second

@@ -34,7 +34,7 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 @dataclass(frozen=True)
 class Resources:
     accelerator: Literal["cpu", "cuda"] = "cpu"
-    devices: int = 1  # on each node; on CPUs, the number of gloo ranks
+    devices: int = 1  # on each node: the GPUs that jobs share out, or else a model's gloo ranks
     nodes: int = 1
     jobs: int | None = None  # the most that run at once; None lets cores, GPUs and memory decide
     cores: int = 1
@@ -53,44 +53,49 @@ class Resources:
 
 
 def detect_resources(
-    devices: int | None = None, nodes: int = 1, jobs: int | None = None, accelerator: str = "auto"
+    devices: int | None = None,
+    nodes: int = 1,
+    jobs: int | None = None,
+    accelerator: str = "auto",
+    gpus: int | None = None,
 ) -> Resources:
-    """`devices=None` means every GPU, or one rank on CPUs.
+    """`gpus` is how many GPUs jobs share out: by default `devices`, the ranks of one model, or else all.
 
     Where a launcher started several tasks on a node, all but the first exit here with status 0.
     """
-    for option, value in (("--devices", devices), ("--nodes", nodes), ("--jobs", jobs)):
-        if value is not None and value < 1:
-            raise UsageError(f"{option} must be at least 1, not {value}.")
-    for option, value, most in (("--devices", devices, MOST_DEVICES), ("--nodes", nodes, MOST_NODES)):
-        if value and value > most:
-            raise UsageError(f"{option} must be at most {most}, not {value}.")
+    for option, value in {"--devices": devices, "--gpus": gpus, "--nodes": nodes, "--jobs": jobs}.items():
+        most = {"--nodes": MOST_NODES, "--jobs": math.inf}.get(option, MOST_DEVICES)
+        if value is not None and not 1 <= value <= most:
+            bound = "at least 1" if value < 1 else f"at most {most}"
+            raise UsageError(f"{option} must be {bound}, not {value}.")
+    if gpus and (accelerator == "cpu" or gpus < (devices or 0)):
+        raise UsageError(
+            f"--gpus {gpus} needs an accelerator other than cpu, and --devices of at most {gpus}."
+        )
     if accelerator not in ("auto", "cpu", "cuda"):
         raise UsageError(f"The accelerator must be auto, cpu or cuda, not {accelerator!r}.")
     placement = find_placement(nodes)
     if placement.local_task:
         raise SystemExit(0)
 
-    gpus, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    if accelerator == "cuda" and not gpus:
-        reason = unused or "Check the driver and CUDA_VISIBLE_DEVICES."
-        raise UsageError(f"No GPU is usable. {reason}{placement.gpu_advice}")
-    if gpus and devices and devices > len(gpus):
-        raise UsageError(
-            f"--devices {devices} asks for more GPUs than the {len(gpus)} visible here. "
-            f"{unused or 'Lower --devices or check CUDA_VISIBLE_DEVICES.'}{placement.gpu_advice}"
-        )
-    gpus = gpus[:devices]
+    found, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    option, count = ("--gpus", gpus) if gpus else ("--devices", devices)
+    advice = (unused or "Check CUDA_VISIBLE_DEVICES and the driver.") + placement.gpu_advice
+    if not found and (accelerator == "cuda" or gpus):
+        raise UsageError(f"No GPU is usable. {advice}")
+    if found and count and count > len(found):
+        raise UsageError(f"{option} {count} asks for more GPUs than the {len(found)} visible here. {advice}")
+    found = found[:count]
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return Resources(
-        accelerator="cuda" if gpus else "cpu",
-        devices=devices or len(gpus) or 1,
+        accelerator="cuda" if found else "cpu",
+        devices=count or len(found) or 1,
         nodes=nodes,
         jobs=jobs,
         cores=_cores(),
         memory=_memory(),
-        gpu_memory=min((memory for _, memory in gpus), default=0),
-        gpus=tuple(name for name, _ in gpus),
+        gpu_memory=min((memory for _, memory in found), default=0),
+        gpus=tuple(name for name, _ in found),
         max_threads=(int(threads) if threads.isdecimal() else 0) or Resources.max_threads,
         node_rank=placement.node_rank,
         launch_id=placement.launch_id,

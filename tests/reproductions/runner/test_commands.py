@@ -160,6 +160,14 @@ thread = threading.Thread(target=run_jobs, args=([toy("b")], Store("out"), Resou
 thread.start()
 thread.join()
 """
+OWN_PROCESS = """
+import multiprocessing
+code = "print('its child speaks'); import signal; signal.raise_signal(15)"
+child = multiprocessing.get_context("forkserver").Process(target=exec, args=(code,))
+child.start()
+child.join()
+print(child.exitcode)
+"""
 
 
 @pytest.mark.parametrize("how", ["script.py", "-mscript", "-c", "-"])
@@ -170,6 +178,12 @@ def test_a_script_needs_no_main_guard_and_may_use_a_thread(start, store, tmp_pat
     run = subprocess.run(command, input=script, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert run.stdout == "the script runs\n" and "Warning" not in run.stderr
     assert store.unfinished([toy("a"), toy("b")]) == [], run.stderr
+
+
+def test_the_callers_own_use_of_the_fork_server_still_prints_and_hears_signals(start, tmp_path):
+    script = SCRIPT.format(path=[str(tmp_path / "stubs"), str(REPOSITORY)]) + OWN_PROCESS
+    run = subprocess.run([sys.executable, "-u", "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.stdout == "the script runs\nits child speaks\n-15\n", run.stderr
 
 
 def test_a_terminal_gets_bars_and_labels_stay_text(start, store):
