@@ -92,10 +92,6 @@ class Seq2SeqModule(LightningModule):
         """Teacher-forced log-probabilities [B, T, V] of the words at each position of target [B, T]."""
         return self.network(source, lengths, target)
 
-    @property
-    def _samples(self) -> Any:
-        return self.samples
-
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         for side, fingerprint in self.origin.vocabularies.items() if self.origin else ():
@@ -136,11 +132,8 @@ class Seq2SeqModule(LightningModule):
         parameters = [parameter for group in groups for parameter in group["params"]]
         norm = torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)
         self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
-        if (
-            self.logs_training
-            and vars(self).get("_logs_training", True)
-            and (trainer.global_step + 1) % max(1, trainer.log_every_n_steps) == 0
-        ):  # type: ignore[attr-defined]
+        interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
+        if self.logs_training and (trainer.global_step + 1) % interval == 0:
             self.log_dict(self.take_training_metrics())
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:

@@ -115,11 +115,3 @@ def system_of(module: "Seq2SeqModule", network: type) -> System:
         f"No registered system has the network {network.__name__}, so its model folder could not be read. "
         "Call register_system(NAME, MODULE) first."
     )
-
-
-def __getattr__(name: str) -> Any:
-    if name == "SYSTEMS":
-        return {system.name: system.module for system in all_systems()}
-    if name in ("Bahdanau", "Cho", "Copier", "ShowAndTell", "Sutskever"):
-        return system_named("show-and-tell" if name == "ShowAndTell" else name.lower()).module
-    raise AttributeError(name)

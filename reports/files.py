@@ -16,9 +16,6 @@ from reports.schema import Results
 
 RESULTS_NAME = "results.json"
 
-
-ReportError = DataError
-
 # Told the folder's name and the problem, when one unusable run must not hide the others.
 Skip = Callable[[str, str], None]
 

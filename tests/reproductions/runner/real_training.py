@@ -12,7 +12,8 @@ from datamodules.captions import CaptionOptions, PreparedCaptions, locate_captio
 from datamodules.corpora import CorpusOptions, locate_corpus, prepare_corpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
-from lightning_modules.systems import Bahdanau, Cho, Copier, ShowAndTell, Sutskever
+from lightning_modules import Bahdanau, Cho, ShowAndTell, Sutskever
+from lightning_modules.copier import Copier
 from reproductions.training import FitSettings, fit
 from tests.reproductions.runner.events import happen
 
