@@ -31,6 +31,17 @@ paper:
         schedule: linear
         loss_per: token
 
+workstation:
+  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  model: {embedding: 256, hidden: 512, maxout: 256, alignment: 512, dropout: 0.3}
+  training: {epochs: 15, validations: 10}
+  experiment: {updates: null, headline_seeds: 3}
+  recipes:
+    paper:
+      training: {init: fan-in, init_scale: 1}
+    modern:
+      training: {learning_rate: 0.001, embedding_rate: 0.01}
+
 laptop:
   data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 128, maxout: 128, alignment: 128}

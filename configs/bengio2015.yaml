@@ -6,6 +6,9 @@ paper:
   decoding: {beam: 3}
   experiment: {seeds: 1}
 
+workstation:
+  experiment: {seeds: 1}
+
 laptop:
   experiment: {seeds: 2}
 

@@ -35,6 +35,15 @@ paper:
         decay: 0.8
         loss_per: token
 
+workstation:
+  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  model: {embedding: 256, hidden: 768, maxout: 256, dropout: 0.2}
+  training: {steps: null, epochs: 20, validations: 10}
+  experiment: {headline_seeds: 3}
+  recipes:
+    paper:
+      training: {init: fan-in, init_scale: 1}
+
 laptop:
   data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 256, maxout: 128}

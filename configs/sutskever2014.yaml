@@ -36,6 +36,16 @@ paper:
         loss_per: token
         clip_norm: 1
 
+workstation:
+  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  model: {embedding: 512, hidden: 512, dropout: 0.2}
+  training: {epochs: 20, validations: 10}
+  decoding: {alpha: 1}
+  experiment: {headline_seeds: 3}
+  recipes:
+    paper:
+      training: {init: deep-lstm, init_scale: 1, first_halving: 14, halving_interval: 1}
+
 laptop:
   data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 128}

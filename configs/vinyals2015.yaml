@@ -36,6 +36,16 @@ paper:
         schedule: linear
         clip_norm: 1
 
+workstation:
+  data: {corpus: coco-subset, images: 40000}
+  training: {steps: null, epochs: 12, validations: 10}
+  experiment: {seeds: 3, headline_seeds: 3, finetune_steps: 3000}
+  recipes:
+    paper:
+      training: {first_halving: 7, halving_interval: 1}
+    modern:
+      training: {batch_size: 128}
+
 laptop:
   data: {corpus: coco-subset, images: 2000, min_count: 3}
   model: {embedding: 256, hidden: 256}

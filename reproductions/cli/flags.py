@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from reproductions.experiment.costs import CARDS
 from reproductions.runner.resources import MOST_DEVICES, MOST_NODES
 
 MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"
@@ -60,7 +61,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--scale",
-        choices=["demo", "laptop", "paper"],
+        choices=["demo", "laptop", "workstation", "paper"],
         help="default: laptop, or demo if its data cannot be had",
     )
     add(
@@ -82,8 +83,11 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--devices",
         type=bounded(int, 1, MOST_DEVICES),
         metavar="N",
-        help="DDP ranks on each node (default: all GPUs at paper scale)",
+        help="DDP ranks of each model, on each node (default: one, and more where GPUs are spare)",
     )
+    add("--gpus", type=bounded(int, 1, MOST_DEVICES), metavar="N", help="GPUs to share out (default: all)")
+    add("--gpu", type=str.lower, choices=list(CARDS), help="the card whose speed and memory the plan assumes")
+    add("--hours", type=bounded(float, 0.001, 10_000), metavar="H", help="fit the steps to this much time")
     add(
         "--nodes",
         type=bounded(int, 1, MOST_NODES),

@@ -3,7 +3,7 @@
 import argparse
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -12,7 +12,9 @@ from typing import Any
 from datamodules.download import offline
 from datamodules.errors import DataUnavailableError
 from reports.escape import safe_text
+from reproductions.cli.machine import find_resources, machine_warnings, rank_choices
 from reproductions.cli.outputs import check_redo, note, publish, run_and_warn
+from reproductions.experiment.budget import fitted_overrides
 from reproductions.experiment.calibration import time_steps
 from reproductions.experiment.config import (
     OPTIMISER_SETTINGS,
@@ -21,14 +23,15 @@ from reproductions.experiment.config import (
     load_settings,
     name_of,
 )
-from reproductions.experiment.corpus import find_corpus
+from reproductions.experiment.corpus import Corpus, find_corpus
+from reproductions.experiment.costs import CARDS, UNNAMED_CARD
 from reproductions.experiment.design import Design, Paper
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.plan import Plan
 from reproductions.experiment.provenance import Command
 from reproductions.experiment.results import gather_results
 from reproductions.experiment.tables import check_design
-from reproductions.runner import Resources, Store, detect_resources
+from reproductions.runner import Store
 from reproductions.tasks.captioning.lab import CaptionLab
 from reproductions.tasks.reverse_copy.lab import CopyLab
 from reproductions.tasks.translation.lab import TextLab
@@ -67,7 +70,7 @@ class Experiment:
 
 def carry_out(experiment: Experiment, args: argparse.Namespace, store: Store | None = None) -> Any:
     """What --json prints: a dry run's plan, else `conclude`'s answer. None on a node that only helped."""
-    command = Command(args.command_line, store or Store(args.out, args.redo), _resources(args))
+    command = Command(args.command_line, store or Store(args.out, args.redo), find_resources(args))
     try:
         return _carry_out(experiment, args, command, args.scale or "laptop")
     except DataUnavailableError as error:
@@ -113,52 +116,56 @@ def _recipes_differ(paper: Paper, scale: str) -> bool:
 
 
 def _carry_out(experiment: Experiment, args: argparse.Namespace, command: Command, scale: str) -> Any:
-    paper, store, resources = experiment.paper, command.store, command.resources
+    paper, store, leads = experiment.paper, command.store, command.resources.leads
     recipe, remark = choose_recipe(experiment, args, scale)
     settings = load_settings(paper, scale, recipe, args.set)
-    distributed = bool(args.devices) or args.nodes > 1 or (scale == "paper" and paper.task != "reverse-copy")
-    ranks = resources.devices * resources.nodes if distributed else 1
 
-    def finder(fetch: bool) -> Callable[[Any], Any]:
+    def finder(fetch: bool) -> Callable[[Any], Corpus]:
         return cache(partial(find_corpus, paths=args.data, langs=args.langs, fetch=fetch))
 
-    def planned(lab: Lab, **changes: Any) -> tuple[Plan, Design]:
-        lab = replace(lab, models={}, disk={}, **changes)
-        design = experiment.design(lab)
-        check_design(design)
-        return Plan(lab, design.jobs(), store, resources), design
+    def planned(lab: Lab) -> Plan:
+        lab = replace(lab, models={}, disk={})
+        return Plan(lab, experiment.design(lab), store, command.resources, CARDS.get(args.gpu, UNNAMED_CARD))
 
-    lab = LABS[paper.task](
-        paper, scale, recipe, args.set, settings, finder(False), args.seed, ranks, args.with_baseline
+    lab = LABS[paper.task](paper, scale, recipe, args.set, settings, finder(fetch=False))
+    plan = planned(
+        replace(lab, seed=args.seed, with_baseline=args.with_baseline, start_from=experiment.start_from)
     )
-    plan, design = planned(lab, start_from=experiment.start_from)
-    for line in filter(None, _remarks(remark, plan.lab, resources) if resources.leads else ()):
-        note(line)
+    check_design(plan.design)
     check_redo(args.redo, plan.jobs, strictly=args.command != "all")
-    unavailable = plan.lab.corpus.absent and offline() and not args.dry_run
-    if not (unavailable or plan.obstacles()) and (trials := plan.trials()):
-        plan, design = planned(plan.lab, step_seconds=time_steps(trials, resources))
+    plan = _fitted(plan, planned, args)
+    for line in filter(None, [remark, *machine_warnings(plan)] if leads else ()):
+        note(line)
     if args.dry_run:
         return _describe(plan, args.json)
-    if resources.leads:
+    if leads:
         note(plan.describe())
         plan.require_room()
     if plan.lab.corpus.absent:
-        plan, design = planned(plan.lab, find_corpus=finder(True))
-    if not resources.leads:
+        plan = planned(replace(plan.lab, find_corpus=finder(fetch=True)))
+    lab, design = plan.lab, plan.design
+    if not leads:
         run_and_warn(design, command)
         return None
-    name = experiment.name(plan.lab, design)
+    if args.hours:
+        design.departures.append(f"--hours {args.hours:g} chose {lab.settings.training.steps:,} steps.")
+    name = experiment.name(lab, design)
     with recorded_use(store, name, plan.jobs, command.line):
-        warnings = run_and_warn(design, command, plan.lab.warnings)
-        return experiment.conclude(Run(plan.lab, design, command, store.path / name, warnings), args.json)
+        warnings = run_and_warn(design, command, lab.warnings)
+        return experiment.conclude(Run(lab, design, command, store.path / name, warnings), args.json)
 
 
-def _remarks(on_recipe: str, lab: Lab, resources: Resources) -> Iterator[str]:
-    yield on_recipe
-    yield resources.unused_gpus and f"warning: {resources.unused_gpus}"
-    if lab.scale == "paper" and lab.paper.task != "reverse-copy" and not resources.gpus:
-        yield "warning: NO GPU IS IN USE. At paper scale, CPUs need months or years. See the plan's time."
+def _fitted(plan: Plan, planned: Callable[[Lab], Plan], args: argparse.Namespace) -> Plan:
+    """The plan for this machine: with its ranks, its speed, and the steps that --hours allows."""
+    by_ranks = [planned(replace(plan.lab, ranks=ranks)) for ranks in rank_choices(plan, args)]
+    plan = next((one for one in by_ranks if not one.obstacles()), by_ranks[0])
+    will_stop = plan.obstacles() or (plan.lab.corpus.absent and offline() and not args.dry_run)
+    if not will_stop and (trials := plan.trials(always=bool(args.hours))):
+        plan = planned(replace(plan.lab, step_seconds=time_steps(trials, plan.resources)))
+    if args.hours:
+        keep = plan.resources.leads and not (args.dry_run or will_stop)
+        plan = planned(plan.lab.under(fitted_overrides(plan, args.hours, planned, keep)))
+    return plan
 
 
 def _describe(plan: Plan, quiet: bool) -> dict[str, Any]:
@@ -168,17 +175,3 @@ def _describe(plan: Plan, quiet: bool) -> dict[str, Any]:
         print("\n".join(map(safe_text, lines)))
     about = {"format": 1, "paper": lab.paper.name, "scale": lab.scale, "recipe": lab.recipe, "dry_run": True}
     return about | plan.facts() | {"obstacles": obstacles, "settings": asdict(lab.settings)}
-
-
-def _resources(args: argparse.Namespace) -> Resources:
-    if not args.dry_run:
-        return detect_resources(args.devices, args.nodes, args.jobs, args.accelerator)
-    # A plan may be for a larger machine than this one, such as a cluster seen from its login node.
-    here = detect_resources(None, 1, args.jobs, args.accelerator)
-    if not args.devices and args.nodes == 1:
-        return here
-    devices = args.devices or here.devices
-    on_gpus = here.gpus or (args.scale == "paper" and args.accelerator != "cpu")
-    return replace(
-        here, devices=devices, nodes=args.nodes, gpus=tuple(map(str, range(devices) if on_gpus else ()))
-    )

@@ -20,7 +20,12 @@ Layer = Mapping[str, Mapping[str, Any]]  # section -> key -> value
 
 _INSTALLED = Path(__file__).parents[1] / "configs"
 _FOLDER = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[2] / "configs"
-_LAYERS = {"paper": ["paper"], "laptop": ["paper", "laptop"], "demo": ["paper", "laptop", "demo"]}
+_LAYERS = {
+    "paper": ["paper"],
+    "workstation": ["paper", "workstation"],
+    "laptop": ["paper", "laptop"],
+    "demo": ["paper", "laptop", "demo"],
+}
 _LENGTH = ("epochs", "steps", "max_steps")
 _FINETUNING = ["training.finetune_steps", "training.finetune_rate"]
 _LENGTH_LIMITS = ["training.max_words", "training.length_share", "training.count_all_pairs"]

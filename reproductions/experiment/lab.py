@@ -31,6 +31,7 @@ class Model:
     size: Size
     steps: int
     flops: float
+    reduced_bytes: int  # in a step, under DDP
     trial: Trial
 
 
@@ -183,7 +184,9 @@ class Lab:
             seconds=steps * step_seconds + further_seconds,
             memory=costs.training_bytes(size, training, self._longest(training), self.ranks),
         )
-        self.models[job] = Model(size, steps, steps * costs.step_flops(size, training, tokens), trial)
+        flops = steps * costs.step_flops(size, training, tokens)
+        reduced = costs.reduced_bytes(size, training, sum(self.vocabulary_sizes), tokens)
+        self.models[job] = Model(size, steps, flops, reduced, trial)
         self.disk[job] = costs.stored_bytes(size, training)
         return job
 

@@ -11,7 +11,8 @@ from datamodules.download import data_home
 from reports.wording import duration
 from reproductions.errors import UsageError
 from reproductions.experiment.calibration import Trial
-from reproductions.experiment.costs import CORE_FLOPS, GPU_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES
+from reproductions.experiment.costs import CORE_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES, Card
+from reproductions.experiment.design import Design
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.settings import Training
 from reproductions.runner import Job, Resources, Store
@@ -26,20 +27,25 @@ _THREADS_EXPONENT = 0.4  # n threads speed a narrow recurrent network up by abou
 @dataclass(frozen=True)
 class Plan:
     lab: Lab
-    jobs: list[Job]
+    design: Design
     store: Store
     resources: Resources
+    card: Card
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return self.design.jobs()
 
     @cached_property
     def pending(self) -> list[Job]:
         return self.store.unfinished(self.jobs)
 
-    def trials(self) -> list[Trial]:
+    def trials(self, always: bool) -> list[Trial]:
         """The training steps that are worth timing on this machine's cores."""
         models = {job: self.lab.models[job] for job in self.pending if job in self.lab.models}
         if self.resources.gpus or self.resources.nodes > 1:
             return []
-        if sum(job.seconds for job in models) < _WORTH_TIMING_SECONDS:
+        if not (always or _WORTH_TIMING_SECONDS < sum(job.seconds for job in models) < _DAY):
             return []
         return [
             model.trial for job, model in models.items() if job.seconds / model.steps < _LONGEST_TIMED_STEP
@@ -47,21 +53,23 @@ class Plan:
 
     def facts(self) -> dict[str, Any]:
         lab, everything, pending = self.lab, with_dependencies(self.jobs), self.pending
-        weights = max((lab.models[job].size.weights for job in everything if job in lab.models), default=0)
+        models = [lab.models[job] for job in everything if job in lab.models]
         return {
             "data": {"name": lab.corpus.name, "pairs": lab.corpus.pairs},
             "jobs": [
                 {"kind": job.kind, "label": job.label, "done": job not in pending} for job in everything
             ],
             "ranks": lab.ranks,
-            "weights": weights,
+            "ranks_per_model": lab.ranks,
+            "weights": max((model.size.weights for model in models), default=0),
             "download_bytes": lab.corpus.download_bytes,
             "data_disk_bytes": lab.corpus.disk_bytes,
             "store_disk_bytes": self._disk(pending),
             "memory_per_device_bytes": max((job.memory or PROCESS_BYTES for job in pending), default=0),
-            "reduced_bytes_per_step": 4 * weights * (lab.ranks > 1),
+            "reduced_bytes_per_step": max((model.reduced_bytes for model in models), default=0)
+            * (lab.ranks > 1),
             "training_flops": sum(lab.models[job].flops for job in pending if job in lab.models),
-            "seconds": self._seconds(pending),
+            "seconds": self.seconds,
         }
 
     def describe(self) -> str:
@@ -84,7 +92,7 @@ class Plan:
         if pending:
             gpus = len(resources.gpus) * resources.nodes
             machine = (
-                f"{gpus} GPUs, assuming {GPU_FLOPS / 1e12:g} TFLOP/s each"
+                f"{gpus} GPU{'s' * (gpus > 1)}, assuming {self.card.flops / 1e12:g} TFLOP/s each"
                 if gpus
                 else f"{resources.cores} cores, from a few timed steps"
                 if lab.step_seconds
@@ -95,7 +103,9 @@ class Plan:
             if flops := facts["training_flops"]:
                 lines["Work"] = f"{flops:.1e} FLOP of training, up to {facts['weights']:,} weights a model"
             if flops and lab.ranks > 1:
-                lines["DDP"] = f"{lab.ranks} ranks reduce {_bytes(facts['reduced_bytes_per_step'])} a step"
+                lines["DDP"] = (
+                    f"{lab.ranks} ranks a model reduce {_bytes(facts['reduced_bytes_per_step'])} a step"
+                )
             lines["Time"] = f"roughly {time} on {machine}"
             lines["Memory"] = f"up to {_bytes(facts['memory_per_device_bytes'])} per device"
             if facts["store_disk_bytes"]:
@@ -143,26 +153,38 @@ class Plan:
         at_once = resources.jobs or max(1, (len(resources.gpus) or resources.cores) // lab.ranks)
         return kept + sum(sorted(lab.disk[job] - size for job, size in weights.items())[-at_once:])
 
-    def _seconds(self, pending: list[Job]) -> float:
-        resources, models = self.resources, self.lab.models
+    @property
+    def seconds(self) -> float:
+        resources, ranks = self.resources, self.lab.ranks
         if not resources.gpus:
-            at_once = min(resources.jobs or resources.cores, max(1, resources.cores // self.lab.ranks))
-            return _in_turns([job.seconds for job in pending], at_once, resources, self.lab.ranks)
-        gpus = len(resources.gpus) * resources.nodes
-        launching = GPU_STEP_SECONDS * sum(models[job].steps * job.ranks for job in pending if job in models)
-        on_devices = sum(job.seconds for job in pending if job.needs == "device")
-        others = sum(job.seconds for job in pending) - on_devices
-        return max(on_devices * CORE_FLOPS / GPU_FLOPS, launching) / gpus + others / resources.cores
+            at_once = min(resources.jobs or resources.cores, max(1, resources.cores // ranks))
+            seconds = [job.seconds / job.ranks for job in self.pending]
+            # Cores that no long job needs become threads of those that run.
+            busy = ranks * min(at_once, max(1, sum(own > max(seconds) / 4 for own in seconds)))
+            threads = min(max(1, resources.cores // busy), resources.max_threads)
+            return _in_turns(seconds, at_once) / threads**_THREADS_EXPONENT
+        at_once = max(1, len(resources.gpus) * resources.nodes // ranks)
+        on_gpus = [self._gpu_seconds(job) for job in self.pending if job.needs == "device"]
+        others = sum(job.seconds for job in self.pending if job.needs != "device")
+        return _in_turns(on_gpus, at_once) + others / resources.cores
+
+    def _gpu_seconds(self, job: Job) -> float:
+        working = job.seconds * CORE_FLOPS / (self.card.flops * job.ranks)
+        if (model := self.lab.models.get(job)) is None:
+            return working
+        sent = 2 * (job.ranks - 1) / job.ranks * model.reduced_bytes  # by each rank of a ring
+        return (
+            max(working, GPU_STEP_SECONDS * model.steps)
+            + model.steps * sent / self.card.link_bytes_per_second
+        )
 
 
-def _in_turns(seconds: list[float], at_once: int, resources: Resources, ranks: int) -> float:
-    """The longest job goes first to whichever place is free. Cores without a job become threads."""
-    ends = [0.0] * at_once
+def _in_turns(seconds: list[float], at_once: int) -> float:
+    """The longest job goes first, to whichever place is free."""
+    ends = [0.0] * min(at_once, len(seconds))
     for own in sorted(seconds, reverse=True):
         ends[ends.index(min(ends))] += own
-    long_jobs = sum(own > max(seconds) / 4 for own in seconds)
-    threads = max(1, resources.cores // (ranks * min(at_once, max(1, long_jobs))))
-    return max(ends) / (ranks * min(threads, resources.max_threads) ** _THREADS_EXPONENT)
+    return max(ends, default=0.0)
 
 
 def _recipe(training: Training) -> str:

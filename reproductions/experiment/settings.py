@@ -21,7 +21,7 @@ class _Section:
 
 @dataclass(frozen=True, kw_only=True)
 class TextData(_Section):
-    corpus: Literal["wmt14", "multi30k", "synthetic"]
+    corpus: Literal["wmt14", "news-commentary", "multi30k", "synthetic"]
     """The corpus, unless `--data` names one."""
     vocabulary: Literal["words", "pieces"]
     """`words` is Moses tokens with a shortlist and UNK, and `pieces` is SentencePiece."""
@@ -32,7 +32,9 @@ class TextData(_Section):
     max_words: Count | None = None
     """Longer training sentences are dropped when the corpus is prepared."""
     max_pairs: Count | None = None
-    """How many training pairs are drawn after cleaning or, for `synthetic`, generated."""
+    """How many training pairs are kept after cleaning or, for `synthetic`, generated."""
+    selection: Literal["random", "cross-entropy"] = "random"
+    """How those pairs are chosen. See [data](data.md)."""
     seed: Natural = 1
     """Draws the held-out splits and the `max_pairs`."""
 

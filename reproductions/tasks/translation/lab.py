@@ -39,6 +39,8 @@ class TextLab(Lab):
     def data(self) -> Job:
         options = asdict(self.settings.data)
         del options["corpus"]
+        if options["selection"] == "random":  # as in the keys from before there was a choice
+            del options["selection"]
         source = self.corpus.source
         content = source.content_key(options["vocabulary"]) if source else self.corpus.fingerprint
         job = Job(

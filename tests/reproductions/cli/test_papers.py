@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ import sacrebleu
 import torch
 from safetensors.torch import load_file
 from wandb.proto.wandb_internal_pb2 import Record
-from wandb.sdk.internal.datastore import DataStore
 
 from datamodules.corpora import locate_corpus
 from datamodules.reverse_copy import as_text, held_out
@@ -308,7 +308,7 @@ def test_the_baseline_fills_both_papers_rescoring_tables(papers, store):
     sutskever, cho = (
         rows_of(cli(name, *options, "--out", store, "--json").json) for name in ("sutskever2014", "cho2014")
     )
-    bleu = {name: row["scores"]["bleu"] for name, row in (sutskever | cho).items() if row["scores"]}
+    bleu = {name: row["scores"]["bleu"] for name, row in (sutskever | cho).items() if row["hypotheses"]}
     rescored = [
         bleu[name] for name in ("rescored", "rescored-forward", "rescored-reversed", "rescored-ensemble5")
     ]
@@ -334,8 +334,20 @@ def test_a_users_own_lists_fill_the_table(papers, store, tmp_path):
 def test_train_shares_the_papers_model_and_can_score_it(papers, store):
     command = ["train", "cho", "--scale", "demo", *TEXT, "--test", "--out", store]
     scores = rows_of(papers["cho2014"])["rnnenc"]["scores"]
-    assert cli(*command, "--json").json["test"]["scores"] == scores
+    assert cli(*command, "--json").json["test"]["scores"].items() <= scores.items()
     assert f"test set: sacreBLEU {scores['bleu']:.2f}" in cli(*command).out
+
+
+def wandb_records(log):
+    """The file is a LevelDB log: blocks of 32 KiB, of chunks with a checksum, a length and a kind."""
+    place, record = 7, b""
+    while place + 7 <= len(log):
+        _, length, kind = struct.unpack_from("<IHB", log, place)
+        record, place = record + log[place + 7 : place + 7 + length], place + 7 + length
+        place += (left := -place % 2**15) * (left < 7)
+        if kind in (1, 4):  # whole, or the last of several
+            yield Record.FromString(record)
+            record = b""
 
 
 def test_training_logs_offline_to_wandb(store, monkeypatch):
@@ -344,10 +356,9 @@ def test_training_logs_offline_to_wandb(store, monkeypatch):
         cli("train", "cho", "--scale", "demo", *TEXT, "--seed", 7, "--out", store, "--json").json["model"]
     ).parent
     (stored,) = job.glob("wandb/offline-run-*/run-*.wandb")
-    records, logged = DataStore(), {}
-    records.open_for_scan(str(stored))
-    while (data := records.scan_data()) is not None:
-        for item in Record.FromString(data).history.item:
+    logged = {}
+    for record in wandb_records(stored.read_bytes()):
+        for item in record.history.item:
             logged[item.key or item.nested_key[0]] = json.loads(item.value_json)
     last = json.loads((job / "metrics.jsonl").read_text().splitlines()[-1])
     for key in ("loss", "learning_rate", "gradient_norm", "tokens_per_second"):

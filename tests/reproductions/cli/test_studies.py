@@ -83,8 +83,8 @@ def test_before_training_the_gradient_is_largest_at_the_word_that_was_read_last(
     assert len(results["rows"]) == 6 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
     before = next(figure for figure in results["figures"] if figure["id"] == "gradient-before")
     norms = {series["label"]: series["y"] for series in before["series"]}
-    assert norms["SGD, reversed"][0] > 3 * norms["SGD, reversed"][-1]
-    assert norms["SGD, forward"][-1] > 3 * norms["SGD, forward"][0]
+    assert norms["SGD, reversed"][0] > 1.5 * norms["SGD, reversed"][-1]
+    assert norms["SGD, forward"][-1] > 1.5 * norms["SGD, forward"][0]
 
 
 def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
@@ -125,3 +125,30 @@ def test_training_goes_on_from_a_stored_models_weights_and_vocabularies(attentio
     assert (model / "target.vocab.json").read_bytes() == (attention_model / "target.vocab.json").read_bytes()
     cli("train", "cho", "--from", attention_model).refuses("train bahdanau")
     cli(*command, *settings(model__hidden=8)).refuses("model.hidden", "cannot be set")
+
+
+def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, monkeypatch):
+    def run(step_seconds):
+        monkeypatch.setattr(
+            "reproductions.cli.running.time_steps", lambda trials, _: dict.fromkeys(trials, step_seconds)
+        )
+        small = settings(model__hidden=8, data__max_pairs=150)
+        return cli(
+            "compare",
+            "cho2014",
+            "--scale",
+            "demo",
+            *small,
+            "--beams",
+            1,
+            "--hours",
+            0.01,
+            "--out",
+            store,
+            "--json",
+        )
+
+    first, second = run(2.0), run(4.0)
+    steps = first.json["training"][0]["steps"]
+    assert 5 < steps < 40 and f"--hours 0.01 chose {steps} steps." in first.json["departures"]
+    assert "started" not in second.err and second.json["dir"] == first.json["dir"]

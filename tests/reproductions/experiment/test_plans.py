@@ -31,7 +31,7 @@ def leave_unfinished(monkeypatch, *kinds):
     )
 
 
-@pytest.mark.parametrize("scale", ["demo", "laptop", "paper"])
+@pytest.mark.parametrize("scale", ["demo", "laptop", "workstation", "paper"])
 @pytest.mark.parametrize("name", PAPERS)
 def test_every_paper_plans_at_every_scale_without_data_or_a_trace(name, scale, tmp_path):
     plan = cli(name, "--scale", scale, "--dry-run", "--json").json
@@ -48,10 +48,52 @@ def test_every_paper_plans_at_every_scale_without_data_or_a_trace(name, scale, t
 def test_the_plan_of_sutskever_on_eight_gpus():
     plan = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run", "--json").json
     assert Counter(job["kind"] for job in plan["jobs"])["train"] == 6
-    assert (plan["weights"], plan["reduced_bytes_per_step"]) == (384_000_000, 1_536_000_000)
+    assert plan["weights"] == 384_000_000 and 4 * 144e6 < plan["reduced_bytes_per_step"] < 0.65e9
     assert plan["data"]["pairs"] == 12_000_000 and plan["ranks"] == 8
     text = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run").out
     assert all(word in text for word in ("Download", "Disk", "per device", "FLOP", "8 GPUs"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "ranks"),
+    [
+        ("sutskever2014 --scale paper --gpus 8", 1),
+        ("sutskever2014 --scale paper --gpus 8 --set experiment.seeds=1", 4),
+        ("sutskever2014 --scale paper --gpus 8 --devices 2", 2),
+        ("train sutskever --scale paper --gpus 8", 8),
+        ("train sutskever --scale laptop --gpus 8", 1),
+    ],
+)
+def test_each_model_gets_a_gpu_and_spare_ones_go_to_ddp(arguments, ranks):
+    plan = cli(*arguments.split(), "--dry-run", "--json").json
+    assert plan["ranks_per_model"] == ranks and (plan["reduced_bytes_per_step"] > 0) == (ranks > 1)
+
+
+def test_a_plan_counts_ddps_traffic_and_the_named_card():
+    def plan(*options):
+        return cli("sutskever2014", "--scale", "paper", *options, "--dry-run", "--json").json
+
+    assert plan("--devices", 8)["seconds"] > plan("--gpus", 8)["seconds"]
+    assert (
+        plan("--gpu", "t4")["seconds"] > plan("--gpu", "a100")["seconds"] > plan("--gpu", "h100")["seconds"]
+    )
+    assert "GPU memory" in " ".join(plan("--gpu", "t4", "--set", "model.hidden=6000")["obstacles"])
+    assert "NO GPU" in cli("cho2014", "--scale", "paper", "--accelerator", "cpu", "--dry-run").err
+
+
+def test_hours_fit_the_steps_and_stretch_a_schedule_of_epochs():
+    short, long = (
+        cli(
+            "sutskever2014", "--scale", "workstation", "--gpu", "t4", "--hours", hours, "--dry-run", "--json"
+        ).json
+        for hours in (2, 8)
+    )
+    assert (short["seconds"], long["seconds"]) == pytest.approx((2 * 3600, 8 * 3600), rel=0.01)
+    short, long = (plan["settings"]["training"] for plan in (short, long))
+    assert long["first_halving"] / short["first_halving"] == pytest.approx(
+        long["steps"] / short["steps"], 0.02
+    )
+    cli("train", "cho", "--steps", 5, "--hours", 1, "--dry-run").refuses("--hours chooses")
 
 
 def test_the_plan_of_rescoring_trained_models_counts_their_memory_and_no_training(tmp_path, monkeypatch):
