@@ -22,15 +22,19 @@ _PUBLISHED = {
     ("SGD", "forward"): {TOKENIZED.key: 26.17, PERPLEXITY.key: 5.8},
     ("SGD", "reversed"): {TOKENIZED.key: 30.59, PERPLEXITY.key: 4.7},
 }
-_ADAM = ["optimizer=adam", "learning_rate=0.004", "embedding_rate=0.04", "weight_decay=0"]
+# Changes to the recipe `modern`. With fan-in's initial weights, Adam is as slow to start as SGD is.
+_ADAM = ["optimizer=adam", "learning_rate=0.004", "embedding_rate=0.04", "weight_decay=0", "init=deep-lstm"]
+_ADAM_EPOCHS = 0.5  # as a share of Muon's, which keeps the study short
 _CURVE_POINTS = 40
 
 
 def _design(lab: TextLab) -> Design:
+    muon = lab.under([], "modern")
+    adam_epochs = _ADAM_EPOCHS * muon.settings.training.epochs
     labs = {
         "SGD": lab.under([], "paper"),
-        "Adam": lab.under([f"training.{text}" for text in _ADAM], "modern"),
-        "Muon": lab.under([], "modern"),
+        "Adam": muon.under([f"training.{text}" for text in [*_ADAM, f"epochs={adam_epochs}"]]),
+        "Muon": muon,
     }
     cells = {
         (name, way): cell_of(
@@ -105,7 +109,7 @@ def _design(lab: TextLab) -> Design:
         further_jobs=[job for jobs in traced.values() for job in jobs],
         departures=[
             "SGD is the recipe `paper`, whose settings are listed here, and Muon is the recipe `modern`. "
-            f"Adam is that recipe with {', '.join(_ADAM[1:])}."
+            f"Adam is that recipe with {', '.join(_ADAM[1:])}, and {adam_epochs:g} epochs."
         ],
     )
 
@@ -135,7 +139,7 @@ def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Fi
 def _gradients(outcome: Outcome, traced: dict[tuple[str, str], list[Job]], when: str) -> Figure:
     series = []
     for key, jobs in traced.items():
-        if (when, key[0]) != ("before", "Adam"):  # it starts from Muon's weights
+        if (when, key[0]) != ("before", "Adam"):  # it starts from SGD's weights
             norms = np.array([outcome.result(job)[when] for job in jobs]).T  # [S, seeds]
             series.append(over_seeds(", ".join(key), range(1, len(norms) + 1), norms))
     return LineFigure(
