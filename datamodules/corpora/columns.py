@@ -140,12 +140,14 @@ def _text_columns(path: Path, rows: list[list[str]], width: int, splits: tuple[s
 
 
 def _require_sentences(path: Path, column: int, cells: list[str]) -> None:
-    """One language beside its row numbers or attributions has two columns too."""
-    others = sum(cell.strip().isdecimal() or bool(_ATTRIBUTION.match(cell)) for cell in cells)
+    """One language beside its row numbers, splits or attributions has two columns too."""
+    others = sum(
+        bool(cell.strip().isdecimal() or _ATTRIBUTION.match(cell) or split_named(cell)) for cell in cells
+    )
     if len(cells) > 2 and others > 0.8 * len(cells):
         raise DataError(
-            f"Column {column + 1} of {path} holds numbers or attributions, not sentences. If it is one side "
-            "of the pairs all the same, add a first row that names the columns source and target."
+            f"Column {column + 1} of {path} holds numbers, splits or attributions, not sentences. If it is "
+            "one side of the pairs all the same, add a first row that names the columns source and target."
         )
 
 

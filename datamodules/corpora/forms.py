@@ -36,7 +36,7 @@ def form_of(path: str | Path) -> str:
         return "tmx"
     if (markup or suffix in (".sgm", ".sgml")) and re.search(r"(?i)<seg[\s/>]", head):
         return "segments"
-    if TAG_LINE.fullmatch(head.partition("\n")[0]):
+    if TAG_LINE.fullmatch(re.split("[\r\n]", head, maxsplit=1)[0]):
         return "tagged"
     if re.match(r"(?i)<(\?xml|!DOCTYPE|html\b|(src|ref|tst)set\b)", head):
         raise DataError(

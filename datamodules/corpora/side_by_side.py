@@ -65,10 +65,14 @@ def read_side_by_side(
 
 
 def _is_table(path: Path) -> bool:
-    lines = [line.strip() for line in islice(read_lines(path), _SAMPLE_LINES) if line.strip()]
-    if plain_name(path).lower().endswith(".csv") and lines:
+    lines = [line for line in islice(read_lines(path), _SAMPLE_LINES) if line.strip()]
+    name = plain_name(path).lower()
+    if lines and name.endswith(".csv"):
         return True
-    return 2 * sum("\t" in line or " ||| " in line for line in lines) > len(lines)
+    if lines and name.endswith((".tsv", ".tab")):
+        return any(len(row) > 1 for row in islice(table_rows(path), _SAMPLE_LINES))
+    separated = [line for line in lines if "\t" in line or " ||| " in line]
+    return 2 * len(separated) > len(lines) and any(re.search(r"\t|\|{3}", s.strip()) for s in separated)
 
 
 def _from_pairs(
@@ -79,7 +83,8 @@ def _from_pairs(
         sample = list(islice(table_rows(path), _SAMPLE_LINES))
         header = bool(sample) and all(map(_REFERENCE_HEADER.fullmatch, sample[0]))
         two_sides = bool(sample) and len({label_of(cell, langs) for cell in sample[0]} - {None}) > 1
-        if role == "ref" and (header or not two_sides and _in_one_language(sample)):
+        one_column = all(len(row) == 1 for row in sample)
+        if one_column or role == "ref" and (header or not two_sides and _in_one_language(sample)):
             return islice(table_rows(path), header, None)
     unclear = DataError(
         f"{path} is a table whose columns are neither named nor all references. Give one sentence a line, "

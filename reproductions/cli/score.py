@@ -94,6 +94,8 @@ def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
             yield f"{path} looks tokenised. Detokenise it, or give --tokenize none if every file is."
         if not all(unicodedata.is_normalized("NFC", line) for line in lines):
             yield f"{path} is scored in Unicode's NFC form, so sacreBLEU's own command gives another score."
+        if tabbed := sum("\t" in line.strip() for line in lines):
+            yield f"{path} has a tab in {tabbed:,} lines. Each is scored as one sentence, not as columns."
         marked = sum(clean_line(line) != as_published(" ".join(line.split())) for line in lines)
         if marked > _INVISIBLE_SHARE * len(lines):
             yield f"{path} has invisible characters in {marked:,} lines, which keep words from matching."

@@ -107,6 +107,7 @@ def test_unclosed_quotation_marks_in_tsv_swallow_no_rows(tmp_path):
         ("a.tsv", as_tsv((en, fr, fr) for en, fr in PAIRS), "3 columns of text and no header"),
         ("a.tsv", as_tsv([("en", "de"), *PAIRS]), "holds en, de, not en and fr"),
         ("a.csv", as_csv([HEADER, *((en, "") for en, _ in PAIRS)]), "dropped: 12 empty side"),
+        ("a.csv", as_csv((en, "train") for en, _ in PAIRS), "Column 2 .* splits"),
         ("a.tsv", "", "is empty"),
         ("a.tsv", as_tsv(PAIRS[:2]), "too few"),
         ("a.jsonl", '{"en": "a", "fr": "b"}\n{"en": "c", "fr', "line 2, is not valid JSON"),

@@ -65,16 +65,20 @@ ONE_REFERENCE = {
     "iwslt.xml": "<?xml version='1.0'?><mteval><refset><!-- <seg>old</seg> -->"
     + documents([text.replace("é", "&#233;").replace(" lave ", "\n<b>lave</b> ") for text in REF])
     + "</refset></mteval>",
-    "tags.fr": "<url>http://example.org</url>\n<talkid>1</talkid>\n" + "\n".join(REF),
+    "tags.fr": "<url>http://example.org</url>\r<talkid>1</talkid>\r" + "\r".join(REF),
     "pairs.tsv": as_tsv([("fr", "en"), *(pair[::-1] for pair in PAIRS)]),
     "pairs.csv": as_csv([("source", "reference"), *PAIRS]),
     "column.csv": as_csv([("reference",), *zip(REF, strict=True)]),
+    "column.tsv": "\n".join(REF),
+    "spare column.txt": as_tsv((text, "") for text in REF),
+    "few have two.txt": as_tsv((text, text * (n < 3)) for n, text in enumerate(REF)),
     "pairs.jsonl": as_jsonl({"translation": {"en": en, "fr": fr}} for en, fr in PAIRS),
     "pairs.tmx": as_tmx(PAIRS),
 }
 TWO_REFERENCES = {
     "nist.sgm": f"<refset>{documents(REF)}{documents(OTHER, 'b')}</refset>",
     "wmt.xml": wmt_xml(src=[en for en, _ in PAIRS], refA=REF, refB=OTHER, hyp=HYP),
+    "semicolons.tsv": as_csv(zip(REF, OTHER, strict=True), delimiter=";"),
     "headed.csv": as_csv([("ref1", "ref2"), *zip(REF, OTHER, strict=True)]),
 }
 
