@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from datamodules.corpora import wmt14
 from datamodules.corpora.source import CorpusSource, Langs
@@ -57,7 +57,7 @@ def _archives(split: str) -> list[_Archive]:
     if split != "train":
         from sacrebleu.dataset import DATASETS
 
-        known = DATASETS["wmt13" if split == "valid" else "wmt14/full"]
+        known: Any = DATASETS["wmt13" if split == "valid" else "wmt14/full"]
         return [_Archive(known.data[0], known.md5[0], tuple(Path(n).name for n in known.langpairs["en-fr"]))]
     members = f"{_STEM}.en", f"{_STEM}.fr"
     return [

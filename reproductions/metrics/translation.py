@@ -8,7 +8,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from itertools import islice
 from typing import Any
 
@@ -63,11 +63,9 @@ def score_translations(
 
     tokenize = tokenize or tokenizer_for(lang, references)
     alone = [[text] for text in hypotheses]
-    metrics = _bleu(tokenize, smooth), CHRF()
-    bleu, chrf = (
-        m._compute_score_from_stats(sum(_statistics(m, alone, references, normalise))[0].tolist())
-        for m in metrics
-    )
+    metrics: list[Any] = [_bleu(tokenize, smooth), CHRF()]
+    sums = (reduce(np.add, _statistics(metric, alone, references, normalise)) for metric in metrics)
+    bleu, chrf = (m._compute_score_from_stats(own[0].tolist()) for m, own in zip(metrics, sums, strict=True))
     papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise).sum(axis=0)
     return TranslationScores(
         bleu=bleu.score,

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from datamodules.errors import DataError
 from datamodules.text import clean_line
+from reproductions.metrics.translation import tokenized_bleu_statistics
 from reproductions.phrase_based.nbest import (
     Candidate,
     detokenize_lists,
@@ -96,3 +97,27 @@ def test_only_tokenised_lists_are_detokenised():
     assert [[c.text for c in cs] for cs in plain] == [["l'été est là.", ""], ["un arc-en-ciel, d’ici."]]
     spaced = [[Candidate("Oui, dit-il ( tout bas ) et partit.", "", 0)]]
     assert detokenize_lists(spaced, "fr") == spaced
+
+
+@pytest.mark.parametrize(
+    ("text", "lines", "limit"),
+    [
+        ("a " * 1001, 1, "1,000 words"),
+        ("猫" * 10_001, 1, "10,000 characters"),
+        ("a", 10_001, "10,000 candidates"),
+    ],
+    ids=["words", "characters", "candidates"],
+)
+def test_lists_are_bounded(tmp_path, text, lines, limit):
+    (tmp_path / "lists").write_text(f"0 ||| {text} ||| LM= 1 ||| 1\n" * lines, "utf-8")
+    with pytest.raises(DataError, match=f"limit of .*{limit}"):
+        read_nbest(tmp_path / "lists", 1)
+
+
+def test_a_tokenised_corpus_keeps_its_lists_tokens_and_scores_them_once():
+    lists = detokenize_lists([[Candidate("Il voit l&apos; arbre vert .", "", 0.0)]], "fr", tokenized=True)
+    assert lists[0][0].text == "Il voit l' arbre vert ."
+    assert tokenized_bleu_statistics([lists[0][0].text], [["l' arbre"]], "fr", "none")[0, :2].tolist() == [
+        6,
+        2,
+    ]
