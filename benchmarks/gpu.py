@@ -1,11 +1,12 @@
 """Training and decoding speed of each system at its published size, on random sentences.
 
-python -m benchmarks.gpu [--scale paper]
+python -m benchmarks.gpu [--scale paper] [--out gpu-figures.md]
 """
 
 import argparse
 import tempfile
 import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ from reproductions.training import FitSettings, fit
 _TOKENS = 28  # of each side: about WMT'14's mean
 _FEATURES, _CAPTION_WORDS = 2048, 10_000
 _PAIRS = 1024
+_SYSTEMS = ("bahdanau", "sutskever", "cho", "show-and-tell")  # the most informative first
 
 
 class _RandomPairs(Examples):
@@ -73,7 +75,8 @@ class _Clock(Callback):
 def measure(
     system: str, scale: str, device: str, precision: Any, steps: int, sentences: int
 ) -> dict[str, float]:
-    settings, images = load_settings(load_paper(PAPER_OF_SYSTEM[system]), scale), system == "show-and-tell"
+    settings = load_settings(load_paper(PAPER_OF_SYSTEM[system]), scale, "paper")
+    images = system == "show-and-tell"
     sizes = (_FEATURES, _CAPTION_WORDS) if images else (settings.data.source_size, settings.data.target_size)
     module = system_named(system).module(*sizes, recipe=settings.training.recipe(), **asdict(settings.model))
     pairs, clock, on_gpu = _RandomPairs(sizes[0], sizes[1], images), _Clock(), device != "cpu"
@@ -98,18 +101,25 @@ def measure(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", default="paper", choices=["demo", "laptop", "paper"])
-    scale = parser.parse_args().scale
+    parser.add_argument("--out", type=Path, default=Path("gpu-figures.md"), help="grows with each figure")
+    args = parser.parse_args()
     if not torch.cuda.is_available():
         raise SystemExit("This benchmark needs a CUDA device, and a build of torch for it.")
-    print(
-        f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {scale} scale, {_TOKENS} tokens a side\n"
-    )
-    print("| system | precision | training, target tokens/s | beam 12, sentences/s | peak GB |")
-    print("| --- | --- | ---: | ---: | ---: |")
-    for system in PAPER_OF_SYSTEM:
+    with args.out.open("w", encoding="utf-8") as file:
+        for line in _table(args.scale):
+            print(line, flush=True)
+            print(line, file=file, flush=True)
+
+
+def _table(scale: str) -> Iterator[str]:
+    card = torch.cuda.get_device_name()
+    yield f"{card}, torch {torch.__version__}, {scale} scale, {_TOKENS} tokens a side\n"
+    yield "| system | precision | training, target tokens/s | beam 12, sentences/s | peak GB |"
+    yield "| --- | --- | ---: | ---: | ---: |"
+    for system in _SYSTEMS:
         for precision in ("32", "tf32"):
             tokens, sentences, peak = measure(system, scale, "cuda:0", precision, 45, 256).values()
-            print(f"| {system} | {precision} | {tokens:,.0f} | {sentences:,.0f} | {peak:.1f} |", flush=True)
+            yield f"| {system} | {precision} | {tokens:,.0f} | {sentences:,.0f} | {peak:.1f} |"
 
 
 if __name__ == "__main__":

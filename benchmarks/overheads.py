@@ -5,6 +5,7 @@ python -m benchmarks.overheads [--data FOLDER] [--models MODEL...]
 
 import argparse
 import copy
+import os
 import statistics
 import tempfile
 import time
@@ -63,7 +64,6 @@ class _Alternating(Callback):
 def _loop_overhead(module: Seq2SeqModule, corpus: Path, scratch: Path) -> str:
     job = Path(tempfile.mkdtemp(dir=scratch))
     logger = training_logger(job, uuid.uuid4().hex[:16], "benchmark", "benchmark", {})
-    logger._mode = "offline"
     alternating, data = _Alternating(module), TranslationDataModule(corpus, batch_size=64, validation_pairs=1)
     fit(
         module,
@@ -99,6 +99,7 @@ def main() -> None:
     parser.add_argument("--models", type=Path, nargs="+", default=[], help="trained members of an ensemble")
     args = parser.parse_args()
     keep_freed_memory()
+    os.environ["WANDB_MODE"] = "offline"  # logged as in a real run, but never to the user's account
     source = open_corpus([args.data]) if args.data else locate_corpus("multi30k", ("en", "fr"))
     with tempfile.TemporaryDirectory() as name:
         scratch, corpus = Path(name), Path(name, "corpus")

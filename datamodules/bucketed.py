@@ -151,7 +151,7 @@ class BucketedDataModule(LightningDataModule):
         if self.trainer is None:
             step, self._epochs_begun = self._epochs_begun * self.steps_per_epoch, self._epochs_begun + 1
         else:
-            step = 0 if self.trainer.overfit_batches else self.trainer.global_step
+            step = 0 if self.trainer.overfit_batches else self.trainer.global_step  # type: ignore[attr-defined]
         yield from self._sampler.shares(step, *self._place())
 
     def train_dataloader(self) -> DataLoader[Batch]:

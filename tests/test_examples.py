@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -76,6 +77,20 @@ def test_a_subclass_with_its_own_step_loses_the_inherited_teacher_forcing():
     transformer = type(module_of("transformer").network)
     assert type("Same", (transformer,), {}).teach is transformer.teach is not Network.teach
     assert type("Changed", (transformer,), {"advance": None}).teach is Network.teach
+
+
+def test_the_manual_lists_every_public_name_and_its_systems_train(tmp_path):
+    manual = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in lightning_modules.__all__ if f"`{name}`" not in manual] == []
+    blocks = [code for code in re.findall("```python\n(.*?)```", manual, re.S) if "register_system(" in code]
+    for name, code in zip(["bag", "blind"], blocks, strict=True):
+        (tmp_path / f"{name}.py").write_text(code)
+        plugins.load_plugin(tmp_path / f"{name}.py")
+        module = systems.system_named(name).module(WORDS, WORDS, hidden=4)
+        module.training_step(batch_of(name, SOURCES, TARGETS), 0).backward()
+        assert module.network.source_embedding.weight.grad.any()
+        assert all(search_all([module.network.eval()], SOURCES, SearchOptions(2)))
+    assert not module.network.attention.query.weight.grad.any()  # no kernel gave the blind their sight back
 
 
 def test_a_faulty_registration_is_refused():

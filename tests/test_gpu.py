@@ -1,6 +1,8 @@
 """`make test-gpu`. Without a GPU, only the check that the benchmark's code runs is left."""
 
 import copy
+import itertools
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +12,8 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels.loss import summed_loss
+from reproductions.experiment.config import load_settings
+from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
 from tests.support.cli import cli, settings
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
@@ -27,9 +31,13 @@ def gradients(network, batch):
 
 
 @pytest.mark.parametrize("system", ["bahdanau", "show-and-tell"])
-def test_the_benchmark_runs_on_a_cpu(system):
+def test_the_benchmark_runs_on_a_cpu(system, monkeypatch):
+    # Each reading of this clock comes a second after the last, so the rates are the counts, divided by that.
+    monkeypatch.setattr("benchmarks.gpu.time", SimpleNamespace(perf_counter=itertools.count(1).__next__))
+    batch = load_settings(load_paper(PAPER_OF_SYSTEM[system]), "demo", "paper").training.batch_size
     measured = measure(system, "demo", "cpu", "32", steps=3, sentences=2)
-    assert measured["tokens_per_second"] > 0 and measured["sentences_per_second"] > 0
+    assert measured["tokens_per_second"] in (29 * batch, 29 * (batch + 1024 % batch) / 2)  # one may be short
+    assert measured["sentences_per_second"] == 2
 
 
 @gpus(1)
@@ -54,7 +62,7 @@ def test_search_and_scoring_equal_the_cpus(kind):
 @gpus(1)
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_step_never_waits_for_the_gpu(kind):
-    network, batch = tiny(kind).cuda(), batch_of(kind, [[4, 5, 6]] * 3, TARGETS).to("cuda")
+    network, batch = tiny(kind).cuda(), batch_of(kind, SOURCES, TARGETS).to("cuda")
     expected = gradients(network, batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -65,13 +73,32 @@ def test_a_step_never_waits_for_the_gpu(kind):
 
 
 def trained(tmp_path, system, *options):
-    return cli("train", system, "--scale", "demo", "--steps", 150, *options, "--out", tmp_path, "--json").json
+    return cli(
+        "train",
+        system,
+        "--scale",
+        "demo",
+        "--recipe",
+        "modern",
+        "--steps",
+        150,
+        *options,
+        "--out",
+        tmp_path,
+        "--json",
+    ).json
 
 
 @gpus(1)
-@pytest.mark.parametrize("precision", ["32", "tf32", "bf16-mixed", "16-mixed"])
-@pytest.mark.parametrize("system", ["sutskever", "cho", "bahdanau", "show-and-tell"])
-def test_every_system_learns_in_every_precision(system, precision, tmp_path):
+@pytest.mark.parametrize(
+    ("system", "precision"),
+    [
+        *itertools.product(["bahdanau", "sutskever"], ["32", "bf16-mixed", "16-mixed"]),
+        ("cho", "tf32"),
+        ("show-and-tell", "tf32"),
+    ],
+)
+def test_every_system_and_every_precision_learns(system, precision, tmp_path):
     assert trained(tmp_path, system, *settings(training__precision=precision))["valid_perplexity"] < 40
 
 

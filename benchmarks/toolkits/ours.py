@@ -1,5 +1,6 @@
 """seqrepro, through the training loop and the search that its commands use."""
 
+import os
 import shutil
 import time
 import uuid
@@ -110,8 +111,8 @@ def train(request: Request, meter: Meter) -> None:
     job = folder / "job"
     shutil.rmtree(job, ignore_errors=True)
     job.mkdir()
+    os.environ["WANDB_MODE"] = "offline"  # logged as in a real run, but never to the user's account
     logger = training_logger(job, uuid.uuid4().hex[:16], "benchmark", "benchmark", {})
-    logger._mode = "offline"  # logged as in a real run, but never to the user's account
     metered = _Metered(meter, ModelSize(parameters, size.reading, size.writing), translate, save)
     settings = FitSettings(steps=_QUALITY_STEPS if quality else _ENDLESS, log_every=20, seed=request.seed)
     _start(logger)
@@ -122,9 +123,10 @@ def train(request: Request, meter: Meter) -> None:
 
 def _start(logger: TrainingLogger) -> None:
     """W&B's start-up, like every toolkit's, comes before the clock."""
+    stand_in = type(logger.experiment)
     logger.log_metrics({"started": 1}, 0)
     deadline = time.monotonic() + 30
-    while logger._experiment is None and time.monotonic() < deadline:
+    while isinstance(logger.experiment, stand_in) and time.monotonic() < deadline:
         time.sleep(0.1)
 
 

@@ -16,7 +16,8 @@ _ROW_STEP = 32  # oneDNN generates code for every new shape, so row counts are r
 MKL_IS_SLOW = (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    and getattr(torch.cpu, "get_capabilities", dict)().get("sse4a", False)  # which only AMD's have
+    and hasattr(torch.cpu, "get_capabilities")
+    and torch.cpu.get_capabilities()["sse4a"]  # which only AMD's have
 )
 
 

@@ -12,6 +12,7 @@ from datamodules.tokens import EOS
 from lightning_modules import Recipe
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
+from lightning_modules.kernels.loss import summed_loss
 from lightning_modules.systems import system_named
 from tests.support.networks import FEATURES, KINDS, WORDS, batch_of, sources, tiny
 from tests.support.pretend_gpu import CUDA, PretendGpu
@@ -98,6 +99,15 @@ def test_the_search_equals_the_cpus_and_seldom_waits(kind):
         assert found == searched(tokens) and len(found[0]) == tokens
         waits.append(len(gpu.waits))
     assert waits[1] - waits[0] <= (16 - 4) / 4
+
+
+def test_the_operations_of_an_rnnsearch_step():
+    network, words = tiny("bahdanau-released").train(), [[4] * 28] * 2
+    with PretendGpu(network) as gpu:
+        batch = batch_of("bahdanau", words, words).to(CUDA)
+        features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+        summed_loss(network.output, features, batch.targets).backward()
+    assert gpu.operations == pytest.approx(1480, rel=0.05)  # as docs/performance.md states
 
 
 @contextmanager

@@ -147,7 +147,7 @@ def test_the_gated_unit_is_not_torchs_gru():
 
 def at_paper_scale(name):
     paper = load_paper(name)
-    settings = load_settings(paper, "paper")
+    settings = load_settings(paper, "paper", "paper")
     shape, sizes = asdict(settings.model), (settings.data.source_size, settings.data.target_size)
     with torch.device("meta"):
         network = built(paper.system, *sizes, **shape)

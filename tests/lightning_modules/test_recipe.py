@@ -14,7 +14,7 @@ from reproductions.experiment.config import load_settings
 from reproductions.experiment.papers import load_paper
 from tests.support.networks import KINDS, batch_of, tiny
 
-PUBLISHED = Recipe(**load_settings(load_paper("sutskever2014"), "paper").training.recipe())
+PUBLISHED = Recipe(**load_settings(load_paper("sutskever2014"), "paper", "paper").training.recipe())
 
 
 def test_sutskevers_rate_halves_every_half_epoch_after_five():
