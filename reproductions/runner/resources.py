@@ -53,49 +53,40 @@ class Resources:
 
 
 def detect_resources(
-    devices: int | None = None,
-    nodes: int = 1,
-    jobs: int | None = None,
-    accelerator: str = "auto",
-    gpus: int | None = None,
+    devices: int | None = None, nodes: int = 1, jobs: int | None = None, accelerator: str = "auto"
 ) -> Resources:
-    """`gpus` is how many GPUs jobs share out: by default `devices`, the ranks of one model, or else all.
+    """`devices=None` means every GPU, or one rank on CPUs.
 
     Where a launcher started several tasks on a node, all but the first exit here with status 0.
     """
-    for option, value in {"--devices": devices, "--gpus": gpus, "--nodes": nodes, "--jobs": jobs}.items():
-        most = {"--nodes": MOST_NODES, "--jobs": math.inf}.get(option, MOST_DEVICES)
+    counts = ("--devices", devices, MOST_DEVICES), ("--nodes", nodes, MOST_NODES), ("--jobs", jobs, math.inf)
+    for option, value, most in counts:
         if value is not None and not 1 <= value <= most:
             bound = "at least 1" if value < 1 else f"at most {most}"
             raise UsageError(f"{option} must be {bound}, not {value}.")
-    if gpus and (accelerator == "cpu" or gpus < (devices or 0)):
-        raise UsageError(
-            f"--gpus {gpus} needs an accelerator other than cpu, and --devices of at most {gpus}."
-        )
     if accelerator not in ("auto", "cpu", "cuda"):
         raise UsageError(f"The accelerator must be auto, cpu or cuda, not {accelerator!r}.")
     placement = find_placement(nodes)
     if placement.local_task:
         raise SystemExit(0)
 
-    found, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    option, count = ("--gpus", gpus) if gpus else ("--devices", devices)
+    gpus, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
     advice = (unused or "Check CUDA_VISIBLE_DEVICES and the driver.") + placement.gpu_advice
-    if not found and (accelerator == "cuda" or gpus):
+    if not gpus and accelerator == "cuda":
         raise UsageError(f"No GPU is usable. {advice}")
-    if found and count and count > len(found):
-        raise UsageError(f"{option} {count} asks for more GPUs than the {len(found)} visible here. {advice}")
-    found = found[:count]
+    if gpus and devices and devices > len(gpus):
+        raise UsageError(f"You ask for {devices}, more GPUs than the {len(gpus)} visible here. {advice}")
+    gpus = gpus[:devices]
     threads = os.environ.get("OMP_NUM_THREADS", "")
     return Resources(
-        accelerator="cuda" if found else "cpu",
-        devices=count or len(found) or 1,
+        accelerator="cuda" if gpus else "cpu",
+        devices=devices or len(gpus) or 1,
         nodes=nodes,
         jobs=jobs,
         cores=_cores(),
         memory=_memory(),
-        gpu_memory=min((memory for _, memory in found), default=0),
-        gpus=tuple(name for name, _ in found),
+        gpu_memory=min((memory for _, memory in gpus), default=0),
+        gpus=tuple(name for name, _ in gpus),
         max_threads=(int(threads) if threads.isdecimal() else 0) or Resources.max_threads,
         node_rank=placement.node_rank,
         launch_id=placement.launch_id,
@@ -106,23 +97,17 @@ def detect_resources(
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for folder in _cgroup_folders("cpu"):
-        quota = _words(folder / "cpu.max") or [
-            *_words(folder / "cpu.cfs_quota_us"),
-            *_words(folder / "cpu.cfs_period_us"),
-        ]
+        quota = _words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2 and quota[0].isdecimal():
             cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
     return max(cores, 1)
 
 
 def _memory() -> int:
-    limits = [
-        int(word)
-        for folder in _cgroup_folders("memory")
-        for word in _words(folder / "memory.max") + _words(folder / "memory.limit_in_bytes")
-        if word.isdecimal()
-    ]
-    return min([psutil.virtual_memory().available, *limits])
+    limits = [psutil.virtual_memory().available]
+    for folder in _cgroup_folders("memory"):
+        limits += map(int, filter(str.isdecimal, _words(folder, "memory.max", "memory.limit_in_bytes")))
+    return min(limits)
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
@@ -142,8 +127,8 @@ def _lines(path: Path) -> list[str]:
         return []
 
 
-def _words(path: Path) -> list[str]:
-    return " ".join(_lines(path)).split()
+def _words(folder: Path, *names: str) -> list[str]:
+    return [word for name in names for line in _lines(folder / name) for word in line.split()]
 
 
 @cache
@@ -151,10 +136,9 @@ def _usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
     """Each GPU's name for CUDA_VISIBLE_DEVICES and its bytes of memory, and why any others go unused."""
     if visible in ("", "-1") or not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
         return [], ""
+    command = [sys.executable, "-P", "-c", _PROBE]
     try:
-        probe = subprocess.run(
-            [sys.executable, "-P", "-c", _PROBE], capture_output=True, text=True, timeout=300
-        )
+        probe = subprocess.run(command, capture_output=True, text=True, timeout=300)
     except subprocess.TimeoutExpired:
         return [], "The GPUs go unused, because a test on them did not end in five minutes."
     if probe.returncode:

@@ -69,11 +69,8 @@ def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus
 
 
 def test_models_of_two_ranks_share_out_the_gpus(four_gpus):
-    shares = allocate(models(3, ranks=2), [], detect_resources(devices=2, gpus=4), {})
+    shares = allocate(models(3, ranks=2), [], detect_resources(4), {})
     assert [share.gpus for share in shares.values()] == [(0, 1), (2, 3)]
-    assert detect_resources(gpus=3).gpus == ("0", "1", "2")
-    with pytest.raises(UsageError, match="--gpus 5 asks for more GPUs than the 4"):
-        detect_resources(gpus=5)
 
 
 def test_gpus_that_run_no_kernel_go_unused_with_the_reason(four_gpus, set_variables):
@@ -111,7 +108,6 @@ def test_a_launchers_further_tasks_on_a_node_step_aside(set_variables, variables
     [
         ({}, {"devices": 0}, "--devices must be at least 1"),
         ({}, {"devices": 10**9}, "--devices must be at most 128"),
-        ({}, {"devices": 4, "gpus": 2}, "--devices of at most 2"),
         ({}, {"nodes": 2}, "use srun or torchrun"),
         ({"CUDA_VISIBLE_DEVICES": ""}, {"accelerator": "cuda"}, "No GPU is usable"),
         ({"NODE_RANK": 2}, {"nodes": 2}, "NODE_RANK is 2"),
