@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -22,9 +21,6 @@ class Captioner:
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
         self._pipeline = CaptionPipeline(*folders, device=device)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._pipeline, name.removeprefix("_"))
 
     def caption(self, images: Sequence[str | Path], *, beam: int = 3, alpha: float = 0.0) -> list[str]:
         """One caption for each image file."""

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import torch
 
-from datamodules.errors import DataError
 from datamodules.tokens import EOS, UNK
 from lightning_modules.decoding.batches import Progress, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
@@ -18,7 +17,6 @@ from lightning_modules.model_folder import read_members
 
 DEFAULT_BEAM = 12
 MAX_SOURCE_TOKENS = 1000
-MAX_CANDIDATE_TOKENS = 4000  # about twice the longest that the search writes
 
 
 class Translator:
@@ -29,9 +27,6 @@ class Translator:
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
         self._pipeline = TranslationPipeline(*folders, device=device)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._pipeline, name.removeprefix("_"))
 
     def translate(
         self,
@@ -116,10 +111,4 @@ class TranslationPipeline:
         if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
             raise ValueError("Give one list of candidates for each sentence.")
         targets = [[self.target.encode(text) for text in listed] for listed in candidates]
-        for index, listed in enumerate(targets):
-            if (longest := max(map(len, listed), default=0)) > MAX_CANDIDATE_TOKENS:
-                raise DataError(
-                    f"A candidate for sentence {index:,} (counting from 0) has {longest:,} tokens, "
-                    f"and at most {MAX_CANDIDATE_TOKENS:,} can be scored."
-                )
         return score_candidates(self.networks, self.encode(sentences), targets, progress)

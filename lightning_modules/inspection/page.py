@@ -32,11 +32,15 @@ def render(inspection: Inspection, whole_page: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = _percent
+    environment.filters.update(percent=_percent, label=_label)
     sentences = {name: sentence for name in _LANES if (sentence := getattr(inspection, name))}
     return environment.get_template("page.html").render(
         inspection=inspection, sentences=sentences, tree=_Tree(inspection, sentences), whole_page=whole_page
     )
+
+
+def _label(token: str) -> str:
+    return token.replace("\u2581", "_")  # fonts draw SentencePiece's own mark as a heavy block
 
 
 def _percent(probability: float) -> str:

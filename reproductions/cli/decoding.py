@@ -28,6 +28,5 @@ def plain_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         yield
-    if sys.stderr is not None:  # if it is closed, print would write among the translations
-        for warning in caught:
-            print(f"warning: {warning.message}", file=sys.stderr)
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)

@@ -5,7 +5,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from datamodules.text import clean_line, read_lines
+from datamodules.corpora import read_test_set
+from datamodules.text import clean_line
 from lightning_modules.translator import TranslationPipeline
 from reproductions.cli.decoding import named_models, plain_warnings
 from reproductions.cli.devices import prepared_device
@@ -33,10 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    sources = list(read_lines(args.source))
+    sources = read_test_set(args.source, [])[0]
     lists = read_nbest(args.nbest, len(sources))
     translator = TranslationPipeline(*named_models(args), device=prepared_device())
-    plain = detokenize_lists(lists, translator.langs[1])
+    tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
+    plain = detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
     with plain_warnings():
         scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
     totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))

@@ -168,7 +168,7 @@ def test_rescore_refuses_a_candidate_that_would_stall_it(attention_model, tmp_pa
     (tmp_path / "source").write_text("a\nb\n")
     (tmp_path / "lists").write_text(f"0 ||| le ||| ||| 0\n1 ||| {'le ' * 30_000}||| ||| 0\n")
     answer = cli("rescore", attention_model, "--source", tmp_path / "source", "--nbest", tmp_path / "lists")
-    answer.refuses("sentence 1 ", "30,000 tokens", "at most 4,000")
+    answer.refuses("line 2", "1,000 words")
 
 
 def test_a_model_goes_by_the_name_that_ls_shows(attention_model, store, tmp_path):
