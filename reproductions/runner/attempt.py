@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import forkserver, resource_tracker, util
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.context import ForkServerContext, ForkServerProcess
 from pathlib import Path
@@ -34,6 +35,7 @@ from reproductions.runner.store import Store, log_path
 
 _SECONDS_TO_SAVE = 120  # from a request to stop until the kill
 _SECONDS_TO_EXIT = 5  # once the job has answered
+_LONGEST_TMPDIR = 60
 # Neither threads nor CUDA survive a fork, so the server's imports must start none.
 _SERVER_VARIABLES = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1") | {
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
@@ -148,6 +150,7 @@ def _fork_server() -> Iterator[None]:
         spec = getattr(main, "__spec__", None)
         main.__spec__ = ModuleSpec("__main__", None)  # or each child would run the user's script again
         try:
+            _choose_socket_folder()
             forkserver.set_forkserver_preload(["reproductions.runner.preload"])
             for helper in (resource_tracker, forkserver):
                 # SLURM signals every process of a job, and these must stay to see the workers end.
@@ -155,10 +158,20 @@ def _fork_server() -> Iterator[None]:
                     helper.ensure_running()
             yield
         except (OSError, EOFError) as error:
-            advice = "It needs free memory, room in /dev/shm and TMPDIR, and a short path in TMPDIR."
+            advice = "It needs free memory, and room in /dev/shm and TMPDIR."
             raise RunError(f"Cannot start a job's process ({error}). {advice} {RESUME_HINT}") from error
         finally:
             main.__spec__ = spec
+
+
+def _choose_socket_folder() -> None:
+    """A socket's path has at most about 100 bytes, which a cluster's TMPDIR may use up."""
+    if len(os.fsencode(usual := tempfile.gettempdir())) > _LONGEST_TMPDIR:
+        tempfile.tempdir = "/tmp"
+        try:
+            util.get_temp_dir()  # multiprocessing keeps it
+        finally:
+            tempfile.tempdir = usual
 
 
 @contextmanager

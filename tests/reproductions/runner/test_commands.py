@@ -57,6 +57,12 @@ def test_jobs_run_where_passed_descriptors_are_acknowledged(start, store, tmp_pa
     assert store.unfinished(jobs) == []
 
 
+def test_jobs_run_where_the_temporary_folder_is_too_deep_for_a_socket(start, store, tmp_path):
+    (deep := tmp_path / ("x" * 120)).mkdir()
+    command = start([toy("a")], environment={"TMPDIR": str(deep)})
+    assert command.end() == 0, command.output
+
+
 def test_under_nohup_a_closed_terminal_stops_nothing(start, store, tmp_path):
     began, closed = tmp_path / "began", tmp_path / "closed"
     job = toy("a", extras={"touch": str(began), "wait_for": str(closed)})
