@@ -7,10 +7,11 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
+from lightning_modules import Bahdanau, Cho
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels import loss as loss_module
-from lightning_modules.kernels import products
+from lightning_modules.kernels import products, twins
 from lightning_modules.kernels.gated_layers import FastMaxoutReadout
 from lightning_modules.kernels.lstm_networks import FastLstm
 from lightning_modules.kernels.twins import plain_type
@@ -258,3 +259,14 @@ def test_attention_without_gradients_does_not_hoard_its_energies(monkeypatch):
         found = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
     assert torch.equal(found, expected)
     assert len(alive) == len(batch.previous) > 2 >= max(alive)
+
+
+def test_the_twins_are_recorded_as_checked_against_todays_files():
+    assert {name: twins.source_digest(name) for name in twins.CHECKED} == twins.CHECKED
+
+
+@pytest.mark.parametrize(("edited", "fast"), [("bahdanau", {"Cho"}), ("layers.gated", set())])
+def test_a_file_that_was_edited_in_place_runs_as_written(edited, fast, monkeypatch):
+    monkeypatch.setitem(twins.CHECKED, f"lightning_modules.{edited}", "another")
+    modules = [kind(9, 9, embedding=4, hidden=4, maxout=4) for kind in (Bahdanau, Cho)]
+    assert {type(one).__name__ for one in modules if type(one.network) is not one.network_type} == fast
