@@ -1,0 +1,37 @@
+"""The notebook, with a few steps of training."""
+
+import re
+
+import nbformat
+from nbclient import NotebookClient
+
+from tests.support.cli import ROOT
+
+NOTEBOOK = ROOT / "examples/lecture.ipynb"
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def test_it_is_committed_without_outputs_and_uses_only_public_names():
+    cells = code_cells(nbformat.read(NOTEBOOK, 4))
+    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    code = "\n".join(cell.source for cell in cells)
+    assert not re.search(r"\b(lightning_modules|datamodules|reproductions|reports)\.|\._", code)
+
+
+def test_it_runs_and_shows_the_worked_example_the_trees_and_the_curves(monkeypatch, tmp_path):
+    monkeypatch.setenv("LECTURE_STEPS", "10")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
+    for name in ("TMPDIR", "IPYTHONDIR"):
+        monkeypatch.setenv(name, str(tmp_path))
+    notebook = NotebookClient(nbformat.read(NOTEBOOK, 4)).execute(cwd=tmp_path)
+    outputs = [output for cell in code_cells(notebook) for output in cell.outputs]
+    printed = "".join(output.get("text", "") for output in outputs)
+    assert re.findall(r"BLEU +(\S+)", printed) == ["100.0", "50.0", "36.8", "0.0"]
+    shown = [output.get("data", {}) for output in outputs]
+    trees = [one["text/html"] for one in shown if 'class="tree"' in one.get("text/html", "")]
+    assert len(trees) == 2 and "Greedy search takes another token" in trees[0]
+    assert sum("image/png" in one for one in shown) == 2
