@@ -36,6 +36,11 @@ class System:
     def module(self) -> type["Seq2SeqModule"]:
         return resolve_name(self.code) if isinstance(self.code, str) else self.code
 
+    def build(self, *sizes: int, **options: Any) -> "Seq2SeqModule":
+        """Each task's LightningModule names its sizes itself."""
+        module: Any = self.module
+        return module(*sizes, **options)
+
     @property
     def network(self) -> type["Network"]:
         """A built-in one is found without importing Lightning."""

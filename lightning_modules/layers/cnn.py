@@ -267,7 +267,7 @@ def extract_features(
 ) -> np.ndarray:
     """Features [len(paths), feature_size] in float32; the encoder itself is left as it was.
 
-    `progress` is called with the number of images in each finished batch, as tqdm's `update` expects.
+    `progress` is called with the number of images in each finished batch.
     `out`, such as a memory-mapped array, is filled and returned.
     """
     shape = (len(paths), encoder.feature_size)

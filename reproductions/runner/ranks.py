@@ -36,8 +36,13 @@ def run_ranks(task: Task, node: int, meeting: tuple[str, int], listener: socket.
     # The command signals the ranks themselves: the agent would give them only 30 s to save.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
     if listener:  # the rendezvous joins this server: a port that was merely free could be taken meanwhile
-        options = {"wait_for_workers": False, "multi_tenant": True, "master_listen_fd": listener.detach()}
-        _server = torch.distributed.TCPStore(*meeting, is_master=True, **options)
+        _server = torch.distributed.TCPStore(
+            *meeting,
+            is_master=True,
+            wait_for_workers=False,
+            multi_tenant=True,
+            master_listen_fd=listener.detach(),
+        )
     rendezvous = StaticTCPRendezvous(*meeting, node, context.nodes, "job", _TIMEOUT.seconds)
     ranks = context.world_size // context.nodes
     spec = WorkerSpec("rank", ranks, rendezvous, entrypoint=_rank, args=(task, reports), max_restarts=0)

@@ -51,7 +51,7 @@ def set_up(context: JobContext, training: Training) -> Setup:
 def _module(context: JobContext, training: Training, *sizes: int, **options: Any) -> Seq2SeqModule:
     """It starts from the weights of the job's input "start" or "frozen", if it has one."""
     settings = context.settings
-    module = system_named(settings["system"]).module(
+    module = system_named(settings["system"]).build(
         *sizes, recipe=training.recipe(), **options, **settings["model"]
     )
     if earlier := context.inputs.get("start") or context.inputs.get("frozen"):

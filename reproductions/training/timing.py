@@ -32,7 +32,7 @@ def _step_seconds(trial: Trial) -> float:
         "sampling": "always" if trial.sampling else "never",
     }
     sizes = trial.sizes[1:] if system.task == "reverse-copy" else trial.sizes
-    module = system.module(*sizes, recipe=recipe, **json.loads(trial.shape))
+    module = system.build(*sizes, recipe=recipe, **json.loads(trial.shape))
     random, lengths = np.random.default_rng(0), np.full(rows, words)
     source, target = (random.integers(size // 2, size, (rows, words)) for size in trial.sizes)
     features = torch.randn(rows, trial.sizes[0])

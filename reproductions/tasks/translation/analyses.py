@@ -70,7 +70,7 @@ def gradients(context: JobContext) -> dict[str, Any]:
     source, target = map(torch.from_numpy, pairs.take(rows))  # [B, S], [B, T]
     settings = context.settings["gradients"]
     torch.manual_seed(settings["seed"])
-    untrained = system_named(settings["system"]).module(
+    untrained = system_named(settings["system"]).build(
         len(pipeline.source),
         len(pipeline.target),
         recipe=Training(**settings["training"]).recipe(),
