@@ -9,7 +9,7 @@ from reproductions.cli.flags import (
     bounded,
 )
 from reproductions.cli.outputs import print_answer
-from reproductions.cli.running import Experiment, carry_out, run_name
+from reproductions.cli.running import Request, carry_out, run_name
 from reproductions.experiment.design import Design
 from reproductions.experiment.grid import grid
 from reproductions.experiment.lab import Lab
@@ -47,4 +47,4 @@ def run(args: argparse.Namespace) -> None:
     def name(lab: Lab, design: Design) -> str:
         return run_name(lab, "-compare", [args.ensembles, beams, alphas])
 
-    print_answer(carry_out(Experiment(paper, design, name), args), args)
+    print_answer(carry_out(Request(paper, design, name), args), args)

@@ -79,6 +79,7 @@ def _early_rows(job: Job, design: Design, store: Store) -> Iterator[str]:
             scores = store.result(job)["scores"]
             shown = (f"{metric_name(key)} {scores[key]:.2f}" for key in _EARLY_SCORES if key in scores)
             yield f"{row.label}, first seed: {', '.join(shown)}"
+            return  # a grid may hold the same job
 
 
 def _changed_code(outdated: list[Job]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from reproductions.cli.flags import add_run_options
 from reproductions.cli.outputs import note, print_answer
-from reproductions.cli.running import Experiment, carry_out
+from reproductions.cli.running import Request, carry_out
 from reproductions.errors import UsageError
 from reproductions.experiment.config import load_settings, name_of, setting_names
 from reproductions.experiment.design import Paper
@@ -38,7 +38,7 @@ def _run_one(paper: Paper, args: argparse.Namespace, store: Store | None = None)
             raise UsageError(
                 f"{paper.name} sets {name} itself, row by row. `train` and `compare` leave it to you."
             )
-    return carry_out(Experiment(paper, paper.design), args, store)
+    return carry_out(Request(paper, paper.design), args, store)
 
 
 def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:

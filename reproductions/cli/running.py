@@ -57,7 +57,7 @@ def report(run: Run, quiet: bool) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Request:
     """What a command asks for."""
 
     paper: Paper
@@ -68,24 +68,24 @@ class Experiment:
     start_from: Path | None = None
 
 
-def carry_out(experiment: Experiment, args: argparse.Namespace, store: Store | None = None) -> Any:
+def carry_out(request: Request, args: argparse.Namespace, store: Store | None = None) -> Any:
     """What --json prints: a dry run's plan, else `conclude`'s answer. None on a node that only helped."""
     command = Command(args.command_line, store or Store(args.out, args.redo), find_resources(args))
     try:
-        return _carry_out(experiment, args, command, args.scale or "laptop")
+        return _carry_out(request, args, command, args.scale or "laptop")
     except DataUnavailableError as error:
         if args.scale or args.data:
             raise
         note(f"{error}\nRunning the demo scale instead, on synthetic data.\n")
-    return _carry_out(experiment, args, command, "demo")
+    return _carry_out(request, args, command, "demo")
 
 
-def choose_recipe(experiment: Experiment, args: argparse.Namespace, scale: str) -> tuple[RecipeName, str]:
+def choose_recipe(request: Request, args: argparse.Namespace, scale: str) -> tuple[RecipeName, str]:
     """The recipe, and why, where that may surprise."""
-    paper, usual = experiment.paper, default_recipe(experiment.paper, scale)
+    paper, usual = request.paper, default_recipe(request.paper, scale)
     if args.recipe or scale == "paper" or usual == "modern" or not _recipes_differ(paper, scale):
         return args.recipe or usual, ""
-    if experiment.best_model:
+    if request.best_model:
         return "modern", ""
     if tuned := [name for name in map(name_of, args.set) if name in OPTIMISER_SETTINGS]:
         return "modern", (
@@ -115,9 +115,9 @@ def _recipes_differ(paper: Paper, scale: str) -> bool:
     return load_settings(paper, scale, "paper") != load_settings(paper, scale, "modern")
 
 
-def _carry_out(experiment: Experiment, args: argparse.Namespace, command: Command, scale: str) -> Any:
-    paper, store, leads = experiment.paper, command.store, command.resources.leads
-    recipe, remark = choose_recipe(experiment, args, scale)
+def _carry_out(request: Request, args: argparse.Namespace, command: Command, scale: str) -> Any:
+    paper, store, leads = request.paper, command.store, command.resources.leads
+    recipe, remark = choose_recipe(request, args, scale)
     settings = load_settings(paper, scale, recipe, args.set)
 
     def finder(fetch: bool) -> Callable[[Any], Corpus]:
@@ -125,11 +125,11 @@ def _carry_out(experiment: Experiment, args: argparse.Namespace, command: Comman
 
     def planned(lab: Lab) -> Plan:
         lab = replace(lab, models={}, disk={})
-        return Plan(lab, experiment.design(lab), store, command.resources, CARDS.get(args.gpu, UNNAMED_CARD))
+        return Plan(lab, request.design(lab), store, command.resources, CARDS.get(args.gpu, UNNAMED_CARD))
 
     lab = LABS[paper.task](paper, scale, recipe, args.set, settings, finder(fetch=False))
     plan = planned(
-        replace(lab, seed=args.seed, with_baseline=args.with_baseline, start_from=experiment.start_from)
+        replace(lab, seed=args.seed, with_baseline=args.with_baseline, start_from=request.start_from)
     )
     check_design(plan.design)
     check_redo(args.redo, plan.jobs, strictly=args.command != "all")
@@ -149,10 +149,10 @@ def _carry_out(experiment: Experiment, args: argparse.Namespace, command: Comman
         return None
     if args.hours:
         design.departures.append(f"--hours {args.hours:g} chose {lab.settings.training.steps:,} steps.")
-    name = experiment.name(lab, design)
+    name = request.name(lab, design)
     with recorded_use(store, name, plan.jobs, command.line):
         warnings = run_and_warn(design, command, lab.warnings)
-        return experiment.conclude(Run(lab, design, command, store.path / name, warnings), args.json)
+        return request.conclude(Run(lab, design, command, store.path / name, warnings), args.json)
 
 
 def _fitted(plan: Plan, planned: Callable[[Lab], Plan], args: argparse.Namespace) -> Plan:

@@ -7,7 +7,7 @@ from lightning_modules.systems import all_systems
 from reproductions.cli.flags import add_run_options, bounded
 from reproductions.cli.outputs import print_answer
 from reproductions.cli.paper import run_paper
-from reproductions.cli.running import Experiment, carry_out, run_name
+from reproductions.cli.running import Request, carry_out, run_name
 from reproductions.errors import UsageError
 from reproductions.experiment.config import name_of
 from reproductions.experiment.papers import STUDIES, load_paper, paper_of_system
@@ -53,10 +53,10 @@ def run(args: argparse.Namespace) -> None:
         title=f"A study of {args.system}: {', '.join(axes)}",
         citation="",
     )
-    experiment = Experiment(
+    request = Request(
         paper, lambda lab: study(lab, axes), lambda lab, design: run_name(lab, variant=list(axes.items()))
     )
-    print_answer(carry_out(experiment, args), args)
+    print_answer(carry_out(request, args), args)
 
 
 def _axes(args: argparse.Namespace) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from reports.escape import safe_text
 from reports.measures import metric_name
 from reproductions.cli.flags import COUNT, add_run_options
 from reproductions.cli.outputs import print_answer
-from reproductions.cli.running import Experiment, Run, carry_out
+from reproductions.cli.running import Request, Run, carry_out
 from reproductions.errors import UsageError
 from reproductions.experiment.config import name_of
 from reproductions.experiment.design import Design
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> None:
         model = lab.train(args.system)
         return Design([], [], further_jobs=[model, lab.decode([model])] if args.test else [model])
 
-    experiment = Experiment(
+    request = Request(
         paper_of_system(args.system),
         design,
         name=lambda lab, design: design.further_jobs[0].name,
@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
         best_model=True,
         start_from=_adopt_model(args) if args.start else None,
     )
-    print_answer(carry_out(experiment, args), args)
+    print_answer(carry_out(request, args), args)
 
 
 def _adopt_model(args: argparse.Namespace) -> Path:

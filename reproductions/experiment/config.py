@@ -151,7 +151,7 @@ def _parse(text: str, types: Mapping[str, type]) -> tuple[str, str, Any]:
     if written.lower() in ("null", "none"):
         return section, key, None
     if any(field.name == key and "tuple" in str(field.type) for field in fields(types[section])):
-        return section, key, written.strip("[]").replace(",", " ").split()
+        return section, key, written.strip("[]()").replace(",", " ").split()
     return section, key, written
 
 

@@ -187,6 +187,13 @@ def test_the_bare_command_falls_back_to_the_demo_and_says_how_to_supply_the_data
     assert rows_of(answer.json)["ensemble5-beam12"]["scores"] is None
 
 
+def test_the_first_forward_and_reversed_rows_are_printed_before_the_other_models_train(store):
+    options = [*SMALL, *settings(data__max_pairs=40, experiment__seeds=2), "--jobs", 1, "--out", store]
+    told = cli("sutskever2014", "--scale", "demo", *options).err
+    assert told.count("first seed: tokenised BLEU") == 2 and "Recipe   paper: sgd" in told
+    assert told.rindex("first seed:") < told.index("seed 2")
+
+
 def test_bahdanaus_short_models_see_fewer_pairs_and_attention_is_stored(papers):
     results = papers["bahdanau2015"]
     rows = rows_of(results)

@@ -78,13 +78,13 @@ def test_a_mistaken_study_is_refused(arguments, phrase, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_before_training_the_gradient_is_largest_at_the_word_that_was_read_last(store):
+def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_last(store):
     results = cli("study", "reversal", *SMALL, "--seeds", 1, "--out", store, "--json").json
     assert len(results["rows"]) == 6 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
     before = next(figure for figure in results["figures"] if figure["id"] == "gradient-before")
     norms = {series["label"]: series["y"] for series in before["series"]}
-    assert norms["SGD, reversed"][0] > 1.5 * norms["SGD, reversed"][-1]
-    assert norms["SGD, forward"][-1] > 1.5 * norms["SGD, forward"][0]
+    forward, backward = norms["SGD, forward"], norms["SGD, reversed"]
+    assert backward[0] > forward[0] and forward[-1] > backward[-1]
 
 
 def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):

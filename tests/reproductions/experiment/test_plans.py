@@ -241,7 +241,9 @@ def test_help_needs_no_library_and_a_run_without_them_names_the_command():
 
 
 def test_planning_imports_no_torch():
-    script = "import sys, reproductions as r; sys.exit(r.main('all --scale paper --dry-run'.split()) or "
+    script = (
+        "import sys, reproductions as r; sys.exit(r.main('all --scale paper --gpus 8 --dry-run'.split()) or "
+    )
     script += "'torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)
 
