@@ -1,6 +1,7 @@
 # Bahdanau, Cho and Bengio (2015). Each scale changes the one above it, and then its recipe changes that.
 default_recipe: modern
-ours: [data.max_words, decoding, experiment.patience]  # the paper does not state these
+# The paper does not state these, or chose otherwise.
+ours: [data.max_words, data.selection, training.epochs, decoding, experiment.patience, experiment.short_share, experiment.long_share]
 
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}

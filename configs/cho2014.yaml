@@ -1,7 +1,7 @@
 # Cho et al. (2014), with the sizes and recipe of SSST-8's RNNenc, which translates whole sentences.
 # Each scale changes the one above it, and then its recipe changes that.
 default_recipe: modern
-ours: [data.max_words]  # the papers do not state these
+ours: [data.max_words, data.selection]  # the papers do not state these, or chose otherwise
 
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}

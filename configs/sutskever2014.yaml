@@ -1,6 +1,7 @@
 # Sutskever, Vinyals and Le (2014). Each scale changes the one above it, and then its recipe changes that.
 default_recipe: paper
-ours: [data.max_words, training.first_halving, training.sort_window]  # the paper does not state these
+# The paper does not state these, or chose otherwise.
+ours: [data.max_words, data.selection, model.dropout, training.sort_window]
 
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}

@@ -21,6 +21,7 @@ _TERMS = {
     r"\bseeds?\b": "A seed fixes the random choices of training, so each seed gives another trained model.",
     r"\bphrase-based\b": "A phrase-based system translates by a table of phrases, without a neural network.",
     r"\bpaper recipe\b": "The paper recipe keeps the paper's optimiser, loss and gradient clipping.",
+    r"\bmixed recipe\b": "Mixed means that the rows differ in their recipe, which is how a model is trained.",
     r"\bmodern recipe\b": "The modern recipe replaces the paper's optimiser with a later one.",
 }
 ALIGNMENT_EXPLAINED = (

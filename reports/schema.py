@@ -180,7 +180,7 @@ class Results(BaseModel):
     citation: str
     task: Literal["translation", "captioning", "reverse-copy"]
     scale: str
-    recipe: Literal["paper", "modern"] | None = None  # None: stored before there were two
+    recipe: Literal["paper", "modern", "mixed"] | None = None  # None: stored before there were two
     dir: str  # the folder that holds it; `report` corrects it after a move
     data: Data
     rows: list[Row]

@@ -21,12 +21,13 @@ _CAPTIONS = [
     (_LOG_PROB, "The mean over sentences. A wider beam finds what the model prefers, whether better or not."),
     (_REFERENCE, "These are errors of the search. Any other wrong output is an error of the model."),
 ]
+_MORE_WIDTHS = "give experiment.beams a width below 4 and one far above it"
 _NARROW = 4  # the narrowest of the paper's best widths
 
 
 def _design(lab: TextLab) -> Design:
     beams = sorted(set(lab.settings.experiment.beams))
-    narrow = min(beams[:-1] or beams, key=lambda beam: abs(beam - _NARROW))
+    narrow = min(beams, key=lambda beam: abs(beam - _NARROW))
     greedy, best, wide = (("unnormalised", beam) for beam in (beams[0], narrow, beams[-1]))
     claimed = list(dict.fromkeys([greedy, best, wide, ("normalised", beams[-1])]))
     models = [bahdanau2015.train(lab, member) for member in lab.headline_seeds]
@@ -50,7 +51,8 @@ def _design(lab: TextLab) -> Design:
         )
 
     def compared(claim: str, statement: str, winner: Cell, loser: Cell) -> Claim:
-        return Claim(claim, statement, better(jobs[winner], jobs[loser]), [name(winner), name(loser)])
+        terms = better(jobs[winner] if winner != loser else None, jobs[loser])
+        return Claim(claim, statement, terms, [name(winner), name(loser)], remedy=_MORE_WIDTHS)
 
     def figure(outcome: Outcome, measure: Column, caption: str) -> LineFigure:
         measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
@@ -107,9 +109,10 @@ def _design(lab: TextLab) -> Design:
             Claim(
                 "wide-beams-score-higher",
                 f"Beam {wide[1]} finds outputs that the model prefers to those of beam {narrow}.",
-                better(weighed[wide], weighed[best]),
+                better(weighed[wide] if wide != best else None, weighed[best]),
                 [name(wide), name(best)],
                 metric=_LOG_PROB.key,
+                remedy=_MORE_WIDTHS,
                 note="The lecture's claim: the model's own maximum is not the best translation.",
             ),
         ],

@@ -107,6 +107,7 @@ def _design(lab: TextLab) -> Design:
         ],
         figures,
         further_jobs=[job for jobs in traced.values() for job in jobs],
+        varied=["recipe"],
         departures=[
             "SGD is the recipe `paper`, whose settings are listed here, and Muon is the recipe `modern`. "
             f"Adam is that recipe with {', '.join(_ADAM[1:])}, and {adam_epochs:g} epochs."
@@ -162,5 +163,10 @@ PAPER = Paper(
     config="reversal",
     experiment=Experiment,
     design=_design,
-    varies=("model.reverse_source", *(f"training.{text.partition('=')[0]}" for text in _ADAM)),
+    varies=(
+        "recipe",
+        "model.reverse_source",
+        "training.patience",
+        *(f"training.{text.partition('=')[0]}" for text in _ADAM),
+    ),
 )

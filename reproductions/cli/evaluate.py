@@ -14,6 +14,7 @@ from reproductions.cli.evaluation_sets import choose_test_set
 from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out
 from reproductions.cli.outputs import check_redo, print_answer, publish, run_and_warn
 from reproductions.errors import UsageError
+from reproductions.experiment.costs import PROCESS_BYTES
 from reproductions.experiment.design import Claim, Design, Row, Table, better, each
 from reproductions.experiment.files import ITEMS
 from reproductions.experiment.lab import numbered
@@ -127,6 +128,7 @@ def _design(args: argparse.Namespace, folders: dict[str, Path], items: Job) -> D
                     {"items": items, **numbered("model", models)},
                     {"systems": [model.extras["systems"][0] for model in models]},
                     needs="device",
+                    memory=PROCESS_BYTES + 2 * sum(model.extras["bytes"] for model in models),
                 ),
                 alpha=alpha,
             )

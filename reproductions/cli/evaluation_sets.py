@@ -27,6 +27,8 @@ def choose_test_set(
         named = len(given) == 1 and not Path(given[0]).exists()
         source, *references = _of_sacrebleu(given[0], langs) if named else map(Path, given)
         sources, targets = read_test_set(source, references or [source], langs or None)
+        if not references and targets == [sources]:
+            raise UsageError(f"{source} holds one language. Give --test SOURCE REFERENCE.")
         items = Items(sources, targets, langs[1] if langs else "", None)
         name = given[0] if named else source.name
     else:

@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def run_paper(paper: Paper, args: argparse.Namespace) -> None:
+    if args.recipe and "recipe" in paper.varies:
+        raise UsageError(f"{paper.name} trains under both recipes, so it takes no --recipe.")
     if args.with_baseline and not paper.has_baseline:
         raise UsageError(
             f"{paper.name} has no phrase-based rows. --with-baseline is for sutskever2014 and cho2014."
@@ -45,6 +47,8 @@ def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
     """Each paper takes the settings that it has, and the data if that is of its kind."""
     from datamodules.captions import looks_like_captions
 
+    if args.hours:
+        raise UsageError("--hours is for one paper, since the papers share models. Run them one by one.")
     papers = [load_paper(name) for name in PAPERS]
     if args.data:
         task = "captioning" if looks_like_captions(args.data) else "translation"

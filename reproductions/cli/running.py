@@ -14,7 +14,7 @@ from datamodules.errors import DataUnavailableError
 from reports.escape import safe_text
 from reproductions.cli.machine import find_resources, machine_warnings, rank_choices
 from reproductions.cli.outputs import check_redo, note, publish, run_and_warn
-from reproductions.experiment.budget import fitted_overrides
+from reproductions.experiment.budget import fitted_lab
 from reproductions.experiment.calibration import time_steps
 from reproductions.experiment.config import (
     OPTIMISER_SETTINGS,
@@ -127,7 +127,7 @@ def _carry_out(request: Request, args: argparse.Namespace, command: Command, sca
         lab = replace(lab, models={}, disk={})
         return Plan(lab, request.design(lab), store, command.resources, CARDS.get(args.gpu, UNNAMED_CARD))
 
-    lab = LABS[paper.task](paper, scale, recipe, args.set, settings, finder(fetch=False))
+    lab = LABS[paper.task](paper, scale, recipe, args.set, settings, finder(fetch=False)).under([])
     plan = planned(
         replace(lab, seed=args.seed, with_baseline=args.with_baseline, start_from=request.start_from)
     )
@@ -164,7 +164,7 @@ def _fitted(plan: Plan, planned: Callable[[Lab], Plan], args: argparse.Namespace
         plan = planned(replace(plan.lab, step_seconds=time_steps(trials, plan.resources)))
     if args.hours:
         keep = plan.resources.leads and not (args.dry_run or will_stop)
-        plan = planned(plan.lab.under(fitted_overrides(plan, args.hours, planned, keep)))
+        plan = planned(fitted_lab(plan, args.hours, planned, keep))
     return plan
 
 

@@ -9,6 +9,7 @@ from reproductions.cli.outputs import print_answer
 from reproductions.cli.paper import run_paper
 from reproductions.cli.running import Request, carry_out, run_name
 from reproductions.errors import UsageError
+from reproductions.experiment.budget import LENGTH_SETTINGS
 from reproductions.experiment.config import name_of
 from reproductions.experiment.papers import STUDIES, load_paper, paper_of_system
 from reproductions.experiment.study import study
@@ -47,6 +48,10 @@ def run(args: argparse.Namespace) -> None:
             "A study has no phrase-based rows. --with-baseline is for sutskever2014 and cho2014."
         )
     axes = _axes(args)
+    if args.hours and (clash := axes.keys() & LENGTH_SETTINGS):
+        raise UsageError(f"--hours chooses the number of steps, so it does not go with {min(clash)}.")
+    # The plan and the report describe the first row's data.
+    args.set += [f"{key}={values[0]}" for key, values in axes.items() if key.startswith("data.")]
     paper = replace(
         paper_of_system(args.system),
         name=f"study-{args.system}",

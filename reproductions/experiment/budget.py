@@ -4,6 +4,7 @@ import hashlib
 import json
 from bisect import bisect_right
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, PositiveInt
@@ -11,10 +12,10 @@ from pydantic import BaseModel, PositiveInt
 from datamodules.stored import read_record, write_atomically
 from reproductions.errors import UsageError
 from reproductions.experiment.config import name_of
-from reproductions.experiment.costs import training_steps
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.plan import Plan
 
+LENGTH_SETTINGS = ("training.steps", "training.epochs", "training.max_steps")
 _MOST_STEPS = 10**8
 
 
@@ -23,35 +24,26 @@ class Budget(BaseModel):
     steps: PositiveInt
 
 
-def fitted_overrides(plan: Plan, hours: float, replan: Callable[[Lab], Plan], keep: bool) -> list[str]:
-    lab, path = plan.lab, _record_path(plan, hours)
-    if given := {"training.steps", "training.epochs", "training.max_steps"} & set(
-        map(name_of, lab.overrides)
-    ):
+def fitted_lab(plan: Plan, hours: float, replan: Callable[[Lab], Plan], keep: bool) -> Lab:
+    lab, path = replace(plan.lab, budgeted=True), _record_path(plan, hours)
+    if given := set(LENGTH_SETTINGS) & set(map(name_of, lab.overrides)):
         raise UsageError(f"--hours chooses the number of steps, so it does not go with {min(given)}.")
+
+    def taking(steps: int) -> Lab:
+        return lab.under([f"training.steps={steps}"])
+
     if path.exists():
-        return _overrides(lab, read_record(path, Budget).steps)
+        return taking(read_record(path, Budget).steps)
 
     def seconds(steps: int) -> float:
-        return replan(lab.under(_overrides(lab, steps))).seconds
+        return replan(taking(steps)).seconds
 
     steps = bisect_right(range(1, _MOST_STEPS), 3600 * hours, key=seconds)
     if not steps:
         raise UsageError(f"--hours {hours:g} is too short: a single step would need {seconds(1) / 3600:.2g}.")
     if keep:
         write_atomically(path, Budget(steps=steps).model_dump_json())
-    return _overrides(lab, steps)
-
-
-def _overrides(lab: Lab, steps: int) -> list[str]:
-    """A schedule that counts in epochs is stretched with the steps."""
-    training = lab.settings.training
-    stretch = steps / training_steps(training, max(1, lab.corpus.pairs))
-    halving = ("first_halving", "halving_interval") if training.schedule == "halving" else ()
-    return [
-        f"training.steps={steps}",
-        *(f"training.{key}={stretch * getattr(training, key):.3g}" for key in halving),
-    ]
+    return taking(steps)
 
 
 def _record_path(plan: Plan, hours: float) -> Path:

@@ -14,6 +14,13 @@ PUBLISHED_METRIC = {"translation": "bleu_tokenized", "captioning": "cider", "rev
 FEWEST_ITEMS, FEWEST_PAIRS = 30, 500
 # Greedy BLEU on the validation set, which models that ignore their source stay under.
 LEARNT_BLEU = {"translation": 5, "captioning": 10, "reverse-copy": 10}
+_RANGES = {
+    "cider": (0, 1000),
+    "perplexity": (1, np.inf),
+    "log_prob": (-np.inf, 0),
+    "attention_peak": (0, 1),
+    "attention_offset": (-np.inf, np.inf),
+}
 _REMEDIES = {
     "not-run": "raise experiment.seeds",
     "not-testable": "use a test set with such items",
@@ -66,6 +73,13 @@ def estimate(terms: Sequence[Term], outcome: Outcome, metric: str) -> Estimate:
 
     by_models = _by_models(terms, outcome, metric)
     return paired_bootstrap(statistics, effect, seed_scores=[own.tolist() for own in by_models.values()])
+
+
+def mean_of(jobs: Sequence[Job], outcome: Outcome, metric: str) -> Estimate:
+    """With its interval cut to what the metric can be."""
+    found = estimate([Term(1, jobs)], outcome, metric)
+    least, most = _RANGES.get(metric, (0, 100))
+    return Estimate(found.effect, max(found.low, least), min(found.high, most))
 
 
 def _weigh(judged: schema.Claim, claim: Claim, outcome: Outcome) -> None:

@@ -1,5 +1,6 @@
 """How a run differs from its paper, derived from the settings so that the list cannot go stale."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -34,7 +35,7 @@ _PAPERS_DATA = {"wmt14": "12M pairs of WMT'14 English-French", "coco": "all of C
 _FEWEST_PAIRS, _FEWEST_IMAGES = 11_000_000, 115_000
 
 
-def departures(paper: Paper, ours: Settings, corpus: Corpus) -> list[str]:
+def departures(paper: Paper, ours: Settings, corpus: Corpus, varied: Sequence[str] = ()) -> list[str]:
     published, found = load_settings(paper, "paper", "paper"), []
     wanted = getattr(published.data, "corpus", None)
     if wanted and not _is_all_of(wanted, corpus):
@@ -45,18 +46,20 @@ def departures(paper: Paper, ours: Settings, corpus: Corpus) -> list[str]:
     for section, own in asdict(ours).items():
         theirs = asdict(getattr(published, section))
         unused = _NO_DEPARTURE | ({"images"} if corpus.own else set())
+        unused |= {key for key in own if {section, f"{section}.{key}"} & set(varied)}
         changes = [
             f"{key} {_shown(value)} ({_SOURCES[origin(paper, section, key)]}: "
-            f"{_shown(theirs[key] if _in_use(key, theirs) else None)})"
+            f"{_shown(theirs[key] if in_use(key, theirs) else None)})"
             for key, value in own.items()
-            if key not in unused and _in_use(key, own) and (value != theirs[key] or not _in_use(key, theirs))
+            if key not in unused and in_use(key, own) and (value != theirs[key] or not in_use(key, theirs))
         ]
         if changes:
             found.append(f"{section.capitalize()}: {', '.join(changes)}.")
     return found
 
 
-def _in_use(key: str, section: dict[str, Any]) -> bool:
+def in_use(key: str, section: dict[str, Any]) -> bool:
+    """Whether a setting has any effect, given the others of its section."""
     if key in _NEEDS:
         other, value = _NEEDS[key]
         return section[other] == value and section[key] is not None

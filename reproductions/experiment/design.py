@@ -90,6 +90,7 @@ class Design:
     figures: Callable[["Outcome"], list["Figure"]] = lambda outcome: []
     further_jobs: Sequence["Job"] = ()  # those that only figures and notes read
     departures: list[str] = field(default_factory=list)  # those that no setting shows
+    varied: Sequence[str] = ()  # settings that differ between rows, and so are no departure of the whole run
     first: Sequence["Job"] = ()  # run ahead of the others, so that the main finding shows early
 
     def jobs(self) -> list["Job"]:

@@ -21,6 +21,7 @@ from reproductions.experiment.settings import MECHANICAL, Settings, Training
 from reproductions.runner import Job, Store
 
 _SAMPLING = ("sampling_final", "sampling_choice")
+_HALVING = {"training.schedule", "training.first_halving", "training.halving_interval"}
 _FINETUNING = ("finetune_steps", "finetune_rate")
 
 
@@ -49,6 +50,7 @@ class Lab:
     ranks: int = 1
     with_baseline: bool = False
     start_from: Path | None = None  # a stored model, whose weights and vocabularies training continues
+    budgeted: bool = False  # --hours chose the steps
     step_seconds: Mapping[Trial, float] = field(default_factory=dict)  # measured on this machine
     # A lab shares these two with those that are derived from it.
     models: dict[Job, Model] = field(default_factory=dict)
@@ -90,7 +92,23 @@ class Lab:
         """This lab with further settings, written as for --set, or with another recipe."""
         recipe, overrides = recipe or self.recipe, [*self.overrides, *overrides]
         settings = load_settings(self.paper, self.scale, recipe, overrides)
-        return replace(self, recipe=recipe, overrides=overrides, settings=settings)
+        return replace(self, recipe=recipe, overrides=overrides, settings=settings)._with_stretched_halving()
+
+    def _with_stretched_halving(self) -> Self:
+        """Halving counts in epochs, so a longer run would stall, and a shorter one would never slow down."""
+        training = self.settings.training
+        chosen = _HALVING & set(map(name_of, self.overrides)) or (self.scale == "paper" and not self.budgeted)
+        if training.schedule != "halving" or chosen:
+            return self
+        usual = replace(load_settings(self.paper, self.scale, self.recipe).training, max_steps=None)
+        pairs = max(1, self.corpus.pairs)
+        stretch = costs.training_steps(training, pairs) / costs.training_steps(usual, pairs)
+        training = replace(
+            training,
+            first_halving=float(f"{stretch * training.first_halving:.3g}"),
+            halving_interval=float(f"{stretch * training.halving_interval:.3g}"),
+        )
+        return replace(self, settings=replace(self.settings, training=training))
 
     def warnings(self, job: Job, store: Store) -> list[str]:
         """What the user should know of a finished job, whose own output goes only to its log."""

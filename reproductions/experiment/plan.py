@@ -14,7 +14,6 @@ from reproductions.experiment.calibration import Trial
 from reproductions.experiment.costs import CORE_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES, Card
 from reproductions.experiment.design import Design
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.settings import Training
 from reproductions.runner import Job, Resources, Store
 from reproductions.runner.job import with_dependencies
 
@@ -42,7 +41,7 @@ class Plan:
 
     def trials(self, always: bool) -> list[Trial]:
         """The training steps that are worth timing on this machine's cores."""
-        models = {job: self.lab.models[job] for job in self.pending if job in self.lab.models}
+        models = {job: model for job, model in self.lab.models.items() if always or job in self.pending}
         if self.resources.gpus or self.resources.nodes > 1:
             return []
         if not (always or _WORTH_TIMING_SECONDS < sum(job.seconds for job in models) < _DAY):
@@ -78,7 +77,7 @@ class Plan:
         lines = {
             "Data": lab.corpus.name
             + (f", about {lab.corpus.pairs:,} training pairs" * bool(lab.corpus.pairs)),
-            "Recipe": f"{lab.recipe}: {_recipe(lab.settings.training)}",
+            "Recipe": f"{lab.recipe}: {self._recipe()}",
         }
         if lab.corpus.absent:
             lines["Download"] = (
@@ -112,6 +111,13 @@ class Plan:
                 lines["Disk"] = f"up to {_bytes(facts['store_disk_bytes'])} in {self.store.path}"
         heading = f"Plan: {lab.paper.name} at {lab.scale} scale"
         return "\n".join([heading, *(f"  {name:<9}{text}" for name, text in lines.items())])
+
+    def _recipe(self) -> str:
+        training, models = self.lab.settings.training, self.lab.models
+        steps = sorted({models[job].steps for job in with_dependencies(self.jobs) if job in models} or {0})
+        length = " to ".join(f"{count:,}" for count in dict.fromkeys([steps[0], steps[-1]]))
+        batches = f"{length} batches of {training.batch_size}"
+        return f"{training.optimizer} at rate {training.learning_rate:g}, {batches}"
 
     def obstacles(self) -> list[str]:
         facts, resources, found = self.facts(), self.resources, []
@@ -185,13 +191,6 @@ def _in_turns(seconds: list[float], at_once: int) -> float:
     for own in sorted(seconds, reverse=True):
         ends[ends.index(min(ends))] += own
     return max(ends, default=0.0)
-
-
-def _recipe(training: Training) -> str:
-    length = f"{training.steps:,} steps" if training.steps else f"{training.epochs:g} epochs"
-    return (
-        f"{training.optimizer} at rate {training.learning_rate:g}, batches of {training.batch_size}, {length}"
-    )
 
 
 def _existing(folder: Path) -> Path:

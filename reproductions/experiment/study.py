@@ -3,14 +3,15 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, cast
 
 from reports.schema import Figure, LineFigure, Series
 from reproductions.errors import UsageError
-from reproductions.experiment.claims import estimate
-from reproductions.experiment.config import RecipeName, load_settings, name_of
-from reproductions.experiment.design import Design, Row, Table, Term
+from reproductions.experiment.claims import mean_of
+from reproductions.experiment.config import OPTIMISER_SETTINGS, RecipeName, load_settings, name_of
+from reproductions.experiment.departures import in_use
+from reproductions.experiment.design import Design, Row, Table
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.tables import USUAL_COLUMNS
@@ -54,12 +55,22 @@ def study(lab: Lab, axes: Axes) -> Design:
     _check(axes)
     crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
     cells = [cell_of(_under(lab, values), values) for values in crossed]
+    for section, _, key in (name.partition(".") for name in axes):
+        if section == "training" and not any(
+            in_use(key, asdict(cell.lab.settings.training)) for cell in cells
+        ):
+            raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")
     rows = [Row(cell.id, cell.label(), cell.outputs, only_mean=True) for cell in cells]
     title = f"{lab.paper.system} by {' and '.join(axes)}"
     return Design(
         rows,
         [Table("study", title, [row.id for row in rows])],
         figures=lambda outcome: [means_figure(outcome, cells, title)],
+        varied=[
+            *axes,
+            *["training"] * ("recipe" in axes),
+            *OPTIMISER_SETTINGS * ("training.optimizer" in axes),
+        ],
         departures=[
             f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
             for cell in cells
@@ -73,9 +84,7 @@ def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
     column, axis = USUAL_COLUMNS[outcome.task][0], next(iter(cells[0].values))
     ticks, series = list(dict.fromkeys(cell.values[axis] for cell in cells)), []
     for label in dict.fromkeys(cell.label(1) for cell in cells):
-        found = [
-            estimate([Term(1, cell.outputs)], outcome, column.key) for cell in cells if cell.label(1) == label
-        ]
+        found = [mean_of(cell.outputs, outcome, column.key) for cell in cells if cell.label(1) == label]
         series.append(
             Series(
                 label=label or column.label,

@@ -10,8 +10,8 @@ from reports import schema
 from reports.files import file_stem
 from reproductions.errors import UsageError
 from reproductions.experiment import files
-from reproductions.experiment.claims import estimate, judge
-from reproductions.experiment.design import Claim, Design, Row, Table, Term, each
+from reproductions.experiment.claims import judge, mean_of
+from reproductions.experiment.design import Claim, Design, Row, Table, each
 from reproductions.experiment.outcome import Outcome, models_of
 from reproductions.runner import Job
 
@@ -97,7 +97,7 @@ def _stored_rows(row: Row, design: Design, outcome: Outcome, folder: Path) -> li
     for key in dict.fromkeys(keys):
         measured = each(row.borrowed.get(key, jobs))
         if key in means and measured and outcome.can_resample(measured[0], key):
-            found = estimate([Term(1, measured)], outcome, key)
+            found = mean_of(measured, outcome, key)
             intervals[key] = found.low, found.high
     mean: dict[str, Any] = {"scores": means, "seeds": len(jobs), "intervals": intervals}
     if row.only_mean:

@@ -18,7 +18,12 @@ _MODEL_FILES = ("model.json", "*.safetensors", "*.vocab.json", "*.spm")
 
 def taken_in(folder: Path, name: str = "") -> Job:
     """Like a training job, its folder holds the model, which results can therefore outlive."""
-    extras = {"folder": str(folder.absolute()), "kind": name, "systems": [describe_model(folder).system]}
+    extras: dict[str, Any] = {
+        "folder": str(folder.absolute()),
+        "kind": name,
+        "systems": [describe_model(folder).system],
+    }
+    extras["bytes"] = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     return Job(
         "copy", f"copy {name or 'the model'}", f"{__name__}:copy_model", _checksums(folder), extras=extras
     )

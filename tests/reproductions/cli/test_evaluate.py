@@ -77,6 +77,7 @@ def test_mistakes_are_refused_before_any_job(attention_model, files, tmp_path):
     for arguments, phrase in [
         (["--split", "test"], "Use --test"),
         (["--test", *files], "other.fr"),
+        (["--test", files[0]], "SOURCE REFERENCE"),
         (["--test", "wmt41"], "Did you mean"),
         (["--test", "wmt14/full"], "SEQREPRO_OFFLINE"),
         (["--test", *files[:2], "--ensemble"], "at least two"),

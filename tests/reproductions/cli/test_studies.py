@@ -51,6 +51,14 @@ def test_a_study_gives_each_cell_the_mean_of_the_models_that_train_makes(store):
     assert "hidden 16, beam 2" in Path(results["dir"], "report.html").read_text()
 
 
+def test_a_study_of_the_data_lists_no_varied_setting_as_a_departure(store):
+    options = [*settings(training__steps=2, model__hidden=8), "--seeds", 1, "--out", store, "--json"]
+    results = cli("study", "cho", "--scale", "demo", "--vary", "data.max_pairs=40,150", *options).json
+    assert len({row["models"][0] for row in results["rows"]}) == 2
+    assert "max_pairs" not in " ".join(results["departures"])
+    assert all(0 <= low <= high <= 100 for row in results["rows"] for low, high in row["intervals"].values())
+
+
 def test_each_optimiser_of_a_study_brings_its_own_rate():
     from reproductions.experiment.study import study
     from tests.support.labs import lab_of
@@ -70,6 +78,8 @@ def test_each_optimiser_of_a_study_brings_its_own_rate():
         ("--vary model.hidden=8,wide", "cannot be 'wide'"),
         ("--vary model.hidden=8 model.hidden=9", "twice"),
         ("--vary data.seed=1,2", "share their seeds and test set"),
+        ("--vary training.matrix_rate=0.1,0.2 --recipe paper", "has no effect"),
+        ("--vary training.epochs=1,2 --hours 1", "--hours chooses"),
         ("--vary recipe=paper,old", "The recipes are"),
     ],
 )

@@ -78,6 +78,21 @@ def test_sutskever_trains_three_forward_models_unless_asked_for_fewer(overrides,
     assert (trained[True], trained[False]) == counts
 
 
+@pytest.mark.parametrize(
+    ("options", "halving"),
+    [
+        ("", (5, 0.5)),
+        ("--set training.epochs=15", (10, 1)),
+        ("--set training.steps=681", (1, 0.1)),
+        ("--set training.epochs=15 --set training.first_halving=6", (6, 0.5)),
+        ("--set training.epochs=15 --scale paper", (5, 0.5)),
+    ],
+)
+def test_halving_keeps_its_place_in_a_longer_or_shorter_run(options, halving):
+    training = plan("sutskever2014", *options.split()).json["settings"]["training"]
+    assert (training["first_halving"], training["halving_interval"]) == halving
+
+
 def test_bahdanaus_rows_take_equal_updates_and_table_2s_at_paper_scale():
     def updates(scale):
         lab = lab_of("bahdanau2015", scale)
