@@ -21,6 +21,7 @@ def save_model(
     encoder: str | None = None,
 ) -> None:
     """Write a new model folder. A captioner also needs `encoder`, the name of the CNN behind its features."""
+    module = getattr(module, "_orig_mod", module)  # inside torch.compile's wrapper
     if isinstance(data, TranslationDataModule):
         vocabularies = {"source": data.source_vocabulary, "target": data.target_vocabulary}
         write_model(Path(folder), module, vocabularies, data.langs)
@@ -36,7 +37,7 @@ def load_model(folder: str | Path, *, recipe: Recipe | None = None) -> Seq2SeqMo
     model = describe_model(folder)
     weights, recipe = read_weights(model), recipe or Recipe(kernels=model.kernels)
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        module = system_named(model.system).module(*model.sizes, recipe=recipe, **model.shape)  # type: ignore[arg-type]
+        module = system_named(model.system).build(*model.sizes, recipe=recipe, **model.shape)
     module.network.load_state_dict(weights)
     module.origin = model
     return module

@@ -45,6 +45,9 @@ def inspect_folder(folder: Path, langs: Langs | None) -> tuple[list[Part], Langs
         )
     found: dict[str, list[Part]] = {}
     for name in sorted(splits, key=lambda name: splits[name] != "train"):
+        partnered = any(splits[other] == splits[name] and len(groups[other]) > 1 for other in splits)
+        if partnered and _is_one_side(groups[name]):
+            continue  # monolingual text, as IWSLT supplies beside its pairs
         found[name], langs = _parts(folder, name, groups[name], splits[name], langs)
     return [part for name in _without_copies(found) for part in found[name]], langs
 
@@ -58,12 +61,18 @@ def side_of(path: Path, langs: Langs | None) -> tuple[str, str] | None:
     return side and (_ROLE.sub("", side[0]), side[1])
 
 
+def _is_one_side(group: _Group) -> bool:
+    (path, lang), *others = group.items()
+    return bool(lang) and not others and not any("\t" in line.strip() for line in islice(read_lines(path), 5))
+
+
 def _parts(
     folder: Path, name: str, group: _Group, split: str, langs: Langs | None
 ) -> tuple[list[Part], Langs | None]:
-    paths = list(group)
+    # OPUS puts a description of its corpus beside the two sides.
+    paths = [path for path in group if group[path] or path.suffix != ".xml" or len(group) < 3]
     if len(paths) == 1:
-        if group[paths[0]] and not any("\t" in line.strip() for line in islice(read_lines(paths[0]), 5)):
+        if _is_one_side(group):
             raise DataError(f"{paths[0]} has no partner in the other language.")
         return inspect_file(paths[0], split, langs)
     if split != "train":  # WMT gives a test set both plain and in markup, and with several references

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from datamodules.corpora.encode import count_chunk, encode_split, file_chunks, sample_sentences
-from datamodules.corpora.prepared import INFO_FILE
+from datamodules.corpora.prepared import INFO_FILE, OVERLAP, OVERLAP_FILE
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.workers import map_chunks
-from datamodules.prepared import Info, prepare_once, unchanged
+from datamodules.prepared import Info, prepare_once, read_info, unchanged
 from datamodules.progress import progress
 from datamodules.splits import SPLITS
 from datamodules.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
@@ -38,8 +38,12 @@ def prepare_corpus(
     settings = asdict(options)
     if options.selection == "random":
         del settings["selection"]  # as in folders from before there was a choice
+    earlier = {"fingerprint": source.fingerprint, "options": settings}
+    info_file = Path(folder) / INFO_FILE
+    if not given and info_file.exists() and earlier.items() <= (info := read_info(info_file)).items():
+        return info  # even with an earlier release's tokens, on whose ids a user's checkpoints depend
     build = partial(_build, source, options, given, workers)
-    return prepare_once(Path(folder) / INFO_FILE, {"fingerprint": key, "options": settings}, build)
+    return prepare_once(info_file, {"fingerprint": key, "options": settings}, build)
 
 
 def _build(
@@ -47,6 +51,7 @@ def _build(
 ) -> Info:
     with unchanged(source.name, [path for part in source.parts for path in part.paths], source.matches_files):
         info = _write_text(Selection(source, options, workers), folder)
+    (folder / OVERLAP_FILE).write_text(json.dumps({"format": 1, OVERLAP: info.pop(OVERLAP)}), "utf-8")
     sizes, size = (options.source_size, options.target_size), info["sizes"]["train"]
     words = options.vocabulary == "words" and not given
 

@@ -7,14 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from datamodules.corpora.source import Langs, Pair
-from datamodules.prepared import MappedIds, PreparedRecord, Sentences, read_info, reading
+from datamodules.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
 from datamodules.splits import SPLITS
+from datamodules.stored import DamagedError
 from datamodules.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
 
 if TYPE_CHECKING:
     import numpy as np
 
 INFO_FILE = "corpus.json"
+# Apart and hidden, so that a corpus which the first release prepared comes out the same and keeps its models.
+OVERLAP, OVERLAP_FILE = "also_in_training", ".overlap.json"
+
+
+def stored_overlap(folder: Path) -> Info:
+    """For `corpus_warnings`. Empty where it was not counted."""
+    try:
+        return {OVERLAP: read_info(folder / OVERLAP_FILE)[OVERLAP]}
+    except (DamagedError, KeyError):
+        return {}
 
 
 class _Info(PreparedRecord):

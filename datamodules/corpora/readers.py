@@ -38,7 +38,8 @@ def inspect_file(path: Path, split: str, langs: Langs | None) -> tuple[list[Part
     """A file of pairs: one part, or one for each value of a training file's split column."""
     part, langs = _INSPECTORS.get(form_of(path), inspect_table)(path, split, langs)
     if part.fields[0].isdecimal() and not has_header(part, langs) and (order := named_pair(path.name, langs)):
-        if language_of_text([row[0] for row in islice(read_rows(part), 200)]) == order[1]:
+        first, second = (language_of_text([row[n] for row in islice(read_rows(part), 200)]) for n in (0, 1))
+        if first == order[1] or (second == order[0] and first != order[0]):
             order = order[::-1]  # the text is surer than the name
         source, target, langs = choose_sides(order, langs or order, str(path))
         part = replace(part, fields=(part.fields[source], part.fields[target], *part.fields[2:]))

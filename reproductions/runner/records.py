@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, TypeVar
@@ -13,6 +14,7 @@ from datamodules.checksums import files_sha256
 from datamodules.errors import DataError
 from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import UsageError
+from reproductions.runner.job_folder import DONE, outputs
 
 MODEL_CARD = "model/README.md"  # the user may edit it
 # What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
@@ -137,6 +139,17 @@ def inherited_stamp(path: Path, new: Done) -> str | None:
             return None
         old = found
     return old.stamp if _outcome(old) == _outcome(new) else None
+
+
+def carry_users_files(old: Path, new: Path) -> None:
+    """Copies what the user added to a result, and a model card that they edited, to its successor."""
+    if (done := read_if_sound(old / DONE, Done)) is None:
+        return  # nothing tells their files from the job's
+    for name in outputs(old):
+        edited = name == MODEL_CARD and checksums_of(old, {name: 0})[name] != (done.checksums or {}).get(name)
+        if edited or (name not in done.files and not (new / name).exists()):
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(old / name, new / name)
 
 
 def _outcome(done: Done) -> str:

@@ -17,7 +17,14 @@ from reproductions.upkeep.uses import USES, lock_path, record_path
 # What results and their reports consist of.
 _RUN_FILES = (
     *(RESULTS_NAME, "items.jsonl", "report.html", "report.md", ".*.partial"),
-    *("hypotheses/*.txt", "submission/*.json", "figures/*.png", "tables/*"),
+    *(
+        "hypotheses/*.txt",
+        "submission/*.json",
+        "figures/*.png",
+        "tables/*.md",
+        "tables/*.tex",
+        "tables/*.csv",
+    ),
 )
 
 

@@ -16,7 +16,7 @@ JOB_NAME = re.compile(r"[a-z][a-z_-]*-[0-9a-f]{16}")
 # What the runner leaves beside a job's outputs.
 _BOOKKEEPING = re.compile(
     rf"{DONE}|{STARTED}|{LOCK}|log\.txt|logs/(rank|node)-\d+\.txt|wandb/.*|{REDO}/\.old/.*|(.*/)?\.\w+\.partial"
-    r"|\.location\.json|\.preparing\.lock"
+    r"|\.location\.json|\.overlap\.json|\.preparing\.lock"
 )
 _CHECKPOINT = re.compile(r"checkpoints/(step-\d+\.ckpt|damaged|discard-when-done)")
 

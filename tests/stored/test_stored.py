@@ -72,3 +72,11 @@ def test_an_interrupted_training_resumes(store):
     first = history.read_text().splitlines()[0]
     model = Path(cli(*COMMANDS["interrupted"], "--out", store, "--json").json["model"])
     assert model.parent == history.parent and history.read_text().splitlines()[0] == first
+
+
+def test_a_damaged_corpus_is_prepared_again_and_keeps_its_models(store):
+    (corpus,) = store.glob("jobs/prepare-*/corpus.json")
+    ids = corpus.with_name("train.arrow")
+    ids.write_bytes(ids.read_bytes()[::-1])
+    told = cli(*COMMANDS["finished"][0], "--out", store).err
+    assert "started prepare" in told and "started train" not in told and "Report:" in told

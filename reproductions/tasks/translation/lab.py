@@ -10,6 +10,8 @@ import numpy as np
 
 from datamodules.checksums import file_sha256
 from datamodules.corpora import corpus_warnings
+from datamodules.corpora.prepared import stored_overlap
+from datamodules.text import clean_line
 from reproductions.errors import UsageError
 from reproductions.experiment import costs, files
 from reproductions.experiment.lab import Lab, numbered
@@ -64,10 +66,21 @@ class TextLab(Lab):
         return self._training_job(name, member, shape, training, {"data": self.data, **self._start})
 
     def warnings(self, job: Job, store: Store) -> list[str]:
-        return corpus_warnings(self.corpus.source, store.result(job)) if job == self.data else []
+        folder = store.folder(job)
+        if job == self.data:
+            return corpus_warnings(self.corpus.source, store.result(job) | stored_overlap(folder))
+        by_first_release = not (folder / files.statistics_file("bleu_tokenized")).exists()
+        if job.kind in ("decode", "choose") and self.corpus.own and by_first_release:
+            (references,) = scoring.read_items(self._inputs(job, store)).references
+            if any(clean_line(line).split() != line.split() for line in references):
+                return [f"Scores from before references were normalised are too low. Add --redo {job.kind}."]
+        return []
+
+    def _inputs(self, job: Job, store: Store) -> dict[str, Path]:
+        return {name: store.folder(needed) for name, needed in job.inputs.items()}
 
     def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:
-        items = scoring.read_items({name: store.folder(job) for name, job in output.inputs.items()})
+        items = scoring.read_items(self._inputs(output, store))
         return scoring.item_statistics(files.stored_lines(store.folder(output) / files.HYPOTHESES), items)
 
     @cached_property

@@ -15,6 +15,7 @@ from datamodules.corpora import (
     prepare_corpus,
     read_test_set,
 )
+from datamodules.corpora.prepared import stored_overlap
 from datamodules.errors import DataError
 from reproductions.metrics.translation import score_translations
 from tests.support.corpora import PAIRS, as_csv, as_jsonl, as_tsv, numbered_pairs, read, save, save_aligned
@@ -152,6 +153,7 @@ def test_translators_formats_are_named_with_a_way_to_convert_them(case, name):
 def test_held_out_sentences_that_occur_in_training_are_counted(tmp_path):
     source = open_corpus([CASES / "leak"])
     info = prepare_corpus(source, CorpusOptions(), tmp_path)
+    info |= stored_overlap(tmp_path)
     assert info["also_in_training"] == {"valid": 0, "test": 10}
     (warning,) = corpus_warnings(source, info)
     assert warning.startswith("10 of the 10 test sentences also occur in training")
@@ -181,3 +183,19 @@ def test_mean_words_are_estimated_across_a_sorted_file(tmp_path):
     assert estimate_words(open_corpus([save(tmp_path / "a.tsv", as_tsv(pairs))])) == pytest.approx(
         10.5, rel=0.05
     )
+
+
+@pytest.mark.parametrize(
+    ("stem", "extra"), [("Tatoeba.en-fr", "Tatoeba.en-fr.xml"), ("train.tags.en-fr", "train.en")]
+)
+def test_a_description_or_monolingual_text_beside_the_pairs_is_named_and_left(tmp_path, stem, extra):
+    for lang, word in (("en", "cat"), ("fr", "chat")):
+        (tmp_path / f"{stem}.{lang}").write_text("".join(f"{word} {number}\n" for number in range(40)))
+    (tmp_path / extra).write_text("<cesAlign/>\n")
+    source = open_corpus([tmp_path], ("en", "fr"))
+    assert describe_corpus(source)["pairs"] == 40 and [Path(path).name for path in source.unread] == [extra]
+
+
+def test_english_in_the_second_column_overrules_the_files_name(tmp_path):
+    (path := tmp_path / "en-ja.tsv").write_text("".join(f"猫{n}です\tthe cat is {n}\n" for n in range(40)))
+    assert describe_corpus(open_corpus([path], ("ja", "en")))["examples"]["train"][0][0].startswith("猫")

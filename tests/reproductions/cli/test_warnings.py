@@ -77,7 +77,9 @@ def test_changed_code_is_told_once_and_nothing_reruns_until_asked(tmp_path, monk
     (warning,) = warnings_in(stale.err)
     assert "--redo decode" in warning and "started" not in stale.err
     assert "--redo decode" in Path(stale.json["dir"], "report.html").read_text()
+    (notes := next(tmp_path.glob("jobs/decode-*")) / "notes.txt").write_text("the user's own")
     redone = cli(*command, "--redo", "decode")
+    assert notes.read_text() == "the user's own"
     assert (
         redone.json["warnings"] == [] and "started decode" in redone.err and "started train" not in redone.err
     )
