@@ -1,5 +1,5 @@
 # Bahdanau, Cho and Bengio (2015). Each scale changes the one above it, and then its recipe changes that.
-default_recipe: modern
+paper_recipe_by_default: [paper, laptop]
 # The paper does not state these, or chose otherwise.
 ours: [data.max_words, data.selection, training.epochs, decoding, experiment.patience, experiment.short_share, experiment.long_share]
 
@@ -51,7 +51,7 @@ laptop:
   experiment: {short_words: null, long_words: null, short_share: 0.55, long_share: 0.86, updates: null, headline_seeds: 3}
   recipes:
     paper:
-      training: {init: fan-in, init_scale: 1, batch_size: 32, max_steps: 24000}
+      training: {init: fan-in, init_scale: 1, batch_size: 32, epochs: 2, max_steps: 12000}
     modern:
       model: {dropout: 0.15}
       training: {batch_size: 64, max_steps: 12000}

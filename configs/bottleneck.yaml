@@ -1,6 +1,6 @@
 # The reverse-copy study. Its source states no recipe, so both recipes are this one, the same for every arm.
 # The study is small, so laptop scale is its full size.
-default_recipe: paper
+paper_recipe_by_default: [paper, workstation, laptop, demo]
 ours: [model.embedding, training, experiment]
 
 paper:

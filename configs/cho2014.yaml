@@ -1,6 +1,6 @@
 # Cho et al. (2014), with the sizes and recipe of SSST-8's RNNenc, which translates whole sentences.
 # Each scale changes the one above it, and then its recipe changes that.
-default_recipe: modern
+paper_recipe_by_default: [paper, laptop]
 ours: [data.max_words, data.selection]  # the papers do not state these, or chose otherwise
 
 paper:
@@ -51,7 +51,7 @@ laptop:
   experiment: {headline_seeds: 3}
   recipes:
     paper:
-      training: {init: fan-in, init_scale: 1, batch_size: 32, max_steps: 24000}
+      training: {init: fan-in, init_scale: 1, batch_size: 32, epochs: 4, max_steps: 12000}
     modern:
       model: {dropout: 0.1}
       training: {batch_size: 128, max_steps: 6000}

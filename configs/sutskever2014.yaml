@@ -1,5 +1,5 @@
 # Sutskever, Vinyals and Le (2014). Each scale changes the one above it, and then its recipe changes that.
-default_recipe: paper
+paper_recipe_by_default: [paper, workstation, laptop, demo]
 # The paper does not state these, or chose otherwise.
 ours: [data.max_words, data.selection, model.dropout, training.sort_window]
 

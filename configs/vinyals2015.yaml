@@ -1,6 +1,6 @@
 # Vinyals, Toshev, Bengio and Erhan (2015). The recipe is that of their released code, since the paper
 # states none. Each scale changes the one above it, and then its recipe changes that.
-default_recipe: modern
+paper_recipe_by_default: [paper, laptop]
 ours: [data.encoder, data.max_words, experiment.seeds]  # the papers do not state these
 released_code: [model.dropout, training, decoding.alpha]
 

@@ -180,7 +180,7 @@ def _table_claims(out: _Outputs) -> list[Claim]:
         ),
         Claim(
             "beam2-gives-most",
-            "Beam 2 gives most of the beam's gain: more from 1 to 2 than from 2 to 12.",
+            "Widening the beam from 1 to 2 gains more than widening it from 2 to 12.",
             [*better(five[2], five[1]), *better(five[2], five[12])],
             ["ensemble5-beam1", "ensemble5-beam2", "ensemble5-beam12"],
             (34.50 - 33.00) - (34.81 - 34.50),

@@ -60,9 +60,8 @@ OPTIMISER_SETTINGS = [
 def default_recipe(paper: Paper, scale: str) -> RecipeName:
     if not system_named(paper.system).built_in:
         return "modern"
-    if scale == "paper":
-        return "paper"
-    return [file["default_recipe"] for file in _files(config_of(paper)) if "default_recipe" in file][-1]
+    scales = [one for file in _files(config_of(paper)) for one in file.get("paper_recipe_by_default", ())]
+    return "paper" if scale in scales else "modern"
 
 
 def load_settings(paper: Paper, scale: str, recipe: RecipeName, overrides: Sequence[str] = ()) -> Settings:
