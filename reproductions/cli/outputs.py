@@ -84,10 +84,10 @@ def _early_rows(job: Job, design: Design, store: Store) -> Iterator[str]:
 
 def _changed_code(outdated: list[Job]) -> list[str]:
     counts = Counter(job.kind for job in outdated)
-    which = " and ".join(f"{count} {kind}" for kind, count in counts.items())
+    which = ", ".join(f"{count} {kind}" for kind, count in counts.items())
     return [
-        f"The code has changed since {which} job{'s' * (len(outdated) > 1)} ran, and these results are "
-        f"the old code's. To run them again, add --redo {' '.join(counts)}."
+        f"The code has changed since some jobs ran ({which}), and these results are the old code's. "
+        f"To run them again, add --redo {' '.join(counts)}."
     ] * bool(outdated)
 
 
