@@ -119,13 +119,12 @@ def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Fi
     series = []
     for key, cell in cells.items():
         result = outcome.result(cell.models[0])
-        curves = np.array(
-            [outcome.curves(model)["train/loss"] for model in cell.models]
-        )  # [seeds, points, 2]
-        stretches = np.array_split(curves, min(_CURVE_POINTS, curves.shape[1]), axis=1)
-        means = np.stack([stretch.mean(1) for stretch in stretches])  # [stretches, seeds, 2]
-        epochs = means[:, 0, 0] * result["epochs"] / result["steps"]
-        series.append(over_seeds(", ".join(key), epochs.tolist(), means[..., 1]))
+        # The seeds' logged steps differ, since every checkpoint adds one.
+        curves = [np.array(outcome.curves(model)["train/loss"]) for model in cell.models]  # each [points, 2]
+        count = min(_CURVE_POINTS, *map(len, curves))
+        means = np.array([[part.mean(0) for part in np.array_split(curve, count)] for curve in curves])
+        epochs = means[..., 0].mean(0) * result["epochs"] / result["steps"]
+        series.append(over_seeds(", ".join(key), epochs.tolist(), means[..., 1].T))
     return LineFigure(
         id="learning-curves",
         title="Learning curves",

@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
+from reproductions.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -95,6 +97,15 @@ def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_
     norms = {series["label"]: series["y"] for series in before["series"]}
     forward, backward = norms["SGD, forward"], norms["SGD, reversed"]
     assert backward[0] > forward[0] and forward[-1] > backward[-1]
+
+
+def test_learning_curves_join_seeds_that_logged_different_steps():
+    curves = {1: [(step, 2.0) for step in (10, 20, 30)], 2: [(step, 4.0) for step in (10, 14, 20, 30)]}
+    outcome = SimpleNamespace(
+        curves=lambda model: {"train/loss": curves[model]}, result=lambda model: {"epochs": 3, "steps": 30}
+    )
+    (series,) = _learning_curves(outcome, {("SGD", "forward"): SimpleNamespace(models=[1, 2])}).series
+    assert (series.low, series.y, series.high, series.x[-1]) == ([2] * 3, [3] * 3, [4] * 3, 3)
 
 
 def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
