@@ -141,11 +141,13 @@ def inherited_stamp(path: Path, new: Done) -> str | None:
     return old.stamp if _outcome(old) == _outcome(new) else None
 
 
-def carry_users_files(old: Path, new: Path) -> None:
+def carry_users_files(old: Path, new: Path, inputs: Mapping[str, str]) -> None:
     """Copies what the user added to a result, and a model card that they edited, to its successor."""
     if (done := read_if_sound(old / DONE, Done)) is None:
         return  # nothing tells their files from the job's
     for name in outputs(old):
+        if inputs != done.inputs and not name.startswith("model/"):
+            continue  # it may have been made from the old inputs
         edited = name == MODEL_CARD and checksums_of(old, {name: 0})[name] != (done.checksums or {}).get(name)
         if edited or (name not in done.files and not (new / name).exists()):
             (new / name).parent.mkdir(parents=True, exist_ok=True)

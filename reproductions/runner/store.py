@@ -151,7 +151,7 @@ class Store:
             done.seal = done.own_checksum()
             done.write(workspace / DONE)
             if workspace != folder:
-                records.carry_users_files(folder, workspace)
+                records.carry_users_files(folder, workspace, done.inputs)
                 job_folder.swap_in(folder)
         self._first_seen[job] = None
         if (folder / CHECKPOINTS / DISCARD).exists():
