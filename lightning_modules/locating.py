@@ -1,6 +1,8 @@
-"""From a model's name to its folder. Imports no torch."""
+"""From the name of a model or of a CNN to its folder. Imports no torch."""
 
 import re
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from datamodules.download import data_home, offline
@@ -21,6 +23,7 @@ _MODEL_FILES = [
     "encoder/encoder.json",
     "encoder/encoder.safetensors",
 ]
+_ENCODER_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors"]
 
 
 def locate_model(name: str | Path) -> Path:
@@ -64,3 +67,47 @@ def _from_hub(name: str) -> Path:
     if not (Path(snapshot) / "model.json").is_file():
         raise DataError(f"{name} is not a seqrepro model: it has no model.json at its top.")
     return Path(snapshot)
+
+
+def locate_encoder(name_or_folder: str | Path) -> Path:
+    """The folder itself, or the hub's NAME[@REVISION]. A cached copy comes first, so that features stay."""
+    from huggingface_hub import errors, snapshot_download
+
+    name = str(name_or_folder)
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    repo, _, revision = name.partition("@")
+    files = [*_ENCODER_FILES, "model.safetensors.index.json"]
+    fetch = partial(snapshot_download, repo, revision=revision or None, allow_patterns=files)
+    try:
+        for cache in (data_home() / "hub", None):  # the second is where `hf download` puts it
+            with suppress(errors.LocalEntryNotFoundError):
+                if not missing_encoder_files(folder := Path(fetch(cache_dir=cache, local_files_only=True))):
+                    return folder
+        if not offline():
+            return Path(fetch(cache_dir=data_home() / "hub"))
+        cause = "it is not in the hub cache, and SEQREPRO_OFFLINE=1 forbids downloads"
+    except errors.HFValidationError:
+        raise DataError(f"the image encoder {name} is neither a folder nor a hub model's name") from None
+    except Exception as error:  # the HTTP library's own
+        cause = f"the download failed ({str(error).strip().partition(chr(10))[0]})"
+    command = f"hf download {repo}{f' --revision {revision}' if revision else ''}"
+    raise DataUnavailableError(
+        f"the image encoder {name} is unavailable: {cause}. On a machine with a connection, run "
+        f"`{command} --cache-dir FOLDER`, and copy what that folder holds into {data_home() / 'hub'}"
+    )
+
+
+def encoder_revision(name_or_folder: str) -> str | None:
+    """The commit that a hub name stands for on this machine. Other encoders have none."""
+    if name_or_folder == "random" or Path(name_or_folder).expanduser().is_dir():
+        return None
+    return locate_encoder(name_or_folder).name
+
+
+def pinned_encoder(name: str, revision: str | None) -> str:
+    return f"{name.partition('@')[0]}@{revision}" if revision else name
+
+
+def missing_encoder_files(folder: Path) -> list[str]:
+    return [pattern for pattern in _ENCODER_FILES if not any(folder.glob(pattern))]

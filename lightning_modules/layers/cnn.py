@@ -24,13 +24,12 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from datamodules.captions.images import load_image
-from datamodules.download import offline
-from datamodules.errors import DataError, DataUnavailableError
+from datamodules.errors import DataError
 from datamodules.stored import read_record, replacing, write_atomically
 from lightning_modules.decoding.precision import without_tf32
+from lightning_modules.locating import locate_encoder, missing_encoder_files
 
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
-_HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
 
 
 @dataclass(frozen=True)
@@ -132,13 +131,13 @@ class ImageEncoder(nn.Module):
 
 
 def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
-    """A hub name, a folder in the hub's form or written by `save`, or "random" for a small untrained CNN."""
+    """A hub's NAME[@REVISION], a folder in its form or from `save`, or "random": a small untrained CNN."""
     # Building a model draws random numbers, which must not disturb the caller's.
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         if name_or_folder == "random":
             return ImageEncoder(_RandomCNN(), Preprocessing(48, None, (0.5,) * 3, (0.25,) * 3))
-        folder = _encoder_folder(name_or_folder)
+        folder = locate_encoder(name_or_folder)
         try:
             return _load_saved(folder) if (folder / _SETTINGS).is_file() else _load_pretrained(folder)
         except DataError:
@@ -156,35 +155,6 @@ def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
             raise DataError(f"cannot load {name_or_folder} as an image encoder: {error}") from error
 
 
-def _encoder_folder(name_or_folder: str | Path) -> Path:
-    """The folder itself, or the hub's copy: a cached one if there is one, so that features never change."""
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError
-
-    name = str(name_or_folder)
-    if Path(name).expanduser().is_dir():
-        return Path(name).expanduser()
-    cause = "it is not in the hub cache, and SEQREPRO_OFFLINE=1 forbids downloads"
-    for cached in (True,) if offline() else (True, False):
-        try:
-            folder = Path(snapshot_download(name, allow_patterns=_HUB_FILES, local_files_only=cached))
-        except HFValidationError:
-            raise DataError(f"the image encoder {name} is neither a folder nor a hub model's name") from None
-        except Exception as error:  # The hub's client passes on its HTTP library's errors.
-            cause = cause if cached else f"the download failed ({str(error).strip().partition(chr(10))[0]})"
-            continue
-        if not cached or not _missing_files(folder):
-            return folder
-    raise DataUnavailableError(
-        f"the image encoder {name} is unavailable: {cause}. On a machine with a connection, run "
-        f"`hf download {name} --local-dir FOLDER` and give that folder as the encoder"
-    )
-
-
-def _missing_files(folder: Path) -> list[str]:
-    return [pattern for pattern in _HUB_FILES[:3] if not any(folder.glob(pattern))]
-
-
 def _load_saved(folder: Path) -> ImageEncoder:
     record = read_record(folder / _SETTINGS, _SavedEncoder)
     weights = load_file(folder / _WEIGHTS)
@@ -200,7 +170,7 @@ def _load_saved(folder: Path) -> ImageEncoder:
 
 
 def _load_pretrained(folder: Path) -> ImageEncoder:
-    if missing := _missing_files(folder):
+    if missing := missing_encoder_files(folder):
         raise DataError(
             f"{folder} lacks {', '.join(missing)}: an encoder needs them (pickles are never read)"
         )

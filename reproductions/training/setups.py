@@ -16,6 +16,7 @@ from datamodules.translation import TranslationDataModule
 from datamodules.vocabulary import Vocabulary
 from lightning_modules.base import Seq2SeqModule
 from lightning_modules.layers.cnn import load_encoder
+from lightning_modules.locating import pinned_encoder
 from lightning_modules.model_folder import read_model
 from lightning_modules.show_and_tell import ShowAndTellNetwork
 from lightning_modules.systems import system_named
@@ -94,7 +95,8 @@ def _length_limit(corpus: PreparedCorpus, training: Training) -> int | None:
 
 
 def _captioner(context: JobContext, training: Training) -> Setup:
-    prepared, encoder = opened_captions(context), context.extras["encoder"]
+    prepared, revision = opened_captions(context), context.input_results["features"].get("revision")
+    encoder = pinned_encoder(context.extras["encoder"], revision)
     sample = torch.tensor(np.load(context.inputs["features"] / "train.npy", "r")[:_STATISTICS_IMAGES])
     module = _module(context, training, sample.shape[1], len(prepared.vocabulary))
     network, loading = module.network, _loading(context, training)

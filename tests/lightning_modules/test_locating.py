@@ -14,7 +14,7 @@ from huggingface_hub import ModelCard, constants
 from datamodules import DataError
 from lightning_modules import Translator
 from lightning_modules.card import write_card
-from lightning_modules.locating import locate_model
+from lightning_modules.locating import encoder_revision, locate_encoder, locate_model, pinned_encoder
 from tests.support.cli import ROOT, cli
 
 JOBS = ROOT / "tests/stored/format-1/runs/jobs"
@@ -96,6 +96,28 @@ def test_a_hub_model_translates_and_only_its_own_files_are_fetched(hub, tmp_path
 
 def test_a_revision_is_another_model(hub):
     assert contents(locate_model("hf://ada/model@v1")) == contents(OLD) != contents(MAIN)
+
+
+def test_a_cnn_keeps_its_revision_when_the_hub_moves_on(hub, tmp_path, monkeypatch):
+    old, new = (
+        {"config.json": b"{}", "preprocessor_config.json": b"{}", "model.safetensors": weights}
+        for weights in (b"old", b"new")
+    )
+    hub.revisions = {"main": new, "v1": old}
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "home"))
+    pinned = pinned_encoder("ada/model@v1", encoder_revision("ada/model@v1"))
+    assert pinned == f"ada/model@{hashlib.sha1(b'v1').hexdigest()}"
+
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "another machine"))
+    assert contents(locate_encoder("ada/model")) == new and contents(locate_encoder(pinned)) == old
+    assert locate_encoder(pinned).is_relative_to(tmp_path / "another machine")
+    assert not (tmp_path / "home").exists()
+
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
+    hub.requests.clear()
+    assert contents(locate_encoder(pinned)) == old and hub.requests == []
+    with pytest.raises(DataError, match="hf download ada/model --revision v2"):
+        locate_encoder("ada/model@v2")
 
 
 def test_offline_only_what_was_fetched_before_is_found(hub, monkeypatch):

@@ -11,6 +11,7 @@ from datamodules.captions import (
     prepare_captions,
     unchanged_captions,
 )
+from lightning_modules.locating import encoder_revision
 from reproductions.runner import JobContext
 
 
@@ -32,7 +33,8 @@ def features(context: JobContext) -> dict[str, Any]:
     from lightning_modules.layers.cnn import extract_features, load_encoder
 
     prepared, model = opened_captions(context), context.inputs.get("model")
-    encoder = load_encoder(model / "model" / OWN_ENCODER if model else context.extras["encoder"])
+    name = str(model / "model" / OWN_ENCODER) if model else context.extras["encoder"]
+    encoder, revision = load_encoder(name), encoder_revision(name)
     paths = {split: [image.path for image in prepared.images(split)] for split in context.settings["splits"]}
     done, total = 0, sum(map(len, paths.values()))
 
@@ -47,4 +49,4 @@ def features(context: JobContext) -> dict[str, Any]:
             stored = np.lib.format.open_memmap(context.folder / f"{split}.npy", "w+", np.float32, shape)
             extract_features(encoder, files, context.device, advance, stored)
             stored.flush()
-    return {"features": encoder.feature_size}
+    return {"features": encoder.feature_size} | ({"revision": revision} if revision else {})

@@ -252,6 +252,29 @@ def test_caption_describes_files_as_the_paper_did_and_names_an_unreadable_one(pa
     cli("translate", command[4]).refuses("cannot translate")
 
 
+def test_a_captioner_records_the_commit_of_its_hub_cnn_and_keeps_to_it(store, tmp_path, monkeypatch):
+    cached, first, later = tmp_path / "hub" / "models--ada--cnn", "a" * 40, "b" * 40
+
+    def publish(commit, side):
+        load_encoder("random").save(folder := cached / "snapshots" / commit)
+        for name in "config.json", "preprocessor_config.json", "model.safetensors":
+            (folder / name).touch()
+        record = json.loads((folder / "encoder.json").read_text())
+        record["preprocessing"]["size"] = side
+        (folder / "encoder.json").write_text(json.dumps(record))
+        (cached / "refs").mkdir(exist_ok=True)
+        (cached / "refs" / "main").write_text(commit)
+
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path))
+    options = ["--scale", "demo", *IMAGES, *settings(data__encoder="ada/cnn"), "--out", store, "--json"]
+    publish(first, 48)
+    frozen = Path(cli("train", "show-and-tell", *options).json["model"])
+    assert json.loads((frozen / "model.json").read_text())["encoder"] == f"ada/cnn@{first}"
+    publish(later, 40)
+    tuned = Path(cli("train", "show-and-tell", *options, *settings(training__finetune_steps=1)).json["model"])
+    assert load_encoder(tuned / "encoder").preprocess.size == 48
+
+
 def test_fine_tuning_changes_the_cnn_and_frozen_training_does_not(store, tmp_path):
     load_encoder("random").save(tmp_path / "cnn")
     options = [
