@@ -163,8 +163,7 @@ def _fitted(plan: Plan, planned: Callable[[Lab], Plan], args: argparse.Namespace
     if not will_stop and (trials := plan.trials(always=bool(args.hours))):
         plan = planned(replace(plan.lab, step_seconds=time_steps(trials, plan.resources)))
     if args.hours:
-        keep = plan.resources.leads and not (args.dry_run or will_stop)
-        plan = planned(fitted_lab(plan, args.hours, planned, keep))
+        plan = planned(fitted_lab(plan, args.hours, planned, keep=not (args.dry_run or will_stop)))
     return plan
 
 

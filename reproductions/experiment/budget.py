@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import BaseModel, PositiveInt
 
 from datamodules.stored import read_record, write_atomically
@@ -41,9 +42,16 @@ def fitted_lab(plan: Plan, hours: float, replan: Callable[[Lab], Plan], keep: bo
     steps = bisect_right(range(1, _MOST_STEPS), 3600 * hours, key=seconds)
     if not steps:
         raise UsageError(f"--hours {hours:g} is too short: a single step would need {seconds(1) / 3600:.2g}.")
-    if keep:
-        write_atomically(path, Budget(steps=steps).model_dump_json())
-    return taking(steps)
+    return taking(_agreed(path, steps) if keep else steps)
+
+
+def _agreed(path: Path, steps: int) -> int:
+    """Nodes of unequal speed choose different steps, and the first to choose decides for all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            write_atomically(path, Budget(steps=steps).model_dump_json())
+    return read_record(path, Budget).steps
 
 
 def _record_path(plan: Plan, hours: float) -> Path:

@@ -9,6 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from reproductions.experiment.budget import _agreed
 from reproductions.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 
@@ -173,3 +174,7 @@ def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, m
     steps = first.json["training"][0]["steps"]
     assert 5 < steps < 40 and f"--hours 0.01 chose {steps} steps." in first.json["departures"]
     assert "started" not in second.err and second.json["dir"] == first.json["dir"]
+
+
+def test_of_two_nodes_that_fit_steps_at_once_the_first_decides(tmp_path):
+    assert [_agreed(tmp_path / "budgets" / "run.json", steps) for steps in (700, 900)] == [700, 700]
