@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 
@@ -43,6 +44,9 @@ def _act(context, action):
         case ["seem-slow"]:
             sys.modules["reproductions.training.supervisor"]._SECONDS_TO_END_A_STEP = 0
             os.kill(os.getpid(), signal.SIGTERM)
+        case ["an-hour-passes"]:
+            clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600)
+            sys.modules["reproductions.training.supervisor"].time = clock
         case ["pause"]:
             time.sleep(0.5)
         case ["fill-disk", spare]:

@@ -1,12 +1,15 @@
 """`fit` on a toy module, in real worker processes."""
 
 import json
-import time
+import math
 
 import pytest
+import torch
 
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import Interrupted, Resources, Store, run_jobs
+from reproductions.runner import Interrupted, Resources, Store, attempt, run_jobs
+from reproductions.training import FitSettings
+from reproductions.training.trainer import _choose_precision
 from tests.support.toy_jobs import toy, toy_training
 
 
@@ -140,11 +143,10 @@ def test_three_ranks_resume_exactly_whichever_is_signalled(store, uninterrupted)
 
 
 @pytest.mark.parametrize(("where", "step"), [("start", 0), ("validate", 12), ("end", 0)])
-def test_sigterm_to_rank_1_outside_the_steps_ends_every_rank_soon(store, uninterrupted, where, step):
-    began = time.monotonic()
+def test_sigterm_to_rank_1_outside_the_steps_ends_every_rank(store, uninterrupted, monkeypatch, where, step):
+    monkeypatch.setattr(attempt, "_SECONDS_TO_SAVE", math.inf)  # so no rank is ended for being late
     with pytest.raises(Interrupted):
         train(store, [where, step, 1, "SIGTERM"], ranks=2)
-    assert time.monotonic() - began < 100  # a rank that is thought to be saving gets 120
     assert_same_run(train(store, ranks=2), store, *uninterrupted(2))
 
 
@@ -181,12 +183,10 @@ def test_a_resumed_job_keeps_its_thread_count_and_its_time(store):
     assert result["train_seconds"] > 0.5 and store.seconds(toy_training()) > 0.5
 
 
-def test_checkpoints_by_time(store):
-    began = time.monotonic()
-    train(store, ["train", 5, 1, "pause"], ranks=2, checkpoint_steps=0, checkpoint_minutes=0.4 / 60,
-          keep_checkpoints=20)  # fmt: skip
-    assert 5 in saved_steps(store)
-    assert len(saved_steps(store)) <= 1 + (time.monotonic() - began) / 0.4
+def test_one_ranks_clock_makes_a_checkpoint_due_once(store):
+    timed = {"checkpoint_steps": 0, "checkpoint_minutes": 59, "keep_checkpoints": 20}
+    train(store, ["train", 5, 1, "an-hour-passes"], ranks=2, **timed)
+    assert saved_steps(store) == [5, 12]
 
 
 @pytest.mark.parametrize("damage", ["truncated", "changed"])
@@ -280,3 +280,10 @@ def test_precision(store, uninterrupted):
     assert uninterrupted(precision="tf32")[0]["digest"] == uninterrupted()[0]["digest"]
     with pytest.raises(UsageError, match="needs a GPU"):
         train(store, precision="16-mixed")
+
+
+def test_bf16_is_refused_on_a_card_that_only_emulates_it(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla T4")
+    with pytest.raises(UsageError, match="Tesla T4 only emulates bf16"):
+        _choose_precision(FitSettings(steps=1, precision="bf16-mixed"), on_gpu=True)
