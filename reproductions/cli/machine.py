@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from reproductions.errors import UsageError
 from reproductions.experiment.costs import CARDS
+from reproductions.experiment.lab import Lab
 from reproductions.experiment.plan import Plan
 from reproductions.runner import Resources, detect_resources
 
@@ -42,7 +43,7 @@ def rank_choices(plan: Plan, args: argparse.Namespace) -> range:
     if args.devices or args.nodes > 1:
         ranks = (args.devices or resources.devices) * resources.nodes
         return range(ranks, ranks + 1)
-    if plan.lab.scale not in _LARGE_SCALES or plan.lab.paper.task == "reverse-copy":
+    if not _meant_for_gpus(plan.lab):
         return range(1, 2)  # a narrow model gains nothing from DDP
     models = sum(job.kind == "train" for job in plan.pending)
     return range(max(1, resources.devices // max(1, models)), resources.devices + 1)
@@ -52,5 +53,9 @@ def machine_warnings(plan: Plan) -> Iterator[str]:
     lab, resources = plan.lab, plan.resources
     if resources.unused_gpus:
         yield f"warning: {resources.unused_gpus}"
-    if lab.scale in _LARGE_SCALES and lab.paper.task != "reverse-copy" and not resources.gpus:
+    if _meant_for_gpus(lab) and not resources.gpus:
         yield f"warning: NO GPU IS IN USE, and {lab.scale} scale is meant for one. See the plan's time."
+
+
+def _meant_for_gpus(lab: Lab) -> bool:
+    return lab.scale in _LARGE_SCALES and lab.paper.task != "reverse-copy"

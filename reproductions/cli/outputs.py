@@ -58,18 +58,19 @@ def run_and_warn(
     def on_finished(job: Job) -> list[str]:
         return [*new(warnings_of(job, store)), *_early_rows(job, design, store)]
 
-    def tell_of_finished_jobs() -> None:
-        unfinished = set(store.unfinished(jobs))
-        for job in jobs if command.resources.leads else ():
-            for line in new([] if job in unfinished else warnings_of(job, store)):
-                note(line)
+    def tell(warnings: list[str]) -> None:
+        for line in new(warnings):
+            note(line)
 
-    tell_of_finished_jobs()
-    store.outdated(jobs)  # fixes this command's view of the code, which the user may edit while it runs
+    if not command.resources.leads:
+        run_jobs(jobs, store, command.resources)
+        return told
+    pending = set(store.unfinished(jobs))
+    tell([warning for job in jobs if job not in pending for warning in warnings_of(job, store)])
     run_jobs(jobs, store, command.resources, on_finished, design.first)
-    tell_of_finished_jobs()
-    for line in new(_changed_code(store.outdated(jobs)) if command.resources.leads else []):
-        note(line)
+    # Another command on this store may have run some of them.
+    tell([warning for job in jobs if job in pending for warning in warnings_of(job, store)])
+    tell(_changed_code(store.outdated(jobs)))
     return told
 
 

@@ -32,6 +32,7 @@ def run_jobs(
     for job in waiting:
         nodes_for(job, resources)  # refuses what cannot fit before anything starts
     store.create()
+    store.read_code(jobs)
     # Imported here so that --help, and a command with nothing to do, stay quick.
     from reproductions.runner.attempt import Attempt
     from reproductions.runner.display import Display

@@ -77,6 +77,11 @@ class Store:
             if records.read_if_sound(self.path / "store.json", Record) is None:
                 Record().write(self.path / "store.json")
 
+    def read_code(self, jobs: Iterable[Job]) -> None:
+        """Fixes this store's view of the jobs' code, which the user may edit while they run."""
+        for job in jobs:
+            self._code.digest(job)
+
     def try_lock(self, job: Job) -> int | None:
         """A descriptor that holds the lock until its last copy is closed, in whichever process."""
         folder = self.folder(job)
