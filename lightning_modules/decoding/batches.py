@@ -18,6 +18,9 @@ _CPU_NUMBERS = 1 << 21
 _GPU_NUMBERS = 1 << 26
 _FEWEST_ROWS = 192  # below this, reading the weights costs more than using them
 _MOST_NUMBERS = 1 << 27
+# A CPU pays for padding, so a batch ends where sources fall below this share of its longest.
+_SHORTEST_SHARE = 0.6
+_FEWEST_ROWS_TO_SPLIT = 48
 
 
 def joined(members: Sequence[Network], widths: Sequence[int] | None = None) -> Stepper:
@@ -27,14 +30,18 @@ def joined(members: Sequence[Network], widths: Sequence[int] | None = None) -> S
 def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[list[int]]:
     """Positions of the sources that are not empty, longest first, in batches for a beam of `width`."""
     order = sorted((i for i, length in enumerate(lengths) if length), key=lambda i: -lengths[i])
-    budget = _GPU_NUMBERS if network.output.weight.is_cuda else _CPU_NUMBERS
+    on_gpu = network.output.weight.is_cuda
+    budget, fewest = _GPU_NUMBERS if on_gpu else _CPU_NUMBERS, -(-_FEWEST_ROWS_TO_SPLIT // width)
     begin = 0
     while begin < len(order):
         per_row = network.step_numbers(lengths[order[begin]])
         rows = min(max(budget // per_row, _FEWEST_ROWS), _MOST_NUMBERS // per_row)
-        size = max(1, rows // width)
-        yield order[begin : begin + size]
-        begin += size
+        group = order[begin : begin + max(1, rows // width)]
+        alike = max(fewest, sum(lengths[i] >= _SHORTEST_SHARE * lengths[group[0]] for i in group))
+        if not on_gpu and len(order) - begin - alike >= fewest:
+            group = group[:alike]
+        yield group
+        begin += len(group)
 
 
 @without_tf32()

@@ -31,7 +31,10 @@ class FastCho(ChoNetwork):
 
 
 class FastBahdanau(BahdanauNetwork):
-    """C c_i = sum_j alpha_ij C h_j, so the search multiplies each annotation once, and never a context."""
+    """C c_i = sum_j alpha_ij C h_j, so a beam multiplies each annotation once, and never a context.
+
+    Greedy search has about as many contexts as annotations, and multiplies those.
+    """
 
     def _fusable(self) -> bool:
         layers = self.attention, self.writer, self.context_drive, self.readout
@@ -44,7 +47,7 @@ class FastBahdanau(BahdanauNetwork):
         padded = nn.functional.pad(previous, (0, 0, 0, 1), value=BOS)
         y = self.dropout(embed_previous(self.target_embedding, padded))  # [T + 1, B, E]
         drives = self.writer.drive(y[1:] if self.step_order == "released" else y[:-1])
-        state = super().start(source, lengths)
+        state = self.start(source, lengths)
         s, c = attending_recurrence(
             drives,
             *state.hypotheses,
@@ -57,21 +60,22 @@ class FastBahdanau(BahdanauNetwork):
         t = self.readout(s[1:] if self.step_order == "main-text" else s[:-1], y[:-1], c)
         return at_positions(t, positions)
 
-    def start(self, source: Tensor, lengths: Tensor) -> State:
-        state = super().start(source, lengths)
-        if not self._fusable():
-            return state
+    def attend(self, s: Tensor, state: State) -> tuple[Tensor, Tensor]:
+        if not stock(self.attention):
+            return super().attend(s, state)
         h, U_a_h, padding = state.sentences
-        C_o_h = linear(h, self.readout.pairs.weight[:, -h.shape[-1] :])
-        return State(state.hypotheses, (U_a_h, padding, self.context_drive(h), C_o_h))
+        alpha = self._weights(s, U_a_h, padding)
+        return _mixed(alpha, h), alpha
 
     def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
-        if len(state.sentences) != 4:  # `start` chose the plain step
+        multiplied = len(state.sentences) == 4
+        if not multiplied and (len(tokens) == len(state.sentences[0]) or not self._fusable()):
             return super().advance(tokens, state)
         y = self.dropout(embed_previous(self.target_embedding, tokens))
-        (s, *last_alpha), (U_a_h, padding, C_h, C_o_h) = state
-        if last_alpha:
-            s = self.writer(y, s, _mixed(last_alpha[0], C_h))
+        s, *last = state.hypotheses  # in the released order: the last context, or its weights once multiplied
+        U_a_h, padding, C_h, C_o_h = sentences = state.sentences if multiplied else self._multiplied(state)
+        if last:
+            s = self.writer(y, s, _mixed(last[0], C_h) if multiplied else self.context_drive(last[0]))
         alpha = self._weights(s, U_a_h, padding)
         after = (s, alpha) if self.step_order == "released" else (self.writer(y, s, _mixed(alpha, C_h)),)
         inputs, pairs = (
@@ -79,7 +83,11 @@ class FastBahdanau(BahdanauNetwork):
             self.readout.pairs,
         )
         both = linear(inputs, pairs.weight[:, : inputs.shape[-1]], pairs.bias).add_(_mixed(alpha, C_o_h))
-        return self.readout.dropout(PairMaximum.apply(both)), State(after, state.sentences), alpha
+        return self.readout.dropout(PairMaximum.apply(both)), State(after, sentences), alpha
+
+    def _multiplied(self, state: State) -> tuple[Tensor, ...]:
+        h, U_a_h, padding = state.sentences
+        return U_a_h, padding, self.context_drive(h), linear(h, self.readout.pairs.weight[:, -h.shape[-1] :])
 
     def _weights(self, s: Tensor, U_a_h: Tensor, padding: Tensor) -> Tensor:
         """tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant."""

@@ -262,3 +262,17 @@ def test_cudnn_keeps_whole_floats_while_decoding_and_gets_its_setting_back(monke
     search_all([network], [[A]], SearchOptions(), note)
     score_candidates([network], [[A]], [[[B]]], note)
     assert seen == ["ieee", "ieee"] and torch.backends.cudnn.allow_tf32
+
+
+@given(st.lists(st.integers(0, 60), max_size=400), st.sampled_from([1, 3, 12, 200]))
+def test_batches_hold_each_source_once_longest_first(lengths, width):
+    order = [index for group in batches.groups(tiny("bahdanau-released"), lengths, width) for index in group]
+    assert order == sorted((i for i, length in enumerate(lengths) if length), key=lambda i: -lengths[i])
+
+
+def test_short_sources_are_not_padded_to_long_ones_unless_they_are_few():
+    def sizes(lengths):
+        return [len(group) for group in batches.groups(tiny("bahdanau-released"), lengths, 1)]
+
+    assert sizes([40] * 60 + [10] * 100) == [60, 100]
+    assert sizes([40] * 60 + [10] * 5) == [65]
