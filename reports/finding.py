@@ -71,6 +71,8 @@ def other_claims(results: Results) -> str:
     counts = [(count, claims.STATUSES[name]) for name, count in claims.status_counts(others).items()]
     if len(others) < 2:
         return "".join(f"The other claim {status.one}." for _, status in counts)
+    if len(counts) == 1:
+        return f"The other {len(others)} claims {counts[0][1].many}."
     parts = [f"{count} {status.many if count > 1 else status.one}" for count, status in counts]
     return f"Of the other {len(others)} claims, {listed(parts)}."
 
