@@ -1,10 +1,10 @@
 # Bahdanau, Cho and Bengio (2015). Each scale changes the one above it, and then its recipe changes that.
 paper_recipe_by_default: [paper, laptop]
 # The paper does not state these, or chose otherwise.
-ours: [data.max_words, data.selection, training.epochs, decoding, experiment.patience, experiment.short_share, experiment.long_share]
+ours: [data.max_words, training.epochs, decoding, experiment.patience, experiment.short_share, experiment.long_share]
 
 paper:
-  data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
+  data: {corpus: wmt14, max_pairs: 12000000, selection: cross-entropy, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
   model: {embedding: 620, hidden: 1000, maxout: 500, alignment: 1000}
   training:
     init: orthogonal
@@ -33,7 +33,7 @@ paper:
         loss_per: token
 
 workstation:
-  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  data: {corpus: news-commentary, max_pairs: null, selection: random, max_words: 80, source_size: 20000, target_size: 20000}
   model: {embedding: 256, hidden: 512, maxout: 256, alignment: 512, dropout: 0.3}
   training: {epochs: 15, validations: 10}
   experiment: {updates: null, headline_seeds: 3}
@@ -44,7 +44,7 @@ workstation:
       training: {learning_rate: 0.001, embedding_rate: 0.01}
 
 laptop:
-  data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
+  data: {corpus: multi30k, max_pairs: null, selection: random, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 128, maxout: 128, alignment: 128}
   training: {epochs: 6, sort_window: null, validations: 3, loader_workers: 0}
   # The paper's limits of 30 and 50 tokens keep these shares of a Europarl sample.

@@ -1,10 +1,10 @@
 # Cho et al. (2014), with the sizes and recipe of SSST-8's RNNenc, which translates whole sentences.
 # Each scale changes the one above it, and then its recipe changes that.
 paper_recipe_by_default: [paper, laptop]
-ours: [data.max_words, data.selection]  # the papers do not state these, or chose otherwise
+ours: [data.max_words]  # the papers do not state it
 
 paper:
-  data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
+  data: {corpus: wmt14, max_pairs: 12000000, selection: cross-entropy, max_words: 150, vocabulary: words, source_size: 30000, target_size: 30000}
   model: {embedding: 620, hidden: 1000, maxout: 500}
   training:
     init: orthogonal
@@ -36,7 +36,7 @@ paper:
         loss_per: token
 
 workstation:
-  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  data: {corpus: news-commentary, max_pairs: null, selection: random, max_words: 80, source_size: 20000, target_size: 20000}
   model: {embedding: 256, hidden: 768, maxout: 256, dropout: 0.2}
   training: {steps: null, epochs: 20, validations: 10}
   experiment: {headline_seeds: 3}
@@ -45,7 +45,7 @@ workstation:
       training: {init: fan-in, init_scale: 1}
 
 laptop:
-  data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
+  data: {corpus: multi30k, max_pairs: null, selection: random, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 256, maxout: 128}
   training: {steps: null, epochs: 5, sort_window: null, max_words: null, validations: 3, loader_workers: 0}
   experiment: {headline_seeds: 3}

@@ -1,10 +1,10 @@
 # Sutskever, Vinyals and Le (2014). Each scale changes the one above it, and then its recipe changes that.
 paper_recipe_by_default: [paper, workstation, laptop, demo]
 # The paper does not state these, or chose otherwise.
-ours: [data.max_words, data.selection, model.dropout, training.sort_window]
+ours: [data.max_words, model.dropout, training.sort_window]
 
 paper:
-  data: {corpus: wmt14, max_pairs: 12000000, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}
+  data: {corpus: wmt14, max_pairs: 12000000, selection: cross-entropy, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}
   model: {embedding: 1000, hidden: 1000, layers: 4}
   training:
     init: uniform
@@ -38,7 +38,7 @@ paper:
         clip_norm: 1
 
 workstation:
-  data: {corpus: news-commentary, max_pairs: null, max_words: 80, source_size: 20000, target_size: 20000}
+  data: {corpus: news-commentary, max_pairs: null, selection: random, max_words: 80, source_size: 20000, target_size: 20000}
   model: {embedding: 512, hidden: 512, dropout: 0.2}
   training: {epochs: 20, validations: 10}
   decoding: {alpha: 1}
@@ -48,7 +48,7 @@ workstation:
       training: {init: deep-lstm, init_scale: 1, first_halving: 14, halving_interval: 1}
 
 laptop:
-  data: {corpus: multi30k, max_pairs: null, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
+  data: {corpus: multi30k, max_pairs: null, selection: random, max_words: 80, vocabulary: pieces, source_size: 3000, target_size: 2000}
   model: {embedding: 128, hidden: 128}
   training: {validations: 3, loader_workers: 0}
   decoding: {alpha: 1}

@@ -167,14 +167,20 @@ class Selection:
                 yield [line for line, _, _, fits, key in rows if fits and key not in held_out]
             self._read.clear()
 
-        parts = (part for part in self._source.parts if part.split == "valid")
-        domain = [
-            "\t".join(map(clean_line, pair)) for part in parts for pair in read_part(part, self._source)
-        ]
+        domain = self._validation_lines(held_out, total)
         if not domain:
-            raise DataError("Cross-entropy selection needs a validation set of the corpus's own to aim at.")
+            raise DataError("Cross-entropy selection aims at the validation set, which is empty.")
         chosen = most_relevant(chunks, domain, most, trainable, self._options.seed, self._workers)
         return chain([next(chosen)], chosen)  # its passes must end before the last one begins
+
+    def _validation_lines(self, held_out: dict[int, str], total: int) -> list[str]:
+        if "valid" not in self._source.missing_splits:
+            parts = (part for part in self._source.parts if part.split == "valid")
+            return ["\t".join(map(clean_line, p)) for part in parts for p in read_part(part, self._source)]
+        rows = (row for chunk, _ in self._training_rows("Holding out", total) for row in chunk)
+        lines = [line for line, *_, key in rows if held_out.get(key) == "valid"]
+        self._read.clear()
+        return lines
 
     def _training_rows(self, label: str, total: int | None) -> Iterator[tuple[list[_Row], Counter[str]]]:
         task = partial(

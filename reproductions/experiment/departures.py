@@ -60,6 +60,8 @@ def departures(paper: Paper, ours: Settings, corpus: Corpus, varied: Sequence[st
 
 def in_use(key: str, section: dict[str, Any]) -> bool:
     """Whether a setting has any effect, given the others of its section."""
+    if key == "selection":
+        return section["max_pairs"] is not None
     if key in _NEEDS:
         other, value = _NEEDS[key]
         return section[other] == value and section[key] is not None

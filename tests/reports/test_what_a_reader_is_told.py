@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from reports import claims
 from reports.alignments import readable, readable_figures
 from reports.files import load_results
-from reports.finding import finding
+from reports.finding import finding, other_claims
 from reports.schema import Alignment, Claim, Column
 from reports.terminal import print_results
 
@@ -120,6 +120,12 @@ def test_a_table_names_its_measures_its_recipe_and_its_intervals(paired_store):
     mean = list(csv.DictReader(io.StringIO((tables / "table1.csv").read_text("utf-8"))))[2]
     keys = ("bleu_tokenized", "bleu_tokenized_low", "bleu_tokenized_high", "recipe", "seeds")
     assert [mean[key] for key in keys] == ["24.10", "23.10", "25.10", "paper", "3"]
+
+
+def test_other_claims_that_share_a_verdict_are_counted_once(paired_store):
+    results = load_results(paired_store / SEEDED)
+    results.claims = [results.claims[0].model_copy(update={"verdict": "holds", "reason": None})] * 4
+    assert other_claims(results) == "The other 3 claims hold."
 
 
 def test_results_without_claims_lead_with_their_best_row(paired_store):

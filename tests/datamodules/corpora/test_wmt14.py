@@ -239,6 +239,14 @@ def test_cross_entropy_selection_takes_exactly_the_pairs_most_like_validation(un
     assert sum(part["pairs"] for part in facts["read"] if part["split"] == "train") == 400
 
 
+def test_without_a_validation_set_cross_entropy_selection_aims_at_the_held_out_pairs(tmp_path):
+    save_aligned(tmp_path / "corpus/text", numbered_pairs(300))
+    source, options = open_corpus([tmp_path / "corpus"]), {"max_pairs": 90, "selection": "cross-entropy"}
+    chosen, valid = (lines_of(source, split, **options) for split in ("train", "valid"))
+    assert len(set(chosen)) == 90 and valid == lines_of(source, "valid") and not set(chosen) & set(valid)
+    assert sum(part["pairs"] for part in describe_corpus(source, CorpusOptions(**options))["read"]) == 300
+
+
 def test_when_unreachable_it_says_how_to_supply_the_corpus(online, monkeypatch):
     with refusing_url() as url:
         monkeypatch.setenv("HF_ENDPOINT", url)

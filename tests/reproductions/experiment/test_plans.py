@@ -164,6 +164,8 @@ def test_departures_follow_the_settings():
 
     assert listed("paper", "training.accumulate=4") == []
     assert "cannot be compared" in listed("paper", "data.max_pairs=5000")[0]
+    assert listed("paper", "data.selection=random") == ["Data: selection random (paper: cross-entropy)."]
+    assert "selection" not in " ".join(listed("laptop"))
     assert "matrix_rate 0.025 (paper: unset)" in " ".join(listed("laptop"))
     assert listed("paper", "model.layers=2") == ["Model: layers 2 (paper: 4)."]
     assert listed("paper", "data.max_words=9") == ["Data: max_words 9 (ours at paper scale: 150)."]
