@@ -106,7 +106,7 @@ class Plan:
                     f"{lab.ranks} ranks a model reduce {_bytes(facts['reduced_bytes_per_step'])} a step"
                 )
             lines["Time"] = f"roughly {time} on {machine}"
-            lines["Memory"] = f"up to {_bytes(facts['memory_per_device_bytes'])} per device"
+            lines["Memory"] = f"roughly {_bytes(facts['memory_per_device_bytes'])} per device"
             if facts["store_disk_bytes"]:
                 lines["Disk"] = f"up to {_bytes(facts['store_disk_bytes'])} in {self.store.path}"
         heading = f"Plan: {lab.paper.name} at {lab.scale} scale"
