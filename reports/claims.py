@@ -94,16 +94,22 @@ class Side:
     """One of the two numbers that a claim compares, and the row that holds it, if one does."""
 
     value: str
-    row: Row | None
+    name: str
+    row: Row | None = None
 
     def __str__(self) -> str:
-        return f"{self.value} ({row_label(self.row)})" if self.row else self.value
+        return f"{self.value} ({self.name})" if self.name else self.value
 
 
 def sides(results: Results, claim: Claim) -> list[Side]:
     rows = _rows(results, claim)
     compared = claim.compared or _rows_compared(claim, rows)
     digits = {column.key: column.digits for table in results.tables for column in table.columns}
+    if compared and claim.compared_names:
+        return [
+            Side(number(value, digits.get(claim.metric, 2)), name)
+            for value, name in zip(compared, claim.compared_names, strict=True)
+        ]
     found = []
     for value in compared or ():
         holders = [
@@ -113,7 +119,7 @@ def sides(results: Results, claim: Claim) -> list[Side]:
             if _same(score, value) and (key == claim.metric or claim.metric not in (row.scores or {}))
         ]
         row, key = holders[0] if holders else (None, claim.metric)
-        found.append(Side(number(value, digits.get(key, 2)), row))
+        found.append(Side(number(value, digits.get(key, 2)), row_label(row) if row else "", row))
         rows = [other for other in rows if other is not row]
     return found
 

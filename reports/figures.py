@@ -139,7 +139,7 @@ def _lines(axes: Axes, figure: LineFigure) -> None:
         + " (published)" * (series.published and "published" not in series.label.lower())
         for series in figure.series
     ]
-    if len(labels) > 6:
+    if len(labels) > 5:
         axes.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize=8)
     elif any(labels):
         axes.legend(handles, labels)

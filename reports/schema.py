@@ -74,6 +74,7 @@ class Claim(BaseModel):
     either_way: bool = False  # it says that nothing changes, and holds when the difference is within `margin`
     metric: str
     compared: tuple[float, float] | None = None  # the effect is the first less the second
+    compared_names: tuple[str, str] | None = None  # where the rows' names would not tell them apart
     rows: list[str] = []
     published_effect: float | None = None
     effect: float | None = None  # None: the rows it needs were not run

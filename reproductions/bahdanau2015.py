@@ -24,7 +24,7 @@ _TABLE_1 = {
     "rnnsearch-short": ("RNNsearch, short", published(21.50, 31.44)),
     _FIXED: ("RNNencdec, long", published(17.82, 26.71)),
     _SEARCH: ("RNNsearch, long", published(26.75, 34.16)),
-    _CONVERGED: ("RNNsearch, long, until convergence", published(28.45, 36.15)),
+    _CONVERGED: ("RNNsearch, long, with more updates", published(28.45, 36.15)),
 }
 _LONGER = 2.3  # Table 2 gives the converged model this many times the updates of RNNsearch-50
 _VALIDATIONS_TO_CONVERGE = 14
@@ -140,6 +140,7 @@ def _design(lab: TextLab) -> Design:
                 "From short to long sentences, the fixed summary loses more than attention does.",
                 [*drop(fixed), *drop(search, -1)],
                 [_FIXED, _SEARCH],
+                compared_names=("RNNencdec's drop", "RNNsearch's drop"),
                 note=shared.length_ranges,
             ),
             Claim(

@@ -184,6 +184,7 @@ def _claims(arms: _Arms) -> list[Claim]:
             0 if length == 24 else None,
             metric=WHOLE_GREEDY.key,
             margin=1,
+            compared_names=("greedy search", "the beam"),
         )
 
     claims = [
@@ -215,12 +216,14 @@ def _claims(arms: _Arms) -> list[Claim]:
             "The decoder gets fewer digits right when it feeds itself than when it is given the true ones.",
             columns(fixed, "per_word", "per_word_free"),
             [base],
+            compared_names=("given the true digits", "feeding itself"),
         ),
         Claim(
             "last-words-are-held-best",
             f"At S = {longest}, the last three digits read come back better than the earlier ones.",
             columns(fixed, "per_word_recent", "per_word_earlier"),
             [base],
+            compared_names=("the last three read", "the earlier ones"),
         ),
         Claim(
             "beam-helps",
@@ -228,6 +231,7 @@ def _claims(arms: _Arms) -> list[Claim]:
             columns(fixed, "whole_beam", "whole_greedy"),
             [base],
             metric="whole_beam",
+            compared_names=("the beam", "greedy search"),
             ours=True,
         ),
         Claim(

@@ -99,6 +99,7 @@ def _design(lab: TextLab) -> Design:
                 "From short to long sentences, RNNenc loses more than a phrase-based system does.",
                 [*drop(rnnenc), *drop(baseline, -1)],
                 ["rnnenc", "phrase-based"],
+                compared_names=("RNNenc's drop", "the phrase-based system's drop"),
                 note=partial(shared.controlled_note, rnnenc),
                 remedy=ADD_BASELINE,
             ),

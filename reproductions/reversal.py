@@ -102,6 +102,7 @@ def _design(lab: TextLab) -> Design:
                 "Reversal gains more under SGD than under Muon.",
                 [*better(*gain("SGD")), *better(*reversed(gain("Muon")))],
                 ids("SGD", "Muon"),
+                compared_names=("the gain under SGD", "the gain under Muon"),
                 ours=True,
             ),
         ],

@@ -184,6 +184,7 @@ def _table_claims(out: _Outputs) -> list[Claim]:
             [*better(five[2], five[1]), *better(five[2], five[12])],
             ["ensemble5-beam1", "ensemble5-beam2", "ensemble5-beam12"],
             (34.50 - 33.00) - (34.81 - 34.50),
+            compared_names=("the gain from 1 to 2", "the gain from 2 to 12"),
         ),
         Claim(
             "beats-phrase-based",
@@ -223,9 +224,11 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             rows,
             margin=_SAME_DROP,
             either_way=True,
+            compared_names=(f"the drop with {what.lower()}", "the drop without"),
             note=f"The lecture's claim, with our margin. {note}".strip(),
         )
 
+    drops = "the phrase-based system's drop", "the ensemble's drop"
     return [
         Claim(
             "long-sentences-do-not-suffer",
@@ -234,6 +237,7 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             [*drop(out.baseline), *drop(ensemble, -1)],
             ["phrase-based", "ensemble5-beam12"],
             margin=_SAME_DROP,
+            compared_names=drops,
             note=partial(shared.controlled_note, ensemble),
             remedy=remedy,
         ),
@@ -244,6 +248,7 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             [*beyond(out.baseline, 1), *beyond(ensemble, -1)],
             ["phrase-based", "ensemble5-beam12"],
             margin=_MINOR_DROP,
+            compared_names=drops,
             note=lambda outcome: (
                 f"{over_35(outcome).sum():,} of our sentences have over 35 words, and the longest has "
                 f"{outcome.of_items('words').max()}. Published, read off the plot: the LSTM falls from 36.4 "

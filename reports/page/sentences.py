@@ -57,7 +57,8 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
                 alignments, weights_left = _alignments(row, folder, items, weights_left)
                 entry["alignments"] = alignments
                 if len(alignments) < len(items):
-                    problems.append(f"{row.label}: alignments are shown for {len(alignments):,} items.")
+                    shown = f"{len(alignments):,} of {len(items):,} items"
+                    problems.append(f"{row.label}: alignments are shown for {shown}.")
             except DataError as error:
                 problems.append(f"The alignments of {row.label} are left out: {error}.")
     if not systems:

@@ -41,6 +41,7 @@ def judge(claim: Claim, outcome: Outcome, rows: Sequence[str] = ()) -> schema.Cl
         margin=claim.margin,
         either_way=claim.either_way,
         metric=metric,
+        compared_names=claim.compared_names,
         rows=list(rows),
         published_effect=claim.published,
         note=outcome.text(claim.note),

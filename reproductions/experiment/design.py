@@ -80,6 +80,7 @@ class Claim:
     ours: bool = False  # the source makes no such claim
     note: Text = ""
     remedy: str = ""  # for a term that was not run; by default, more seeds
+    compared_names: tuple[str, str] | None = None  # of the two halves, unless each is one row's score
 
 
 @dataclass

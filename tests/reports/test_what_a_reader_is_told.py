@@ -107,6 +107,12 @@ def test_two_rows_are_not_named_for_an_effect_that_is_not_their_difference(built
     assert claims.sides(results, results.claims[0]) == []
 
 
+def test_differences_that_are_compared_are_named_so_that_they_do_not_read_as_scores(paired_store):
+    results = load_results(paired_store / SEEDED)
+    results.claims[0].compared_names = ("its drop", "the control's drop")
+    assert "we measure 29.50 (its drop) against 24.10 (the control's drop)" in finding(results)[1]
+
+
 def test_a_table_names_its_measures_its_recipe_and_its_intervals(paired_store):
     tables = paired_store / SEEDED / "tables"
     markdown = (tables / "table1.md").read_text("utf-8")

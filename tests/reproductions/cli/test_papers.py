@@ -18,6 +18,8 @@ from datamodules.reverse_copy import as_text, held_out
 from datamodules.vocabulary import load_vocabulary
 from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder
+from reports.claims import sides
+from reports.files import load_results
 from reproductions.experiment import files
 from reproductions.experiment.papers import PAPERS
 from tests.support.cli import cli, settings
@@ -112,6 +114,13 @@ def test_a_claims_two_numbers_stand_in_its_rows_and_tiny_runs_decide_nothing(pap
                 assert all(pytest.approx(abs(number)) in map(abs, shown) for number in claim["compared"]), (
                     claim
                 )
+
+
+def test_both_numbers_of_every_claim_are_named(papers):
+    for run in papers.values():
+        results = load_results(Path(run["dir"]))
+        for claim in results.claims:
+            assert all(side.name for side in sides(results, claim)), claim
 
 
 def test_perplexity_is_that_of_the_references_under_the_rows_model(papers):
