@@ -110,8 +110,8 @@ def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
     for split, count in summary.get("also_in_training", {}).items():
         if count:
             warnings.append(
-                f"{count:,} of the {summary['sizes'][split]:,} {_SPLIT_WORDS[split]} sentences also occur in "
-                "training, which inflates every score on them."
+                f"{count:,} of the {summary['sizes'][split]:,} {_SPLIT_WORDS[split]} sentences also "
+                f"{'occurs' if count == 1 else 'occur'} in training, which inflates the scores in proportion."
             )
     for split in SPLITS if own else ():
         pairs = (pair for part in source.parts if part.split == split for pair in read_part(part, source))
