@@ -23,7 +23,7 @@ from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.systems import system_named
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
 from reproductions.training import FitSettings, fit
 
 _TOKENS = 28  # of each side: about WMT'14's mean

@@ -22,7 +22,7 @@ from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, op
 from lightning_modules import Bahdanau, Sutskever, Translator
 from lightning_modules.base import Seq2SeqModule
 from lightning_modules.kernels.loss import summed_loss
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
 from reproductions.runner.system import keep_freed_memory
 from reproductions.training import FitSettings, fit
 from reproductions.training.tracking import training_logger

@@ -11,7 +11,7 @@ from reproductions.experiment.figures import over_seeds
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BottleneckExperiment
 from reproductions.experiment.tables import PER_WORD, WHOLE_GREEDY
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.reverse_copy.lab import CopyLab
 
 

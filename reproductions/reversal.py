@@ -13,7 +13,7 @@ from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import Experiment
 from reproductions.experiment.study import Cell, cell_of, means_figure
 from reproductions.experiment.tables import SACREBLEU, TOKENIZED
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.presentation import NEWSTEST, PERPLEXITY
 

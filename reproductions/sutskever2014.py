@@ -11,7 +11,7 @@ from reproductions.experiment.grid import grid
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, PERPLEXITY, drop, published

@@ -8,7 +8,7 @@ from reports.schema import Column
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
 from reproductions.experiment.settings import CaptionExperiment
 from reproductions.experiment.tables import BLEU4, CIDER
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.captioning import presentation as shared
 from reproductions.tasks.captioning.lab import CaptionLab
 

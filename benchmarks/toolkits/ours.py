@@ -24,7 +24,7 @@ from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.model_folder import read_model, write_model
 from lightning_modules.systems import system_named
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
 from reproductions.runner.system import keep_freed_memory
 from reproductions.training import FitSettings, fit
 from reproductions.training.tracking import TrainingLogger, training_logger

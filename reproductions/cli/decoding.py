@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reproductions.cli.flags import ALPHA
-from reproductions.upkeep import find_model
+from reproductions.store.models import find_model
 
 
 def add_normalisation(parser: argparse.ArgumentParser) -> None:

@@ -14,17 +14,19 @@ from reproductions.cli.evaluation_sets import choose_test_set
 from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out
 from reproductions.cli.outputs import check_redo, print_answer, publish, run_and_warn
 from reproductions.errors import UsageError
-from reproductions.experiment.costs import PROCESS_BYTES
 from reproductions.experiment.design import Claim, Design, Row, Table, better, each
-from reproductions.experiment.files import ITEMS
 from reproductions.experiment.lab import numbered
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.provenance import Command
 from reproductions.experiment.tables import keep, tabulate
-from reproductions.runner import Job, Store, detect_resources
-from reproductions.runner.job import with_dependencies
+from reproductions.job import Job, with_dependencies
+from reproductions.plan.costs import PROCESS_BYTES
+from reproductions.runner import detect_resources
+from reproductions.store.files import ITEMS
+from reproductions.store.models import find_model
+from reproductions.store.store import Store
+from reproductions.store.uses import recorded_use
 from reproductions.tasks.translation.given import given_items, taken_in
-from reproductions.upkeep import find_model, recorded_use
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

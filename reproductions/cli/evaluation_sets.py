@@ -11,10 +11,10 @@ from datamodules.corpora import PreparedCorpus, read_test_set
 from datamodules.download import offline
 from reports.schema import Data
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.runner import records
-from reproductions.runner.job_folder import DONE
+from reproductions.store import records
+from reproductions.store.job_folder import DONE
+from reproductions.store.stored_jobs import StoredJob, stored_jobs
 from reproductions.tasks.translation.scoring import Items, items_of
-from reproductions.upkeep.stored_jobs import StoredJob, stored_jobs
 
 _TRAINING_PAIRS = 3000
 

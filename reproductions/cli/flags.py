@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reproductions.experiment.costs import CARDS
+from reproductions.plan.costs import CARDS
 from reproductions.runner.resources import MOST_DEVICES, MOST_NODES
 
 MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"

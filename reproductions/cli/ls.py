@@ -10,8 +10,8 @@ from rich.filesize import decimal
 from reports.escape import safe_text
 from reports.files import plain_json
 from reproductions.cli.flags import add_json, add_out
-from reproductions.runner import Store
-from reproductions.upkeep.listing import listing
+from reproductions.store.listing import listing
+from reproductions.store.store import Store
 
 _SHOWN_DIFFERENCES = 5
 

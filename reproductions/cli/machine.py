@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reproductions.errors import UsageError
-from reproductions.experiment.costs import CARDS
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.plan import Plan
+from reproductions.plan.costs import CARDS
+from reproductions.plan.estimate import Plan
 from reproductions.runner import Resources, detect_resources
 
 _LARGE_SCALES = ("workstation", "paper")

@@ -18,8 +18,9 @@ from reports.wandb_sync import log_rows
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Design, each
 from reproductions.experiment.provenance import Command
-from reproductions.runner import Job, Store, run_jobs
-from reproductions.runner.job import with_dependencies
+from reproductions.job import Job, with_dependencies
+from reproductions.runner import run_jobs
+from reproductions.store.store import Store
 
 _EARLY_SCORES = ("bleu_tokenized", "bleu", "cider", "per_word")
 

@@ -10,7 +10,7 @@ from reproductions.errors import UsageError
 from reproductions.experiment.config import load_settings, name_of, setting_names
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import PAPERS, load_paper
-from reproductions.runner import Store
+from reproductions.store.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

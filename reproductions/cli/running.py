@@ -14,8 +14,6 @@ from datamodules.errors import DataUnavailableError
 from reports.escape import safe_text
 from reproductions.cli.machine import find_resources, machine_warnings, rank_choices
 from reproductions.cli.outputs import check_redo, note, publish, run_and_warn
-from reproductions.experiment.budget import fitted_lab
-from reproductions.experiment.calibration import time_steps
 from reproductions.experiment.config import (
     OPTIMISER_SETTINGS,
     RecipeName,
@@ -24,18 +22,20 @@ from reproductions.experiment.config import (
     name_of,
 )
 from reproductions.experiment.corpus import Corpus, find_corpus
-from reproductions.experiment.costs import CARDS, UNNAMED_CARD
 from reproductions.experiment.design import Design, Paper
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.plan import Plan
 from reproductions.experiment.provenance import Command
 from reproductions.experiment.results import gather_results
 from reproductions.experiment.tables import check_design
-from reproductions.runner import Store
+from reproductions.plan.budget import fitted_lab
+from reproductions.plan.calibration import time_steps
+from reproductions.plan.costs import CARDS, UNNAMED_CARD
+from reproductions.plan.estimate import Plan
+from reproductions.store.store import Store
+from reproductions.store.uses import recorded_use
 from reproductions.tasks.captioning.lab import CaptionLab
 from reproductions.tasks.reverse_copy.lab import CopyLab
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.upkeep import recorded_use
 
 LABS: dict[str, type[Lab]] = {"translation": TextLab, "captioning": CaptionLab, "reverse-copy": CopyLab}
 

@@ -9,10 +9,10 @@ from reproductions.cli.outputs import print_answer
 from reproductions.cli.paper import run_paper
 from reproductions.cli.running import Request, carry_out, run_name
 from reproductions.errors import UsageError
-from reproductions.experiment.budget import LENGTH_SETTINGS
 from reproductions.experiment.config import name_of
 from reproductions.experiment.papers import STUDIES, load_paper, paper_of_system
 from reproductions.experiment.study import study
+from reproductions.plan.budget import LENGTH_SETTINGS
 
 _SEEDS = 3
 

@@ -16,10 +16,10 @@ from reproductions.cli.running import Request, Run, carry_out
 from reproductions.errors import UsageError
 from reproductions.experiment.config import name_of
 from reproductions.experiment.design import Design
-from reproductions.experiment.files import HYPOTHESES, MODEL
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.papers import paper_of_system
-from reproductions.upkeep import find_model
+from reproductions.store.files import HYPOTHESES, MODEL
+from reproductions.store.models import find_model
 
 _FACTS = (
     "steps",

@@ -7,8 +7,8 @@ import numpy as np
 from reports import schema
 from reproductions.experiment.design import Claim, Term, each
 from reproductions.experiment.outcome import Outcome, models_of, score_of
+from reproductions.job import Job
 from reproductions.metrics.significance import Estimate, Verdict, paired_bootstrap
-from reproductions.runner import Job
 
 PUBLISHED_METRIC = {"translation": "bleu_tokenized", "captioning": "cider", "reverse-copy": "per_word"}
 FEWEST_ITEMS, FEWEST_PAIRS = 30, 500

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from reports.schema import Column, Figure
     from reproductions.experiment.lab import Lab
     from reproductions.experiment.outcome import Outcome
-    from reproductions.runner import Job
+    from reproductions.job import Job
 
 # A job for each seed, or a single one. None stands for what was not run.
 Jobs: TypeAlias = "Job | None | Sequence[Job | None]"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reports.schema import Column
 from reproductions.experiment.design import Row, Table
 from reproductions.experiment.lab import Lab
-from reproductions.runner import Job
+from reproductions.job import Job
 
 _SPEED = Column(key="sentences_per_second", label="Sentences a second", digits=0)
 _COLUMNS = {

@@ -11,14 +11,15 @@ import numpy as np
 from lightning_modules.system_settings import Size
 from lightning_modules.systems import system_named
 from reproductions.errors import UsageError
-from reproductions.experiment import costs
-from reproductions.experiment.calibration import Trial
 from reproductions.experiment.config import RecipeName, load_settings, name_of, setting_names
 from reproductions.experiment.corpus import Corpus
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import paper_of_system
 from reproductions.experiment.settings import MECHANICAL, Settings, Training
-from reproductions.runner import Job, Store
+from reproductions.job import Job
+from reproductions.plan import costs
+from reproductions.plan.calibration import Trial
+from reproductions.store.store import Store
 
 _SAMPLING = ("sampling_final", "sampling_choice")
 _HALVING = {"training.schedule", "training.first_halving", "training.halving_interval"}

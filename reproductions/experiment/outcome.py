@@ -8,10 +8,11 @@ import numpy as np
 
 from reports.schema import Alignment
 from reports.wandb_sync.history import stored_history
-from reproductions.experiment import files
 from reproductions.experiment.design import Subset, Text
+from reproductions.job import Job
 from reproductions.metrics.translation import bleu_from_statistics
-from reproductions.runner import Job, Store
+from reproductions.store import files
+from reproductions.store.store import Store
 
 Recount = Callable[[Store, Job], Mapping[str, np.ndarray]]
 

@@ -14,7 +14,9 @@ from typing import Any
 import psutil
 
 from reports.schema import Provenance
-from reproductions.runner import Job, Resources, Store
+from reproductions.job import Job
+from reproductions.runner import Resources
+from reproductions.store.store import Store
 
 _LIBRARIES = (
     "seqrepro torch lightning torchmetrics datasets sentencepiece sacrebleu sacremoses wandb transformers"

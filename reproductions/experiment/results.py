@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from reports.schema import Data, EvaluationSet, Results, TrainedModel
-from reproductions.experiment import files
 from reproductions.experiment.departures import departures
 from reproductions.experiment.design import Design
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.provenance import Command
 from reproductions.experiment.tables import keep, relative, tabulate
-from reproductions.runner import Job, Store
-from reproductions.runner.job import with_dependencies
+from reproductions.job import Job, with_dependencies
+from reproductions.store import files
+from reproductions.store.store import Store
 
 _CURVE_POINTS = 120
 

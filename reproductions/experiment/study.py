@@ -15,7 +15,7 @@ from reproductions.experiment.design import Design, Row, Table
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.tables import USUAL_COLUMNS
-from reproductions.runner import Job
+from reproductions.job import Job
 
 Axes = Mapping[str, Sequence[str]]  # a setting, or "recipe", and its values as --set takes them
 

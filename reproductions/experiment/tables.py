@@ -9,11 +9,11 @@ from datamodules.stored import write_atomically
 from reports import schema
 from reports.files import file_stem
 from reproductions.errors import UsageError
-from reproductions.experiment import files
 from reproductions.experiment.claims import judge, mean_of
 from reproductions.experiment.design import Claim, Design, Row, Table, each
 from reproductions.experiment.outcome import Outcome, models_of
-from reproductions.runner import Job
+from reproductions.job import Job
+from reproductions.store import files
 
 TOKENIZED = schema.Column(key="bleu_tokenized", label="Tokenised BLEU")
 SACREBLEU = schema.Column(key="bleu", label="sacreBLEU")

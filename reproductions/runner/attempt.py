@@ -24,14 +24,14 @@ import psutil
 
 from lightning_modules.plugins import loaded_plugins
 from reproductions.errors import RunError
+from reproductions.job import Job, JobContext, to_json
 from reproductions.runner import worker
 from reproductions.runner.failures import RESUME_HINT, failure_of_exit
-from reproductions.runner.job import Job, JobContext, to_json
 from reproductions.runner.launcher import LAUNCHER_VARIABLE
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import Share
 from reproductions.runner.signals import holding_back_stops
-from reproductions.runner.store import Store, log_path
+from reproductions.store.store import Store, log_path
 
 _SECONDS_TO_SAVE = 120  # from a request to stop until the kill
 _SECONDS_TO_EXIT = 5  # once the job has answered

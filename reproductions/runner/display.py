@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
+from reproductions.job import Job
 from reproductions.runner.forecast import Forecast
-from reproductions.runner.job import Job
 
 _SECONDS_BETWEEN_LINES = 30
 

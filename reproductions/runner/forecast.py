@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from reproductions.runner.job import Job
+from reproductions.job import Job
 
 _TRUST = 0.01  # the estimates count for as much as this share of the work, once measured
 

@@ -10,15 +10,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from reproductions.errors import RunError
+from reproductions.job import Job
 from reproductions.runner.attempt import Attempt, Order, load_libraries
 from reproductions.runner.display import Display
 from reproductions.runner.failures import Failure, Interrupted
-from reproductions.runner.job import Job
 from reproductions.runner.nodes import TICK, Nodes
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import Share, allocate
 from reproductions.runner.signals import StopRequest
-from reproductions.runner.store import Store
+from reproductions.store.store import Store
 
 _LOOPBACK = "127.0.0.1"
 

@@ -17,13 +17,13 @@ from pydantic import BaseModel
 
 from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import RunError, UsageError
+from reproductions.job import Job
 from reproductions.runner.attempt import Attempt, Order
 from reproductions.runner.failures import RESUME_HINT, Failure, failure_of_exception
-from reproductions.runner.job import Job
 from reproductions.runner.launcher import whole_number
 from reproductions.runner.resources import Resources
 from reproductions.runner.signals import StopRequest
-from reproductions.runner.store import Store
+from reproductions.store.store import Store
 
 TICK = 0.2  # seconds between two looks
 _SECONDS_TO_LEAVE = 30

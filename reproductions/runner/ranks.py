@@ -18,11 +18,11 @@ from torch.distributed.elastic.agent.server.local_elastic_agent import LocalElas
 from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
 from torch.distributed.elastic.rendezvous.static_tcp_rendezvous import StaticTCPRendezvous
 
+from reproductions.job import JobContext
 from reproductions.runner.failures import Failure, failure_of_exit
-from reproductions.runner.job import JobContext
 from reproductions.runner.signals import STOPS
-from reproductions.runner.store import log_path
 from reproductions.runner.worker import Outcome, Task, run_rank
+from reproductions.store.store import log_path
 
 # A dead rank or node is noticed at once. This bounds only a wait for one that is alive and busy.
 _TIMEOUT = timedelta(hours=2)

@@ -5,10 +5,10 @@ import signal
 from collections.abc import Callable, Iterable
 
 from reproductions.errors import UsageError
-from reproductions.runner.job import Job, with_dependencies
+from reproductions.job import Job, with_dependencies
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import by_critical_path, nodes_for
-from reproductions.runner.store import Store
+from reproductions.store.store import Store
 
 
 def run_jobs(

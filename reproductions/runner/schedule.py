@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from reproductions.errors import UsageError
-from reproductions.runner.job import Job, with_dependencies
+from reproductions.job import Job, with_dependencies
 from reproductions.runner.resources import Resources
 
 

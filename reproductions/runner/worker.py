@@ -20,12 +20,12 @@ from pathlib import Path
 from typing import Any
 
 from lightning_modules.plugins import load_plugin
+from reproductions.job import JobContext, to_json
 from reproductions.runner.crowding import rest_when_crowded
 from reproductions.runner.failures import Failure, failure_of_exception
-from reproductions.runner.job import JobContext, to_json
 from reproductions.runner.signals import holding_back_stops
-from reproductions.runner.store import log_path
 from reproductions.runner.system import keep_freed_memory
+from reproductions.store.store import log_path
 
 Outcome = dict[str, Any] | Failure | None  # None from a rank, or a node, that is not the first
 

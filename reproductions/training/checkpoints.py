@@ -10,7 +10,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from datamodules.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.runner.store import CHECKPOINTS, DISCARD
+from reproductions.store.store import CHECKPOINTS, DISCARD
 
 FORMAT = 1
 _FORMAT_KEY = "seqrepro_format"

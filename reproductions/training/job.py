@@ -12,10 +12,10 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from datamodules.vocabulary import Vocabulary
 from lightning_modules.base import Seq2SeqModule
 from lightning_modules.model_folder import write_model
-from reproductions.experiment.costs import training_steps
-from reproductions.experiment.files import MODEL
 from reproductions.experiment.settings import Training
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.plan.costs import training_steps
+from reproductions.store.files import MODEL
 from reproductions.training import FitSettings, fit, remove_checkpoints
 from reproductions.training.setups import set_up
 from reproductions.training.tracking import TrainingLogger, training_logger

@@ -20,10 +20,10 @@ from lightning_modules.locating import pinned_encoder
 from lightning_modules.model_folder import read_model
 from lightning_modules.show_and_tell import ShowAndTellNetwork
 from lightning_modules.systems import system_named
-from reproductions.experiment.files import MODEL
 from reproductions.experiment.settings import Training
+from reproductions.job import JobContext
 from reproductions.metrics.translation import tokenizer_for
-from reproductions.runner import JobContext
+from reproductions.store.files import MODEL
 from reproductions.tasks.captioning.preparing import opened_captions
 from reproductions.tasks.translation.scoring import tokenize_of
 

@@ -10,7 +10,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from reproductions.errors import RunError
-from reproductions.runner import Interrupted, JobContext
+from reproductions.job import JobContext
+from reproductions.runner import Interrupted
 from reproductions.runner.signals import StopRequest
 from reproductions.training import internals
 from reproductions.training.checkpoints import checkpoint_path

@@ -12,8 +12,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from datamodules.batch import make_batch
 from lightning_modules.systems import system_named
-from reproductions.experiment.calibration import Trial
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.plan.calibration import Trial
 
 _WARM_UP, _FEWEST_STEPS, _SECONDS = 2, 4, 0.6
 _LOADING_AND_VALIDATION = 1.08

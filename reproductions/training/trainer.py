@@ -15,7 +15,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
 from reproductions.errors import UsageError
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
 from reproductions.runner.signals import StopRequest
 from reproductions.training import internals
 from reproductions.training.checkpoints import CheckpointFiles, newest_sound_checkpoint

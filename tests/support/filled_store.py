@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from reproductions.runner import Job
+from reproductions.job import Job
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1" / "runs"
-FUNCTION = "reproductions.experiment.files:write_lines"
+FUNCTION = "reproductions.store.files:write_lines"
 
 
 def job(kind, inputs=None, function=FUNCTION, **settings):

@@ -4,7 +4,7 @@ from reproductions.cli.running import LABS
 from reproductions.experiment.config import default_recipe, load_settings
 from reproductions.experiment.corpus import find_corpus
 from reproductions.experiment.papers import load_paper
-from reproductions.runner.job import with_dependencies
+from reproductions.job import with_dependencies
 
 
 def lab_of(name, scale="demo", *overrides, recipe=None):

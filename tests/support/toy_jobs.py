@@ -12,7 +12,7 @@ import psutil
 
 from datamodules.errors import DataError, DataUnavailableError
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import Job
+from reproductions.job import Job
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 

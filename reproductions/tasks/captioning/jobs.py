@@ -11,7 +11,9 @@ from datamodules.text import clean_line
 from lightning_modules.captioner import CaptionPipeline
 from lightning_modules.decoding.search import SearchOptions
 from reproductions.errors import RunError
-from reproductions.experiment.files import (
+from reproductions.job import JobContext
+from reproductions.metrics import captions as metrics
+from reproductions.store.files import (
     HYPOTHESES,
     SUBMISSION,
     model_folders,
@@ -19,8 +21,6 @@ from reproductions.experiment.files import (
     write_lines,
     write_statistics,
 )
-from reproductions.metrics import captions as metrics
-from reproductions.runner import JobContext
 from reproductions.tasks.captioning.scoring import item_statistics
 
 _QUERIES_AT_ONCE = 256

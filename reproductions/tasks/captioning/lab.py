@@ -12,11 +12,12 @@ import numpy as np
 
 from datamodules.captions import PreparedCaptions, caption_warnings
 from datamodules.checksums import file_sha256
-from reproductions.experiment import files
 from reproductions.experiment.design import Jobs, each
 from reproductions.experiment.lab import Lab, numbered
 from reproductions.experiment.settings import Training
-from reproductions.runner import Job, Store
+from reproductions.job import Job
+from reproductions.store import files
+from reproductions.store.store import Store
 from reproductions.tasks.captioning.scoring import item_statistics
 
 _FEATURES = 2048  # for estimates only, like the next three

@@ -12,7 +12,7 @@ from datamodules.captions import (
     unchanged_captions,
 )
 from lightning_modules.locating import encoder_revision
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
 
 
 def captions(context: JobContext) -> dict[str, Any]:

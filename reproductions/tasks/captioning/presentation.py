@@ -3,7 +3,7 @@
 from reports.schema import Column
 from reproductions.experiment.design import Jobs, Row
 from reproductions.experiment.tables import BLEU4, CIDER
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.captioning.lab import CaptionLab
 
 COLUMNS = [BLEU4, Column(key="meteor", label="METEOR", digits=1), CIDER]

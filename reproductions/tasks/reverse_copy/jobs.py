@@ -9,9 +9,9 @@ from datamodules.reverse_copy import as_text, held_out
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.model_folder import read_model
-from reproductions.experiment.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
 from reproductions.experiment.outcome import score_of
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.store.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
 
 _RECENT = 3  # the lecture finds that the last three digits read come back best
 

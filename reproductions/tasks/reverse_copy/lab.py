@@ -6,7 +6,7 @@ from typing import Any
 
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.settings import Training
-from reproductions.runner import Job
+from reproductions.job import Job
 
 _WORDS = 13
 

@@ -12,10 +12,10 @@ from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.systems import system_named
 from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.files import HYPOTHESES, model_folders, shares, stored_lines, write_statistics
 from reproductions.experiment.outcome import score_of
 from reproductions.experiment.settings import Training
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.store.files import HYPOTHESES, model_folders, shares, stored_lines, write_statistics
 from reproductions.tasks.translation.scoring import item_statistics, items_of, read_items
 
 _TRAINING_PAIRS = 1000

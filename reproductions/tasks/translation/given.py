@@ -9,8 +9,8 @@ from typing import Any
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
 from lightning_modules.description import describe_model
-from reproductions.experiment.files import ITEMS, MODEL, write_lines
-from reproductions.runner import Job, JobContext
+from reproductions.job import Job, JobContext
+from reproductions.store.files import ITEMS, MODEL, write_lines
 from reproductions.tasks.translation.scoring import SCORING, Items
 
 _MODEL_FILES = ("model.json", "*.safetensors", "*.vocab.json", "*.spm")

@@ -6,8 +6,8 @@ from typing import Any
 
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.files import ALIGNMENTS, model_folders, write_lines
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.store.files import ALIGNMENTS, model_folders, write_lines
 from reproductions.tasks.translation.scoring import evaluate, read_items
 
 

@@ -13,11 +13,13 @@ from datamodules.corpora import corpus_warnings
 from datamodules.corpora.prepared import stored_overlap
 from datamodules.text import clean_line
 from reproductions.errors import UsageError
-from reproductions.experiment import costs, files
 from reproductions.experiment.lab import Lab, numbered
 from reproductions.experiment.outcome import models_of
 from reproductions.experiment.settings import Training
-from reproductions.runner import Job, Store
+from reproductions.job import Job
+from reproductions.plan import costs
+from reproductions.store import files
+from reproductions.store.store import Store
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.given import taken_in
 

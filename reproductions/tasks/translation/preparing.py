@@ -8,8 +8,8 @@ import numpy as np
 from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
 from datamodules.sampler import BucketSampler
 from datamodules.tokens import UNK
-from reproductions.experiment.files import ITEMS, MODEL, write_lines
-from reproductions.runner import JobContext
+from reproductions.job import JobContext
+from reproductions.store.files import ITEMS, MODEL, write_lines
 
 
 def corpus(context: JobContext) -> dict[str, Any]:

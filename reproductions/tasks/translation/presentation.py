@@ -9,7 +9,7 @@ from reproductions.experiment.design import Jobs, Subset, Term, each
 from reproductions.experiment.figures import over_seeds
 from reproductions.experiment.outcome import Outcome, score_of
 from reproductions.experiment.tables import TOKENIZED
-from reproductions.runner import Job
+from reproductions.job import Job
 from reproductions.tasks.translation.lab import TextLab
 
 NEWSTEST = "WMT'14 English-French, newstest2014"

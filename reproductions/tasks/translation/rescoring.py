@@ -9,10 +9,10 @@ from datamodules.checksums import file_sha256
 from datamodules.corpora import PreparedCorpus
 from datamodules.prepared import unchanged
 from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.files import model_folders
+from reproductions.job import JobContext
 from reproductions.phrase_based import rescoring
 from reproductions.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
-from reproductions.runner import JobContext
+from reproductions.store.files import model_folders
 from reproductions.tasks.translation.scoring import evaluate, tokenize_of
 
 

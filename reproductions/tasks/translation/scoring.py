@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datamodules.corpora import PreparedCorpus
-from reproductions.experiment import files
+from reproductions.job import JobContext
 from reproductions.metrics.translation import (
     bleu_from_statistics,
     bleu_statistics,
     score_translations,
     tokenized_bleu_statistics,
 )
-from reproductions.runner import JobContext
+from reproductions.store import files
 
 SCORING = "scoring.json"  # beside the items of a test set that belongs to no prepared corpus
 

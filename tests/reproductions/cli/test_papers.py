@@ -20,8 +20,8 @@ from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder
 from reports.claims import sides
 from reports.files import load_results
-from reproductions.experiment import files
 from reproductions.experiment.papers import PAPERS
+from reproductions.store import files
 from tests.support.cli import cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")

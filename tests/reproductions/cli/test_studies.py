@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from reproductions.experiment.budget import _agreed
+from reproductions.plan.budget import _agreed
 from reproductions.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 

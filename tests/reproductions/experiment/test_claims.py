@@ -4,8 +4,8 @@ import pytest
 from reproductions.experiment.claims import judge
 from reproductions.experiment.design import Claim, Term, better
 from reproductions.experiment.outcome import Outcome
+from reproductions.job import Job
 from reproductions.metrics.translation import score_translations, tokenized_bleu_statistics
-from reproductions.runner import Job
 
 REFERENCES = [
     " ".join(f"w{word}" for word in row) for row in np.random.default_rng(0).integers(0, 99, (80, 12))

@@ -8,12 +8,12 @@ from collections import Counter
 
 import pytest
 
-from reproductions.experiment.calibration import time_steps
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.departures import departures
 from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.job import with_dependencies
+from reproductions.plan.calibration import time_steps
 from reproductions.runner import Resources
-from reproductions.runner.job import with_dependencies
 from tests.support.cli import PROGRAM, ROOT, cli
 from tests.support.labs import jobs_of, lab_of
 
@@ -26,7 +26,7 @@ def keys(name, kind, *overrides):
 
 def leave_unfinished(monkeypatch, *kinds):
     monkeypatch.setattr(
-        "reproductions.runner.Store.unfinished",
+        "reproductions.store.store.Store.unfinished",
         lambda _, jobs: [job for job in with_dependencies(jobs) if job.kind in kinds],
     )
 

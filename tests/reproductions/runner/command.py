@@ -14,8 +14,10 @@ import psutil
 
 from datamodules.errors import DataError
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import Interrupted, Job, Store, detect_resources, run_jobs
+from reproductions.job import Job
+from reproductions.runner import Interrupted, detect_resources, run_jobs
 from reproductions.runner.signals import handling
+from reproductions.store.store import Store
 from tests.support.toy_jobs import REPOSITORY, is_running, wait_until
 
 

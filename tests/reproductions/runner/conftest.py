@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from reproductions.runner import Store
+from reproductions.store.store import Store
 from tests.reproductions.runner.command import Command
 
 _LAUNCHER_VARIABLES = ("SLURM_", "TORCHELASTIC_", "GROUP_", "MASTER_", "NODE_RANK", "LOCAL_RANK")

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from reproductions.errors import RunError
-from reproductions.runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 from tests.support.toy_jobs import toy_training
 
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from reproductions.runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 from tests.support.toy_jobs import REPOSITORY, toy, toy_training, wait_until
 
 
@@ -157,7 +158,8 @@ def test_a_signal_does_not_wait_for_the_libraries_to_load(start, tmp_path):
 SCRIPT = """
 import sys, threading
 sys.path[:0] = {path!r}
-from reproductions.runner import Resources, Store, run_jobs
+from reproductions.store.store import Store
+from reproductions.runner import Resources, run_jobs
 from tests.support.toy_jobs import toy
 
 print("the script runs")

@@ -6,7 +6,9 @@ from collections import Counter
 import pytest
 
 from reproductions.errors import RunError
-from reproductions.runner import Interrupted, Job, Resources, Store, detect_resources, run_jobs
+from reproductions.job import Job
+from reproductions.runner import Interrupted, Resources, detect_resources, run_jobs
+from reproductions.store.store import Store
 
 PAIRS = 26
 DATA = Job("prepare", "data", "tests.reproductions.runner.real_training:prepare", {"pairs": PAIRS})

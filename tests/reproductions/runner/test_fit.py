@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import Interrupted, Resources, Store, attempt, run_jobs
+from reproductions.runner import Interrupted, Resources, attempt, run_jobs
+from reproductions.store.store import Store
 from reproductions.training import FitSettings
 from reproductions.training.trainer import _choose_precision
 from tests.support.toy_jobs import toy, toy_training

@@ -12,7 +12,9 @@ import pytest
 
 from datamodules.errors import DataError, DataUnavailableError
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import Job, Resources, Store, run_jobs
+from reproductions.job import Job
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 from tests.support.toy_jobs import REPOSITORY, is_running, toy, wait_until
 
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from reproductions.runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 from tests.support.toy_jobs import toy, toy_training
 
 

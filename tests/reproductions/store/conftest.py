@@ -1,6 +1,6 @@
 import pytest
 
-from reproductions.runner import Store
+from reproductions.store.store import Store
 
 
 @pytest.fixture

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from lightning_modules import systems
-from reproductions.runner import Store, code_digest
-from reproductions.runner.code_digest import Code, modules_of, path_of
-from reproductions.runner.job import with_dependencies
+from reproductions.job import with_dependencies
+from reproductions.store import code_digest
+from reproductions.store.code_digest import Code, modules_of, path_of
+from reproductions.store.store import Store
 from tests.support.cli import cli
 from tests.support.filled_store import begin, chain, job, run
 
@@ -93,7 +94,7 @@ def test_shared_code_marks_the_jobs_that_use_it(planned, source):
 
 
 def test_presentation_marks_nothing(planned, source):
-    folders = ("reports", "reproductions/cli", "reproductions/runner", "reproductions/upkeep")
+    folders = ("reports", "reproductions/cli", "reproductions/runner", "reproductions/plan")
     folders += ("lightning_modules/inspection",)
     assert marked(planned, *(path for folder in folders for path in (source / folder).rglob("*.py"))) == set()
 

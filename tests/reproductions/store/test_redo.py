@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from reproductions.errors import RunError
-from reproductions.runner import Resources, Store, run_jobs
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 from tests.support.filled_store import begin, chain, contents, run
 from tests.support.toy_jobs import toy
 

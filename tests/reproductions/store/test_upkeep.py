@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from reproductions.errors import UsageError
-from reproductions.runner import Store
-from reproductions.upkeep import find_model, recorded_use, removal
+from reproductions.store import removal
+from reproductions.store.models import find_model
+from reproductions.store.store import Store
+from reproductions.store.uses import recorded_use
 from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, job, old_store, run
 

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from datamodules import checksums
 from datamodules.stored import DamagedError
 from reproductions.errors import UsageError
-from reproductions.runner import Store, records
-from reproductions.upkeep import recorded_use
+from reproductions.store import records
+from reproductions.store.store import Store
+from reproductions.store.uses import recorded_use
 from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, old_store, run
 

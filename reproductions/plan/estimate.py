@@ -10,12 +10,13 @@ from typing import Any
 from datamodules.download import data_home
 from reports.wording import duration
 from reproductions.errors import UsageError
-from reproductions.experiment.calibration import Trial
-from reproductions.experiment.costs import CORE_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES, Card
 from reproductions.experiment.design import Design
 from reproductions.experiment.lab import Lab
-from reproductions.runner import Job, Resources, Store
-from reproductions.runner.job import with_dependencies
+from reproductions.job import Job, with_dependencies
+from reproductions.plan.calibration import Trial
+from reproductions.plan.costs import CORE_FLOPS, GPU_STEP_SECONDS, PROCESS_BYTES, Card
+from reproductions.runner import Resources
+from reproductions.store.store import Store
 
 _DAY = 86_400
 _WORTH_TIMING_SECONDS = 120  # timing takes about ten

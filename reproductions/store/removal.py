@@ -8,11 +8,11 @@ from pathlib import Path
 
 from reports.files import RESULTS_NAME
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.runner.job_folder import LOCK, is_locked, locked
-from reproductions.upkeep.inventory import Inventory
-from reproductions.upkeep.models import model_called, named_models
-from reproductions.upkeep.stored_jobs import StoredJob, files_in
-from reproductions.upkeep.uses import USES, lock_path, record_path
+from reproductions.store.inventory import Inventory
+from reproductions.store.job_folder import LOCK, is_locked, locked
+from reproductions.store.models import model_called, named_models
+from reproductions.store.stored_jobs import StoredJob, files_in
+from reproductions.store.uses import USES, lock_path, record_path
 
 # What results and their reports consist of.
 _RUN_FILES = (

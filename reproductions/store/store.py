@@ -13,13 +13,13 @@ from typing import Any
 from datamodules.stored import DamagedError
 from reports.escape import safe_text
 from reproductions.errors import RunError, UsageError
-from reproductions.runner import job_folder, records
-from reproductions.runner.code_digest import Code
+from reproductions.job import Job, to_json, with_dependencies
 from reproductions.runner.failures import full_disk_message, is_full_disk
-from reproductions.runner.job import Job, to_json, with_dependencies
-from reproductions.runner.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
-from reproductions.runner.job_folder import log_path as log_path
-from reproductions.runner.records import Done, Record, Started
+from reproductions.store import job_folder, records
+from reproductions.store.code_digest import Code
+from reproductions.store.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
+from reproductions.store.job_folder import log_path as log_path
+from reproductions.store.records import Done, Record, Started
 
 
 class Store:

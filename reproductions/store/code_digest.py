@@ -14,13 +14,15 @@ from functools import lru_cache
 from pathlib import Path
 
 from lightning_modules.systems import System, all_systems
-from reproductions.runner.job import Job
+from reproductions.job import Job
 
 ROOT = Path(__file__).parents[2]  # the packages lie side by side, in a checkout and when installed
 _PACKAGES = ("reproductions", "lightning_modules", "datamodules")
 # Modules and packages that run, watch or present a job, and decide nothing of its outcome.
 IRRELEVANT = (
+    "reproductions.job",
     "reproductions.runner",
+    *(f"reproductions.store.{name}" for name in ("store", "records", "job_folder", "code_digest")),
     "reproductions.errors",
     "reproductions.training.tracking",
     "datamodules.checksums",

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.experiment.files import MODEL
-from reproductions.runner.job_folder import DONE, complete_swap
-from reproductions.upkeep.stored_jobs import StoredJob, stored_jobs
+from reproductions.store.files import MODEL
+from reproductions.store.job_folder import DONE, complete_swap
+from reproductions.store.stored_jobs import StoredJob, stored_jobs
 
 _SHORT_NAME = re.compile(r"([a-z][a-z0-9_-]*)-([0-9a-f]{4,16})")
 _KEY_DIGITS = 6

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from reproductions.runner import Job, Store
-from reproductions.runner.job import with_dependencies
-from reproductions.runner.job_folder import LOCK, is_locked, locked
-from reproductions.runner.records import Record, read_if_sound
-from reproductions.upkeep.stored_jobs import JOB_NAME, StoredJob
+from reproductions.job import Job, with_dependencies
+from reproductions.store.job_folder import LOCK, is_locked, locked
+from reproductions.store.records import Record, read_if_sound
+from reproductions.store.store import Store
+from reproductions.store.stored_jobs import JOB_NAME, StoredJob
 
 USES = "uses"
 

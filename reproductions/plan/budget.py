@@ -14,7 +14,7 @@ from datamodules.stored import read_record, write_atomically
 from reproductions.errors import UsageError
 from reproductions.experiment.config import name_of
 from reproductions.experiment.lab import Lab
-from reproductions.experiment.plan import Plan
+from reproductions.plan.estimate import Plan
 
 LENGTH_SETTINGS = ("training.steps", "training.epochs", "training.max_steps")
 _MOST_STEPS = 10**8

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.checksums import file_sha256
-from reproductions.runner.job_folder import DONE, LOCK, REDO, STARTED, is_locked
-from reproductions.runner.records import MODEL_CARD, Done, Started, read_if_sound
+from reproductions.store.job_folder import DONE, LOCK, REDO, STARTED, is_locked
+from reproductions.store.records import MODEL_CARD, Done, Started, read_if_sound
 
 JOB_NAME = re.compile(r"[a-z][a-z_-]*-[0-9a-f]{16}")
 # What the runner leaves beside a job's outputs.

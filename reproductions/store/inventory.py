@@ -10,11 +10,11 @@ from datamodules.errors import DataError
 from reports.files import RESULTS_NAME, load_results, run_folders
 from reports.schema import Results
 from reproductions.errors import UsageError
-from reproductions.runner import Store
-from reproductions.runner.job_folder import is_locked
-from reproductions.runner.records import read_if_sound
-from reproductions.upkeep.stored_jobs import JOB_NAME, stored_jobs
-from reproductions.upkeep.uses import USES, Use, lock_path, record_path
+from reproductions.store.job_folder import is_locked
+from reproductions.store.records import read_if_sound
+from reproductions.store.store import Store
+from reproductions.store.stored_jobs import JOB_NAME, stored_jobs
+from reproductions.store.uses import USES, Use, lock_path, record_path
 
 _JOB_IN_RESULTS = re.compile(rb"jobs/([\w-]+)")
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from reproductions.experiment.settings import Training
-from reproductions.runner import Job, Resources, Store, run_jobs
+from reproductions.job import Job
+from reproductions.runner import Resources, run_jobs
+from reproductions.store.store import Store
 
 
 class Trial(NamedTuple):

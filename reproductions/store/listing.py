@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from reproductions.experiment.files import MODEL
-from reproductions.upkeep.inventory import Inventory, StoredRun
-from reproductions.upkeep.models import named_models, system_of
-from reproductions.upkeep.stored_jobs import StoredJob, files_in
+from reproductions.store.files import MODEL
+from reproductions.store.inventory import Inventory, StoredRun
+from reproductions.store.models import named_models, system_of
+from reproductions.store.stored_jobs import StoredJob, files_in
 
 _SCORES = ("valid_perplexity", "valid_bleu")
 

@@ -14,7 +14,7 @@ from datamodules.checksums import files_sha256
 from datamodules.errors import DataError
 from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import UsageError
-from reproductions.runner.job_folder import DONE, outputs
+from reproductions.store.job_folder import DONE, outputs
 
 MODEL_CARD = "model/README.md"  # the user may edit it
 # What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
