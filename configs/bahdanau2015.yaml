@@ -1,5 +1,6 @@
 # Bahdanau, Cho and Bengio (2015). Each scale changes the one above it, and then its recipe changes that.
-paper_recipe_by_default: [paper, laptop]
+# `whole_paper` changes that scale alone, and not for `train` and `study`, which take the system alone.
+paper_recipe_by_default: [paper]
 # The paper does not state these, or chose otherwise.
 ours: [data.max_words, training.epochs, decoding, experiment.patience, experiment.short_share, experiment.long_share]
 
@@ -55,6 +56,16 @@ laptop:
     modern:
       model: {dropout: 0.15}
       training: {batch_size: 64, max_steps: 12000}
+  # Captions are too short for the paper's question, so its models train on joined ones. docs/length.md
+  # says how the optimiser and the updates were chosen.
+  whole_paper:
+    data: {join: 4}
+    training: {batch_size: 32, validations: 5}
+    experiment: {seeds: 3, short_words: 30, long_words: 50, short_share: 1, long_share: 1, updates: [4000, 2000, 4000, 2000, 4000], patience: null}
+    recipes:
+      modern:
+        model: {dropout: 0}
+        training: {optimizer: muon, learning_rate: 0.006, embedding_rate: 0.06, matrix_rate: 0.015, weight_decay: 0.03, decay: 0.8}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}

@@ -28,6 +28,10 @@ class Examples(Dataset[Batch]):
     def batch(self, indices: np.ndarray) -> Batch:
         raise NotImplementedError
 
+    def sampler(self, batch_size: int, window: int | None, seed: int) -> BucketSampler:
+        lengths = self.source_lengths, self.target_lengths
+        return BucketSampler(*lengths, batch_size, window=window, seed=seed, rows=self.rows)
+
     def __getitem__(self, share: Share) -> Batch:
         return replace(
             self.batch(share.indices),
@@ -106,14 +110,7 @@ class BucketedDataModule(LightningDataModule):
         examples = self._training
         if len(examples.target_lengths if examples.rows is None else examples.rows) == 0:
             raise DataError("No training pair is within the length limit. Raise the limit.")
-        return BucketSampler(
-            examples.source_lengths,
-            examples.target_lengths,
-            self._batch_size,
-            window=self._sort_window,
-            seed=self._seed,
-            rows=examples.rows,
-        )
+        return examples.sampler(self._batch_size, self._sort_window, self._seed)
 
     @property
     def pairs(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from datamodules.batch import Batch, make_batch
 from datamodules.bucketed import BucketedDataModule, Examples
-from datamodules.tokens import EOS, UNK
+from datamodules.tokens import EOS, PAD, UNK
 
 # The task has no unknown words, so the digit 0 takes UNK's id: ten digits and three special tokens.
 DIGITS = np.array([UNK, *range(EOS + 1, EOS + 10)])
@@ -37,26 +37,39 @@ def training_strings(count: int, length: int, seed: int) -> np.ndarray:
 
 
 class _Strings(Examples):
-    def __init__(self, strings: np.ndarray) -> None:
-        self.strings = strings
-        self.source_lengths = self.target_lengths = np.full(len(strings), strings.shape[1])
+    def __init__(self, groups: Sequence[np.ndarray]) -> None:
+        """Each group is strings [count, length] of one length."""
+        lengths = np.concatenate([np.full(len(group), group.shape[1]) for group in groups])
+        self.source_lengths = self.target_lengths = lengths
+        self.strings, self.reversed = (
+            np.concatenate([_padded(group[:, ::step], lengths.max()) for group in groups]) for step in (1, -1)
+        )
 
     def batch(self, indices: np.ndarray) -> Batch:
-        source, lengths = self.strings[indices], self.source_lengths[indices]
-        return make_batch(source, lengths, source[:, ::-1], lengths)
+        lengths = self.source_lengths[indices]
+        return make_batch(self.strings[indices, : lengths.max()], lengths, self.reversed[indices], lengths)
+
+
+def _padded(strings: np.ndarray, width: int) -> np.ndarray:
+    return np.pad(strings, ((0, 0), (0, width - strings.shape[1])), constant_values=PAD)
 
 
 class ReverseCopyDataModule(BucketedDataModule):
-    def __init__(self, length: int, *, examples: int, batch_size: int = 64, seed: int = 1) -> None:
-        if length < 4:
+    """With `shortest`, it trains on equally many strings of every length from that to `length`."""
+
+    def __init__(
+        self, length: int, *, examples: int, batch_size: int = 64, seed: int = 1, shortest: int | None = None
+    ) -> None:
+        self._lengths = range(shortest or length, length + 1)
+        if self._lengths[0] < 4:
             raise ValueError("strings of fewer than 4 digits are too few to hold any out")
         super().__init__(batch_size, None, seed, 0)
-        self._length, self._count = length, examples
+        self._count = -(-examples // len(self._lengths))
 
     def examples(self, split: str) -> Examples:
         if split == "train":
-            return _Strings(training_strings(self._count, self._length, self._seed))
-        examples = _Strings(held_out(split, self._length))
-        examples.references = [[as_text(row[::-1])] for row in examples.strings]
+            return _Strings([training_strings(self._count, length, self._seed) for length in self._lengths])
+        examples = _Strings([held_out(split, self._lengths[-1])])
+        examples.references = [[as_text(row)] for row in examples.reversed]
         examples.decode = as_text
         return examples

@@ -41,18 +41,22 @@ class BucketSampler:
             raise ValueError(f"cannot make batches of {batch_size} from {self.size} pairs")
         self.steps_per_epoch = -(-self.size // batch_size)
 
+    def lengths_of(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.source_lengths[examples], self.target_lengths[examples]
+
+    def shuffled(self, random: np.random.Generator) -> np.ndarray:
+        """An epoch's examples."""
+        return random.permutation(self.size) if self.rows is None else random.permutation(self.rows)
+
     def _sort_keys(self, order: np.ndarray) -> np.ndarray:
         """Sixteen bits, which NumPy sorts by radix. The source leads, so few batches pad it."""
-        source, target = (
-            np.minimum(lengths[order], 255).astype(np.uint16)
-            for lengths in (self.source_lengths, self.target_lengths)
-        )
+        source, target = (np.minimum(lengths, 255).astype(np.uint16) for lengths in self.lengths_of(order))
         # Targets rise and fall in turn, so a batch that spans two source lengths has similar targets too.
         return source << 8 | np.where(source % 2, 255 - target, target)
 
     def epoch(self, number: int) -> list[np.ndarray]:
         random = np.random.default_rng([self.seed, number])
-        order = random.permutation(self.size) if self.rows is None else random.permutation(self.rows)
+        order = self.shuffled(random)
         keys = self._sort_keys(order)
         span = self.size if self.window is None else self.window * self.batch_size
         for begin in range(0, self.size, span):
@@ -67,13 +71,12 @@ class BucketSampler:
         parts = ranks * accumulate
         for number in itertools.count(first_epoch):
             for position, batch in itertools.islice(enumerate(self.epoch(number)), skipped, None):
-                tokens = int(self.target_lengths[batch].sum()) + len(batch)
+                tokens = int(self.lengths_of(batch)[1].sum()) + len(batch)
                 epoch = number + position / self.steps_per_epoch
                 for part in range(rank, parts, ranks):
-                    own = batch[part::parts]
-                    yield Share(
-                        own if len(own) else batch[:1], len(batch), tokens, epoch, len(own) == 0, parts
-                    )
+                    filler = part >= len(batch)
+                    indices = batch[:1] if filler else batch[part::parts]
+                    yield Share(indices, len(batch), tokens, epoch, filler, parts)
             skipped = 0
 
     def padding_waste(self) -> float:
@@ -82,8 +85,7 @@ class BucketSampler:
         order = np.concatenate(batches)
         sizes = np.array([len(batch) for batch in batches])
         used = held = 0
-        for lengths in (self.source_lengths, self.target_lengths):
-            ordered = lengths[order]
+        for ordered in self.lengths_of(order):
             used += int(ordered.sum(dtype=np.int64))
             held += int(np.maximum.reduceat(ordered, sizes.cumsum() - sizes).astype(np.int64) @ sizes)
         return 1 - used / held if held else 0.0

@@ -19,13 +19,15 @@ class CopierNetwork(Network):
     def __init__(self, words: int, settings: CopierSettings) -> None:
         super().__init__()
         E, H = settings.embedding, settings.hidden
-        self.reader = Lstm(E, H)  # the encoder
+        self.reader = Lstm(E, H // 2, bidirectional=True) if settings.bidirectional else Lstm(E, H)  # encodes
         self.writer = LstmDecoder(words, E, H, 1, 0.0)
         self.combiner = nn.Linear(2 * H, H) if settings.attention else None  # W_c
         self.output = nn.Linear(H, words)  # W_s
 
     def start(self, source: Tensor, lengths: Tensor) -> State:
         h, last = self.reader.read(self.writer.embedding(source.T), lengths)  # h [S, B, H]
+        if self.reader.bidirectional:  # h and c, each [2, B, H / 2] -> [1, B, H]
+            last = torch.cat(last[0].split(1), -1), torch.cat(last[1].split(1), -1)
         if self.combiner is None:
             return State(last)
         h = h.transpose(0, 1).contiguous()  # [B, S, H]

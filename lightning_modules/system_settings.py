@@ -125,6 +125,12 @@ class CopierSettings(ModelSettings):
     """The cells of each LSTM, and so the width of the summary."""
     attention: bool = False
     """Whether the decoder has dot-product attention."""
+    bidirectional: bool = False
+    """Whether the encoder reads both ways, each with half of the summary's width."""
+
+    def __post_init__(self) -> None:
+        if self.bidirectional and self.hidden % 2:
+            raise ValueError(f"hidden must be even under a bidirectional encoder, not {self.hidden}")
 
 
 def copier_size(model: CopierSettings, source_words: int, target_words: int) -> Size:

@@ -29,6 +29,7 @@ class Row(BaseModel):
     scores: dict[str, float] | None = None  # None: not run
     hypotheses: str | None = None  # a text file, one line per test item
     alignments: str | None = None  # JSON Lines, one {source, target, weights[target][source]} per test item
+    copies: str | None = None  # JSON Lines, one {item, source, target} per output that is a training target
     submission: str | None = None  # captions in COCO's results format
     models: list[str] = []
     system: str | None = None
@@ -61,6 +62,14 @@ class Table(BaseModel):
 Reason = Literal["not-run", "not-testable", "too-little-data", "not-learnt", "seeds-disagree", "within-noise"]
 
 
+class Needs(BaseModel):
+    """What would settle an unresolved claim. Each is None where it would not help or cannot be known."""
+
+    seeds: int | None = None
+    test_items: int | None = None
+    command: str | None = None
+
+
 class Claim(BaseModel):
     """A finding, as a difference. It holds when that difference lies above `-margin`."""
 
@@ -69,7 +78,9 @@ class Claim(BaseModel):
     verdict: Literal["holds", "unresolved", "contradicted"]
     reason: Reason | None = None  # why it is unresolved
     remedy: str = ""  # what would resolve it, such as "add --with-baseline"
+    needs: Needs | None = None
     ours: bool = False  # the source makes no such claim
+    source: Literal["paper", "lecture", "note"] = "paper"  # who makes the claim, unless it is ours
     margin: float = 0.0  # of a claim that says "no worse" or "at most"
     either_way: bool = False  # it says that nothing changes, and holds when the difference is within `margin`
     metric: str
@@ -172,6 +183,7 @@ class Provenance(BaseModel):
     seconds: float  # of this command
     job_seconds: float  # summed over the jobs behind the results, whenever they ran
     signatures: dict[str, str] = {}
+    request: dict[str, Any] | None = None  # what `rerun` needs to ask for the same experiment again
 
 
 class Results(BaseModel):

@@ -1,5 +1,6 @@
 """Bahdanau, Cho and Bengio (2015): Table 1, Figures 2 and 3, and whether a fixed summary memorises."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,21 +10,30 @@ import numpy as np
 from lightning_modules.system_settings import ChoSettings
 from reports.schema import AlignmentFigure, Column, Figure
 from reproductions.experiment.config import name_of
-from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
-from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.design import Claim, Design, Paper, Row, Table, Term, better
+from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.settings import BahdanauExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, drop, published
+from reproductions.tasks.translation.lengths import (
+    LONG_WORDS,
+    RUN_LENGTH,
+    JoinedTest,
+    kept_on_long,
+    longer_than,
+    natural_note,
+)
+from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, published
 
-_FIXED, _SEARCH, _CONVERGED = "rnnencdec-long", "rnnsearch-long", "rnnsearch-converged"
+FIXED, SEARCH = "rnnencdec-long", "rnnsearch-long"
+_SHORT_SEARCH, _CONVERGED = "rnnsearch-short", "rnnsearch-converged"
 _TABLE_1 = {
     "rnnencdec-short": ("RNNencdec, short", published(13.93, 24.19)),
-    "rnnsearch-short": ("RNNsearch, short", published(21.50, 31.44)),
-    _FIXED: ("RNNencdec, long", published(17.82, 26.71)),
-    _SEARCH: ("RNNsearch, long", published(26.75, 34.16)),
+    _SHORT_SEARCH: ("RNNsearch, short", published(21.50, 31.44)),
+    FIXED: ("RNNencdec, long", published(17.82, 26.71)),
+    SEARCH: ("RNNsearch, long", published(26.75, 34.16)),
     _CONVERGED: ("RNNsearch, long, with more updates", published(28.45, 36.15)),
 }
 _LONGER = 2.3  # Table 2 gives the converged model this many times the updates of RNNsearch-50
@@ -32,24 +42,39 @@ _MEMORISATION = [
     Column(key="bleu_training", label="Tokenised BLEU on training pairs"),
     TOKENIZED,
     Column(key="copied", label="Copied from training, %", digits=1),
+    Column(key="references_copied", label="References found in training, %", digits=1),
+    Column(key="misremembered", label="Misremembered, %", digits=1),
 ]
+_FIGURE_2 = "Figure 2. Published: RNNsearch-50 stays level up to 60 words, and RNNencdec collapses."
 _PANELS = 4
 _PANEL_TOKENS = range(9, 21)
 
 
-def train(lab: TextLab, member: int, name: str = _SEARCH) -> Job:
-    experiment, length = lab.settings.experiment, "short" if name.endswith("short") else "long"
-    training = _budget(lab, name) | {
-        "max_words": getattr(experiment, f"{length}_words"),
-        "length_share": getattr(experiment, f"{length}_share"),
-    }
+def train(lab: TextLab, member: int, name: str = SEARCH) -> Job:
+    """The model behind a row of Table 1."""
     if name.startswith("rnnencdec"):
-        shape = {
-            key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout", "dropout")
-        }
-        settings = replace(lab.settings, model=ChoSettings(**shape, z_keeps=False))
-        lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
-    return lab.train(name, member, training=training)
+        return train_rnnencdec(lab, member, name, {}, row=name)
+    return lab.train(name, member, training=_training(lab, name))
+
+
+def train_rnnencdec(
+    lab: TextLab, member: int, name: str, changes: Mapping[str, Any], row: str = FIXED
+) -> Job:
+    """Cho's network with RNNsearch's sizes and recipe, trained as `row` is."""
+    sizes = {key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout", "dropout")}
+    training = _training(lab, row)
+    settings = replace(lab.settings, model=ChoSettings(**sizes, z_keeps=False))
+    lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
+    return lab.train(name, member, model=changes, training=training)
+
+
+def _training(lab: TextLab, name: str) -> dict[str, Any]:
+    experiment = lab.settings.experiment
+    if name.endswith("short"):
+        limits = {"max_words": experiment.short_words, "length_share": experiment.short_share}
+    else:
+        limits = {"max_words": experiment.long_words, "length_share": experiment.long_share}
+    return _budget(lab, name) | limits
 
 
 def _budget(lab: TextLab, name: str) -> dict[str, Any]:
@@ -65,41 +90,48 @@ def _budget(lab: TextLab, name: str) -> dict[str, Any]:
         }
     if training.steps:
         return budget
-    if experiment.updates and not {"training.epochs", "training.max_steps"} & set(
-        map(name_of, lab.overrides)
-    ):
+    given = {name_of(text) for text in lab.overrides}
+    if experiment.updates and not given & {"training.epochs", "training.max_steps"}:
         return budget | {"steps": experiment.updates[list(_TABLE_1).index(name)]}
     return budget | {"count_all_pairs": True}
 
 
 def _design(lab: TextLab) -> Design:
-    seeds = {_FIXED: lab.headline_seeds, _SEARCH: lab.headline_seeds}
-    seeds[_CONVERGED] = range(bool(lab.settings.experiment.patience))
+    seeds = {FIXED: lab.headline_seeds, SEARCH: lab.headline_seeds}
+    seeds[_CONVERGED] = range(1 if lab.settings.experiment.patience else 0)
     models = {name: [train(lab, member, name) for member in seeds.get(name, lab.seeds)] for name in _TABLE_1}
 
     def decoded(name: str, **search: Any) -> list[Job]:
         return [lab.decode([m], keep_attention=name.startswith("rnnsearch"), **search) for m in models[name]]
 
     outputs = {name: decoded(name) for name in _TABLE_1}
-    search, fixed = outputs[_SEARCH], outputs[_FIXED]
-    recalled = {name: list(map(lab.memorisation, outputs[name])) for name in (_FIXED, _SEARCH)}
+    search, fixed = outputs[SEARCH], outputs[FIXED]
+    recalled = {name: [lab.memorisation(output) for output in outputs[name]] for name in (FIXED, SEARCH)}
+    compared = {name: (_TABLE_1[name][0], outputs[name]) for name in _TABLE_1 if name != _CONVERGED}
+    joined = JoinedTest.of(lab, compared) if lab.join_counts else None
 
     def row(name: str) -> Row:
         label, values = _TABLE_1[name]
         borrowed = {NO_UNK.key: decoded(name, allow_unknown=False)}
-        borrowed |= dict.fromkeys(("bleu_training", "copied"), recalled.get(name, []))
-        note = partial(_trained_on, models[name][0]) if models[name] else "Needs experiment.patience."
+        borrowed |= {column.key: recalled.get(name, []) for column in _MEMORISATION if column != TOKENIZED}
+        note = partial(_trained_on, models[name]) if models[name] else "Needs experiment.patience."
         return Row(name, label, outputs[name], values, note, borrowed, shared.BY_LENGTH)
 
     def figures(outcome: Outcome) -> list[Figure]:
-        systems = {_TABLE_1[name][0]: jobs for name, jobs in outputs.items() if name != _CONVERGED}
-        caption = "Figure 2. Published: RNNsearch-50 stays level up to 60 words, and RNNencdec collapses."
-        return [shared.bleu_by_length(outcome, systems, caption), _alignments(outcome, search[0])]
+        natural = shared.bleu_by_length(outcome, dict(compared.values()), _FIGURE_2)
+        return [
+            *(joined.figures(outcome, _FIGURE_2) if joined else []),
+            natural,
+            _alignments(outcome, search[0]),
+        ]
 
-    equal_updates = len({lab.models[models[name][0]].steps for name in _TABLE_1 if name != _CONVERGED}) == 1
     published_on = f"{NEWSTEST}, where short and long are 30 and 50 tokens"
     return Design(
-        rows=[*map(row, _TABLE_1), Row("phrase-based", "Moses", None, published(33.30, 35.63))],
+        rows=[
+            *(row(name) for name in _TABLE_1),
+            Row("phrase-based", "Moses", None, published(33.30, 35.63)),
+            *(joined.rows() if joined else []),
+        ],
         tables=[
             Table(
                 "table1",
@@ -109,10 +141,11 @@ def _design(lab: TextLab) -> Design:
                 published_on,
                 shared.no_unk_note,
             ),
+            *(joined.tables() if joined else []),
             Table(
                 "lengths",
                 "Tokenised BLEU on short and on long sentences",
-                [_FIXED, _SEARCH],
+                [FIXED, SEARCH],
                 shared.LENGTH_COLUMNS,
                 published_on,
                 shared.length_ranges,
@@ -120,11 +153,13 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "memorisation",
                 "Memorisation: a fixed summary against attention",
-                [_FIXED, _SEARCH],
+                [FIXED, SEARCH],
                 _MEMORISATION,
                 published_on,
                 "The first column is of up to 1,000 pairs that the model trained on, and the others are of "
-                "the held-out sentences. A copied output is, letter for letter, a training pair's target.",
+                "the held-out sentences. A copied output is, letter for letter, a training pair's target. An "
+                "output is misremembered if it is also not a translation that training gave for this source, "
+                "and not the reference.",
             ),
         ],
         claims=[
@@ -132,55 +167,97 @@ def _design(lab: TextLab) -> Design:
                 "attention-helps",
                 "Attention beats the fixed summary.",
                 better(search, fixed),
-                [_SEARCH, _FIXED],
+                [SEARCH, FIXED],
                 26.75 - 17.82,
             ),
-            Claim(
-                "attention-helps-more-on-long",
-                "From short to long sentences, the fixed summary loses more than attention does.",
-                [*drop(fixed), *drop(search, -1)],
-                [_FIXED, _SEARCH],
-                compared_names=("RNNencdec's drop", "RNNsearch's drop"),
-                note=shared.length_ranges,
-            ),
+            _attention_holds(outputs, joined),
             Claim(
                 "short-attention-beats-long-summary",
                 "RNNsearch trained on short sentences beats RNNencdec trained on long ones.",
-                better(outputs["rnnsearch-short"], fixed),
-                ["rnnsearch-short", _FIXED],
+                better(outputs[_SHORT_SEARCH], fixed),
+                [_SHORT_SEARCH, FIXED],
                 21.50 - 17.82,
             ),
-            Claim(
-                "long-training-helps",
-                "RNNsearch gains from training on longer sentences.",
-                better(search, outputs["rnnsearch-short"]),
-                [_SEARCH, "rnnsearch-short"],
-                26.75 - 21.50,
-            ),
+            _long_training_helps(outputs, joined),
             Claim(
                 "fixed-summary-memorises",
-                "The fixed summary repeats a whole training sentence more often than attention does.",
-                better(recalled[_FIXED], recalled[_SEARCH]),
-                [_FIXED, _SEARCH],
-                metric="copied",
+                "The fixed summary answers with another source's training sentence more often than attention "
+                "does.",
+                better(recalled[FIXED], recalled[SEARCH]),
+                [FIXED, SEARCH],
+                metric="misremembered",
                 note="From a reader's note on the paper, which gives no figure.",
             ),
         ],
         figures=figures,
         first=[fixed[0], search[0]],
-        departures=[
-            *["The first four models take equally many updates. The paper's took about equally many hours."]
-            * equal_updates,
-            "The pairs are shuffled anew every epoch. The paper shuffled once.",
-            "The paper states no beam width or length normalisation; those here are ours.",
-        ],
+        departures=_departures(lab, [models[name][0] for name in compared]),
     )
 
 
-def _trained_on(model: Job, outcome: Outcome) -> str:
-    result = outcome.result(model)
+def _attention_holds(outputs: Mapping[str, list[Job]], joined: JoinedTest | None) -> Claim:
+    claim = partial(
+        Claim,
+        "attention-helps-more-on-long",
+        "On long sentences, attention keeps more of its BLEU than the fixed summary does.",
+    )
+    if joined:
+        rows = [joined.row_id(SEARCH), joined.row_id(FIXED)]
+        return claim(
+            better(joined.jobs[SEARCH], joined.jobs[FIXED]), rows, metric=joined.kept, note=joined.note
+        )
+    return claim(
+        [kept_on_long(outputs[SEARCH]), kept_on_long(outputs[FIXED], -1)],
+        [SEARCH, FIXED],
+        metric=KEPT_ON_SUBSET,
+        note=natural_note,
+        tested_by=RUN_LENGTH,
+    )
+
+
+def _long_training_helps(outputs: Mapping[str, list[Job]], joined: JoinedTest | None) -> Claim:
+    """The paper's Figure 2 shows this gain only beyond the short models' limit, so it is judged there."""
+    claim = partial(
+        Claim, "long-training-helps", "On long sentences, RNNsearch gains from training on longer ones."
+    )
+    if joined:
+        return claim(
+            better(joined.jobs[SEARCH], joined.jobs[_SHORT_SEARCH]),
+            [joined.row_id(SEARCH), joined.row_id(_SHORT_SEARCH)],
+            metric=f"bleu_joined_{joined.longest_trained}",
+            note="Published, over all lengths: 5.25.",
+        )
+    long = longer_than(LONG_WORDS)
+    return claim(
+        [Term(1, outputs[SEARCH], long), Term(-1, outputs[_SHORT_SEARCH], long)],
+        [SEARCH, _SHORT_SEARCH],
+        note=f"On the sentences of over {LONG_WORDS} words. Published, over all lengths: 5.25.",
+        tested_by=RUN_LENGTH,
+    )
+
+
+def _departures(lab: TextLab, models: list[Job]) -> list[str]:
+    departures = [
+        "The pairs are shuffled anew every epoch. The paper shuffled once.",
+        "The paper states no beam width or length normalisation; those here are ours.",
+    ]
+    if len({lab.models[model].steps for model in models}) == 1:
+        departures.append(
+            "The compared models take equally many updates. The paper's took about equally many hours."
+        )
+    if lab.join_counts:
+        departures.append(
+            "The models train on joined sentences. Table 1 is of the test sentences as they are."
+        )
+    return departures
+
+
+def _trained_on(models: list[Job], outcome: Outcome) -> str:
+    result = outcome.result(models[0])
     limit = f" of length up to {result['max_words']}" if result["max_words"] else ""
-    return f"Trained on {result['pairs']:,} pairs{limit}, for {result['steps']:,} updates."
+    examples = "runs of joined pairs" if "join" in models[0].settings else f"{result['pairs']:,} pairs"
+    trained = f"Trained on {examples}{limit}, for {result['steps']:,} updates."
+    return f"{trained} {shared.last_gain(models, outcome)}".strip()
 
 
 def _alignments(outcome: Outcome, job: Job) -> AlignmentFigure:

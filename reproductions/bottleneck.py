@@ -29,6 +29,12 @@ _EXPOSURE = [
     WHOLE_GREEDY,
 ]
 _RECENCY = [_column("per_word_recent", "Last three read, %"), _column("per_word_earlier", "All earlier, %")]
+_MIDDLE = [_column("per_word_ends", "At both ends, %"), _column("per_word_middle", "In the middle half, %")]
+_PATHS = [
+    _column("gradient_attention", "Gradient through attention, %"),
+    _column("gradient_recurrence", "Gradient through the recurrence, %"),
+]
+_PRODUCT_MARGIN = 5  # in points of whole-sequence accuracy
 _ATTENTION = [
     _column("attention_peak", "Peak weight", 2),
     _column("attention_offset", "Offset of the peak", 2),
@@ -57,6 +63,8 @@ class _Arms:
     widths: dict[int, list[Job]]  # at the longest length
     attention: list[Job]
     scheduled: list[Job]
+    bidirectional: list[Job]
+    mixed: dict[int, list[Job]]  # the same models, which trained on all lengths, at each length
 
     @property
     def fixed(self) -> list[Job]:
@@ -78,6 +86,8 @@ def _design(lab: CopyLab) -> Design:
     headline = (sizes[0], longest)
     lengths = {s: arm(f"length {s}", s, lab.headline_seeds if s in headline else lab.seeds) for s in sizes}
     wider = sorted(set(experiment.widths) - {hidden})
+    on_all_lengths = lab.under([f"data.shortest={sizes[0]}"])
+    mixed = [on_all_lengths.train("mixed lengths", member) for member in lab.seeds]
     arms = _Arms(
         longest,
         hidden,
@@ -85,6 +95,8 @@ def _design(lab: CopyLab) -> Design:
         {hidden: lengths[longest]} | {h: arm(f"width {h}", model={"hidden": h}) for h in wider},
         arm("attention", model={"attention": True}),
         arm("scheduled sampling", training={"sampling": "inverse-sigmoid"}),
+        arm("bidirectional", model={"bidirectional": True, "hidden": hidden + hidden % 2}),
+        {s: [lab.under([f"data.length={s}"]).decode([model]) for model in mixed] for s in sizes},
     )
     # One seed of each wider summary on the longer of the shorter strings, for the figure of length by width.
     crossed = {hidden: lengths} | {
@@ -114,16 +126,28 @@ def _design(lab: CopyLab) -> Design:
         row("attention", f"{base}, attention", arms.attention, attended),
     ]
     sampling = row("scheduled-sampling", f"{base}, scheduled sampling", arms.scheduled, None)
+    both_ways = row("bidirectional", f"{base}, bidirectional", arms.bidirectional, None)
+    one_model = [
+        row(f"mixed{s}", f"One model, at S = {s}", own, _LENGTHS_PUBLISHED.get((s, hidden)))
+        for s, own in arms.mixed.items()
+    ]
     length_ids, training = [one.id for one in by_length], lab.settings.training
 
     def table(name: str, title: str, rows: list[str], columns: list[Column], note: str) -> Table:
         return Table(name, title, rows, columns, _SOURCE, note)
 
     return Design(
-        rows=[*by_length, *remedies, sampling],
+        rows=[*by_length, *one_model, *remedies, sampling, both_ways],
         tables=[
             table(
                 "lengths", "Accuracy against length", length_ids, _ACCURACIES, "Per word is teacher-forced."
+            ),
+            table(
+                "mixed",
+                "One model, trained on all lengths and tested at each",
+                [one.id for one in one_model],
+                _ACCURACIES,
+                "The lecture speaks of one trained model here, and elsewhere of one for each length.",
             ),
             table(
                 "remedies",
@@ -148,12 +172,20 @@ def _design(lab: CopyLab) -> Design:
                 "Teacher-forced. Published for S = 24: 92 to 98, against about 85. For S = 16: all 95 to 99.",
             ),
             table(
+                "middle",
+                "The middle digits under a bidirectional encoder",
+                [f"length{longest}", both_ways.id],
+                [PER_WORD, *_MIDDLE],
+                "Teacher-forced. Each direction has half of the summary's width.",
+            ),
+            table(
                 "attention",
                 "Where attention looks",
                 ["attention"],
-                _ATTENTION,
+                [*_ATTENTION, *_PATHS],
                 "Means over outputs. The offset counts source positions after the digit being copied. "
-                "Published: peaks of 0.78 to 0.98.",
+                "Published: peaks of 0.78 to 0.98. The gradient is each output's on the digit that it "
+                "copies, for the half of the digits that is read first.",
             ),
             table("sampling", "Scheduled sampling", [f"length{longest}", sampling.id], _ACCURACIES, ""),
         ],
@@ -176,8 +208,11 @@ def _claims(arms: _Arms) -> list[Claim]:
         return [Term(1, jobs, metric=first), Term(-1, jobs, metric=second)]
 
     def beam_adds_little(length: int) -> Claim:
+        """The lecture says it once, of every length. So only the longest counts as its claim."""
         return Claim(
-            "beam-adds-at-most-one-point" + f"-at-{length}" * (length != longest),
+            "beam-adds-at-most-one-point"
+            if length == longest
+            else f"beam-adds-at-most-one-point-at-{length}",
             f"At S = {length}, the beam adds at most one point of whole-sequence accuracy.",
             columns(arms.lengths[length], "whole_greedy", "whole_beam"),
             [f"length{length}"],
@@ -185,6 +220,7 @@ def _claims(arms: _Arms) -> list[Claim]:
             metric=WHOLE_GREEDY.key,
             margin=1,
             compared_names=("greedy search", "the beam"),
+            ours=length != longest,
         )
 
     claims = [
@@ -193,6 +229,13 @@ def _claims(arms: _Arms) -> list[Claim]:
             f"A fixed summary copies {longest} digits worse than {shortest}.",
             better(arms.lengths[shortest], fixed),
             [f"length{shortest}", base],
+            100 - 88 if shortest == 4 else None,
+        ),
+        Claim(
+            "one-model-falls-with-length",
+            f"One model that trained on all lengths copies {longest} digits worse than {shortest}.",
+            better(arms.mixed[shortest], arms.mixed[longest]),
+            [f"mixed{shortest}", f"mixed{longest}"],
             100 - 88 if shortest == 4 else None,
         ),
         Claim(
@@ -217,6 +260,36 @@ def _claims(arms: _Arms) -> list[Claim]:
             columns(fixed, "per_word", "per_word_free"),
             [base],
             compared_names=("given the true digits", "feeding itself"),
+        ),
+        Claim(
+            "accuracies-multiply",
+            f"The share of whole strings is the accuracy per word to the power of {longest + 1}, to within "
+            f"{_PRODUCT_MARGIN} points.",
+            columns(fixed, "whole_greedy", "whole_predicted"),
+            [base],
+            0,
+            metric=WHOLE_GREEDY.key,
+            margin=_PRODUCT_MARGIN,
+            either_way=True,
+            compared_names=("whole strings", f"p^{longest + 1}"),
+            note="The lecture's 0.88^25 = 0.04, with our margin. It supposes that errors are independent.",
+        ),
+        Claim(
+            "middle-is-held-worst",
+            "Under a bidirectional encoder, the digits at both ends come back better than those in the "
+            "middle.",
+            columns(arms.bidirectional, "per_word_ends", "per_word_middle"),
+            ["bidirectional"],
+            compared_names=("both ends", "the middle"),
+        ),
+        Claim(
+            "attention-carries-the-gradient",
+            "More of the gradient reaches the digits read first through attention than through the "
+            "recurrence.",
+            columns(arms.attention, "gradient_attention", "gradient_recurrence"),
+            ["attention"],
+            metric="gradient_attention",
+            compared_names=("through attention", "through the recurrence"),
         ),
         Claim(
             "last-words-are-held-best",
@@ -264,13 +337,21 @@ def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Jo
 
     positions = {f"S = {s}, H = {arms.hidden}": arms.lengths[s] for s in sorted(arms.lengths)[-2:]}
     positions |= {f"S = {arms.longest}, H = {h}": own for h, own in arms.widths.items()}
+    positions |= {"Bidirectional": arms.bidirectional, "Attention": arms.attention}
+    gradients = [outcome.result(job)["gradients"] for job in arms.attention]
     return [
         lines(
             "accuracy-by-length",
             f"Accuracy against length, H = {arms.hidden}",
-            "Each length has its own models.",
+            "Each length has its own models, but for the last line, whose models trained on all lengths.",
             "Length S",
-            [by_length(column.label.removesuffix(", %"), arms.lengths, column) for column in _ACCURACIES],
+            [
+                *(
+                    by_length(column.label.removesuffix(", %"), arms.lengths, column)
+                    for column in _ACCURACIES
+                ),
+                by_length("Per word, one model", arms.mixed, PER_WORD),
+            ],
         ),
         lines(
             "length-by-width",
@@ -284,7 +365,23 @@ def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Jo
             "Accuracy by source position",
             "Teacher-forced.",
             "Position in the source",
-            [by_position(*one) for one in (positions | {"Attention": arms.attention}).items()],
+            [by_position(label, jobs) for label, jobs in positions.items()],
+        ),
+        LineFigure(
+            id="gradient-by-path",
+            title="The gradient by source position, along each path",
+            caption="In the trained model with attention: how strongly each output pulls on the embedding of "
+            "the digit that it copies. A band spans the seeds.",
+            x_label="Position in the source",
+            y_label="Norm of the gradient",
+            log_y=True,
+            series=[
+                over_seeds(label, range(1, arms.longest + 1), np.array([seed[path] for seed in gradients]).T)
+                for path, label in (
+                    ("attention", "Through attention"),
+                    ("recurrence", "Through the recurrence"),
+                )
+            ],
         ),
         AlignmentFigure(
             id="attention",
@@ -303,5 +400,5 @@ PAPER = Paper(
     config="bottleneck",
     experiment=BottleneckExperiment,
     design=_design,
-    varies=("model.attention", "training.sampling"),
+    varies=("data.shortest", "model.attention", "model.bidirectional", "training.sampling"),
 )

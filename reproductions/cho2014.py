@@ -1,16 +1,15 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
-from functools import partial
-
 from reports.schema import Figure
 from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better
-from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, NO_UNK, drop, published
+from reproductions.tasks.translation.lengths import RUN_LENGTH, kept_on_long, natural_note, with_joined_test
+from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, NO_UNK, published
 
 _ABLATION = {
     "summary-once": ("Summary given once", {"summary": "once"}),
@@ -45,7 +44,10 @@ def _design(lab: TextLab) -> Design:
         caption = "SSST-8's Figures 4 and 5. Published, read off the plots: RNNenc falls beyond 15 words."
         return [shared.bleu_by_length(outcome, systems | {"Phrase-based": baseline}, caption)]
 
-    return Design(
+    departures = ["The pairs are shuffled anew every epoch.", *shared.baseline_departures(lab, "")]
+    if rescored:
+        departures.append("The network rescores whole sentences. The paper's scored phrase pairs.")
+    design = Design(
         rows=[
             Row("rnnenc", "RNNenc", rnnenc, published(13.92, 23.45), derived=shared.BY_LENGTH),
             Row("grconv", "grConv", None, published(9.97, 18.22)),
@@ -96,12 +98,13 @@ def _design(lab: TextLab) -> Design:
         claims=[
             Claim(
                 "long-sentences-suffer",
-                "From short to long sentences, RNNenc loses more than a phrase-based system does.",
-                [*drop(rnnenc), *drop(baseline, -1)],
-                ["rnnenc", "phrase-based"],
-                compared_names=("RNNenc's drop", "the phrase-based system's drop"),
-                note=partial(shared.controlled_note, rnnenc),
+                "On long sentences, RNNenc keeps less of its BLEU than a phrase-based system does.",
+                [kept_on_long(baseline), kept_on_long(rnnenc, -1)],
+                ["phrase-based", "rnnenc"],
+                metric=KEPT_ON_SUBSET,
+                note=natural_note,
                 remedy=ADD_BASELINE,
+                tested_by=RUN_LENGTH,
             ),
             Claim(
                 "phrase-based-leads",
@@ -138,12 +141,9 @@ def _design(lab: TextLab) -> Design:
             ),
         ],
         figures=figures,
-        departures=[
-            "The pairs are shuffled anew every epoch.",
-            *["The network rescores whole sentences. The paper's scored phrase pairs."] * bool(rescored),
-            *shared.baseline_departures(lab),
-        ],
+        departures=departures,
     )
+    return with_joined_test(design, lab, ["rnnenc", *arms])
 
 
 PAPER = Paper(

@@ -3,22 +3,26 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from reports.schema import Column, Figure
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better
 from reproductions.experiment.grid import grid
-from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, PERPLEXITY, drop, published
+from reproductions.tasks.translation.lengths import (
+    KEPT_MARGIN,
+    LONG_WORDS,
+    RUN_LENGTH,
+    kept_on_long,
+    natural_note,
+    with_joined_test,
+)
+from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, PERPLEXITY, published
 from reproductions.tasks.translation.summaries import probes, projections
 
-# In BLEU. The published curve, which the paper calls level, spans 3.2, and it loses 2.1 beyond 35 words.
-_SAME_DROP, _MINOR_DROP = 2.0, 3.0
 _WINDOWS = {"random": 1, "window": 20, "sorted": None}
 
 
@@ -104,7 +108,7 @@ def _design(lab: TextLab) -> Design:
             *(projections(groups, outcome.result(summaries)["points"]) if summaries else ()),
         ]
 
-    return Design(
+    design = Design(
         rows=[*rows.values(), *padding_rows],
         tables=[
             Table(
@@ -141,9 +145,10 @@ def _design(lab: TextLab) -> Design:
         departures=[
             "The LSTM cells have no peepholes. The paper cites a formulation that has them.",
             "The paper does not say how ensembles combine. Ours average probabilities.",
-            *shared.baseline_departures(lab),
+            *shared.baseline_departures(lab, " with 1,000"),
         ],
     )
+    return with_joined_test(design, lab, ["forward-beam12", "reversed-beam12", "ensemble5-beam12"])
 
 
 def _table_claims(out: _Outputs) -> list[Claim]:
@@ -206,64 +211,44 @@ def _table_claims(out: _Outputs) -> list[Claim]:
 
 
 def _length_claims(out: _Outputs) -> list[Claim]:
-    ensemble, remedy = out.five[12], ADD_BASELINE if out.five[12] else ""
+    ensemble = out.five[12]
 
-    def over_35(outcome: Outcome) -> np.ndarray:
-        return outcome.of_items("words") > 35
-
-    def beyond(jobs: Jobs, sign: int) -> list[Term]:
-        return [Term(sign, jobs, lambda outcome: ~over_35(outcome)), Term(-sign, jobs, over_35)]
-
-    def same_slope(
-        name: str, what: str, changed: Jobs, before: Jobs, rows: list[str], note: str = ""
-    ) -> Claim:
+    def little_loss(name: str, words: int, published_note: str) -> Claim:
         return Claim(
-            f"{name}-leaves-the-slope",
-            f"{what} leaves the drop from short to long sentences as it was, to within {_SAME_DROP:g} BLEU.",
-            [*drop(changed), *drop(before, -1)],
-            rows,
-            margin=_SAME_DROP,
-            either_way=True,
-            compared_names=(f"the drop with {what.lower()}", "the drop without"),
-            note=f"The lecture's claim, with our margin. {note}".strip(),
+            name,
+            f"On sentences of over {words} words, the ensemble keeps at most {KEPT_MARGIN} points less of "
+            "its BLEU than a phrase-based system does.",
+            [kept_on_long(ensemble, 1, words), kept_on_long(out.baseline, -1, words)],
+            ["ensemble5-beam12", "phrase-based"],
+            metric=KEPT_ON_SUBSET,
+            margin=KEPT_MARGIN,
+            note=lambda outcome: f"{natural_note(outcome, words)} {published_note} The margin is ours.",
+            remedy=ADD_BASELINE if ensemble else "",
+            tested_by=RUN_LENGTH,
         )
 
-    drops = "the phrase-based system's drop", "the ensemble's drop"
+    def same_slope(name: str, what: str, changed: Jobs, before: Jobs, rows: list[str]) -> Claim:
+        return Claim(
+            f"{name}-leaves-the-slope",
+            f"{what} leaves the share of BLEU that long sentences keep as it was, to within {KEPT_MARGIN} "
+            "points.",
+            [kept_on_long(changed), kept_on_long(before, -1)],
+            rows,
+            metric=KEPT_ON_SUBSET,
+            margin=KEPT_MARGIN,
+            either_way=True,
+            note=lambda outcome: f"The lecture's claim, with our margin. {natural_note(outcome)}",
+            tested_by=RUN_LENGTH,
+        )
+
     return [
-        Claim(
-            "long-sentences-do-not-suffer",
-            f"From short to long sentences, the ensemble loses at most {_SAME_DROP:g} BLEU more than a "
-            "phrase-based system does.",
-            [*drop(out.baseline), *drop(ensemble, -1)],
-            ["phrase-based", "ensemble5-beam12"],
-            margin=_SAME_DROP,
-            compared_names=drops,
-            note=partial(shared.controlled_note, ensemble),
-            remedy=remedy,
-        ),
-        Claim(
+        little_loss("long-sentences-do-not-suffer", LONG_WORDS, "The paper calls its curve level."),
+        little_loss(
             "over-35-words-suffer-little",
-            f"On sentences of over 35 words, the ensemble loses at most {_MINOR_DROP:g} BLEU more than a "
-            "phrase-based system does.",
-            [*beyond(out.baseline, 1), *beyond(ensemble, -1)],
-            ["phrase-based", "ensemble5-beam12"],
-            margin=_MINOR_DROP,
-            compared_names=drops,
-            note=lambda outcome: (
-                f"{over_35(outcome).sum():,} of our sentences have over 35 words, and the longest has "
-                f"{outcome.of_items('words').max()}. Published, read off the plot: the LSTM falls from 36.4 "
-                "to 34.3, which the paper calls minor. The margin is ours."
-            ),
-            remedy=remedy,
+            35,
+            "Published, read off the plot: the LSTM falls from 36.4 to 34.3, which the paper calls minor.",
         ),
-        same_slope(
-            "reversal",
-            "Reversal",
-            out.reversed,
-            out.forward,
-            ["reversed-beam12", "forward-beam12"],
-            "The paper itself says that reversal helped long sentences most.",
-        ),
+        same_slope("reversal", "Reversal", out.reversed, out.forward, ["reversed-beam12", "forward-beam12"]),
         same_slope(
             "ensemble", "An ensemble", ensemble, out.reversed, ["ensemble5-beam12", "reversed-beam12"]
         ),

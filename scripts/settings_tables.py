@@ -23,7 +23,8 @@ _SECTIONS: dict[str, dict[str, type]] = {
     "experiment": {
         "For every paper": settings.Experiment,
         "For sutskever2014 and cho2014": settings.RescoringExperiment,
-        "For bahdanau2015 and koehn2017": settings.BahdanauExperiment,
+        "For bahdanau2015, length and koehn2017": settings.BahdanauExperiment,
+        "For length": settings.LengthExperiment,
         "For koehn2017": settings.BeamExperiment,
         "For vinyals2015 and bengio2015": settings.CaptionExperiment,
         "For bottleneck": settings.BottleneckExperiment,

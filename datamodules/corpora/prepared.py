@@ -71,22 +71,26 @@ class PreparedCorpus:
         with reading(path := self.folder / "source-words.json"):
             return json.loads(path.read_bytes())
 
-    def training_lengths(self) -> "np.ndarray":
-        """Each training pair's longer side, as the papers' limits count it: in a word vocabulary's tokens.
+    def side_lengths(self, split: str) -> "np.ndarray":
+        """[pairs, 2], as the papers' limits count them: in a word vocabulary's tokens.
 
         Pieces and characters are shorter than those, so there it is in words.
         """
         import numpy as np
 
-        pairs = self.pairs("train")
-        source, target = (
+        pairs = self.pairs(split)
+        sides = [
             tokens if isinstance(vocabulary, WordVocabulary) and not vocabulary.spells_words else words
             for vocabulary, tokens, words in (
                 (self.source_vocabulary, pairs.source_lengths, pairs.source_words),
                 (self.target_vocabulary, pairs.target_lengths, pairs.target_words),
             )
-        )
-        return np.maximum(source, target)
+        ]
+        return np.stack(sides, axis=1)
+
+    def training_lengths(self) -> "np.ndarray":
+        """Each training pair's longer side."""
+        return self.side_lengths("train").max(axis=1)
 
     def pairs(self, split: str) -> "EncodedPairs":
         return EncodedPairs(self.folder.absolute() / f"{split}.arrow", self._size(split))

@@ -29,7 +29,7 @@ CHECKED = {
     "lightning_modules.cho": "440891a4",
     "lightning_modules.bahdanau": "36b1157e",
     "lightning_modules.show_and_tell": "1dafe33b",
-    "lightning_modules.copier": "a34336b9",
+    "lightning_modules.copier": "a85a2944",
 }
 
 

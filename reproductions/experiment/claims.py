@@ -6,7 +6,7 @@ import numpy as np
 
 from reports import schema
 from reproductions.experiment.design import Claim, Term, each
-from reproductions.experiment.outcome import Outcome, models_of, score_of
+from reproductions.experiment.outcome import KEPT, Outcome, models_of, score_of
 from reproductions.job import Job
 from reproductions.metrics.significance import Estimate, Verdict, paired_bootstrap
 
@@ -38,6 +38,7 @@ def judge(claim: Claim, outcome: Outcome, rows: Sequence[str] = ()) -> schema.Cl
         statement=claim.statement,
         verdict="unresolved",
         ours=claim.ours,
+        source=claim.source,
         margin=claim.margin,
         either_way=claim.either_way,
         metric=metric,
@@ -53,7 +54,8 @@ def judge(claim: Claim, outcome: Outcome, rows: Sequence[str] = ()) -> schema.Cl
     else:
         _weigh(judged, claim, outcome)
     if judged.reason:
-        judged.remedy = (judged.reason == "not-run" and claim.remedy) or _REMEDIES[judged.reason]
+        remedies = {"not-run": claim.remedy, "not-testable": claim.tested_by}
+        judged.remedy = remedies.get(judged.reason) or _REMEDIES[judged.reason]
     return judged
 
 
@@ -67,7 +69,13 @@ def estimate(terms: Sequence[Term], outcome: Outcome, metric: str) -> Estimate:
     def effect(sums: Mapping[str, np.ndarray]) -> np.ndarray:
         means = [
             term.weight
-            * np.mean([score_of(sums[f"{place} {seed}"], metric) for seed in range(len(each(term.jobs)))], 0)
+            * np.mean(
+                [
+                    score_of(sums[f"{place} {seed}"], term.metric or metric)
+                    for seed in range(len(each(term.jobs)))
+                ],
+                0,
+            )
             for place, term in enumerate(terms)
         ]
         return np.sum(means, axis=0).round(9)  # rounded, so that terms which cancel leave no sign
@@ -79,7 +87,7 @@ def estimate(terms: Sequence[Term], outcome: Outcome, metric: str) -> Estimate:
 def mean_of(jobs: Sequence[Job], outcome: Outcome, metric: str) -> Estimate:
     """With its interval cut to what the metric can be."""
     found = estimate([Term(1, jobs)], outcome, metric)
-    least, most = _RANGES.get(metric, (0, 100))
+    least, most = (0, np.inf) if metric.startswith(KEPT) else _RANGES.get(metric, (0, 100))
     return Estimate(found.effect, max(found.low, least), min(found.high, most))
 
 

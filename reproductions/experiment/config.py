@@ -39,7 +39,7 @@ _INAPPLICABLE = {
             f"training.{key}"
             for key in ("epochs", "max_steps", "sort_window", "validation_pairs", "loader_workers")
         ),
-        *(f"decoding.{key}" for key in ("alpha", "penalty", "allow_unknown")),
+        *(f"decoding.{key}" for key in ("alpha", "penalty", "allow_unknown", "max_length")),
     ],
 }
 # A value for one of these suits one optimiser and ruins another.
@@ -125,10 +125,20 @@ def _files(name: str) -> list[dict[str, Any]]:
 
 def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
     system = system_named(paper.system)
-    left_out = {"recipes", *["model"] * (not system.built_in), *["experiment"] * (paper.config is None)}
+    left_out = {
+        "recipes",
+        "whole_paper",
+        *["model"] * (not system.built_in),
+        *["experiment"] * (paper.config is None),
+    }
     for file in _files(config_of(paper)):
-        for layer in (file.get(name, {}) for name in _LAYERS[scale]):
-            for part in (layer, layer.get("recipes", {}).get(recipe, {})):
+        for name in _LAYERS[scale]:
+            layer = file.get(name, {})
+            parts = [layer, layer.get("recipes", {}).get(recipe, {})]
+            if name == scale and paper.config and not paper.system_alone:
+                whole = layer.get("whole_paper", {})
+                parts += [whole, whole.get("recipes", {}).get(recipe, {})]
+            for part in parts:
                 yield {section: changes for section, changes in part.items() if section not in left_out}
     if paper.config is None:
         yield {"experiment": {"seeds": 3}}

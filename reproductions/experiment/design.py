@@ -78,8 +78,10 @@ class Claim:
     margin: float = 0.0
     either_way: bool = False  # the sum must also be below `margin`
     ours: bool = False  # the source makes no such claim
+    source: Literal["paper", "lecture", "note"] = "paper"  # who makes the claim, unless it is ours
     note: Text = ""
     remedy: str = ""  # for a term that was not run; by default, more seeds
+    tested_by: str = ""  # for a subset that the test set lacks: where the claim is tested instead
     compared_names: tuple[str, str] | None = None  # of the two halves, unless each is one row's score
 
 
@@ -117,6 +119,7 @@ class Paper:
     main_model: Callable[[Any, int], "Job"] | None = None  # member n of the ensembles that `compare` forms
     has_baseline: bool = False
     varies: tuple[str, ...] = ()  # the settings that its rows decide, which --set therefore cannot
+    system_alone: bool = False  # it only lends a system its settings, without its file's `whole_paper`
 
     @property
     def task(self) -> Literal["translation", "captioning", "reverse-copy"]:

@@ -169,6 +169,7 @@ class Lab:
         inputs: Mapping[str, Job | None],
         *,
         further_seconds: float = 0,
+        tokens: float | None = None,  # of an average example, where it is not one of the corpus's sentences
         **settings: Any,
     ) -> Job:
         system, seed = self.paper.system, self.seed + member
@@ -182,7 +183,7 @@ class Lab:
         size = system_named(system).size(shape, *self.vocabulary_sizes)
         share = 1 if training.count_all_pairs else training.length_share
         steps = costs.training_steps(training, round(self.corpus.pairs * share))
-        tokens = settings.get("length", self.tokens)
+        tokens = tokens or settings.get("length", self.tokens)
         trial = Trial.of(system, shape, training, self.vocabulary_sizes, tokens)
         step_seconds = self.step_seconds.get(trial) or costs.step_seconds(size, training, tokens)
         job = Job(
@@ -201,7 +202,7 @@ class Lab:
             needs="device",
             ranks=self.ranks,
             seconds=steps * step_seconds + further_seconds,
-            memory=costs.training_bytes(size, training, self._longest(training), self.ranks),
+            memory=costs.training_bytes(size, training, self._longest(training, tokens), self.ranks),
         )
         flops = steps * costs.step_flops(size, training, tokens)
         reduced = costs.reduced_bytes(size, training, sum(self.vocabulary_sizes), tokens)
@@ -209,9 +210,9 @@ class Lab:
         self.disk[job] = costs.stored_bytes(size, training)
         return job
 
-    def _longest(self, training: Training) -> int:
+    def _longest(self, training: Training, tokens: float) -> int:
         limit = training.max_words or getattr(self.settings.data, "max_words", None) or 10**9
-        return round(min(6 * self.tokens, limit * self.tokens / self.corpus.mean_words))
+        return round(min(6 * max(tokens, self.tokens), limit * self.tokens / self.corpus.mean_words))
 
     @cached_property
     def _whereabouts(self) -> dict[str, Any]:
@@ -221,6 +222,8 @@ class Lab:
     def _search(self, beam: int | None, changes: Mapping[str, Any]) -> dict[str, Any]:
         decoding = self.settings.decoding
         search = {name: getattr(decoding, name) for name in ("alpha", "penalty", "allow_unknown")}
+        if decoding.max_length:
+            search["max_length"] = decoding.max_length
         search |= {"width": beam or decoding.beam, **changes}
         # Normalisation ranks finished hypotheses, and greedy search has only one.
         return search | {"alpha": float(search["alpha"]) if search["width"] > 1 else 0.0}

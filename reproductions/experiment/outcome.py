@@ -16,9 +16,19 @@ from reproductions.store.store import Store
 
 Recount = Callable[[Store, Job], Mapping[str, np.ndarray]]
 
+# A measure whose name begins so is one BLEU as a percentage of another, and has the counts of both.
+KEPT = "kept"
+KEPT_ON_SUBSET = "kept_on_long"  # tokenised BLEU on a subset, against that on all other items
+
 
 def score_of(sums: np.ndarray, metric: str) -> np.ndarray:
     """Summed statistics [..., K] -> scores [...]."""
+    if metric.startswith(KEPT):
+        part, whole = (bleu_from_statistics(counts, "none") for counts in np.split(sums, 2, axis=-1))
+        return 100 * np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0)
+    if metric == "whole_predicted":  # p^(S+1), from the right words, all words and the strings
+        right, words, strings = np.moveaxis(sums, -1, 0)
+        return 100 * (right / words) ** (words / strings + 1)
     if sums.shape[-1] > 2:
         return bleu_from_statistics(sums, "exp" if metric == "bleu" else "none")
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -52,6 +62,9 @@ class Outcome:
 
     def statistics(self, job: Job, metric: str, subset: "Subset | None" = None) -> np.ndarray:
         """[N, K], with zeros for the items outside `subset`."""
+        if metric == KEPT_ON_SUBSET:
+            inside = self.statistics(job, "bleu_tokenized", subset)
+            return np.hstack([inside, self.statistics(job, "bleu_tokenized") - inside])
         path = self.store.folder(job) / files.statistics_file(metric)
         if path.exists() or self._recount is None:
             rows = np.load(path)

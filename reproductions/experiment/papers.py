@@ -1,6 +1,7 @@
 """The papers that the commands know: the built-in ones, and those of plugins."""
 
 import re
+from dataclasses import replace
 from importlib import import_module
 
 from reproductions.experiment.design import Design, Paper
@@ -15,7 +16,10 @@ PAPERS = {
     "koehn2017": "BLEU against beam width",
     "bottleneck": "what a fixed summary can hold: the reverse-copy study",
 }
-STUDIES = {"reversal": "why reversal helps: direction by optimiser"}  # too long for `all`
+STUDIES = {  # too long for `all`
+    "length": "whether any remedy keeps a fixed summary from failing with length",
+    "reversal": "why reversal helps: direction by optimiser",
+}
 PAPER_OF_SYSTEM = {
     "sutskever": "sutskever2014",
     "cho": "cho2014",
@@ -52,5 +56,5 @@ def config_of(paper: Paper) -> str:
 def paper_of_system(system: str) -> Paper:
     """For the commands that train a system outside any paper."""
     if system in PAPER_OF_SYSTEM:
-        return load_paper(PAPER_OF_SYSTEM[system])
+        return replace(load_paper(PAPER_OF_SYSTEM[system]), system_alone=True)
     return Paper(name=system, title=system, system=system, design=lambda lab: Design([], []))

@@ -37,6 +37,8 @@ class TextData(_Section):
     """How those pairs are chosen. See [data](data.md)."""
     seed: Natural = 1
     """Draws the held-out splits and the `max_pairs`."""
+    join: Annotated[int, Field(ge=1, le=20)] = 1
+    """Trains on runs of 1 to this many pairs, and also tests on joined sentences. See [length](length.md)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +61,12 @@ class ImageData(_Section):
 class DigitData(_Section):
     length: Digits
     """The length of the longest string."""
+    shortest: Digits | None = None
+    """Trains on strings of every length from this to `length`. Unset, all have that length."""
+
+    def __post_init__(self) -> None:
+        if self.shortest and self.shortest > self.length:
+            raise ValueError(f"shortest cannot be {self.shortest}, since length is {self.length}")
 
 
 DATA_OF_TASK: dict[str, type] = {"translation": TextData, "captioning": ImageData, "reverse-copy": DigitData}
@@ -102,13 +110,15 @@ class Training(Recipe, _Section):
     """Also saves a checkpoint after every so many steps."""
     loader_workers: Annotated[int, Field(ge=0, le=64)] = 0
     """The processes that build batches for each rank."""
+    exchange: Literal["touched-rows", "plain"] = "touched-rows"
+    """How ranks sum their gradients: only the embeddings' rows that a batch touched, or by plain DDP."""
 
     def recipe(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Recipe)}
 
 
 # These change how a model is trained, and not what comes out. They are no part of a job's key.
-MECHANICAL = ("accumulate", "checkpoint_minutes", "checkpoint_steps", "loader_workers")
+MECHANICAL = ("accumulate", "checkpoint_minutes", "checkpoint_steps", "loader_workers", "exchange")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +131,8 @@ class Decoding(_Section):
     """Finished hypotheses of T tokens rank by log p / T^alpha, or by log p / ((5 + T) / 6)^alpha."""
     allow_unknown: bool = True
     """Whether the unknown word may be written."""
+    max_length: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The most tokens of an output. Unset, it follows from the source and the model's training data."""
     split: Literal["test", "valid"] = "test"
     """The set that is scored. Choose settings on `valid`."""
 
@@ -142,13 +154,13 @@ class RescoringExperiment(Experiment):
     candidates: Count = 100
     """The length of the built-in phrase-based system's lists."""
     tuning_seconds: Natural = 100
-    """The time that it may spend on tuning its weights."""
+    """Every 25 buy a round of tuning its weights, up to six. The clock decides nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BahdanauExperiment(Experiment):
     short_words: Count | None = None
-    """`training.max_words` of the short rows."""
+    """`training.max_words` of the short rows. With neither this nor `short_share`, those are not run."""
     long_words: Count | None = None
     """`training.max_words` of the long rows."""
     short_share: Share = 1.0
@@ -158,13 +170,21 @@ class BahdanauExperiment(Experiment):
     updates: tuple[Count, Count, Count, Count, Count] | None = None
     """The steps of Table 1's rows. Unset, four take equally many, and the last up to 2.3 times that."""
     patience: Count | None = None
-    """`training.patience` of the row that trains until convergence. Unset, that row is not run."""
+    """`training.patience` of the row with more updates. Unset, that row is not run."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamExperiment(BahdanauExperiment):
     beams: Annotated[tuple[Beam, ...], Field(min_length=2)]
     """The widths, such as `1,4,12`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LengthExperiment(BahdanauExperiment):
+    remedy_seeds: Seeds | None = None
+    """The models with a reversed encoder, a bidirectional one, or a wider summary. Unset, it is `seeds`."""
+    tuning_seconds: Natural = 100
+    """How long the phrase-based system tunes its weights, as for sutskever2014."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,6 +203,14 @@ class BottleneckExperiment(Experiment):
     """The wider summaries to compare."""
 
 
+_NEWER = [
+    ("data", "join", 1),
+    ("data", "shortest", None),
+    ("model", "bidirectional", False),
+    ("decoding", "max_length", None),
+]
+
+
 @dataclass(frozen=True)
 class Settings:
     """Which dataclass stands in `data`, `model` and `experiment` depends on the paper."""
@@ -199,4 +227,8 @@ class Settings:
         values["training"] = {
             key: value for key, value in values["training"].items() if key not in MECHANICAL
         }
+        # Runs are named by these values, so a setting that is newer than some of them counts only when set.
+        for section, key, default in _NEWER:
+            if values[section].get(key, default) == default:
+                values[section].pop(key, None)
         return values

@@ -40,6 +40,7 @@ _FEATURES = {
 }
 _FIRST_WEIGHTS, _TUNING_REACH = np.array(list(_FEATURES.values())).T
 _MAX_TUNING_ROUNDS = 6
+_ROUND_SECONDS = 25  # about what a round of tuning takes on Multi30k
 _TUNING_SENTENCES = 400  # several rounds on a sample gain more than one round on all
 _MAX_SKIPPED_WORDS = 1  # more costs time and gains no validation BLEU
 _DERIVATIONS_PER_CANDIDATE = 4  # many ways to cut a sentence into phrases give the same words
@@ -78,10 +79,12 @@ def train_and_decode(
     tuning_seconds: float = 100.0,
     threads: int = 1,
     tokenized: bool = False,
+    only_best: bool = False,
 ) -> dict[str, Any]:
     """Writes valid.nbest and test.nbest to `folder`: at most `nbest` distinct plain sentences, best first.
 
-    `tuning_seconds` counts CPU time, so that a busy machine tunes as well as an idle one.
+    With `only_best`, each list has one sentence, which is quicker to find.
+    `tuning_seconds` buys a fixed number of rounds, so that every machine ends with the same weights.
     `threads` holds from a process's first call on. The model itself is not kept.
     A corpus that is `tokenized` keeps its tokens, in the lists too.
     """
@@ -119,6 +122,8 @@ def train_and_decode(
     rounds = _tune(decoder, valid_sources[sample], valid_targets[sample], tuning_seconds)
     best = max(rounds, key=lambda tried: tried.bleu)
     tuned = time.process_time()
+    if only_best:
+        decoder.nbest = 1
 
     _progress(f"translating {len(valid):,} validation and {len(test):,} test sentences")
     valid_lists = [_candidates(found, target_words) for found in decoder.decode(valid_sources, best.weights)]
@@ -150,7 +155,7 @@ class _Decoder:
         from thot.alignment import AlignmentModelType
         from thot.translation import SmtModel
 
-        self._nbest = nbest
+        self.nbest = nbest
         self._model = model = SmtModel(AlignmentModelType.INCR_HMM)
         if not (
             model.load_translation_model(str(translation_model))
@@ -175,22 +180,22 @@ class _Decoder:
         for start in range(0, len(possible), _DECODING_CHUNK):
             chunk = possible[start : start + _DECODING_CHUNK]
             texts = [" ".join(sources[index]) for index in chunk]
-            results = decoder.translate_n_batch(texts, self._nbest * _DERIVATIONS_PER_CANDIDATE)
+            results = decoder.translate_n_batch(texts, self.nbest * _DERIVATIONS_PER_CANDIDATE)
             for index, derivations in zip(chunk, results, strict=True):
                 found = lists[index]
                 for derivation in sorted(derivations, key=lambda d: -d.score):
-                    if (text := " ".join(derivation.target)) not in found and len(found) < self._nbest:
+                    if (text := " ".join(derivation.target)) not in found and len(found) < self.nbest:
                         found[text] = _Translation(derivation.score_components, derivation.score)
         copied = _Translation([0.0] * len(_FEATURES), 0.0)
         return [found or {" ".join(words): copied} for found, words in zip(lists, sources, strict=True)]
 
 
 def _tune(decoder: _Decoder, sources: Sentences, targets: Sentences, seconds: float) -> list[_Round]:
-    """Decodes, fits weights to all lists so far, and repeats while another round fits into `seconds`."""
+    """Decodes, fits weights to all lists so far, and repeats for the rounds that `seconds` buys."""
     references = [[" ".join(words) for words in targets]]
     pools: list[dict[str, np.ndarray]] = [{} for _ in sources]  # a candidate's features, then its statistics
     rounds: list[_Round] = []
-    weights, started = _FIRST_WEIGHTS, time.process_time()
+    weights, most_rounds = _FIRST_WEIGHTS, min(_MAX_TUNING_ROUNDS, max(1, seconds // _ROUND_SECONDS))
     while True:
         lists = decoder.decode(sources, weights)
         new = [[text for text in found if text not in pool] for found, pool in zip(lists, pools, strict=True)]
@@ -202,8 +207,7 @@ def _tune(decoder: _Decoder, sources: Sentences, targets: Sentences, seconds: fl
         firsts = [pool[next(iter(found))][len(_FEATURES) :] for pool, found in zip(pools, lists, strict=True)]
         rounds.append(_Round(weights, float(bleu_from_statistics(np.sum(firsts, axis=0)))))
         _progress(f"tuning round {len(rounds)}, validation BLEU on tokens {rounds[-1].bleu:.2f}")
-        after_next = (time.process_time() - started) * (len(rounds) + 1) / len(rounds)
-        if len(rounds) == _MAX_TUNING_ROUNDS or after_next > seconds:
+        if len(rounds) == most_rounds:
             return rounds
         tables = [np.hsplit(np.array(list(pool.values())), [len(_FEATURES)]) for pool in pools]
         start = max(rounds, key=lambda tried: tried.bleu).weights

@@ -26,8 +26,11 @@ class Words:
         return self._truecased(self._tokens(text))
 
     def join(self, words: Sequence[str]) -> str:
-        text = unescape(" ".join(words)) if self._tokenized else detokenize(" ".join(words), self._lang)
-        return text[:1].upper() + text[1:] if self._starts_with_capital else text
+        words = list(words)
+        if self._starts_with_capital:
+            for place in _sentence_starts(words):
+                words[place] = words[place][:1].upper() + words[place][1:]
+        return unescape(" ".join(words)) if self._tokenized else detokenize(" ".join(words), self._lang)
 
     def _tokens(self, text: str) -> list[str]:
         # Escaping hides |, < and >, which mean something in Thot's files. NULL is its empty word.
@@ -36,6 +39,13 @@ class Words:
         return ["Null" if token == "NULL" else token for token in tokens]
 
     def _truecased(self, words: list[str]) -> list[str]:
-        if words and self._later_words[words[0].lower()] >= self._later_words[words[0]]:
-            return [words[0].lower(), *words[1:]]
+        words = list(words)
+        for place in _sentence_starts(words):
+            if self._later_words[words[place].lower()] >= self._later_words[words[place]]:
+                words[place] = words[place].lower()
         return words
+
+
+def _sentence_starts(words: Sequence[str]) -> list[int]:
+    """A line may hold several sentences, as joined ones do."""
+    return [place for place in range(len(words)) if place == 0 or words[place - 1] in (".", "!", "?")]

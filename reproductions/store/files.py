@@ -9,6 +9,7 @@ MODEL = "model"
 ITEMS = "items.jsonl"
 HYPOTHESES = "hypotheses.txt"
 ALIGNMENTS = "alignments.jsonl"
+COPIES = "copies.jsonl"  # for each output that is a training target: {item, source, target} of that pair
 SUBMISSION = "submission.json"
 
 

@@ -76,7 +76,8 @@ def _translator(context: JobContext, training: Training) -> Setup:
     source, target = corpus.source_vocabulary, corpus.target_vocabulary
     tokenizer = tokenize_of(corpus) or tokenizer_for(corpus.langs[1], [corpus.text("valid")[1]])
     module = _module(context, training, len(source), len(target), bleu_tokenizer=tokenizer)
-    data = TranslationDataModule(corpus.folder, max_words=max_words, **_loading(context, training))
+    join = context.settings.get("join", 1)
+    data = TranslationDataModule(corpus.folder, max_words=max_words, join=join, **_loading(context, training))
     return Setup(
         module,
         data,
@@ -122,5 +123,6 @@ def _copier(context: JobContext, training: Training) -> Setup:
         examples=(training.steps or 1000) * training.batch_size,
         batch_size=training.batch_size,
         seed=settings["seed"],
+        shortest=settings.get("shortest"),
     )
     return Setup(_module(context, training, WORDS), data)

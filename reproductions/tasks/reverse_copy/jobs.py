@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from datamodules.reverse_copy import as_text, held_out
+from datamodules.tokens import BOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.layers.network import Network, State
 from lightning_modules.model_folder import read_model
 from reproductions.experiment.outcome import score_of
 from reproductions.job import JobContext
@@ -36,18 +38,26 @@ def measure(context: JobContext) -> dict[str, Any]:
     )
     free = np.array([(one.tokens + [-1] * length)[:length] for one in greedy]) == wanted  # [N, S]
     after_error = (~free).cumsum(1) - ~free > 0
+    middle = np.abs(np.arange(length) - (length - 1) / 2) < length / 4  # the middle half
     statistics = {
         "per_word": shares(taught.sum(1), length),
         "per_word_recent": shares(taught[:, :_RECENT].sum(1), _RECENT),
         "per_word_earlier": shares(taught[:, _RECENT:].sum(1), length - _RECENT),
+        "per_word_ends": shares(taught[:, ~middle].sum(1), int((~middle).sum())),
+        "per_word_middle": shares(taught[:, middle].sum(1), int(middle.sum())),
+        "whole_predicted": np.stack(np.broadcast_arrays(taught.sum(1), length, 1), 1),
         "per_word_free": shares(free.sum(1), length),
         "per_word_after_error": shares((free & after_error).sum(1), after_error.sum(1)),
         "whole_greedy": shares(_exact(greedy, wanted)),
         "whole_beam": shares(_exact(beam, wanted)),
     }
-    alignment = None
+    alignment = gradients = None
     if greedy[0].attention is not None:
         statistics |= _attention(greedy, length)
+        norms = _gradient_norms(network.cpu(), source.cpu())
+        gradients = {path: own.mean(0).tolist() for path, own in norms.items()}
+        early = {path: own[:, : length // 2].sum(1) for path, own in norms.items()}
+        statistics |= {f"gradient_{path}": shares(own, sum(early.values())) for path, own in early.items()}
         alignment = {
             "source": as_text(strings[0].tolist()).split(),
             "target": as_text(greedy[0].tokens).split(),
@@ -62,13 +72,42 @@ def measure(context: JobContext) -> dict[str, Any]:
     return {
         "scores": scores
         | {
-            "whole_predicted": 100 * float(taught.mean()) ** (length + 1),
             "recurrent_parameters": sum(p.numel() for layer in layers for p in layer.parameters()),
             "parameters": sum(p.numel() for p in network.parameters()),
         },
         "by_source_position": (100 * taught.mean(0)[::-1]).tolist(),
         "alignment": alignment,
+        "gradients": gradients,
     }
+
+
+def _gradient_norms(network: Network, source: torch.Tensor) -> dict[str, np.ndarray]:
+    """How strongly each output pulls on the embedding of the digit that it copies [N, S], along each path.
+
+    The decoder sees the encoder only through its first state and through the states that attention reads.
+    """
+    count, length = source.shape
+    embedded: list[torch.Tensor] = []  # the first is the source's, [S, N, E]
+    embedding = network.get_submodule("writer.embedding")
+    with embedding.register_forward_hook(lambda module, tokens, words: embedded.append(words)):
+        start = network.start(source, torch.full((count,), length))
+    paths = {"recurrence": list(start.hypotheses), "attention": [start.sentences[0]]}
+    # Cut off from the encoder, so that what reaches each of the two can be passed on by itself.
+    cut = {path: [part.detach().requires_grad_() for part in parts] for path, parts in paths.items()}
+    state, tokens = (
+        State(tuple(cut["recurrence"]), (*cut["attention"], start.sentences[1])),
+        torch.full((count,), BOS),
+    )
+    norms = {path: np.zeros((count, length)) for path in paths}
+    for position in reversed(range(length)):
+        log_probs, state, _ = network.step(tokens, state)
+        tokens = source[:, position]
+        copied = log_probs.gather(1, tokens[:, None]).sum()
+        for path, parts in paths.items():
+            arriving = torch.autograd.grad(copied, cut[path], retain_graph=True)
+            (gradient,) = torch.autograd.grad(parts, embedded[0], arriving, retain_graph=True)
+            norms[path][:, position] = gradient[position].norm(dim=-1).numpy()
+    return norms
 
 
 def _exact(found: list[Hypothesis], wanted: np.ndarray) -> np.ndarray:

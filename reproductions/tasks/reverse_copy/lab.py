@@ -18,7 +18,13 @@ class CopyLab(Lab):
 
     def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
         training = replace(training, steps=training.steps or 1000)
-        return self._training_job(name, member, shape, training, {}, length=self.settings.data.length)
+        data = self.settings.data
+        # What is not set stays out of the key, so that models from before these two settings are found.
+        shape = {key: value for key, value in shape.items() if key != "bidirectional" or value}
+        lengths = {"length": data.length}
+        if data.shortest:
+            lengths["shortest"] = data.shortest
+        return self._training_job(name, member, shape, training, {}, **lengths)
 
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         decoding = self.settings.decoding
@@ -26,5 +32,6 @@ class CopyLab(Lab):
             "digits": self.settings.data.length,
             "beam": beam or decoding.beam,
             "split": decoding.split,
+            "measures": 2,  # raised when the job gains a measure, so that stored models are measured again
         }
         return self._model_job("measure", "measure {}", "reverse_copy.jobs:measure", models, settings, {}, 5)

@@ -1,5 +1,6 @@
 """Jobs that look into a trained translator."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 
 from datamodules.batch import padded
 from datamodules.corpora import PreparedCorpus
+from datamodules.text import clean_line
 from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
@@ -15,7 +17,15 @@ from lightning_modules.translator import TranslationPipeline
 from reproductions.experiment.outcome import score_of
 from reproductions.experiment.settings import Training
 from reproductions.job import JobContext
-from reproductions.store.files import HYPOTHESES, model_folders, shares, stored_lines, write_statistics
+from reproductions.store.files import (
+    COPIES,
+    HYPOTHESES,
+    model_folders,
+    shares,
+    stored_lines,
+    write_lines,
+    write_statistics,
+)
 from reproductions.tasks.translation.scoring import item_statistics, items_of, read_items
 
 _TRAINING_PAIRS = 1000
@@ -38,24 +48,43 @@ def likelihood(context: JobContext) -> dict[str, Any]:
 
 
 def memorisation(context: JobContext) -> dict[str, Any]:
-    """BLEU on pairs that the model trained on, and the held-out outputs that are training targets."""
+    """BLEU on pairs that the model trained on, and the held-out outputs that are training targets.
+
+    A short, common sentence is a training target and often the right answer too. So an output counts as
+    misremembered only if it is neither the reference nor a target that training gave for this very source.
+    """
     pipeline, corpus = _pipeline(context), PreparedCorpus(context.inputs["data"])
     trained = corpus.training_lengths() <= (context.input_results["model-0"]["max_words"] or np.inf)
     drawn = set(np.random.default_rng(0).permutation(np.flatnonzero(trained))[:_TRAINING_PAIRS].tolist())
+    held_out = read_items(context.inputs)
     outputs = stored_lines(context.inputs["output"] / HYPOTHESES)
-    unseen, sample = set(outputs), []
+    references = [clean_line(reference) for reference in held_out.references[0]]
+    sources_of: dict[str, list[str]] = {target: [] for target in [*outputs, *references]}
+    sample = []
     for row, (source, target) in enumerate(corpus.iter_text("train")):
-        if trained[row]:
-            unseen.discard(target)
+        if trained[row] and target in sources_of:
+            sources_of[target].append(source)
         if row in drawn:
             sample.append((source, target))
+    misremembered = [
+        bool(sources_of[output]) and output != reference and clean_line(source) not in sources_of[output]
+        for source, reference, output in zip(held_out.sources, references, outputs, strict=True)
+    ]
+    copies = [
+        json.dumps({"item": item, "source": sources_of[output][0], "target": output})
+        for item, output in enumerate(outputs)
+        if sources_of[output]
+    ]
+    write_lines(context.folder / COPIES, copies)
     items = items_of(corpus, sample)
     options = SearchOptions(**context.settings["memorisation"])
     found = pipeline.search(pipeline.encode(items.sources), options, context.progress)
     return _stored(
         context,
-        bleu_training=item_statistics(list(map(pipeline.text, found)), items)["bleu_tokenized"],
-        copied=shares(np.array([output not in unseen for output in outputs])),
+        bleu_training=item_statistics([pipeline.text(own) for own in found], items)["bleu_tokenized"],
+        copied=shares(np.array([bool(sources_of[output]) for output in outputs])),
+        references_copied=shares(np.array([bool(sources_of[reference]) for reference in references])),
+        misremembered=shares(np.array(misremembered)),
     )
 
 

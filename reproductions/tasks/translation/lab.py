@@ -28,6 +28,7 @@ _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
 _PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
 _THOT_SECONDS_PER_PAIR = 0.01
 _LISTED_BYTES_PER_WORD = 9
+_FILLED = 0.6  # of the length limit, by an average run of joined pairs
 
 
 class TextLab(Lab):
@@ -42,7 +43,7 @@ class TextLab(Lab):
     @cached_property
     def data(self) -> Job:
         options = asdict(self.settings.data)
-        del options["corpus"]
+        del options["corpus"], options["join"]
         if options["selection"] == "random":  # as in the keys from before there was a choice
             del options["selection"]
         source = self.corpus.source
@@ -65,7 +66,14 @@ class TextLab(Lab):
         return {"start": taken_in(self.start_from)} if self.start_from else {}
 
     def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
-        return self._training_job(name, member, shape, training, {"data": self.data, **self._start})
+        inputs, join = {"data": self.data, **self._start}, self.settings.data.join
+        if join == 1:
+            return self._training_job(name, member, shape, training, inputs)
+        pairs_a_run = (join + 1) / 2
+        if training.max_words:
+            pairs_a_run = min(pairs_a_run, max(1, _FILLED * training.max_words / self.corpus.mean_words))
+        tokens = pairs_a_run * self.tokens
+        return self._training_job(name, member, shape, training, inputs, tokens=tokens, join=join)
 
     def warnings(self, job: Job, store: Store) -> list[str]:
         folder = store.folder(job)
@@ -98,6 +106,36 @@ class TextLab(Lab):
         inputs = {"data": self.data, "items": self.items}
         return self._decoding_job("translation.jobs:translate", models, options, inputs)
 
+    @property
+    def join_counts(self) -> list[int]:
+        """How many test sentences to join at a time: as many as in training, and then half as many again."""
+        most = self.settings.data.join
+        return [*range(2, most + 1), most + (most + 1) // 2] if most > 1 else []
+
+    def joined(self, output: Job) -> Job:
+        """The models and the search behind an output, on the same sentences joined."""
+        search = {**output.settings["search"], "keep_attention": False}
+        settings = {"joined": self.join_counts, "search": search}
+        inputs = {"data": self.data, "items": self.items, "output": output}
+        action = f"decode joined sentences with {{}}, beam {search['width']}"
+        passes = search["width"] * len(self.join_counts)
+        function = "translation.joined:translate"
+        return self._model_job("join", action, function, models_of(output), settings, inputs, passes)
+
+    def joined_phrase_based(self) -> Job:
+        from reproductions.phrase_based.thot import require_thot
+
+        require_thot()
+        tuning_seconds = self.settings.experiment.tuning_seconds
+        return Job(
+            "join",
+            "decode joined sentences with the phrase-based system",
+            "reproductions.tasks.translation.joined:phrase_based",
+            {"joined": self.join_counts, "tuning_seconds": tuning_seconds},
+            {"data": self.data, "items": self.items},
+            seconds=tuning_seconds + _THOT_SECONDS_PER_PAIR * self.corpus.pairs,
+        )
+
     def likelihood(self, output: Job) -> Job:
         """What the models behind an output make of it, and of the references."""
         search = {name: output.settings["search"][name] for name in ("alpha", "penalty")}
@@ -111,7 +149,8 @@ class TextLab(Lab):
     def memorisation(self, output: Job) -> Job:
         """How the model behind an output does on its own training pairs, and how much of them it repeats."""
         search = {**output.settings["search"], "keep_attention": False}
-        inputs, function = {"data": self.data, "output": output}, "translation.analyses:memorisation"
+        inputs = {"data": self.data, "items": self.items, "output": output}
+        function = "translation.analyses:memorisation"
         action, settings = "decode training pairs with {}", {"memorisation": search}
         return self._model_job(
             "analyse", action, function, models_of(output), settings, inputs, search["width"]

@@ -1,15 +1,17 @@
 """The columns, subsets and figures that the translation papers share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from reports.schema import Column, LineFigure, Series
-from reproductions.experiment.design import Jobs, Subset, Term, each
+from reproductions.experiment.claims import FEWEST_ITEMS
+from reproductions.experiment.design import Jobs, Subset, each
 from reproductions.experiment.figures import over_seeds
-from reproductions.experiment.outcome import Outcome, score_of
+from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
+from reproductions.metrics.translation import bleu_from_statistics
 from reproductions.tasks.translation.lab import TextLab
 
 NEWSTEST = "WMT'14 English-French, newstest2014"
@@ -21,11 +23,12 @@ LENGTH_COLUMNS = [
     TOKENIZED,
     Column(key="bleu_short", label="Shortest third"),
     Column(key="bleu_long", label="Longest third"),
-    Column(key="length_drop", label="Drop"),
+    Column(key="length_drop", label="Drop, %", digits=1),
 ]
 
 _METRIC = TOKENIZED.key
 _BINS = 6
+_TENS = (10, 20, 30, 40, 50)
 
 
 def published(bleu: float, no_unk: float | None = None) -> dict[str, float]:
@@ -40,13 +43,14 @@ def no_unk_note(outcome: Outcome) -> str:
     )
 
 
-def baseline_departures(lab: TextLab) -> list[str]:
+def baseline_departures(lab: TextLab, published_lists: str) -> list[str]:
     lists = lab.choose("baseline")
     if lists is None or "candidates" not in lists.inputs["lists"].settings:
         return []
     count = lab.settings.experiment.candidates
     return [
-        f"The phrase-based system is Thot with up to {count} candidates; the paper's was Moses with 1,000."
+        f"The phrase-based system is Thot with up to {count} candidates; the paper's was "
+        f"Moses{published_lists}."
     ]
 
 
@@ -60,18 +64,13 @@ def shortest_third(outcome: Outcome) -> np.ndarray:
     return words <= np.quantile(words, 1 / 3)
 
 
-def drop(jobs: Jobs, sign: int = 1) -> list[Term]:
-    """The score that a system loses from the shortest third of the sentences to the longest."""
-    return [Term(sign, jobs, shortest_third), Term(-sign, jobs, longest_third)]
-
-
 def _score_on(subset: Subset) -> Callable[[Outcome, Job], float | None]:
     return lambda outcome, job: outcome.score(job, _METRIC, subset)
 
 
 def _drop_of(outcome: Outcome, job: Job) -> float | None:
     short, long = (outcome.score(job, _METRIC, third) for third in (shortest_third, longest_third))
-    return None if short is None or long is None else short - long
+    return 100 * (1 - long / short) if short and long is not None else None
 
 
 BY_LENGTH = {
@@ -92,11 +91,14 @@ def length_ranges(outcome: Outcome) -> str:
     )
 
 
-def controlled_note(jobs: Jobs, outcome: Outcome) -> str:
-    """For a claim that sets a system's drop against the phrase-based system's."""
-    drops = [own for job in each(jobs) if (own := _drop_of(outcome, job)) is not None]
-    raw = f" The network's own drop is {np.mean(drops):.2f} tokenised BLEU." if drops else ""
-    return f"{length_ranges(outcome)}{raw} Long sentences are harder for any system, hence the control."
+def last_gain(models: Sequence[Job], outcome: Outcome) -> str:
+    """Whether training had levelled off, in a sentence. Empty for models that were validated only once."""
+    curves = [outcome.curves(model).get("valid/bleu", []) for model in models]
+    if min(len(curve) for curve in curves) < 2:
+        return ""
+    before, last = np.mean([curve[-2:] for curve in curves], axis=0)  # each a step and a score
+    updates = last[0] - before[0]
+    return f"Over the last {updates:,.0f}, validation BLEU went from {before[1]:.1f} to {last[1]:.1f}."
 
 
 def bleu_by_length(outcome: Outcome, systems: Mapping[str, Jobs], caption: str) -> LineFigure:
@@ -109,25 +111,34 @@ def bleu_by_rarity(outcome: Outcome, systems: Mapping[str, Jobs], caption: str) 
     )
 
 
+def _bin_edges(values: np.ndarray, measure: str) -> np.ndarray:
+    """Tens of words, as in the papers, where the sentences are long enough for that.
+
+    Otherwise bins of about equal size, but for a last one of half that.
+    """
+    if measure == "words" and (values > _TENS[-1]).sum() >= FEWEST_ITEMS:
+        return np.array(_TENS)
+    return np.unique(np.quantile(values, [*np.arange(1, _BINS) / _BINS, 1 - 0.5 / _BINS], method="lower"))
+
+
 def _binned(
     outcome: Outcome, measure: str, systems: Mapping[str, Jobs], name: str, x_label: str, caption: str
 ) -> LineFigure:
-    """Bins of about equal size, but for a last one of half that, where the papers' curves part."""
     values = outcome.of_items(measure).round()
-    edges = np.unique(np.quantile(values, [*np.arange(1, _BINS) / _BINS, 1 - 0.5 / _BINS], method="lower"))
-    places = np.searchsorted(edges, values)
+    places = np.searchsorted(_bin_edges(values, measure), values)
     bins = [places == place for place in np.unique(places)]
     ranges = [(int(values[own].min()), int(values[own].max())) for own in bins]
     x = [float(place) for place in range(len(bins))]
 
     def curve(label: str, jobs: list[Job]) -> Series:
         sums = np.array([[outcome.statistics(job, _METRIC)[own].sum(0) for job in jobs] for own in bins])
-        return over_seeds(label, x, score_of(sums, _METRIC))
+        # Unsmoothed, a bin without one matching 4-gram would score 0.
+        return over_seeds(label, x, bleu_from_statistics(sums, "exp"))
 
     return LineFigure(
         id=f"bleu-by-{name.split()[-1]}",
         title=f"BLEU against {name}",
-        caption=f"{caption} A band spans the seeds, where there are several.",
+        caption=f"{caption} Bars span the seeds, where there are several. Each bin's BLEU is smoothed.",
         x_label=x_label,
         y_label=TOKENIZED.label,
         series=[curve(label, each(jobs)) for label, jobs in systems.items() if each(jobs)],

@@ -1,0 +1,185 @@
+"""The lecture's section "The Summary Is the Limit", judged on joined sentences.
+
+It says that a fixed summary fails past about 20 words, and that every remedy short of attention raises the
+curve's level and leaves its slope. Sutskever et al. report the opposite of long sentences and of reversal.
+"""
+
+from dataclasses import replace
+
+from reports.schema import Figure
+from reproductions import bahdanau2015
+from reproductions.bahdanau2015 import FIXED, SEARCH
+from reproductions.errors import UsageError
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
+from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.settings import LengthExperiment
+from reproductions.tasks.translation.lab import TextLab
+from reproductions.tasks.translation.lengths import KEPT_MARGIN, JoinedTest
+
+_PHRASE_BASED = "phrase-based"
+# For each remedy: its name in a sentence, its row, and the row that it improves on.
+_REMEDIES = {
+    "reversal": ("Reversal", "reversed", "forward"),
+    "bidirectional": ("A bidirectional encoder", "bidirectional", "forward"),
+    "width": ("A summary of twice the width", "wide", "forward"),
+    "ensemble": ("An ensemble", "ensemble", "forward"),
+    "beam": ("A wider beam", "forward", "greedy"),
+}
+_LECTURE = "The lecture's claim."
+_OUR_MARGIN = "The lecture's claim, with our margin."
+_ADD_BASELINE = "add --with-baseline"
+
+
+def _design(lab: TextLab) -> Design:
+    if lab.settings.data.join == 1:
+        raise UsageError("length studies joined sentences, so it needs data.join of at least 2.")
+    systems = _systems(lab)
+    joined = JoinedTest.of(lab, systems)
+    joined = replace(
+        joined,
+        labels={**joined.labels, _PHRASE_BASED: "Phrase-based"},
+        jobs={**joined.jobs, _PHRASE_BASED: [lab.joined_phrase_based()] if lab.with_baseline else []},
+    )
+
+    def figures(outcome: Outcome) -> list[Figure]:
+        return [*joined.figures(outcome, "The lecture says that only attention changes the slope.")]
+
+    return Design(
+        rows=[
+            *joined.rows(),
+            *(Row(name, label, jobs, only_mean=True) for name, (label, jobs) in systems.items()),
+        ],
+        tables=[*joined.tables(), Table("level", "The level: sentences one by one", list(systems))],
+        claims=[*_curve_claims(joined), *_remedy_claims(joined, systems), *_sutskever_claims(joined)],
+        figures=figures,
+        departures=[
+            "The fixed summary is bahdanau2015's RNNencdec, and attention is its RNNsearch. The departures "
+            "in their settings are from that paper.",
+            "Sutskever's claims are judged on that gated network, and not on his deep LSTM.",
+            "The phrase-based system is Thot, which trains on the pairs as they are.",
+        ],
+    )
+
+
+def _systems(lab: TextLab) -> dict[str, tuple[str, Jobs]]:
+    """Each row's label, and its outputs on the sentences one by one."""
+    fixed = [bahdanau2015.train(lab, member, FIXED) for member in lab.seeds]
+    search = [bahdanau2015.train(lab, member, SEARCH) for member in lab.seeds]
+    seeds = range(lab.settings.experiment.remedy_seeds or len(lab.seeds))
+
+    def changed(name: str, **model: object) -> Jobs:
+        return [lab.decode([bahdanau2015.train_rnnencdec(lab, member, name, model)]) for member in seeds]
+
+    return {
+        "attention": ("Attention", [lab.decode([model], keep_attention=True) for model in search]),
+        "forward": ("Fixed summary", [lab.decode([model], keep_attention=False) for model in fixed]),
+        "reversed": ("Reversed source", changed("reversed", reader="reversed")),
+        "bidirectional": ("Bidirectional encoder", changed("bidirectional", reader="doubled")),
+        "wide": ("Twice the width", changed("wide", hidden=2 * lab.settings.model.hidden)),
+        "ensemble": (f"Ensemble of {len(fixed)}", lab.decode(fixed) if len(fixed) > 1 else None),
+        "greedy": ("Greedy search", [lab.decode([model], 1) for model in fixed]),
+    }
+
+
+def _curve_claims(joined: JoinedTest) -> list[Claim]:
+    longest = joined.longest_trained
+
+    def against_one_by_one(name: str, count: int) -> list[Term]:
+        jobs = joined.jobs[name]
+        return [Term(1, jobs, metric=f"kept_{count}"), Term(-1, jobs, metric=f"kept_apart_{count}")]
+
+    def holds(claim: str, subject: str, name: str, count: int) -> Claim:
+        return Claim(
+            claim,
+            f"On {count} sentences joined, {subject} keeps at least {100 - KEPT_MARGIN}% of its BLEU.",
+            against_one_by_one(name, count),
+            [joined.row_id(name)],
+            metric=f"kept_{count}",
+            margin=KEPT_MARGIN,
+            compared_names=("joined", "one by one"),
+            note=lambda outcome: f"{_OUR_MARGIN} {joined.note(outcome)}",
+        )
+
+    return [
+        Claim(
+            "summary-falls-with-length",
+            f"On {longest} sentences joined, the fixed summary keeps less of its BLEU than attention does.",
+            better(joined.jobs["attention"], joined.jobs["forward"]),
+            [joined.row_id("attention"), joined.row_id("forward")],
+            metric=joined.kept,
+            note=lambda outcome: f"{_LECTURE} {joined.note(outcome)}",
+        ),
+        holds("attention-holds", "attention", "attention", longest),
+        holds("holds-to-20-words", "the fixed summary", "forward", 2),
+        Claim(
+            "summary-falls-more-than-phrase-based",
+            f"On {longest} sentences joined, the fixed summary keeps less than a phrase-based system does.",
+            better(joined.jobs[_PHRASE_BASED], joined.jobs["forward"]),
+            [joined.row_id(_PHRASE_BASED), joined.row_id("forward")],
+            metric=joined.kept,
+            note="Cho's claim. The phrase-based system is the control: it has no summary.",
+            remedy=_ADD_BASELINE,
+        ),
+    ]
+
+
+def _remedy_claims(joined: JoinedTest, systems: dict[str, tuple[str, Jobs]]) -> list[Claim]:
+    claims = []
+    for name, (remedy, changed, before) in _REMEDIES.items():
+        level = Claim(
+            f"{name}-raises-the-level",
+            f"{remedy} raises BLEU on the sentences one by one.",
+            better(systems[changed][1], systems[before][1]),
+            [changed, before],
+            note=_LECTURE,
+        )
+        slope = Claim(
+            f"{name}-leaves-the-slope",
+            f"{remedy} leaves the share of BLEU that is kept as it was, to within {KEPT_MARGIN} points.",
+            better(joined.jobs[changed], joined.jobs[before]),
+            [joined.row_id(changed), joined.row_id(before)],
+            metric=joined.kept,
+            margin=KEPT_MARGIN,
+            either_way=True,
+            note=_OUR_MARGIN,
+        )
+        claims += [level, slope]
+    return claims
+
+
+def _sutskever_claims(joined: JoinedTest) -> list[Claim]:
+    return [
+        Claim(
+            "long-sentences-do-not-suffer",
+            f"With the source reversed, a fixed summary keeps at most {KEPT_MARGIN} points less of its BLEU "
+            "than a phrase-based system does.",
+            better(joined.jobs["reversed"], joined.jobs[_PHRASE_BASED]),
+            [joined.row_id("reversed"), joined.row_id(_PHRASE_BASED)],
+            metric=joined.kept,
+            margin=KEPT_MARGIN,
+            note="Sutskever's claim, with our margin. The lecture disagrees.",
+            remedy=_ADD_BASELINE,
+        ),
+        Claim(
+            "reversal-helps-long-most",
+            "Reversal raises the share of BLEU that is kept, and so helps long sentences most.",
+            better(joined.jobs["reversed"], joined.jobs["forward"]),
+            [joined.row_id("reversed"), joined.row_id("forward")],
+            metric=joined.kept,
+            note="Sutskever's claim. The lecture says that reversal leaves the slope.",
+        ),
+    ]
+
+
+PAPER = Paper(
+    name="length",
+    title="The summary is the limit: BLEU against length, and five remedies",
+    citation="Our study of the lecture's claims, and of Sutskever, Vinyals and Le (2014), arXiv:1409.3215",
+    system="bahdanau",
+    config="length",
+    experiment=LengthExperiment,
+    design=_design,
+    main_model=bahdanau2015.train,
+    has_baseline=True,
+    varies=bahdanau2015.PAPER.varies,
+)
