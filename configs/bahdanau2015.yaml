@@ -61,7 +61,8 @@ laptop:
   whole_paper:
     data: {join: 4}
     training: {batch_size: 32, validations: 5}
-    experiment: {seeds: 3, short_words: 30, long_words: 50, short_share: 1, long_share: 1, updates: [4000, 2000, 4000, 2000, 4000], patience: null}
+    experiment: {seeds: 3, short_words: 30, long_words: 50, short_share: 1, long_share: 1, patience: null,
+                 summary_factor: 2, updates: [4000, 2500, 4000, 2500, 5000]}
     recipes:
       modern:
         model: {dropout: 0}

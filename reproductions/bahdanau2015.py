@@ -45,6 +45,7 @@ _MEMORISATION = [
     Column(key="references_copied", label="References found in training, %", digits=1),
     Column(key="misremembered", label="Misremembered, %", digits=1),
 ]
+_SET_SHORT = "set experiment.short_words"
 _FIGURE_2 = "Figure 2. Published: RNNsearch-50 stays level up to 60 words, and RNNencdec collapses."
 _PANELS = 4
 _PANEL_TOKENS = range(9, 21)
@@ -62,6 +63,7 @@ def train_rnnencdec(
 ) -> Job:
     """Cho's network with RNNsearch's sizes and recipe, trained as `row` is."""
     sizes = {key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout", "dropout")}
+    sizes["hidden"] *= lab.settings.experiment.summary_factor
     training = _training(lab, row)
     settings = replace(lab.settings, model=ChoSettings(**sizes, z_keeps=False))
     lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
@@ -96,10 +98,17 @@ def _budget(lab: TextLab, name: str) -> dict[str, Any]:
     return budget | {"count_all_pairs": True}
 
 
+def _seeds(lab: TextLab, name: str) -> range:
+    experiment = lab.settings.experiment
+    if name == _CONVERGED:
+        return range(1 if experiment.patience else 0)
+    if name.endswith("short"):
+        return lab.seeds if experiment.short_words or experiment.short_share < 1 else range(0)
+    return lab.headline_seeds
+
+
 def _design(lab: TextLab) -> Design:
-    seeds = {FIXED: lab.headline_seeds, SEARCH: lab.headline_seeds}
-    seeds[_CONVERGED] = range(1 if lab.settings.experiment.patience else 0)
-    models = {name: [train(lab, member, name) for member in seeds.get(name, lab.seeds)] for name in _TABLE_1}
+    models = {name: [train(lab, member, name) for member in _seeds(lab, name)] for name in _TABLE_1}
 
     def decoded(name: str, **search: Any) -> list[Job]:
         return [lab.decode([m], keep_attention=name.startswith("rnnsearch"), **search) for m in models[name]]
@@ -114,7 +123,8 @@ def _design(lab: TextLab) -> Design:
         label, values = _TABLE_1[name]
         borrowed = {NO_UNK.key: decoded(name, allow_unknown=False)}
         borrowed |= {column.key: recalled.get(name, []) for column in _MEMORISATION if column != TOKENIZED}
-        note = partial(_trained_on, models[name]) if models[name] else "Needs experiment.patience."
+        needed = "patience" if name == _CONVERGED else "short_words"
+        note = partial(_trained_on, models[name]) if models[name] else f"Needs experiment.{needed}."
         return Row(name, label, outputs[name], values, note, borrowed, shared.BY_LENGTH)
 
     def figures(outcome: Outcome) -> list[Figure]:
@@ -177,6 +187,7 @@ def _design(lab: TextLab) -> Design:
                 better(outputs[_SHORT_SEARCH], fixed),
                 [_SHORT_SEARCH, FIXED],
                 21.50 - 17.82,
+                remedy=_SET_SHORT,
             ),
             _long_training_helps(outputs, joined),
             Claim(
@@ -186,12 +197,13 @@ def _design(lab: TextLab) -> Design:
                 better(recalled[FIXED], recalled[SEARCH]),
                 [FIXED, SEARCH],
                 metric="misremembered",
+                source="note",
                 note="From a reader's note on the paper, which gives no figure.",
             ),
         ],
         figures=figures,
         first=[fixed[0], search[0]],
-        departures=_departures(lab, [models[name][0] for name in compared]),
+        departures=_departures(lab, [models[name][0] for name in compared if models[name]]),
     )
 
 
@@ -218,7 +230,10 @@ def _attention_holds(outputs: Mapping[str, list[Job]], joined: JoinedTest | None
 def _long_training_helps(outputs: Mapping[str, list[Job]], joined: JoinedTest | None) -> Claim:
     """The paper's Figure 2 shows this gain only beyond the short models' limit, so it is judged there."""
     claim = partial(
-        Claim, "long-training-helps", "On long sentences, RNNsearch gains from training on longer ones."
+        Claim,
+        "long-training-helps",
+        "On long sentences, RNNsearch gains from training on longer ones.",
+        remedy=_SET_SHORT,
     )
     if joined:
         return claim(

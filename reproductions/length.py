@@ -21,7 +21,7 @@ _PHRASE_BASED = "phrase-based"
 _REMEDIES = {
     "reversal": ("Reversal", "reversed", "forward"),
     "bidirectional": ("A bidirectional encoder", "bidirectional", "forward"),
-    "width": ("A summary of twice the width", "wide", "forward"),
+    "width": ("A summary of twice the width", "forward", "narrow"),
     "ensemble": ("An ensemble", "ensemble", "forward"),
     "beam": ("A wider beam", "forward", "greedy"),
 }
@@ -56,6 +56,7 @@ def _design(lab: TextLab) -> Design:
             "The fixed summary is bahdanau2015's RNNencdec, and attention is its RNNsearch. The departures "
             "in their settings are from that paper.",
             "Sutskever's claims are judged on that gated network, and not on his deep LSTM.",
+            "The bidirectional encoder gives each direction half of the summary. The lecture's doubles it.",
             "The phrase-based system is Thot, which trains on the pairs as they are.",
         ],
     )
@@ -74,8 +75,11 @@ def _systems(lab: TextLab) -> dict[str, tuple[str, Jobs]]:
         "attention": ("Attention", [lab.decode([model], keep_attention=True) for model in search]),
         "forward": ("Fixed summary", [lab.decode([model], keep_attention=False) for model in fixed]),
         "reversed": ("Reversed source", changed("reversed", reader="reversed")),
-        "bidirectional": ("Bidirectional encoder", changed("bidirectional", reader="doubled")),
-        "wide": ("Twice the width", changed("wide", hidden=2 * lab.settings.model.hidden)),
+        "bidirectional": ("Bidirectional encoder", changed("bidirectional", reader="bidirectional")),
+        "narrow": (
+            "Half the width",
+            changed("narrow", hidden=max(2, fixed[0].settings["model"]["hidden"] // 2)),
+        ),
         "ensemble": (f"Ensemble of {len(fixed)}", lab.decode(fixed) if len(fixed) > 1 else None),
         "greedy": ("Greedy search", [lab.decode([model], 1) for model in fixed]),
     }

@@ -167,6 +167,8 @@ class BahdanauExperiment(Experiment):
     """`training.length_share` of the short rows."""
     long_share: Share = 1.0
     """`training.length_share` of the long rows."""
+    summary_factor: Annotated[int, Field(ge=1, le=16)] = 1
+    """RNNencdec's width, as a multiple of `model.hidden`. At 2, that of RNNsearch's annotations."""
     updates: tuple[Count, Count, Count, Count, Count] | None = None
     """The steps of Table 1's rows. Unset, four take equally many, and the last up to 2.3 times that."""
     patience: Count | None = None
@@ -182,7 +184,7 @@ class BeamExperiment(BahdanauExperiment):
 @dataclass(frozen=True, kw_only=True)
 class LengthExperiment(BahdanauExperiment):
     remedy_seeds: Seeds | None = None
-    """The models with a reversed encoder, a bidirectional one, or a wider summary. Unset, it is `seeds`."""
+    """The models with a reversed encoder, a bidirectional one, or half the width. Unset, it is `seeds`."""
     tuning_seconds: Natural = 100
     """How long the phrase-based system tunes its weights, as for sutskever2014."""
 
@@ -208,6 +210,7 @@ _NEWER = [
     ("data", "shortest", None),
     ("model", "bidirectional", False),
     ("decoding", "max_length", None),
+    ("experiment", "summary_factor", 1),
 ]
 
 
