@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import torch
 from lightning.pytorch import LightningModule
@@ -16,7 +16,7 @@ from datamodules.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from lightning_modules.decoding.search import SearchOptions, beam_search
 from lightning_modules.kernels.loss import summed_loss
-from lightning_modules.kernels.twins import use_kernels
+from lightning_modules.kernels.twins import plain_type, use_kernels
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.layers.network import Network
 from lightning_modules.optimizers import build_optimizer
@@ -87,6 +87,11 @@ class Seq2SeqModule(LightningModule):
         self._perplexity = Perplexity()
         self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)
         self._tally = Tally()
+
+    @property
+    def kernels_used(self) -> Literal["fast", "plain"]:
+        """Whether the network trains through its kernel, or on the plain step that its file defines."""
+        return "plain" if plain_type(self.network) is type(self.network) else "fast"
 
     def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
         """Teacher-forced log-probabilities [B, T, V] of the words at each position of target [B, T]."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from datamodules.batch import padded
 from lightning_modules.decoding.ensemble import Ensemble
@@ -25,6 +26,13 @@ _FEWEST_ROWS_TO_SPLIT = 48
 
 def joined(members: Sequence[Network], widths: Sequence[int] | None = None) -> Stepper:
     return members[0] if len(members) == 1 else Ensemble(members, widths)
+
+
+def length_caps(members: Sequence[Network], lengths: Tensor, options: SearchOptions) -> Tensor:
+    """Source lengths [B] -> the most tokens [B] that the search may write, EOS included."""
+    if options.max_length is not None:
+        return torch.full_like(lengths, options.max_length)
+    return torch.stack([member.length_caps(lengths) for member in members]).amax(0)
 
 
 def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[list[int]]:
@@ -61,7 +69,7 @@ def search_all(
         values = sources[group] if isinstance(sources, np.ndarray) else padded([sources[i] for i in group])[0]
         source = torch.from_numpy(values).to(first.output.weight.device, non_blocking=True)
         lengths = torch.tensor([sizes[index] for index in group])
-        results = beam_search(model, source, lengths, first.length_caps(lengths), options)
+        results = beam_search(model, source, lengths, length_caps(members, lengths, options), options)
         for index, hypotheses in zip(group, results, strict=True):
             found[index] = hypotheses
         done += len(group)

@@ -39,12 +39,15 @@ class SearchOptions:
     penalty: Literal["power", "gnmt"] = "power"
     allow_unknown: bool = True
     keep_attention: bool = False
+    max_length: int | None = None  # in tokens, EOS included; it replaces the models' own length caps
 
     def __post_init__(self) -> None:
         if not 1 <= self.nbest <= self.width:
             raise ValueError(f"need 1 <= nbest <= beam width, not nbest {self.nbest} at width {self.width}")
         if not 0 <= self.alpha <= 10:
             raise ValueError(f"alpha must be between 0 and 10, not {self.alpha}")
+        if self.max_length is not None and self.max_length < 1:
+            raise ValueError(f"max_length must be at least 1, not {self.max_length}")
 
     def divisor(self, length: Any) -> Any:
         """What divides the log-probability of `length` tokens, EOS included."""

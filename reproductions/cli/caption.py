@@ -9,7 +9,7 @@ from datamodules.errors import DataError
 from lightning_modules.captioner import Captioner
 from reports.terminal import safe_text
 from reproductions.cli.decoding import named_models
-from reproductions.cli.devices import prepared_device
+from reproductions.cli.devices import add_accelerator, prepared_device
 from reproductions.cli.flags import BEAM, MODELS_HELP, add_json, add_out
 
 
@@ -18,12 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", dest="models", nargs="+", required=True, metavar="MODEL", help=MODELS_HELP)
     add("--images", type=Path, nargs="+", required=True, metavar="FILE")
     add("--beam", type=BEAM, default=3, metavar="K", help="default: 3")
+    add_accelerator(parser)
     add_out(parser)
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    captioner = Captioner(*named_models(args), device=prepared_device())
+    captioner = Captioner(*named_models(args), device=prepared_device(args.accelerator))
     readable, problems = [], []
     for path in args.images:
         try:

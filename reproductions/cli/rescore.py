@@ -9,7 +9,7 @@ from datamodules.corpora import read_test_set
 from datamodules.text import clean_line
 from lightning_modules.translator import TranslationPipeline
 from reproductions.cli.decoding import named_models, plain_warnings
-from reproductions.cli.devices import prepared_device
+from reproductions.cli.devices import add_accelerator, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
 from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
 from reproductions.phrase_based.rescoring import Weights, combined_scores
@@ -30,13 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model's share of the total (default: 0.5)",
     )
     add("--best", action="store_true", help="write only each sentence's best translation")
+    add_accelerator(parser)
     add_out(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     sources = read_test_set(args.source, [])[0]
     lists = read_nbest(args.nbest, len(sources))
-    translator = TranslationPipeline(*named_models(args), device=prepared_device())
+    translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
     tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
     plain = detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
     with plain_warnings():

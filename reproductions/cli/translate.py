@@ -9,7 +9,7 @@ from typing import Any
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.translator import DEFAULT_BEAM, TranslationPipeline
 from reproductions.cli.decoding import add_normalisation, named_models, plain_warnings
-from reproductions.cli.devices import prepared_device
+from reproductions.cli.devices import add_accelerator, prepared_device
 from reproductions.cli.flags import BEAM, MODELS_HELP, add_out
 from reproductions.cli.lines import arriving_lines
 from reproductions.errors import UsageError
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_normalisation(parser)
     add("--nbest", type=BEAM, metavar="N", help="write the N best of each line, in Moses format")
     add("--alignment", type=Path, metavar="FILE", help="draw the first lines' attention as PNG, PDF or SVG")
+    add_accelerator(parser)
     add_out(parser)
 
 
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError(f"--nbest {nbest} needs a beam at least as wide, not --beam {width}.")
     if sys.stdin is None:
         raise UsageError("Standard input is closed, and translate reads its sentences there.")
-    translator = TranslationPipeline(*named_models(args), device=prepared_device())
+    translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
     if args.alignment:
         _require_attention(args, translator)
     options = SearchOptions(width, nbest, args.alpha, args.penalty, keep_attention=bool(args.alignment))
