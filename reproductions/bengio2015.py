@@ -27,7 +27,7 @@ def _design(lab: CaptionLab) -> Design:
         ]
         for name, (_, _, change) in _ARMS.items()
     }
-    outputs = {name: [lab.decode([model]) for model in own] for name, own in models.items()}
+    outputs = {name: [lab.decode([model]) for model in seeds] for name, seeds in models.items()}
     rows = [shared.row(lab, name, label, outputs[name], values) for name, (label, values, _) in _ARMS.items()]
     dropout = lab.settings.model.dropout > 0
     if dropout:
@@ -52,11 +52,20 @@ def _design(lab: CaptionLab) -> Design:
 
     def claim(name: str, statement: str, winner: str, loser: str) -> Claim:
         effect = _ARMS[winner][1][2] - _ARMS[loser][1][2]
-        note = "Our models both have dropout, and the published ones have none." * dropout
+        note = "Our models both have dropout, and the published ones have none." if dropout else ""
         return Claim(
             name, statement, better(outputs[winner], outputs[loser]), [winner, loser], effect, note=note
         )
 
+    departures = [
+        *shared.departures(lab),
+        "The paper does not state its schedule's constant or its beam. Our inverse sigmoid ends with "
+        f"the true word at probability {lab.settings.training.sampling_final:g}.",
+    ]
+    if dropout:
+        departures.append(
+            "Every row but the first has the captioner's dropout. In the paper, only the second has."
+        )
     return Design(
         rows=rows,
         tables=[
@@ -89,13 +98,7 @@ def _design(lab: CaptionLab) -> Design:
                 "uniform",
             ),
         ],
-        departures=[
-            *shared.departures(lab),
-            *["Every row but the first has the captioner's dropout. In the paper, only the second has."]
-            * dropout,
-            "The paper does not state its schedule's constant or its beam. Our inverse sigmoid ends with "
-            f"the true word at probability {lab.settings.training.sampling_final:g}.",
-        ],
+        departures=departures,
     )
 
 

@@ -80,8 +80,8 @@ def _design(lab: CopyLab) -> Design:
     sizes = sorted({*experiment.lengths, longest})
 
     def arm(name: str, length: int = longest, seeds: range = lab.seeds, **changes: Any) -> list[Job]:
-        own = lab.under([f"data.length={length}"])
-        return [own.decode([own.train(name, member, **changes)]) for member in seeds]
+        at_length = lab.under([f"data.length={length}"])
+        return [at_length.decode([at_length.train(name, member, **changes)]) for member in seeds]
 
     headline = (sizes[0], longest)
     lengths = {s: arm(f"length {s}", s, lab.headline_seeds if s in headline else lab.seeds) for s in sizes}
@@ -109,29 +109,29 @@ def _design(lab: CopyLab) -> Design:
         for h in wider
     }
 
-    def row(name: str, label: str, jobs: list[Job], published: dict[str, Any] | None) -> Row:
+    def mean_row(name: str, label: str, jobs: list[Job], published: dict[str, Any] | None) -> Row:
         return Row(name, label, jobs, published or {}, only_mean=True)
 
     base = f"S = {longest}, H = {hidden}"
     by_length = [
-        row(f"length{s}", f"S = {s}, H = {hidden}", own, _LENGTHS_PUBLISHED.get((s, hidden)))
-        for s, own in lengths.items()
+        mean_row(f"length{s}", f"S = {s}, H = {hidden}", jobs, _LENGTHS_PUBLISHED.get((s, hidden)))
+        for s, jobs in lengths.items()
     ]
     attended = {"per_word": 99.8, "parameters": 59_693, "attention_offset": 1} if arms.as_published else None
     remedies = [
         *(
-            row(f"hidden{h}", f"S = {longest}, H = {h}", own, _WIDTHS_PUBLISHED.get((longest, h)))
-            for h, own in arms.widths.items()
+            mean_row(f"hidden{h}", f"S = {longest}, H = {h}", jobs, _WIDTHS_PUBLISHED.get((longest, h)))
+            for h, jobs in arms.widths.items()
         ),
-        row("attention", f"{base}, attention", arms.attention, attended),
+        mean_row("attention", f"{base}, attention", arms.attention, attended),
     ]
-    sampling = row("scheduled-sampling", f"{base}, scheduled sampling", arms.scheduled, None)
-    both_ways = row("bidirectional", f"{base}, bidirectional", arms.bidirectional, None)
+    sampling = mean_row("scheduled-sampling", f"{base}, scheduled sampling", arms.scheduled, None)
+    both_ways = mean_row("bidirectional", f"{base}, bidirectional", arms.bidirectional, None)
     one_model = [
-        row(f"mixed{s}", f"One model, at S = {s}", own, _LENGTHS_PUBLISHED.get((s, hidden)))
-        for s, own in arms.mixed.items()
+        mean_row(f"mixed{s}", f"One model, at S = {s}", jobs, _LENGTHS_PUBLISHED.get((s, hidden)))
+        for s, jobs in arms.mixed.items()
     ]
-    length_ids, training = [one.id for one in by_length], lab.settings.training
+    length_ids, training = [row.id for row in by_length], lab.settings.training
 
     def table(name: str, title: str, rows: list[str], columns: list[Column], note: str) -> Table:
         return Table(name, title, rows, columns, _SOURCE, note)
@@ -145,14 +145,14 @@ def _design(lab: CopyLab) -> Design:
             table(
                 "mixed",
                 "One model, trained on all lengths and tested at each",
-                [one.id for one in one_model],
+                [row.id for row in one_model],
                 _ACCURACIES,
                 "The lecture speaks of one trained model here, and elsewhere of one for each length.",
             ),
             table(
                 "remedies",
                 "A wider summary, or attention",
-                [one.id for one in remedies],
+                [row.id for row in remedies],
                 [PER_WORD, WHOLE_GREEDY, *_SIZES],
                 "For S = 24 and H = 64 the lecture gives 85.4 per word here, and 88 in its table of lengths.",
             ),
@@ -191,7 +191,7 @@ def _design(lab: CopyLab) -> Design:
         ],
         claims=_claims(arms),
         figures=lambda outcome: _figures(outcome, arms, crossed),
-        further_jobs=[job for own in crossed.values() for jobs in own.values() for job in jobs],
+        further_jobs=[job for by_length in crossed.values() for jobs in by_length.values() for job in jobs],
         departures=[
             f"The lecture states no training budget. Every arm here takes {training.steps or 1000:,} steps "
             f"of {training.batch_size} fresh strings. Accuracy keeps rising with steps, so the budget is "
@@ -253,7 +253,7 @@ def _claims(arms: _Arms) -> list[Claim]:
             ["attention", narrow],
             99.8 - 85.4,
         ),
-        *map(beam_adds_little, sorted(arms.lengths, reverse=True)[:2]),
+        *(beam_adds_little(length) for length in sorted(arms.lengths, reverse=True)[:2]),
         Claim(
             "errors-compound",
             "The decoder gets fewer digits right when it feeds itself than when it is given the true ones.",
@@ -316,13 +316,16 @@ def _claims(arms: _Arms) -> list[Claim]:
             ours=True,
         ),
     ]
-    return claims if arms.as_published else [replace(claim, published=None) for claim in claims]
+    return [
+        replace(claim, source="lecture", published=claim.published if arms.as_published else None)
+        for claim in claims
+    ]
 
 
 def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Figure]:
     def by_length(label: str, lengths: dict[int, list[Job]], column: Column) -> Series:
         seeds = min(map(len, lengths.values()))
-        scores = [[outcome.scores(job)[column.key] for job in own[:seeds]] for own in lengths.values()]
+        scores = [[outcome.scores(job)[column.key] for job in jobs[:seeds]] for jobs in lengths.values()]
         return over_seeds(label, list(lengths), np.array(scores))
 
     def by_position(label: str, jobs: list[Job]) -> Series:
@@ -336,7 +339,7 @@ def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Jo
         )
 
     positions = {f"S = {s}, H = {arms.hidden}": arms.lengths[s] for s in sorted(arms.lengths)[-2:]}
-    positions |= {f"S = {arms.longest}, H = {h}": own for h, own in arms.widths.items()}
+    positions |= {f"S = {arms.longest}, H = {h}": jobs for h, jobs in arms.widths.items()}
     positions |= {"Bidirectional": arms.bidirectional, "Attention": arms.attention}
     gradients = [outcome.result(job)["gradients"] for job in arms.attention]
     return [
@@ -358,7 +361,7 @@ def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Jo
             "Whole sequences against length, for each width",
             "Greedy search. The lecture says that a longer source needs a wider summary.",
             "Length S",
-            [by_length(f"H = {h}", dict(sorted(own.items())), WHOLE_GREEDY) for h, own in crossed.items()],
+            [by_length(f"H = {h}", dict(sorted(jobs.items())), WHOLE_GREEDY) for h, jobs in crossed.items()],
         ),
         lines(
             "accuracy-by-position",

@@ -1,8 +1,11 @@
 """Koehn and Knowles (2017), the sixth challenge: BLEU against beam width, and whose fault an error is."""
 
+import numpy as np
+
 from reports.schema import Column, Figure, LineFigure, Series
 from reproductions import bahdanau2015
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
+from reproductions.experiment.figures import over_seeds
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BeamExperiment
 from reproductions.experiment.tables import SACREBLEU, TOKENIZED
@@ -19,7 +22,10 @@ _CAPTIONS = [
     (SACREBLEU, "Published: wide beams hurt, and normalisation delays that."),
     (_LENGTH, "Published: wide beams hurt mainly by shortening the output."),
     (_LOG_PROB, "The mean over sentences. A wider beam finds what the model prefers, whether better or not."),
-    (_REFERENCE, "These are errors of the search. Any other wrong output is an error of the model."),
+    (
+        _REFERENCE,
+        "These are surely errors of the search. It makes many more, as the rising log-probability shows.",
+    ),
 ]
 _MORE_WIDTHS = "give experiment.beams a width below 4 and one far above it"
 _NARROW = 4  # the narrowest of the paper's best widths
@@ -32,14 +38,11 @@ def _design(lab: TextLab) -> Design:
     claimed = list(dict.fromkeys([greedy, best, wide, ("normalised", beams[-1])]))
     models = [bahdanau2015.train(lab, member) for member in lab.headline_seeds]
     jobs = {
-        (curve, beam): [
-            lab.decode([model], beam, alpha=alpha, penalty="power")
-            for model in models[: None if (curve, beam) in claimed else 1]
-        ]
+        (curve, beam): [lab.decode([model], beam, alpha=alpha, penalty="power") for model in models]
         for curve, alpha in _CURVES.items()
         for beam in beams
     }
-    weighed = {cell: list(map(lab.likelihood, own)) for cell, own in jobs.items()}
+    weighed = {cell: [lab.likelihood(output) for output in outputs] for cell, outputs in jobs.items()}
 
     def name(cell: Cell) -> str:
         return f"{cell[0]}-beam{cell[1]}"
@@ -56,29 +59,31 @@ def _design(lab: TextLab) -> Design:
 
     def figure(outcome: Outcome, measure: Column, caption: str) -> LineFigure:
         measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
+
+        def line(curve: str) -> Series:
+            scores = [[outcome.scores(job)[measure.key] for job in measured[curve, beam]] for beam in beams]
+            return over_seeds(curve, beams, np.array(scores))
+
         return LineFigure(
             id=f"{measure.key.replace('_', '-')}-by-beam",
             title=f"{measure.label}, by beam width",
-            caption=f"The first seed. {caption}",
+            caption=f"{caption} A band spans the seeds.",
             x_label="Beam width",
             y_label=measure.label,
             log_x=True,
-            series=[
-                Series(label=c, x=beams, y=[outcome.scores(measured[c, b][0])[measure.key] for b in beams])
-                for c in _CURVES
-            ],
+            series=[line(curve) for curve in _CURVES],
         )
 
     def figures(outcome: Outcome) -> list[Figure]:
         return [figure(outcome, *described) for described in _CAPTIONS]
 
     return Design(
-        rows=list(map(row, jobs)),
+        rows=[row(cell) for cell in jobs],
         tables=[
             Table(
                 "beams",
                 "Beam width, without (α 0) and with (α 1) length normalisation",
-                list(map(name, jobs)),
+                [name(cell) for cell in jobs],
                 [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, _SPEED],
                 note="The first seed. The paper gives curves and no table. Read off them, its best widths "
                 "are 4 to 30, and 30 to 50 when normalised.",
@@ -87,7 +92,7 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "errors",
                 "Errors of the search and of the model",
-                list(map(name, claimed)),
+                [name(cell) for cell in claimed],
                 [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
                 note="Output and reference are scored from their text, under the row's own normalisation.",
             ),
@@ -113,12 +118,14 @@ def _design(lab: TextLab) -> Design:
                 [name(wide), name(best)],
                 metric=_LOG_PROB.key,
                 remedy=_MORE_WIDTHS,
-                note="The lecture's claim: the model's own maximum is not the best translation.",
+                source="lecture",
+                note="The model's own maximum is not the best translation.",
             ),
         ],
         figures=figures,
         departures=[
-            "The model is bahdanau2015's rnnsearch-long, and departures in its settings are from that paper. "
+            "The model is bahdanau2015's rnnsearch-long, so the paper that is named above, with its data and "
+            "settings, is Bahdanau's. "
             "Koehn and Knowles used their own systems, on eight other language pairs, and beams up to 1,000."
         ],
     )

@@ -25,8 +25,7 @@ _REMEDIES = {
     "ensemble": ("An ensemble", "ensemble", "forward"),
     "beam": ("A wider beam", "forward", "greedy"),
 }
-_LECTURE = "The lecture's claim."
-_OUR_MARGIN = "The lecture's claim, with our margin."
+_OUR_MARGIN = "The margin is ours."
 _ADD_BASELINE = "add --with-baseline"
 
 
@@ -101,7 +100,8 @@ def _curve_claims(joined: JoinedTest) -> list[Claim]:
             metric=f"kept_{count}",
             margin=KEPT_MARGIN,
             compared_names=("joined", "one by one"),
-            note=lambda outcome: f"{_OUR_MARGIN} {joined.note(outcome)}",
+            source="lecture",
+            note=_OUR_MARGIN,
         )
 
     return [
@@ -111,7 +111,8 @@ def _curve_claims(joined: JoinedTest) -> list[Claim]:
             better(joined.jobs["attention"], joined.jobs["forward"]),
             [joined.row_id("attention"), joined.row_id("forward")],
             metric=joined.kept,
-            note=lambda outcome: f"{_LECTURE} {joined.note(outcome)}",
+            source="lecture",
+            note=joined.note,
         ),
         holds("attention-holds", "attention", "attention", longest),
         holds("holds-to-20-words", "the fixed summary", "forward", 2),
@@ -135,7 +136,7 @@ def _remedy_claims(joined: JoinedTest, systems: dict[str, tuple[str, Jobs]]) -> 
             f"{remedy} raises BLEU on the sentences one by one.",
             better(systems[changed][1], systems[before][1]),
             [changed, before],
-            note=_LECTURE,
+            source="lecture",
         )
         slope = Claim(
             f"{name}-leaves-the-slope",
@@ -145,6 +146,7 @@ def _remedy_claims(joined: JoinedTest, systems: dict[str, tuple[str, Jobs]]) -> 
             metric=joined.kept,
             margin=KEPT_MARGIN,
             either_way=True,
+            source="lecture",
             note=_OUR_MARGIN,
         )
         claims += [level, slope]

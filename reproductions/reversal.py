@@ -29,24 +29,27 @@ _CURVE_POINTS = 40
 
 
 def _design(lab: TextLab) -> Design:
-    muon = lab.under([], "modern")
+    sgd, muon = lab.under([], "paper"), lab.under([], "modern")
     adam_epochs = _ADAM_EPOCHS * muon.settings.training.epochs
     labs = {
-        "SGD": lab.under([], "paper"),
+        "SGD": sgd,
         "Adam": muon.under([f"training.{text}" for text in [*_ADAM, f"epochs={adam_epochs}"]]),
         "Muon": muon,
+        # Each with the other's initial weights, so that the optimiser can be told apart from them.
+        "SGD-fan-in": sgd.under([f"training.init={muon.settings.training.init}"]),
+        "Muon-deep-lstm": muon.under(["training.init=deep-lstm"]),
     }
     cells = {
         (name, way): cell_of(
-            own.under([f"model.reverse_source={way == 'reversed'}"]),
+            recipe.under([f"model.reverse_source={way == 'reversed'}"]),
             {"optimiser": name, "source": way},
             f"{way}, {name}",
         )
-        for name, own in labs.items()
+        for name, recipe in labs.items()
         for way in _DIRECTIONS
     }
-    weighed = {key: list(map(labs[key[0]].likelihood, cell.outputs)) for key, cell in cells.items()}
-    traced = {key: list(map(labs[key[0]].gradients, cell.models)) for key, cell in cells.items()}
+    weighed = {key: [cell.lab.likelihood(job) for job in cell.outputs] for key, cell in cells.items()}
+    traced = {key: [cell.lab.gradients(job) for job in cell.models] for key, cell in cells.items()}
     rows = {
         key: Row(
             "-".join(key).lower(),
@@ -91,12 +94,12 @@ def _design(lab: TextLab) -> Design:
                 [row.id for row in rows.values()],
                 [TOKENIZED, SACREBLEU, PERPLEXITY],
                 NEWSTEST,
-                "Compare the directions under one optimiser. The optimisers also differ in their initial "
-                "weights, batches and schedules.",
+                "Compare the directions under one optimiser. SGD-fan-in and Muon-deep-lstm swap the initial "
+                "weights of SGD and Muon. The optimisers still differ in their batches and schedules.",
             )
         ],
         [
-            *map(helps, labs),
+            *(helps(name) for name in labs),
             Claim(
                 "reversal-helps-sgd-more",
                 "Reversal gains more under SGD than under Muon.",
@@ -140,7 +143,7 @@ def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Fi
 def _gradients(outcome: Outcome, traced: dict[tuple[str, str], list[Job]], when: str) -> Figure:
     series = []
     for key, jobs in traced.items():
-        if (when, key[0]) != ("before", "Adam"):  # it starts from SGD's weights
+        if when == "after" or key[0] in ("SGD", "Muon"):  # the others start from the weights of these two
             norms = np.array([outcome.result(job)[when] for job in jobs]).T  # [S, seeds]
             series.append(over_seeds(", ".join(key), range(1, len(norms) + 1), norms))
     return LineFigure(

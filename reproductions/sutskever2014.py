@@ -38,55 +38,61 @@ class _Outputs:
     reversed: list[Job]
     forward_perplexity: list[Job]
     reversed_perplexity: list[Job]
-    five: dict[int, Job | None]  # by beam width
+    five: dict[int, list[Job]]  # by beam width, with an ensemble for each five seeds
     baseline: Job | None
     rescored: Job | None
 
 
 def _design(lab: TextLab) -> Design:
-    forward_seeds = range(lab.settings.experiment.headline_seeds)
+    experiment = lab.settings.experiment
+    # The first five reversed models are there for the ensemble. Any more are for claims on both sides.
+    forward_seeds = lab.headline_seeds if experiment.seeds > 5 else range(experiment.headline_seeds)
     forward_models = [lab.train("forward", seed, model={"reverse_source": False}) for seed in forward_seeds]
     models = [reversed_model(lab, seed) for seed in lab.headline_seeds]
-    forward, backward = ([lab.decode([model], 12) for model in own] for own in (forward_models, models))
+    forward = [lab.decode([model], 12) for model in forward_models]
+    backward = [lab.decode([model], 12) for model in models]
+    fives = [models[first : first + 5] for first in range(0, len(models) - 4, 5)]
     out = _Outputs(
         forward,
         backward,
-        list(map(lab.likelihood, forward)),
-        list(map(lab.likelihood, backward)),
-        {beam: lab.ensemble(models, 5, beam) for beam in (1, 2, 12)},
+        [lab.likelihood(output) for output in forward],
+        [lab.likelihood(output) for output in backward],
+        {beam: [lab.decode(five, beam) for five in fives] for beam in (1, 2, 12)},
         lab.choose("baseline"),
         lab.choose("equal", models[:5]) if len(models) >= 5 else None,
     )
 
-    def row(name: str, label: str, jobs: Jobs, bleu: float) -> Row:
+    def table_row(name: str, label: str, jobs: Jobs, bleu: float) -> Row:
         return Row(name, label, jobs, published(bleu), derived=shared.BY_LENGTH)
 
     def single(name: str, jobs: list[Job], bleu: float, perplexity: float, weighed: list[Job]) -> Row:
-        plain = row(f"{name}-beam12", f"Single {name} LSTM, beam 12", jobs, bleu)
+        plain = table_row(f"{name}-beam12", f"Single {name} LSTM, beam 12", jobs, bleu)
         values = published(bleu) | {PERPLEXITY.key: perplexity}
         return replace(plain, published=values, borrowed={PERPLEXITY.key: weighed})
 
-    phrase_based = row("phrase-based", "Phrase-based baseline", out.baseline, 33.30)
-    best = row("best-2014", "Best WMT'14 system", None, 37.0)
+    phrase_based = table_row("phrase-based", "Phrase-based baseline", out.baseline, 33.30)
+    best = table_row("best-2014", "Best WMT'14 system", None, 37.0)
     table1 = [
         phrase_based,
         single("forward", forward, 26.17, 5.8, out.forward_perplexity),
         single("reversed", backward, 30.59, 4.7, out.reversed_perplexity),
-        row("ensemble5-beam1", "5 reversed LSTMs, beam 1", out.five[1], 33.00),
-        row("ensemble2-beam12", "2 reversed LSTMs, beam 12", lab.ensemble(models, 2, 12), 33.27),
-        row("ensemble5-beam2", "5 reversed LSTMs, beam 2", out.five[2], 34.50),
-        row("ensemble5-beam12", "5 reversed LSTMs, beam 12", out.five[12], 34.81),
+        table_row("ensemble5-beam1", "5 reversed LSTMs, beam 1", out.five[1], 33.00),
+        table_row("ensemble2-beam12", "2 reversed LSTMs, beam 12", lab.ensemble(models, 2, 12), 33.27),
+        table_row("ensemble5-beam2", "5 reversed LSTMs, beam 2", out.five[2], 34.50),
+        table_row("ensemble5-beam12", "5 reversed LSTMs, beam 12", out.five[12], 34.81),
         best,
     ]
     table2 = [
         phrase_based,
-        row("rescored-forward", "Rescored by a forward LSTM", lab.choose("equal", forward_models[:1]), 35.61),
-        row("rescored-reversed", "Rescored by a reversed LSTM", lab.choose("equal", models[:1]), 35.85),
-        row("rescored-ensemble5", "Rescored by 5 reversed LSTMs", out.rescored, 36.5),
+        table_row(
+            "rescored-forward", "Rescored by a forward LSTM", lab.choose("equal", forward_models[:1]), 35.61
+        ),
+        table_row("rescored-reversed", "Rescored by a reversed LSTM", lab.choose("equal", models[:1]), 35.85),
+        table_row("rescored-ensemble5", "Rescored by 5 reversed LSTMs", out.rescored, 36.5),
         best,
         Row("oracle", "Oracle of the lists", lab.choose("oracle"), published(45), "Published as about 45."),
     ]
-    rows = {one.id: one for one in [*table1, *table2]}
+    rows = {row.id: row for row in [*table1, *table2]}
     cells, grid_table = grid(lab, models, (1, 2, 5), (1, 2, 12))
     for cell in cells:
         rows[cell.id] = replace(rows.get(cell.id, cell), alpha=cell.alpha)
@@ -114,7 +120,7 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "table1",
                 "Table 1: translating directly",
-                [one.id for one in table1],
+                [row.id for row in table1],
                 [TOKENIZED, SACREBLEU, CHRF, PERPLEXITY],
                 NEWSTEST,
                 "A single model is the first seed's. Perplexity is that of the references, for each token of "
@@ -123,7 +129,7 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "table2",
                 "Table 2: rescoring n-best lists",
-                [one.id for one in table2],
+                [row.id for row in table2],
                 published_on=NEWSTEST,
                 note="" if out.baseline else shared.WITHOUT_LISTS,
             ),
@@ -145,10 +151,20 @@ def _design(lab: TextLab) -> Design:
         departures=[
             "The LSTM cells have no peepholes. The paper cites a formulation that has them.",
             "The paper does not say how ensembles combine. Ours average probabilities.",
+            *_how_the_recipe_was_chosen(lab),
             *shared.baseline_departures(lab, " with 1,000"),
         ],
     )
     return with_joined_test(design, lab, ["forward-beam12", "reversed-beam12", "ensemble5-beam12"])
+
+
+def _how_the_recipe_was_chosen(lab: TextLab) -> list[str]:
+    if lab.settings.training.init != "deep-lstm":
+        return []
+    return [
+        "The initial weights were chosen by the reversed model's validation score, which may favour it. "
+        "SGD is the default because it is the paper's, and because reversal's gain showed under it."
+    ]
 
 
 def _table_claims(out: _Outputs) -> list[Claim]:
@@ -237,6 +253,7 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             metric=KEPT_ON_SUBSET,
             margin=KEPT_MARGIN,
             either_way=True,
+            source="lecture",
             note=lambda outcome: f"The lecture's claim, with our margin. {natural_note(outcome)}",
             tested_by=RUN_LENGTH,
         )

@@ -63,9 +63,9 @@ def _design(lab: CaptionLab) -> Design:
         Row("nic-first-input", "The image as the first input", entered["first-input"]),
         Row("nic-initial-state", "The image as the initial state", entered["initial-state"]),
         Row("nic-frozen", "A frozen CNN", frozen),
-        Row("nic-finetuned", "A fine-tuned CNN", tuned, note=f"For {steps:,} steps." * bool(steps)),
+        Row("nic-finetuned", "A fine-tuned CNN", tuned, note=f"For {steps:,} steps." if steps else ""),
     ]
-    ids, published_on = [one.id for one in table1], "4,000 held-out COCO images"
+    ids, published_on = [table_row.id for table_row in table1], "4,000 held-out COCO images"
     note = f"A single model is the first seed's. {shared.METEOR_NOTE}"
     return Design(
         rows=[*table1, *variants],
@@ -131,6 +131,14 @@ def _design(lab: CaptionLab) -> Design:
                 metric=BLEU4.key,
                 note=_JOURNAL,
                 remedy="set experiment.finetune_steps",
+            ),
+            Claim(
+                "initial-state-helps",
+                "The image as the initial state, as the lecture draws it, beats the image as the first "
+                "input.",
+                better(entered["initial-state"], entered["first-input"]),
+                ["nic-initial-state", "nic-first-input"],
+                ours=True,
             ),
         ],
         departures=shared.departures(lab),

@@ -54,7 +54,7 @@ def measure(context: JobContext) -> dict[str, Any]:
     alignment = gradients = None
     if greedy[0].attention is not None:
         statistics |= _attention(greedy, length)
-        norms = _gradient_norms(network.cpu(), source.cpu())
+        norms = gradient_norms(network.cpu(), source.cpu())
         gradients = {path: own.mean(0).tolist() for path, own in norms.items()}
         early = {path: own[:, : length // 2].sum(1) for path, own in norms.items()}
         statistics |= {f"gradient_{path}": shares(own, sum(early.values())) for path, own in early.items()}
@@ -81,7 +81,7 @@ def measure(context: JobContext) -> dict[str, Any]:
     }
 
 
-def _gradient_norms(network: Network, source: torch.Tensor) -> dict[str, np.ndarray]:
+def gradient_norms(network: Network, source: torch.Tensor) -> dict[str, np.ndarray]:
     """How strongly each output pulls on the embedding of the digit that it copies [N, S], along each path.
 
     The decoder sees the encoder only through its first state and through the states that attention reads.

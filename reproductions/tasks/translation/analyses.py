@@ -33,7 +33,7 @@ _TRACED_SENTENCES = 128
 
 
 def likelihood(context: JobContext) -> dict[str, Any]:
-    """A reference that outranks the output is an error of the search. One that does not is the model's."""
+    """The outputs' and references' probabilities. Where the reference is ahead, the search has erred."""
     pipeline, items = _pipeline(context), read_items(context.inputs)
     pairs = list(zip(stored_lines(context.inputs["output"] / HYPOTHESES), items.references[0], strict=True))
     log_probs = np.array(pipeline.score(items.sources, pairs, context.progress))  # [N, output and reference]

@@ -20,9 +20,14 @@ _FIGURE_2 = {
 }
 _EVERYDAY = {
     "the man and the dog": [
-        f"A {a} {verb} a {b}."
+        sentence
         for a, b in (("man", "dog"), ("dog", "man"))
-        for verb in ("watches", "follows", "is playing with")
+        for sentence in (
+            f"A {a} watches a {b}.",
+            f"A {a} follows a {b}.",
+            f"A {b} is watched by a {a}.",
+            f"A {b} is followed by a {a}.",
+        )
     ]
 }
 

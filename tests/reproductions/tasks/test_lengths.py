@@ -1,0 +1,64 @@
+"""The measures of length, on outputs whose right values are known."""
+
+import numpy as np
+import pytest
+import torch
+
+from datamodules.reverse_copy import WORDS, held_out
+from lightning_modules.copier import CopierNetwork
+from lightning_modules.system_settings import CopierSettings
+from reproductions.experiment.outcome import score_of
+from reproductions.phrase_based.words import Words
+from reproductions.tasks.reverse_copy.jobs import gradient_norms
+from reproductions.tasks.translation.joined import join_lines, joined_statistics
+from reproductions.tasks.translation.scoring import Items
+
+REFERENCES = [" ".join(f"w{line}x{word}" for word in range(8)) for line in range(12)]
+ITEMS = Items(REFERENCES, [REFERENCES], "fr", "none")
+
+
+def scores(outputs):
+    return {key: score_of(rows.sum(0), key) for key, rows in joined_statistics(outputs, ITEMS).items()}
+
+
+def test_a_system_that_ignores_length_keeps_all_though_joining_alone_changes_its_bleu():
+    apart = [line.replace("x3", "wrong") for line in REFERENCES]
+    found = scores({1: apart, 4: join_lines(apart, 4)})
+    assert found["bleu_joined_4"] > found["bleu_joined_1"] + 5
+    assert (found["kept_4"], found["length_ratio_4"]) == pytest.approx((100, 1))
+
+
+def test_a_system_that_forgets_the_second_sentence_keeps_only_the_brevity_penalty():
+    found = scores({1: REFERENCES, 2: REFERENCES[::2]})
+    assert found["kept_2"] == pytest.approx(100 / np.e)
+    assert (found["kept_apart_2"], found["length_ratio_2"]) == pytest.approx((100, 0.5))
+
+
+def test_a_system_without_any_score_keeps_nothing():
+    assert scores({1: ["no"] * 12, 2: ["no"] * 6})["kept_2"] == 0
+
+
+def test_no_sentence_is_lost_in_joining():
+    assert join_lines(list("abcde"), 2) == ["a b", "c d", "e"]
+
+
+def test_the_product_of_accuracies_counts_the_end_token():
+    assert score_of(np.array([2112, 2400, 100]), "whole_predicted") == pytest.approx(100 * 0.88**25)
+
+
+def test_the_phrase_based_system_reads_a_joined_sentence_as_its_parts():
+    words = Words(["A dog sees a cat.", "A cat sees Tom."], "en")
+    line = "A dog sees Tom. A cat sees a dog."
+    assert words.split(line) == words.split("A dog sees Tom.") + words.split("A cat sees a dog.")
+    assert words.join(words.split(line)) == line
+
+
+def test_the_gradient_takes_no_path_that_is_cut():
+    torch.manual_seed(0)
+    network = CopierNetwork(WORDS, CopierSettings(embedding=4, hidden=6, attention=True)).eval()
+    source = torch.from_numpy(held_out("valid", 5)[:3])
+    assert all((norms > 0).all() for norms in gradient_norms(network, source).values())
+    with torch.no_grad():
+        network.combiner.weight[:, :6] = 0  # the columns that take the context
+    norms = gradient_norms(network, source)
+    assert not norms["attention"].any() and norms["recurrence"].all()
