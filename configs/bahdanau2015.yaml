@@ -60,13 +60,13 @@ laptop:
   # says how the optimiser and the updates were chosen.
   whole_paper:
     data: {join: 4}
-    training: {batch_size: 32, validations: 5}
+    training: {validations: 5}
     experiment: {seeds: 3, short_words: 30, long_words: 50, short_share: 1, long_share: 1, patience: null,
-                 summary_factor: 2, updates: [4000, 2500, 4000, 2500, 5000]}
+                 summary_factor: 2, updates: [2000, 1250, 2000, 1250, 3000]}
     recipes:
       modern:
         model: {dropout: 0}
-        training: {optimizer: muon, learning_rate: 0.006, embedding_rate: 0.06, matrix_rate: 0.015, weight_decay: 0.03, decay: 0.8}
+        training: {optimizer: muon, learning_rate: 0.008, embedding_rate: 0.08, matrix_rate: 0.025, weight_decay: 0.03, decay: 0.8}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
