@@ -39,6 +39,9 @@ class Row(BaseModel):
     note: str = ""
     seeds: int = 1  # above 1, `scores` are means over that many trained models; the outputs are the first's
     intervals: dict[str, tuple[float, float]] = {}  # 95%, over seeds and test items; keyed like `scores`
+    # Every seed's scores, on the row with the plain id. Empty on row ID-mean and in older results.
+    seed_scores: list[dict[str, float]] = []
+    seed_numbers: list[int] = []  # the seed behind each (an ensemble's first); empty if none was trained here
 
 
 class Column(BaseModel):
@@ -59,7 +62,25 @@ class Table(BaseModel):
     note: str = ""
 
 
-Reason = Literal["not-run", "not-testable", "too-little-data", "not-learnt", "seeds-disagree", "within-noise"]
+Reason = Literal[
+    "not-run", "not-testable", "too-little-data", "not-learnt", "one-seed", "seeds-disagree", "within-noise"
+]
+# What an interval knows of the spread over seeds.
+SeedSpread = Literal[
+    "measured",  # every trained side has several seeds
+    "borrowed",  # a side has one, and is taken to vary as much as the other side
+    "same-models",  # both sides come from one model or ensemble, and the verdict is about that one
+    "given",  # no side was trained by this run, and the verdict is about those very systems
+    "unknown",  # a side has one seed and there is no spread to borrow, so there is no verdict
+]
+
+
+class Side(BaseModel):
+    """The models behind one of the two numbers that a claim compares."""
+
+    seeds: int  # models, or ensembles; 0 for a system without any, such as the phrase-based one
+    ensemble: int = 1  # the members of each
+    range: tuple[float, float] | None = None  # of the number over those seeds, where there are several
 
 
 class Needs(BaseModel):
@@ -91,7 +112,9 @@ class Claim(BaseModel):
     effect: float | None = None  # None: the rows it needs were not run
     interval: tuple[float, float] | None = None  # 95%, over seeds and test items
     seeds: int = 1  # trained models (or ensembles) on the side that has fewer; 0 if neither has any
-    seed_effects: list[float] = []  # the effect under each seed, where either side has several
+    sides: list[Side] = []  # in the order of `compared`
+    seed_spread: SeedSpread | None = None  # None: not measured, or in older results
+    seed_effects: list[float] = []  # the effect under each seed; empty where the sides' seeds do not pair up
     note: str = ""
 
 
@@ -199,9 +222,11 @@ class Results(BaseModel):
     rows: list[Row]
     tables: list[Table]
     claims: list[Claim] = []
+    wrong_by_chance: float | None = None  # at most this many verdicts, on average: 5% of the claims weighed
     figures: list[Figure] = []
     departures: list[str] = []
     warnings: list[str] = []  # reasons to distrust the numbers, such as test sentences found in training
     test: EvaluationSet | None = None
+    evidence: str | None = None  # the file that ties each number to its per-item counts, for `verify`
     training: list[TrainedModel] = []
     provenance: Provenance

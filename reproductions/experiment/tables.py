@@ -1,6 +1,7 @@
 """From a design's rows, tables and claims to their stored forms."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -40,8 +41,11 @@ def check_design(design: Design) -> None:
             raise UsageError(f"{part.id} names the row {unknown[0]!r}, and there is none.")
 
 
-def tabulate(design: Design, outcome: Outcome, folder: Path) -> dict[str, Any]:
-    """The fields of the results that a design decides. Outputs are copied into `folder`."""
+def tabulate(design: Design, outcome: Outcome, folder: Path, command: Sequence[str] = ()) -> dict[str, Any]:
+    """The fields of the results that a design decides. Outputs are copied into `folder`.
+
+    `command` is the command line that repeats the experiment, from which a claim's remedy is made.
+    """
     stored = {row.id: _stored_rows(row, design, outcome, folder) for row in design.rows}
 
     def table(one: Table) -> schema.Table:
@@ -85,7 +89,13 @@ def _stored_rows(row: Row, design: Design, outcome: Outcome, folder: Path) -> li
     if not jobs or outcome.scores(jobs[0]) is None:
         return [first]
     by_seed = [_scores(row, seed, outcome) for seed in range(len(jobs))]
-    first.scores = by_seed[0]
+    first.scores, first.seed_scores = by_seed[0], by_seed
+    leaders = [model for job in jobs for model in models_of(job)[:1]]
+    first.seed_numbers = [model.settings["seed"] for model in leaders if model.kind == "train"]
+    for lenders in row.borrowed.values():
+        for lender in each(lenders)[:1]:
+            if (copies := outcome.store.folder(lender) / files.COPIES).exists():
+                first.copies = keep(copies.read_bytes(), folder, f"copies/{file_stem(row.id)}.jsonl")
     _describe_output(first, jobs[0], outcome, folder)
     if row.alpha is not None:
         first.alpha = row.alpha
