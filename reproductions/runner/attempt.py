@@ -29,7 +29,7 @@ from reproductions.runner import worker
 from reproductions.runner.failures import RESUME_HINT, failure_of_exit
 from reproductions.runner.launcher import LAUNCHER_VARIABLE
 from reproductions.runner.resources import Resources
-from reproductions.runner.schedule import Share
+from reproductions.runner.schedule import Allocation
 from reproductions.runner.signals import holding_back_stops
 from reproductions.store.store import Store, log_path
 
@@ -56,7 +56,7 @@ class Order:
     key: str
     folder: str  # within the store
     input_results: dict[str, dict[str, Any]]
-    share: Share
+    share: Allocation
     meeting: tuple[str, int] | None  # the address and port at which several ranks meet
 
 

@@ -1,19 +1,15 @@
 """How a failure crosses from a worker, or from another node, to the caller of `run_jobs`."""
 
-import errno
-import shutil
 import signal
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from datamodules.errors import DataError, DataUnavailableError
 from reproductions.errors import RunError, UsageError
-
-RESUME_HINT = "Finished work is kept: run the same command again to continue."
+from reproductions.store.disk import RESUME_HINT, causes, lack_of_room
 
 _EXPECTED = (DataUnavailableError, DataError, UsageError, RunError)
-_FULL_DISK_WORDS = ("no space left on device", "disk quota exceeded")
 _NO_MEMORY_WORDS = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 
 
@@ -38,18 +34,27 @@ class Failure:
         return {kind.__name__: kind for kind in _EXPECTED}.get(self.kind, RunError)(self.message)
 
 
+# What a job's process sends back. It is None from a rank, or a node, that is not the first.
+Answer = dict[str, Any] | Failure | None
+
+
 def failure_of_exception(error: BaseException, label: str, log: Path) -> Failure:
     if isinstance(error, Interrupted):
         return Failure("interrupted", signal_number=error.signal_number)
     for kind in _EXPECTED:
         if isinstance(error, kind):
             return Failure(kind.__name__, str(error))
-    if any(_mentions(cause, ("shared memory",)) for cause in _causes(error)):  # reads like a full disk
+    if isinstance(error, SystemExit):
+        culprit = f"Its code, or a plugin's, called sys.exit({error.code!r})"
+        return Failure("RunError", f"'{label}' did not finish. {culprit}. The details are in {log}")
+    said = " ".join(str(cause).lower() for cause in causes(error))
+    if "shared memory" in said:  # asked first, since it reads like a full disk
         advice = "Enlarge /dev/shm, or set training.loader_workers to 0."
         return Failure("RunError", f"'{label}' ran out of shared memory. {advice} {RESUME_HINT}")
-    if is_full_disk(error, log.parent):
-        return Failure("RunError", full_disk_message(log.parent))
-    if any(isinstance(cause, MemoryError) or _mentions(cause, _NO_MEMORY_WORDS) for cause in _causes(error)):
+    if message := lack_of_room(error, log.parent):
+        return Failure("RunError", message)
+    no_memory = any(isinstance(cause, MemoryError) for cause in causes(error))
+    if no_memory or any(words in said for words in _NO_MEMORY_WORDS):
         advice = "Use fewer --jobs, more gradient accumulation or a smaller model."
         return Failure("RunError", f"'{label}' ran out of memory. {advice} {RESUME_HINT}")
     summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:300]
@@ -67,29 +72,3 @@ def failure_of_exit(code: int, label: str, log: Path) -> Failure:
         return Failure("killed", f"'{label}' was killed, {cause}. {RESUME_HINT}")
     how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited early with status {code}"
     return Failure("killed", f"'{label}' {how}. The details are in {log}")
-
-
-def is_full_disk(error: BaseException, folder: Path) -> bool:
-    for cause in _causes(error):
-        if getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        if _mentions(cause, _FULL_DISK_WORDS):
-            return True
-    # Some native writers report only that a write failed.
-    return folder.is_dir() and shutil.disk_usage(folder).free < 2**16
-
-
-def full_disk_message(folder: Path) -> str:
-    return f"The disk is full: there is no space left to write in {folder}. Free some. {RESUME_HINT}"
-
-
-def _mentions(error: BaseException, phrases: tuple[str, ...]) -> bool:
-    return any(phrase in str(error).lower() for phrase in phrases)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__

@@ -16,7 +16,7 @@ from reproductions.runner.display import Display
 from reproductions.runner.failures import Failure, Interrupted
 from reproductions.runner.nodes import TICK, Nodes
 from reproductions.runner.resources import Resources
-from reproductions.runner.schedule import Share, allocate
+from reproductions.runner.schedule import Allocation, allocate
 from reproductions.runner.signals import StopRequest
 from reproductions.store.store import Store
 
@@ -93,7 +93,7 @@ class Leader:
             ready.remove(job)
             self._claim(job, share)
 
-    def _claim(self, job: Job, share: Share) -> None:
+    def _claim(self, job: Job, share: Allocation) -> None:
         store, listener, meeting = self.store, None, None
         if (lock := store.try_lock(job)) is None:
             return self.display.held_elsewhere(job)

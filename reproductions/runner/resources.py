@@ -41,6 +41,7 @@ class Resources:
     memory: int = 0  # available bytes; 0 if unknown
     gpu_memory: int = 0  # bytes of the smallest GPU
     gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    exclusive_gpus: bool = False  # the driver lets only one process use a GPU
     max_threads: int = 16  # of one rank; recurrent layers gain nothing from more
     node_rank: int = 0
     launch_id: str = ""
@@ -70,14 +71,15 @@ def detect_resources(
     if placement.local_task:
         raise SystemExit(0)
 
-    gpus, unused = ([], "") if accelerator == "cpu" else _usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    gpus, unused = ([], "") if accelerator == "cpu" else usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
     advice = (unused or "Check CUDA_VISIBLE_DEVICES and the driver.") + placement.gpu_advice
     if not gpus and accelerator == "cuda":
         raise UsageError(f"No GPU is usable. {advice}")
     if gpus and devices and devices > len(gpus):
         raise UsageError(f"You ask for {devices}, more GPUs than the {len(gpus)} visible here. {advice}")
     gpus = gpus[:devices]
-    threads = os.environ.get("OMP_NUM_THREADS", "")
+    asked_threads = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked_threads) if asked_threads.isdecimal() else None
     return Resources(
         accelerator="cuda" if gpus else "cpu",
         devices=devices or len(gpus) or 1,
@@ -87,7 +89,8 @@ def detect_resources(
         memory=_memory(),
         gpu_memory=min((memory for _, memory in gpus), default=0),
         gpus=tuple(name for name, _ in gpus),
-        max_threads=(int(threads) if threads.isdecimal() else 0) or Resources.max_threads,
+        exclusive_gpus=bool(gpus) and _gpus_are_exclusive(),
+        max_threads=threads or Resources.max_threads,
         node_rank=placement.node_rank,
         launch_id=placement.launch_id,
         unused_gpus=unused,
@@ -106,7 +109,8 @@ def _cores() -> int:
 def _memory() -> int:
     limits = [psutil.virtual_memory().available]
     for folder in _cgroup_folders("memory"):
-        limits += map(int, filter(str.isdecimal, _words(folder, "memory.max", "memory.limit_in_bytes")))
+        words = _words(folder, "memory.max", "memory.limit_in_bytes")
+        limits += [int(word) for word in words if word.isdecimal()]
     return min(limits)
 
 
@@ -132,7 +136,7 @@ def _words(folder: Path, *names: str) -> list[str]:
 
 
 @cache
-def _usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
+def usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
     """Each GPU's name for CUDA_VISIBLE_DEVICES and its bytes of memory, and why any others go unused."""
     if visible in ("", "-1") or not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
         return [], ""
@@ -150,3 +154,13 @@ def _usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
     if any("MIG" in model for model, _ in cards) and max(len(cards), (visible or "").count(",") + 1) > 1:
         return gpus[:1], "Only one MIG slice is used, because NCCL cannot join slices."
     return gpus, ""
+
+
+def _gpus_are_exclusive() -> bool:
+    """Clusters often set this compute mode. Where nvidia-smi does not tell, it is assumed."""
+    command = ["nvidia-smi", "--query-gpu=compute_mode", "--format=csv,noheader"]
+    try:
+        modes = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return True
+    return set(modes.split()) != {"Default"}

@@ -1,6 +1,6 @@
 """Decides which job starts next, and with how many threads and which GPUs."""
 
-from collections import Counter
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,16 +8,21 @@ from reproductions.errors import UsageError
 from reproductions.job import Job, with_dependencies
 from reproductions.runner.resources import Resources
 
+# A small model leaves its GPU idle while the host launches kernels, so several take turns on one.
+_SMALL_JOB_BYTES = 4 << 30
+_SMALL_JOBS_PER_GPU = 4
+_HOST_BYTES_PER_GPU_JOB = 3 << 30  # torch and CUDA's libraries, and the data
+
 
 @dataclass(frozen=True)
-class Share:
+class Allocation:
     """What one job holds on each of its nodes."""
 
     nodes: int
     ranks: int
     threads: int  # of each rank
     cores: int
-    memory: int
+    memory: int  # of each of its GPUs, if it has any, or else of the host
     gpus: tuple[int, ...] = ()
 
 
@@ -42,66 +47,87 @@ def nodes_for(job: Job, resources: Resources) -> int:
     return nodes
 
 
+def jobs_at_once(job: Job, resources: Resources) -> int:
+    """How many jobs like this one run side by side."""
+    taken: list[Allocation] = []
+    while allocation := _smallest_allocation(job, taken, resources):
+        taken.append(allocation)
+    return len(taken)
+
+
 def allocate(
-    ready: Sequence[Job], running: Sequence[Share], resources: Resources, kept_threads: Mapping[Job, int]
-) -> dict[Job, Share]:
-    """Shares for those of the ready jobs, most urgent first, that can start now."""
-    shares: dict[Job, Share] = {}
+    ready: Sequence[Job], running: Sequence[Allocation], resources: Resources, kept_threads: Mapping[Job, int]
+) -> dict[Job, Allocation]:
+    """Allocations for those of the ready jobs, most urgent first, that can start now."""
+    chosen: dict[Job, Allocation] = {}
     for job in ready:
-        share = _smallest_share(job, [*running, *shares.values()], resources, kept_threads.get(job))
-        if share:
-            shares[job] = share
+        taken = [*running, *chosen.values()]
+        if allocation := _smallest_allocation(job, taken, resources, kept_threads.get(job, 1)):
+            chosen[job] = allocation
 
     # Cores that no ready job can use become further threads.
-    spare = resources.cores - sum(share.cores for share in [*running, *shares.values()])
-    elastic = [job for job in shares if job.needs == "device" and job not in kept_threads]
-    ranks = sum(shares[job].ranks for job in elastic)
+    spare = resources.cores - sum(allocation.cores for allocation in [*running, *chosen.values()])
+    elastic = [job for job in chosen if job.needs == "device" and job not in kept_threads]
+    ranks = sum(chosen[job].ranks for job in elastic)
     if spare > 0 and ranks:
         threads = min(1 + spare // ranks, resources.max_threads)
         for job in elastic:
-            if not shares[job].gpus:
-                shares[job] = replace(shares[job], threads=threads, cores=threads * shares[job].ranks)
-    return shares
+            if not chosen[job].gpus:
+                chosen[job] = replace(chosen[job], threads=threads, cores=threads * chosen[job].ranks)
+    return chosen
 
 
-def _smallest_share(job: Job, taken: list[Share], resources: Resources, threads: int | None) -> Share | None:
+def _smallest_allocation(
+    job: Job, taken: list[Allocation], resources: Resources, threads: int = 1
+) -> Allocation | None:
     if resources.jobs and len(taken) >= resources.jobs:
         return None
     nodes = nodes_for(job, resources)
     ranks = job.ranks // nodes
     if _uses_gpus(job, resources):
-        gpus = _free_gpus(job, ranks, taken, resources)
-        return Share(nodes, ranks, 1, min(ranks, resources.cores), job.memory, gpus) if gpus else None
+        wanted = Allocation(nodes, ranks, 1, min(ranks, resources.cores), job.memory)
+        gpus = [gpu for gpu in range(resources.devices) if _fits_on_gpu(wanted, gpu, taken, resources)]
+        gpus.sort(key=lambda gpu: sum(gpu in other.gpus for other in taken))
+        return replace(wanted, gpus=tuple(gpus[:ranks])) if len(gpus) >= ranks else None
 
     # A job too large for the machine still gets its chance, alone.
     memory = job.memory * ranks
-    in_use = sum(share.memory for share in taken if not share.gpus)
+    in_use = sum(other.memory for other in taken if not other.gpus)
     if taken and resources.memory and memory + in_use > resources.memory:
         return None
-    free = resources.cores - sum(share.cores for share in taken)
+    free = resources.cores - sum(other.cores for other in taken)
     if job.needs == "all-cores":
         # Waiting for the very last core would leave the others idle for as long as a model trains.
-        return (
-            Share(nodes, ranks, max(free // ranks, 1), free, memory) if 2 * free >= resources.cores else None
-        )
-    threads = threads or 1
+        if 2 * free < resources.cores:
+            return None
+        return Allocation(nodes, ranks, max(free // ranks, 1), free, memory)
     cores = min(threads * ranks, resources.cores)
     overbooked = resources.jobs is not None and resources.jobs > resources.cores
-    return Share(nodes, ranks, threads, cores, memory) if cores <= free or overbooked else None
+    return Allocation(nodes, ranks, threads, cores, memory) if cores <= free or overbooked else None
 
 
-def _free_gpus(job: Job, count: int, taken: list[Share], resources: Resources) -> tuple[int, ...]:
-    """Jobs share a GPU only when --jobs asks for more of them than there are GPUs."""
-    places = -(-(resources.jobs or 1) // resources.devices)
-    load = Counter(gpu for share in taken for gpu in share.gpus)
+def _fits_on_gpu(wanted: Allocation, gpu: int, taken: list[Allocation], resources: Resources) -> bool:
+    together = [wanted, *(other for other in taken if gpu in other.gpus)]
+    if len(together) == 1:
+        return True
+    memory = sum(allocation.memory for allocation in together)
+    if resources.jobs and resources.jobs > resources.devices:  # the user asks for sharing
+        places = math.ceil(resources.jobs / resources.devices)
+        return len(together) <= places and memory <= (resources.gpu_memory or memory)
+    return (
+        not resources.exclusive_gpus
+        and len(together) <= _SMALL_JOBS_PER_GPU
+        and all(_is_small(allocation) for allocation in together)
+        and memory <= resources.gpu_memory / 2  # these are estimates
+        and sum(other.cores for other in taken) < resources.cores
+        and (len(taken) + 1) * _HOST_BYTES_PER_GPU_JOB <= (resources.memory or math.inf)
+    )
 
-    def has_room(gpu: int) -> bool:
-        memory = job.memory + sum(share.memory for share in taken if gpu in share.gpus)
-        return not load[gpu] or (load[gpu] < places and memory <= (resources.gpu_memory or memory))
 
-    free = sorted(filter(has_room, range(resources.devices)), key=lambda gpu: load[gpu])
-    return tuple(free[:count]) if len(free) >= count else ()
+def _is_small(allocation: Allocation) -> bool:
+    """Ranks wait for each other at every step, so a job that has several never counts as small."""
+    return allocation.ranks * allocation.nodes == 1 and 0 < allocation.memory <= _SMALL_JOB_BYTES
 
 
 def _uses_gpus(job: Job, resources: Resources) -> bool:
-    return resources.accelerator == "cuda" and job.needs == "device"
+    return job.needs == "device" and (resources.accelerator == "cuda" or bool(resources.gpus))

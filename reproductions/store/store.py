@@ -14,9 +14,9 @@ from datamodules.stored import DamagedError
 from reports.escape import safe_text
 from reproductions.errors import RunError, UsageError
 from reproductions.job import Job, to_json, with_dependencies
-from reproductions.runner.failures import full_disk_message, is_full_disk
 from reproductions.store import job_folder, records
 from reproductions.store.code_digest import Code
+from reproductions.store.disk import lack_of_room
 from reproductions.store.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
 from reproductions.store.job_folder import log_path as log_path
 from reproductions.store.records import Done, Record, Started
@@ -216,6 +216,6 @@ class Store:
         try:
             yield
         except OSError as error:
-            if is_full_disk(error, self.path):
-                raise RunError(full_disk_message(self.path)) from error
+            if message := lack_of_room(error, self.path):
+                raise RunError(message) from error
             raise UsageError(f"Cannot write in {self.path}: {error.strerror}. Check --out.") from error

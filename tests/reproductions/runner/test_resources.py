@@ -46,7 +46,7 @@ def four_gpus(tmp_path, monkeypatch):
     for name in ("PATH", "PYTHONPATH"):
         monkeypatch.setenv(name, str(tmp_path), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(resources_module, "_usable_gpus", resources_module._usable_gpus.__wrapped__)
+    monkeypatch.setattr(resources_module, "usable_gpus", resources_module.usable_gpus.__wrapped__)
 
 
 @pytest.mark.parametrize(
