@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+_NO_MEMORY_WORDS = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
+
 
 class UsageError(ValueError):
     """A mistake in a command, a setting or a file that the user can mend. Exit status 2."""
@@ -10,6 +12,15 @@ class UsageError(ValueError):
 
 class RunError(RuntimeError):
     """A job failed while it ran. Finished work is kept. Exit status 1."""
+
+
+class RanksLent(SystemExit):
+    """This node only lent its ranks to node 0, which has the results. It ends a script with status 0."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch and other native libraries raise a RuntimeError, which only its words tell apart."""
+    return isinstance(error, MemoryError) or any(words in str(error).lower() for words in _NO_MEMORY_WORDS)
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

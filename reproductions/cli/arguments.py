@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.papers import paper_summaries
 
-# Each is a module here, with `add_arguments(parser)` and `run(args)`.
+# Each is a module here, with `add_arguments(parser)` and `run(args)`. A paper's module is paper.py.
 _COMMANDS = {
     "train": "train one model",
     "compare": "a grid of ensemble sizes and beam widths, from a paper's stored models",
@@ -24,10 +24,12 @@ _COMMANDS = {
     "score": "BLEU and chrF of anyone's translations, and whether they differ",
     "data": "show what --data would read, without training",
     "report": "rebuild every report in the store, or publish them to W&B",
+    "verify": "recompute a run's scores and verdicts from its stored outputs",
     "ls": "list the store's runs, running jobs and models",
     "rm": "remove runs from the store",
     "prune": "list or delete the jobs that no run uses",
 }
+_SETTING = re.compile(r"\w+\.\w+=")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,19 +38,36 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        if choice := re.search(
-            r"argument (\S+): invalid choice: '?(.*?)'? \(choose from (.*)\)", message, re.S
-        ):
-            what, word, known = choice[1].lower(), choice[2], choice[3].replace("'", "").split(", ")
-            what = "paper or command" if what == "command" else what
-            raise UsageError(
-                f"Unknown {what} {word!r}.{did_you_mean(word, known)} Choose from {', '.join(known)}."
-            )
-        raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+        choice = re.search(r"argument (\S+): invalid choice: '?(.*?)'? \(choose from (.*)\)", message, re.S)
+        if not choice:
+            raise UsageError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+        what = "paper or command" if choice[1] == "COMMAND" else choice[1].lower()
+        word, known = choice[2], choice[3].replace("'", "").split(", ")
+        hint = did_you_mean(word, known)
+        raise UsageError(f"Unknown {what} {word!r}.{hint} Choose from {', '.join(known)}.")
+
+
+def split_plugins(argv: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The other words, and the plugins' files. Files after a flag's first must end in .py."""
+    words: list[str] = []
+    for word in argv:
+        words += word.split("=", 1) if word.startswith("--plugin=") else [word]
+    others, plugins = [], []
+    while words:
+        word = words.pop(0)
+        if word != "--plugin":
+            others.append(word)
+            continue
+        if not words:
+            raise UsageError("--plugin needs a file.")
+        plugins.append(words.pop(0))
+        while words and words[0].endswith(".py"):
+            plugins.append(words.pop(0))
+    return others, plugins
 
 
 def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
-    argv = _without_plugins(argv)
+    """`module` in the answer is the command's. Plugins add to the grammar, so they must be loaded first."""
     papers = paper_summaries() | {"all": "the seven papers from sutskever2014 to bottleneck"}
     if clash := papers.keys() & _COMMANDS.keys():
         raise UsageError(f"A plugin's paper cannot be called {min(clash)}, which is a command.")
@@ -57,48 +76,50 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
         description="Reproduces the papers that began neural sequence-to-sequence learning.",
         epilog=f"Start with: {prog} sutskever2014. Every command has its own --help.",
     )
+    parser.add_argument("--version", action="store_true", help="print the version and stop")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
+    chosen: argparse.ArgumentParser = parser
     for name, summary in (papers | _COMMANDS).items():
-        own = commands.add_parser(name, help=summary.replace("%", "%%"), description=f"{name}: {summary}.")
+        command = commands.add_parser(
+            name, help=summary.replace("%", "%%"), description=f"{name}: {summary}."
+        )
         if name in argv[:1]:
             module = import_module(f"reproductions.cli.{name if name in _COMMANDS else 'paper'}")
-            module.add_arguments(own)
-            own.add_argument(
+            module.add_arguments(command)
+            command.add_argument(
                 "--plugin", nargs="+", metavar="FILE", help="Python files with your own systems or papers"
             )
-            own.set_defaults(run=module.run, parser=own)
-    args, unknown = parser.parse_known_args(argv)
+            command.set_defaults(module=module, parser=command)
+            chosen = command
+    args, unknown = parser.parse_known_args(_one_flag_for_each_setting(argv))
     if unknown:
-        flags = getattr(args, "parser", parser)._option_string_actions
-        hint = did_you_mean(unknown[0].partition("=")[0], flags) if unknown[0].startswith("-") else ""
-        raise UsageError(
-            f"Unknown argument {unknown[0]!r}.{hint} See {getattr(args, 'parser', parser).prog} --help."
-        )
+        flag = unknown[0].partition("=")[0]
+        hint = did_you_mean(flag, chosen._option_string_actions) if flag.startswith("-") else ""
+        raise UsageError(f"Unknown argument {unknown[0]!r}.{hint} See {chosen.prog} --help.")
+    if args.version:
+        from reproductions.experiment.provenance import release
+
+        print(release())
+        raise SystemExit(0)
     if args.command is None:
         parser.print_help()
         raise SystemExit(2)
+    _check_home_folders(args)
+    return args
+
+
+def _one_flag_for_each_setting(argv: Sequence[str]) -> list[str]:
+    """--set takes several settings. Left to argparse, it would also take a system's name that follows."""
+    words: list[str] = []
+    for word in argv:
+        if words[-2:-1] == ["--set"] and _SETTING.match(word):
+            words.append("--set")
+        words.append(word)
+    return words
+
+
+def _check_home_folders(args: argparse.Namespace) -> None:
     for value in vars(args).values():
         for path in value if isinstance(value, list) else [value]:
             if isinstance(path, Path) and os.path.expanduser(path).startswith("~") and not path.exists():  # noqa: PTH111
                 raise UsageError(f"{path} starts with the home folder of a user who does not exist.")
-    return args
-
-
-def _without_plugins(argv: Sequence[str]) -> list[str]:
-    """Runs the plugins first, since they add to the grammar. After the first, files must end in .py."""
-    rest: list[str] = []
-    words = [
-        part for word in argv for part in (word.split("=", 1) if word.startswith("--plugin=") else [word])
-    ]
-    while words:
-        if (word := words.pop(0)) != "--plugin":
-            rest.append(word)
-            continue
-        if not words:
-            raise UsageError("--plugin needs a file.")
-        from lightning_modules.plugins import load_plugin
-
-        load_plugin(words.pop(0))
-        while words and words[0].endswith(".py"):
-            load_plugin(words.pop(0))
-    return rest

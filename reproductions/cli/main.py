@@ -4,11 +4,12 @@ import errno
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from reproductions.cli.arguments import parse_arguments
-from reproductions.errors import RunError, UsageError
+from reproductions.cli.arguments import parse_arguments, split_plugins
+from reproductions.errors import RunError, UsageError, is_out_of_memory
 
 _OWN_PACKAGES = ("reproductions", "lightning_modules", "datamodules", "reports")
 
@@ -23,58 +24,71 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("Standard output is closed. Send it to a file, or to /dev/null.", 2)
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a corpus's letters
+    plugins: list[str] = []
     try:
-        _run(argv, program)
-    except SystemExit as stop:
-        return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] in _OWN_PACKAGES:
-            raise
+        words, plugins = split_plugins(argv)
+        for plugin in plugins:
+            from lightning_modules.plugins import load_plugin
+
+            load_plugin(plugin)
+        args = parse_arguments(words, " ".join(program))
+        args.plugin, args.command_line = plugins, [*program, *argv]
+        args.module.run(args)
+        sys.stdout.flush()
+    except BaseException as error:
+        return _status_after(error, plugins)
+    return 0
+
+
+def _status_after(error: BaseException, plugins: list[str]) -> int:
+    """Tells the user what went wrong. An error that nobody expects is raised again, with its traceback."""
+    in_plugin = _place_in_plugin(error, plugins)
+    if isinstance(error, SystemExit):
+        if in_plugin:
+            return _fail(f"{in_plugin}: it ended the program before the command was done.", 2)
+        return error.code if isinstance(error.code, int) else int(error.code is not None)
+    if isinstance(error, KeyboardInterrupt):
+        return _fail("Stopped. Finished work is kept.", 130)
+    if isinstance(error, UsageError | RunError):
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] not in _OWN_PACKAGES:
         return _fail(
             f"The library {error.name} is not installed. Run `make install` and then `. .venv/bin/activate`, "
             "or `pip install -c constraints.txt .` in an environment of your own.",
             2,
         )
-    except UsageError as error:
-        return _fail(str(error), 2)
-    except RunError as error:
-        return _fail(str(error), 1)
-    except KeyboardInterrupt:
-        return _fail("Stopped. Finished work is kept.", 130)
-    except BrokenPipeError:  # the reader has what it wanted, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        where = f": {error.filename}" if error.filename else ""
-        return _fail(
-            f"{error.strerror or error}{where}." + " Finished work is kept." * full, 1 if full else 2
-        )
-    except _Stopped as stop:
-        return _fail(*stop.args)
-    return 0
-
-
-class _Stopped(Exception):
-    """A message and a status."""
-
-
-def _run(argv: list[str], program: list[str]) -> None:
-    if argv[:1] in (["-h"], ["--help"], []):
-        parse_arguments(argv, " ".join(program))  # needs no library, and exits
-    # Imported here, where a missing library is reported.
+    # These two need libraries, which may have been what was missing.
     from datamodules.errors import DataError
     from reproductions.runner import Interrupted
 
-    try:
-        args = parse_arguments(argv, " ".join(program))
-        args.command_line = [*program, *argv]
-        args.run(args)
-        sys.stdout.flush()
-    except DataError as error:
-        raise UsageError(str(error)) from error
-    except Interrupted as stop:
-        raise _Stopped(str(stop), stop.status) from None
+    if isinstance(error, DataError):
+        return _fail(str(error), 2)
+    if isinstance(error, Interrupted):
+        return _fail(str(error), error.status)
+    if is_out_of_memory(error):
+        return _fail("The command ran out of memory. Try a narrower beam, fewer models or less input.", 1)
+    if in_plugin:
+        return _fail(f"{in_plugin}: {type(error).__name__}: {error}", 2)
+    if isinstance(error, BrokenPipeError):  # the reader has what it wanted, as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    if isinstance(error, OSError):
+        message = (
+            f"{error.strerror or error}: {error.filename}" if error.filename else error.strerror or error
+        )
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return _fail(f"{message}. Finished work is kept.", 1)
+        return _fail(f"{message}.", 2)
+    raise error
+
+
+def _place_in_plugin(error: BaseException, plugins: list[str]) -> str:
+    """The start of a message, if the error arose while a plugin's code ran."""
+    names = {str(Path(plugin).resolve()): plugin for plugin in plugins}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename in names:
+            return f"The plugin {names[frame.filename]} failed, line {frame.lineno}"
+    return ""
 
 
 def _fail(message: str, status: int) -> int:

@@ -62,6 +62,12 @@ def versions() -> dict[str, str]:
     return found
 
 
+def release() -> str:
+    """What --version prints."""
+    text = f"seqrepro {versions().get('seqrepro', '(not installed)')}"
+    return f"{text}, commit {checked_out}" if (checked_out := commit()) else text
+
+
 def commit() -> str | None:
     """None for an installed copy, which may lie inside someone else's repository."""
     if not (_CHECKOUT / ".git").exists():

@@ -1,5 +1,6 @@
 """Every setting but the models' own, with its range and meaning. The values are in configs/."""
 
+import math
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
 
@@ -112,6 +113,10 @@ class Training(Recipe, _Section):
     """The processes that build batches for each rank."""
     exchange: Literal["touched-rows", "plain"] = "touched-rows"
     """How ranks sum their gradients: only the embeddings' rows that a batch touched, or by plain DDP."""
+
+    def steps_for(self, pairs: int) -> int:
+        by_epochs = math.ceil(self.epochs * math.ceil(pairs / self.batch_size))
+        return self.steps or min(by_epochs, self.max_steps or by_epochs)
 
     def recipe(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Recipe)}
