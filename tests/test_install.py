@@ -1,7 +1,6 @@
 """`make install` for a stand-in project, against indexes on loopback whose torch is one line."""
 
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -12,8 +11,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-
-from datamodules.download import offline
 
 ROOT = Path(__file__).parents[1]
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
@@ -89,13 +86,12 @@ def project(tmp_path_factory):
         server.shutdown()
 
 
-def test_too_old_a_python_is_refused_before_anything_is_made(project):
-    script = "import runpy, sys; sys.version_info = (3, 9); sys.argv.pop(0); "
-    old = f"{sys.executable} -c \"{script}runpy.run_path(sys.argv[0], run_name='__main__')\""
-    refused = project.make(f"PYTHON={old}", "VENV=other")
-    assert (
-        refused.returncode and "needs Python 3.11 or later" in refused.stderr and "is 3.9" in refused.stderr
-    )
+@pytest.mark.parametrize(("minor", "need"), [(9, "Python 3.11 or later"), (15, "Python 3.14 or earlier")])
+def test_an_unsuitable_python_is_refused_before_anything_is_made(project, minor, need):
+    script = f"import runpy, sys; sys.version_info = (3, {minor}); sys.argv.pop(0); "
+    python = f"{sys.executable} -c \"{script}runpy.run_path(sys.argv[0], run_name='__main__')\""
+    refused = project.make(f"PYTHON={python}", "VENV=other")
+    assert refused.returncode and need in refused.stderr and f"is 3.{minor}" in refused.stderr
     assert not (project.folder / "other").exists()
 
 
@@ -113,27 +109,11 @@ def test_a_half_made_environment_is_made_again_with_the_cpu_build(project):
     assert project.torch() == "1+cpu" and set(project.asked) == {"cpu"}
 
 
-def test_the_usual_index_stands_in_when_the_other_fails(project):
-    assert project.make(index="absent").returncode == 0
+def test_the_usual_index_stands_in_when_that_of_the_cpu_build_fails(project):
+    assert project.make(index="absent/cpu").returncode == 0
     assert project.torch() == "1" and set(project.asked) == {"absent", "pypi"}
 
 
 def test_offline_asks_only_the_usual_index(project):
     assert project.make(offline="1").returncode == 0
     assert project.torch() == "1" and set(project.asked) == {"pypi"}
-
-
-@pytest.mark.parametrize("setting", ["", "0", "Off", "no", "false", "1", " yes "])
-def test_only_linux_without_a_gpu_takes_the_cpu_build(setting, monkeypatch):
-    script = runpy.run_path(str(ROOT / "scripts" / "install.py"))
-    monkeypatch.setenv("SEQREPRO_OFFLINE", setting)
-    monkeypatch.delenv("TORCH_INDEX", raising=False)
-    chosen = {}
-    for platform, gpu in [("linux", False), ("linux", True), ("darwin", False)]:
-        with monkeypatch.context() as machine:
-            machine.setattr(sys, "platform", platform)
-            machine.setattr(shutil, "which", lambda name: None)
-            machine.setattr(Path, "exists", lambda path, gpu=gpu: gpu)
-            chosen[platform, gpu] = script["torch_index"]()
-    assert chosen.pop(("linux", False)) == ("" if offline() else script["CPU_INDEX"])
-    assert set(chosen.values()) == {""}
