@@ -7,7 +7,7 @@ INSTALL := $(PYTHON) scripts/install.py $(VENV)
 # An environment whose Python has gone, as after a system upgrade, is never up to date.
 SOURCES := pyproject.toml constraints.txt $(if $(realpath $(BIN)/python),,no-python)
 
-.PHONY: install reproduce test test-gpu lint wheel-check bench no-python
+.PHONY: install reproduce test test-fast test-gpu lint wheel-check lock bench no-python
 
 install: $(VENV)/.installed
 
@@ -16,6 +16,9 @@ reproduce: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
+
+test-fast: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 -m fast $(ARGS)
 
 test-gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.gpu
@@ -29,6 +32,15 @@ lint: $(VENV)/.installed-dev
 
 wheel-check: $(VENV)/.installed
 	scripts/check-wheel $(BIN)/python
+
+# This needs no up-to-date environment, since an outdated lock may be what prevents one.
+# The packages left out are torch's to choose: their versions differ between its builds.
+lock:
+	test -x $(BIN)/uv || $(MAKE) $(VENV)/.installed-dev
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 --no-annotate \
+		--upgrade-package torch==2.13.0 \
+		--no-emit-package cuda-toolkit --no-emit-package cuda-bindings --no-emit-package triton \
+		--custom-compile-command 'make lock' --output-file constraints.txt $(ARGS)
 
 bench: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.toolkits $(ARGS)

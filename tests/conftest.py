@@ -20,6 +20,33 @@ settings.load_profile("seeded")
 
 _DEFAULT_REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
+# `make test-fast` runs these files, wherever they lie. They start no processes and train no network.
+_FAST_FILES = {
+    "test_claims.py",
+    "test_equations.py",
+    "test_model_folder.py",
+    "test_nbest.py",
+    "test_own_corpora.py",
+    "test_packaging.py",
+    "test_published_captions.py",
+    "test_published_forms.py",
+    "test_recipes.py",
+    "test_sampler.py",
+    "test_score_command.py",
+    "test_score_forms.py",
+    "test_search.py",
+    "test_significance.py",
+    "test_stored_files.py",
+    "test_text.py",
+    "test_torch_builds.py",
+    "test_vocabulary.py",
+}
+
+
+def pytest_itemcollected(item):
+    if item.path.name in _FAST_FILES and "real_data" not in item.fixturenames:
+        item.add_marker("fast")
+
 
 @pytest.fixture(autouse=True)
 def callers_arithmetic_is_left_alone():
