@@ -23,9 +23,9 @@ from datamodules.captions.prepared import (
 from datamodules.captions.reading import unchanged_captions
 from datamodules.captions.source import CaptionSource
 from datamodules.captions.tables import split_lists
+from datamodules.checks import mark_warnings
 from datamodules.errors import DataError
 from datamodules.files import unread_files
-from datamodules.leftovers import leftover_warnings
 from datamodules.prepared import prepare_once
 from datamodules.splits import SPLITS
 from datamodules.tokenizers import UNSPACED
@@ -130,7 +130,7 @@ def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
         "dropped": dict(+collection.dropped),
         "skipped": collection.skipped,
         "notes": collection.notes,
-        "warnings": list(leftover_warnings("The captions' text", [one.captions[0] for one in photographs])),
+        "warnings": list(mark_warnings("The captions' text", [one.captions[0] for one in photographs])),
     }
 
 

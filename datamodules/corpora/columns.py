@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from datamodules.corpora.languages import UNKNOWN_LANGS, choose_sides, label_of, primary
-from datamodules.corpora.source import Langs, Part
+from datamodules.corpora.source import Part
 from datamodules.errors import DataError
+from datamodules.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, primary
 from datamodules.splits import split_named
 from datamodules.tables import numbered_rows
 

@@ -7,14 +7,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from datamodules.checks import mark_warnings
 from datamodules.corpora.folder import NOT_DATA
 from datamodules.corpora.holdout import held_out_size
-from datamodules.corpora.languages import UNKNOWN_LANGS
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Part
 from datamodules.corpora.words import count_words
-from datamodules.leftovers import leftover_warnings
+from datamodules.languages import UNKNOWN_LANGS
 from datamodules.splits import SPLITS
 from datamodules.text import clean_line, open_binary
 
@@ -116,7 +116,7 @@ def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
     for split in SPLITS if own else ():
         pairs = (pair for part in source.parts if part.split == split for pair in read_part(part, source))
         sample = [side for pair in islice(pairs, _SAMPLE_PAIRS) for side in pair]
-        warnings += leftover_warnings(f"The {_SPLIT_WORDS[split]} text", sample)
+        warnings += mark_warnings(f"The {_SPLIT_WORDS[split]} text", sample)
     unread = [path.name for path in map(Path, source.unread) if not NOT_DATA.search(path.name)]
     if unread and own:
         more = f" and {len(unread) - _NAMED_FILES:,} more" * (len(unread) > _NAMED_FILES)

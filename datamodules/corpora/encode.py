@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datamodules.corpora.source import Langs
 from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
+from datamodules.languages import Langs
 from datamodules.progress import progress
 from datamodules.tokenizers import TOKENIZERS
 from datamodules.tokens import UNK

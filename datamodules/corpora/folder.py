@@ -6,10 +6,10 @@ from itertools import islice
 from pathlib import Path
 
 from datamodules.corpora.forms import form_of
-from datamodules.corpora.languages import choose_sides, file_label, primary
 from datamodules.corpora.readers import inspect_aligned, inspect_file, read_rows
-from datamodules.corpora.source import Langs, Part
+from datamodules.corpora.source import Part
 from datamodules.errors import DataError
+from datamodules.languages import Langs, choose_sides, file_label, primary
 from datamodules.splits import splits_in
 from datamodules.text import plain_name, read_lines
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from datamodules.corpora import multi30k, news_commentary, synthetic, wmt14
-from datamodules.corpora.languages import checked_langs
 from datamodules.corpora.source import CorpusSource
 from datamodules.errors import DataError
+from datamodules.languages import checked_langs
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from datamodules.corpora import wmt14
-from datamodules.corpora.source import CorpusSource, Langs
+from datamodules.corpora.source import CorpusSource
 from datamodules.corpora.wmt14_fetch import hub_url, unpack
 from datamodules.download import data_home, download
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.languages import Langs
 
 NAME = "news-commentary"
 PAIRS = 183_000  # roughly

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from datamodules.corpora import wmt14
 from datamodules.corpora.folder import PAIR_SUFFIXES, inspect_folder, side_of
-from datamodules.corpora.languages import UNKNOWN_LANGS, checked_langs, primary
 from datamodules.corpora.readers import inspect_aligned, inspect_file
-from datamodules.corpora.source import CorpusSource, Langs, Part
+from datamodules.corpora.source import CorpusSource, Part
 from datamodules.errors import DataError
 from datamodules.files import unread_files
+from datamodules.languages import UNKNOWN_LANGS, Langs, checked_langs, primary
 from datamodules.text import clean_line, plain_name, read_lines
 
 

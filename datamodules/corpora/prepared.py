@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from datamodules.corpora.source import Langs, Pair
+from datamodules.corpora.source import Pair
+from datamodules.languages import Langs
 from datamodules.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
 from datamodules.splits import SPLITS
 from datamodules.stored import DamagedError

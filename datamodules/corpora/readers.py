@@ -9,13 +9,13 @@ from typing import Any
 from datamodules.corpora.aligned import read_aligned, refuse_shifted
 from datamodules.corpora.columns import has_header, inspect_table, read_table
 from datamodules.corpora.forms import form_of
-from datamodules.corpora.languages import choose_sides, language_of_text, named_pair
 from datamodules.corpora.records import inspect_json, inspect_parquet, read_columnar, read_json
 from datamodules.corpora.segments import inspect_segments, read_segment_pairs
-from datamodules.corpora.source import CorpusSource, Langs, Pair, Part
+from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.corpora.synthetic import read_synthetic
 from datamodules.corpora.tmx import inspect_tmx, read_tmx
 from datamodules.errors import DataError
+from datamodules.languages import Langs, choose_sides, language_of_text, named_pair
 from datamodules.splits import SPLITS, split_named
 from datamodules.tokenizers import unescape
 

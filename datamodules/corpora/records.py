@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.corpora.columns import split_field
-from datamodules.corpora.languages import choose_sides, label_of
-from datamodules.corpora.source import Langs, Part
+from datamodules.corpora.source import Part
 from datamodules.errors import DataError
+from datamodules.languages import Langs, choose_sides, label_of
 from datamodules.records import json_values, open_columnar
 from datamodules.text import MAX_LINE_CHARACTERS
 

@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from datamodules.corpora.languages import choose_sides, primary
-from datamodules.corpora.source import Langs, Pair, Part
+from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
+from datamodules.languages import Langs, choose_sides, primary
 from datamodules.text import MAX_LINE_CHARACTERS, read_whole
 
 MAX_TEST_CHARACTERS = 100_000_000

@@ -8,12 +8,11 @@ from pathlib import Path
 from datamodules.corpora.aligned import untagged_lines
 from datamodules.corpora.columns import has_header
 from datamodules.corpora.forms import form_of
-from datamodules.corpora.languages import checked_langs, label_of, primary
 from datamodules.corpora.readers import inspect_file, read_rows
 from datamodules.corpora.segments import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
-from datamodules.corpora.source import Langs
 from datamodules.corpora.words import plain_words
 from datamodules.errors import DataError
+from datamodules.languages import Langs, checked_langs, label_of, primary
 from datamodules.tables import read_rows as table_rows
 from datamodules.text import plain_name, read_lines
 

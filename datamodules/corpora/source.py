@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
+from datamodules.languages import Langs
 from datamodules.splits import SPLITS
 from datamodules.tokens import SPECIAL_TOKENS
 
@@ -15,7 +16,6 @@ from datamodules.tokens import SPECIAL_TOKENS
 _FORMAT = 1
 
 Pair = tuple[str, str]
-Langs = tuple[str, str]
 
 
 @dataclass(frozen=True)

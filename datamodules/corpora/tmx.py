@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from datamodules.corpora.languages import choose_sides, label_of, primary
-from datamodules.corpora.source import Langs, Pair, Part
+from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
+from datamodules.languages import Langs, choose_sides, label_of, primary
 from datamodules.text import MAX_LINE_CHARACTERS, open_binary, read_text
 
 _SAMPLE_UNITS = 2000

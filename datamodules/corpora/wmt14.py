@@ -7,9 +7,10 @@ from pathlib import Path
 from datamodules.corpora import wmt14_fetch
 from datamodules.corpora.aligned import read_aligned
 from datamodules.corpora.records import inspect_parquet
-from datamodules.corpora.source import CorpusSource, Langs, Part
+from datamodules.corpora.source import CorpusSource, Part
 from datamodules.download import data_home
 from datamodules.errors import DataError
+from datamodules.languages import Langs
 from datamodules.text import plain_name
 
 PAIRS = 40_836_715

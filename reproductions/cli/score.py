@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.corpora.languages import language_of_text
+from datamodules.checks import mark_warnings
 from datamodules.corpora.side_by_side import read_side_by_side
-from datamodules.leftovers import leftover_warnings
+from datamodules.languages import language_of_text
 from datamodules.text import clean_line
 from reports.escape import safe_text
 from reproductions.cli.flags import add_json
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
 def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
     """What changes a score and is easily overlooked."""
     for path, lines in texts.items():
-        yield from leftover_warnings(path, lines)
+        yield from mark_warnings(path, lines)
         if 2 * sum(line.rstrip().endswith(" .") for line in lines) > len(lines) and tokenize != "none":
             yield f"{path} looks tokenised. Detokenise it, or give --tokenize none if every file is."
         if not all(unicodedata.is_normalized("NFC", line) for line in lines):

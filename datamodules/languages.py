@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from datamodules.corpora.source import Langs
 from datamodules.errors import DataError
 from datamodules.text import clean_line
+
+Langs = tuple[str, str]
 
 UNKNOWN_LANGS = ("src", "tgt")
 

@@ -16,7 +16,7 @@ _MARKS = {
 }
 
 
-def leftover_warnings(name: object, lines: Sequence[str]) -> Iterator[str]:
+def mark_warnings(name: object, lines: Sequence[str]) -> Iterator[str]:
     sample = [line[:1000] for line in lines[:_SAMPLE_LINES]]
     for pattern, what in _MARKS.items():
         if sum(bool(re.search(pattern, line)) for line in sample) > _SHARE_OF_LINES * len(sample):
