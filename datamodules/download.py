@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import requests
 
 CONNECT_SECONDS = 5.0
+_PATIENCE = (1, 2, 4)  # how many times that long each request is waited for, before another is sent
 _STALL_SECONDS = 60.0
 _ATTEMPTS_WITHOUT_PROGRESS = 3
 _RETRIES = 4
@@ -80,7 +81,7 @@ def download(
 def connect(
     url: str, headers: dict[str, str] | None = None, seconds: float = CONNECT_SECONDS
 ) -> "requests.Response":
-    """Begin a streamed GET, with retries. A host that gives no sign within `seconds` is given up on.
+    """Begin a streamed GET, with retries. A host that gives no sign within `seconds` is asked again.
 
     The request runs in a thread because no time-out covers a name look-up that hangs.
     """
@@ -112,18 +113,18 @@ def connect(
             for scheme in ("http://", "https://"):
                 session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
             try:
-                outcome.put(
-                    session.get(url, headers=headers, stream=True, timeout=(2 * seconds, _STALL_SECONDS))
-                )
+                outcome.put(session.get(url, headers=headers, stream=True, timeout=_STALL_SECONDS))
             except Exception as error:  # whatever it is, the waiting thread must hear of it
                 outcome.put(error)
 
-    threading.Thread(target=ask, daemon=True).start()
     host = urlsplit(url).hostname or url
-    try:
-        answer = outcome.get(timeout=seconds)
-    except queue.Empty:
-        raise DataUnavailableError(f"{host} did not answer within {seconds:g} seconds.") from None
+    for multiple in _PATIENCE:
+        threading.Thread(target=ask, daemon=True).start()
+        with suppress(queue.Empty):
+            answer = outcome.get(timeout=multiple * seconds)  # a late answer to an earlier request serves too
+            break
+    else:
+        raise DataUnavailableError(f"{host} did not answer within {sum(_PATIENCE) * seconds:g} seconds.")
     while answer is None:
         answer = outcome.get()
     if isinstance(answer, Exception):
@@ -136,9 +137,11 @@ def _fault(path: Path, checksum: str | None, size: int | None) -> str | None:
         return f"has {path.stat().st_size:,} bytes instead of {size:,}"
     if checksum is None:
         return None
-    # sacreBLEU lists its test sets, which are small, by MD5.
-    md5 = len(checksum) == 32 and hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
-    return None if (md5 or file_sha256(path)) == checksum else "has the wrong checksum"
+    if len(checksum) == 32:  # sacreBLEU lists its test sets, which are small, by MD5
+        found = hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
+    else:
+        found = file_sha256(path)
+    return None if found == checksum else "has the wrong checksum"
 
 
 def _fetch(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:

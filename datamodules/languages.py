@@ -1,8 +1,9 @@
-"""Which column, key or file holds which language, from the names that people give them."""
+"""Language tags, and which column, key or file holds which language by the name that people gave it."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 from datamodules.errors import DataError
 from datamodules.text import clean_line
@@ -11,24 +12,20 @@ Langs = tuple[str, str]
 
 UNKNOWN_LANGS = ("src", "tgt")
 
+# The languages that are recognised without --langs, by their names. Their longer codes come from langcodes.
 _TABLE = """
-af afr afrikaans; am amh amharic; ar ara arb arabic arabe العربية عربي; az aze azerbaijani; be bel belarusian;
-bg bul bulgarian; bn ben bengali bangla; ca cat catalan; cs ces cze czech; cy cym welsh; da dan danish;
-de deu ger german deutsch allemand; el ell greek; en eng english anglais englisch inglés الإنجليزية;
-eo epo esperanto; es spa spanish español espagnol; et estonian; eu eus basque; fa fas pes persian farsi;
-fi fin finnish; fr fra fre french français francais französisch francés; ga gle irish; gl glg galician;
-gu guj gujarati; ha hau hausa; he heb hebrew; hi hin hindi; hr hrv croatian; hu hun hungarian;
-hy hye armenian;
-id ind indonesian; ig ibo igbo; is isl icelandic; it ita italian italiano italien; ja jpn jp japanese 日本語;
-ka kat georgian; kk kaz kazakh; km khm khmer; kn kan kannada; ko kor korean 한국어; ku kur kurdish;
-la lat latin; lt lit lithuanian; lv lav latvian; mk mkd macedonian; ml mal malayalam; mn mongolian;
-mr mar marathi;
-ms msa malay; mt mlt maltese; my mya burmese; ne nep nepali; nl nld dutch nederlands; no nor nob norwegian;
-pa pan punjabi; pl pol polish polski; ps pus pashto; pt por portuguese português; ro ron romanian;
-ru rus russian русский; si sin sinhala; sk slk slovak; sl slv slovenian; so som somali; sq sqi albanian;
-sr srp serbian; sv swe swedish; sw swa swahili; ta tam tamil; te tel telugu; th tha thai; tl tgl tagalog;
-tr tur turkish türkçe; uk ukr ukrainian; ur urd urdu; uz uzb uzbek; vi vie vietnamese; wo wol wolof;
-xh xho xhosa; yo yor yoruba; zh zho chi cmn chinese mandarin 中文; zu zul zulu
+af afrikaans; am amharic; ar arabic arabe العربية عربي; az azerbaijani; be belarusian; bg bulgarian;
+bn bengali bangla; ca catalan; cs czech; cy welsh; da danish; de german deutsch allemand; el greek;
+en english anglais englisch inglés الإنجليزية; eo esperanto; es spanish español espagnol; et estonian;
+eu basque; fa persian farsi; fi finnish; fr french français francais französisch francés; ga irish;
+gl galician; gu gujarati; ha hausa; he hebrew; hi hindi; hr croatian; hu hungarian; hy armenian;
+id indonesian; ig igbo; is icelandic; it italian italiano italien; ja jp japanese 日本語; ka georgian;
+kk kazakh; km khmer; kn kannada; ko korean 한국어; ku kurdish; la latin; lt lithuanian; lv latvian;
+mk macedonian; ml malayalam; mn mongolian; mr marathi; ms malay; mt maltese; my burmese; ne nepali;
+nl dutch nederlands; no nob norwegian; pa punjabi; pl polish polski; ps pashto; pt portuguese português;
+ro romanian; ru russian русский; si sinhala; sk slovak; sl slovenian; so somali; sq albanian; sr serbian;
+sv swedish; sw swahili; ta tamil; te telugu; th thai; tl tgl tagalog; tr turkish türkçe; uk ukrainian;
+ur urdu; uz uzbek; vi vietnamese; wo wolof; xh xhosa; yo yoruba; zh chinese mandarin 中文; zu zulu
 """
 _CODES = {name: names[0] for entry in _TABLE.split(";") if (names := entry.split()) for name in names}
 _ROLES = dict.fromkeys(("source", "src", "input", "original", "sentence1", "text1"), "src") | dict.fromkeys(
@@ -41,7 +38,26 @@ _FILLERS = {
     "segment",
 }
 _ROW_NUMBERS = ("id", "no")  # also Indonesian and Norwegian, but only for someone who asks for those
-_EVERYDAY_WORDS = {"my", "no", "so", "be", "is", "am", "he", "hi", "id", "cat", "pan", "mar", "fin", "ben"}
+_EVERYDAY_WORDS = {
+    *("am", "be", "he", "hi", "id", "is", "my", "no", "so"),
+    *(
+        "als",
+        "arm",
+        "ben",
+        "cat",
+        "est",
+        "fin",
+        "geo",
+        "ice",
+        "mac",
+        "mar",
+        "may",
+        "mon",
+        "pan",
+        "per",
+        "rum",
+    ),
+}
 _COMMON_WORDS = {
     "en": "the and of is with are that",
     "fr": "le les des une et est dans sur du pour",
@@ -51,11 +67,31 @@ _COMMON_WORDS = {
 }
 _COMMON_WORD_SHARE = 0.04
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
+_PAIR = re.compile(r"(?<![a-z])(?=([a-z]+)([-_2]|[-_]to[-_])(?!to[-_])([a-z]+))")
+_FLORES_TAG = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+
+
+@lru_cache(maxsize=1024)
+def language_of(tag: str) -> str:
+    """The language alone, by its shortest code: fr for fr-CA, FR, fra_Latn and French."""
+    word = re.split("[-_]", tag.lower())[0]
+    if word in _CODES or word in _ROLES or not re.fullmatch("[a-z]{3}", word):
+        return _CODES.get(word, word)
+    from langcodes import Language
+
+    return Language.get(word).prefer_macrolanguage().language or word
+
+
+def _recognised(word: str, langs: Langs | None = None) -> str | None:
+    """The language that one word names, if it is a well-known one or among `langs`."""
+    language = language_of(word)
+    known = language in _CODES or language in map(language_of, langs or ())
+    return language if known and not re.search("[-_]", word) else None
 
 
 def checked_langs(langs: Sequence[str]) -> Langs:
-    """Two language tags, with known names and three-letter codes turned into two-letter codes."""
-    tags = [_CODES.get(lang.lower(), lang.lower().replace("_", "-")) for lang in langs]
+    """Two tags in lower case. A well-known language's name or long code becomes its two-letter code."""
+    tags = [_recognised(lang) or lang.lower().replace("_", "-") for lang in langs]
     if len(tags) != 2 or not all(re.fullmatch(r"[a-z]{2,12}(-[a-z0-9]{1,8})*", tag) for tag in tags):
         raise DataError(f"Give two language codes, such as en fr, not {list(langs)!r}.")
     return tags[0], tags[1]
@@ -63,25 +99,28 @@ def checked_langs(langs: Sequence[str]) -> Langs:
 
 def label_of(name: str, langs: Langs | None) -> str | None:
     """The language tag, "src" or "tgt" that a column's name or a key stands for, if any."""
+    is_flores_tag = _FLORES_TAG.fullmatch(name.strip())
     name = clean_line(name).lower().strip(" :#*")
-    asked = {primary(lang) for lang in langs or ()}
+    asked = {language_of(lang) for lang in langs or ()}
     if name.replace("_", "-") in (langs or ()):
         return name.replace("_", "-")
     if name in _ROW_NUMBERS or re.search(r"[.!?]|[-_ ](id|no|lang|language|url|len|length)$", name):
         return name if name in asked else None
-    if (tag := _TAG.fullmatch(name)) and (tag[1] in _CODES or tag[1] in asked):
-        return _CODES.get(tag[1], tag[1]) + name[len(tag[1]) :].replace("_", "-")
-    tokens = [token for token in re.findall(r"[^\W_]+", name) if token not in _FILLERS]
-    if "".join(name.split()).replace("_", "") in _ROLES:
-        return _ROLES["".join(name.split()).replace("_", "")]
-    codes = {_CODES.get(token, token) for token in tokens if token not in _ROLES}
-    if len(codes) == 1 and (code := codes.pop()) in {*_CODES.values(), *asked}:
-        return code if code in asked or code not in _ROW_NUMBERS or code not in tokens else None
-    return _ROLES.get(tokens[0]) if len(tokens) == 1 else None
+    if (tag := _TAG.fullmatch(name)) and (_recognised(tag[1], langs) or is_flores_tag and _is_tag(name)):
+        return language_of(name) + name[len(tag[1]) :].replace("_", "-")
+    if role := _ROLES.get("".join(name.split()).replace("_", "")):
+        return role
+    words = [word for word in re.findall(r"[^\W_]+", name) if word not in _FILLERS]
+    codes = {_recognised(word, langs) for word in words if word not in _ROLES}
+    if len(codes) == 1 and (code := codes.pop()):
+        return code if code in asked or code not in _ROW_NUMBERS or code not in words else None
+    return _ROLES.get(words[0]) if len(words) == 1 else None
 
 
-def primary(tag: str) -> str:
-    return tag.split("-")[0]
+def _is_tag(name: str) -> bool:
+    from langcodes import tag_is_valid
+
+    return tag_is_valid(name)
 
 
 def choose_sides(labels: Sequence[str | None], langs: Langs | None, where: str) -> tuple[int, int, Langs]:
@@ -107,13 +146,20 @@ def _default_langs(labels: Sequence[str | None], named: list[str], where: str) -
         return ("src", named[0]) if named and "tgt" not in labels else UNKNOWN_LANGS
     if len(named) > 2:
         raise DataError(f"{where} holds several languages ({', '.join(named)}). Choose two with --langs.")
-    first, second = sorted(named, key=lambda tag: primary(tag) != "en")
-    return (first, second) if primary(first) == primary(second) else (primary(first), primary(second))
+    return without_variants(*sorted(named, key=lambda tag: language_of(tag) != "en"))
+
+
+def without_variants(first: str, second: str) -> Langs:
+    """Two tags' languages, unless only their regions or scripts tell them apart."""
+    languages = language_of(first), language_of(second)
+    return (first, second) if languages[0] == languages[1] else languages
 
 
 def _find(labels: Sequence[str | None], lang: str, role: str, where: str) -> int | None:
     exact = [index for index, label in enumerate(labels) if label == lang]
-    related = [index for index, label in enumerate(labels) if label and primary(label) == primary(lang)]
+    related = [
+        index for index, label in enumerate(labels) if label and language_of(label) == language_of(lang)
+    ]
     found = exact or related or [index for index, label in enumerate(labels) if label == role]
     if len(found) > 1:
         names = ", ".join(str(labels[index]) for index in found)
@@ -128,30 +174,54 @@ def file_label(stem: str, langs: Langs | None) -> tuple[str, str] | None:
     for lang in langs or ():
         if "-" in lang and stem.lower().replace("_", "-").endswith(f".{lang}"):
             return stem[: -len(lang) - 1], lang
-    asked = {primary(lang) for lang in langs or ()}
+    parts = stem.split(".")
+    if tag := _long_tag(parts[-1], langs):
+        return ".".join(parts[:-1]), tag
+    asked = {language_of(lang) for lang in langs or ()}
     for index in dict.fromkeys((len(names) - 1, 0)):
         name = names[index]
-        label = name if name in asked else _CODES.get(name) or _ROLES.get(name)
+        if index == 0 and (tag := _long_tag(parts[0], langs)):
+            return ".".join(parts[1:]), tag
+        label = _recognised(name, langs) or _ROLES.get(name)
         neighbour = index - 1 if index else 1
         joint = tokens[index + neighbour] if len(names) > 1 else ""
-        if joint in ("-", "_") and (names[neighbour] in _CODES or names[neighbour] in asked):
+        if joint in ("-", "_") and _recognised(names[neighbour], langs):
             continue  # "en-fr" names the pair, not one side
         if label and (name in asked or name not in _EVERYDAY_WORDS or joint in (".", "")):
             return "".join(tokens[:-2] if index else tokens[2:]), label
     return None
 
 
+def _long_tag(part: str, langs: Langs | None) -> str | None:
+    """The label for fra_Latn, pt-br or fr_CA, and none for a pair of languages such as en-fr."""
+    language, *subtags = re.split("[-_]", part)
+    if not subtags or not _TAG.fullmatch(part.lower()) or not _is_tag(part):
+        return None
+    spelt_as_a_tag = language.islower() and not subtags[0].islower()
+    if _recognised(subtags[0], langs) and not spelt_as_a_tag:
+        return None
+    return label_of(part, langs)
+
+
 def named_pair(name: str, langs: Langs | None) -> Langs | None:
     """The two languages in a name such as news.de-en.tsv, in its order, unless `langs` are others."""
-    asked = {primary(lang) for lang in langs or ()}
-    for one, joint, other in re.findall(
-        r"(?<![a-z])(?=([a-z]+)([-_2]|[-_]to[-_])(?!to[-_])([a-z]+))", name.lower()
-    ):
-        first, second = (word if word in asked else _CODES.get(word) for word in (one, other))
-        doubtful = {one, other} & _EVERYDAY_WORDS and not (joint == "-" and "en" in (one, other))
+    asked = {language_of(lang) for lang in langs or ()}
+    for left, joint, right in _PAIR.findall(name.lower()):
+        first, second = _recognised(left, langs), _recognised(right, langs)
+        doubtful = {left, right} & _EVERYDAY_WORDS and not (joint == "-" and "en" in (left, right))
         if first and second and first != second and ({first, second} == asked if asked else not doubtful):
             return first, second
     return None
+
+
+def language_in_name(name: str) -> str | None:
+    """That of ref.fr.txt, talks.id-ja.id or fra_Latn.dev. Of a pair, as in test.en-fr, the target."""
+    first, *suffixes = name.split(".")
+    for part in reversed(suffixes):
+        if label := _long_tag(part, None) or _recognised(part.rpartition("-")[2]):
+            return language_of(label)
+    tag = _long_tag(first, None)
+    return tag and language_of(tag)
 
 
 def language_of_text(lines: Sequence[str]) -> str | None:

@@ -28,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         if partial.is_file():
-            with partial.open("rb") as written:
+            with partial.open("r+b") as written:  # Windows flushes only a handle that may write
                 os.fsync(written.fileno())
         partial.replace(path)
     finally:

@@ -7,12 +7,15 @@ import io
 import lzma
 import os
 import re
+import stat
+import sys
 import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from datamodules.errors import DataError
@@ -24,7 +27,6 @@ UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 
 _BLOCK_BYTES = 1 << 16
-_SAMPLE_BYTES = 4096
 _ANY_EXPANSION_BYTES = 16 << 20
 _COMPRESSION: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
@@ -35,13 +37,6 @@ _NOT_TEXT = {
     rb"\x89PNG|\xff\xd8\xff": "an image",
     rb"\x00{64}": "full of zero bytes",
 }
-# The detector is offered these only so that it need not take them for Windows-1252.
-_REFUSED = ("cp1251", "koi8-r", "cp1253", "cp1255", "cp1256", "mac-roman")
-_REFUSED_ASIAN = ("cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949")
-_NOT_ASCII = re.compile(rb"[^\x01-\x7f]")
-# UTF-8's accented letters, typographic punctuation or other scripts, as Windows-1252 shows them.
-_TRAIL = "[" + bytes(range(0x80, 0xC0)).decode("cp1252", "ignore") + "]"
-_MISREAD_UTF8 = re.compile(f"[ÂÃ]{_TRAIL}|â€{_TRAIL}|(?:[Ä-ß]{_TRAIL}|[à-ï]{_TRAIL}{{2}}){{2}}")
 # Terminal colour codes; controls other than whitespace; soft hyphen; direction marks; zero-width spaces;
 # BOM; lone surrogates.
 # The joiners U+200C and U+200D are spelling in Persian and in Indic scripts, so they stay.
@@ -67,11 +62,29 @@ def plain_name(path: str | Path) -> str:
     return path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
 
 
+def is_pipe(path: str | Path) -> bool:
+    """Whether it is standard input, a pipe or a device, and so can be read only once."""
+    if str(path) in ("-", "/dev/stdin"):
+        return True
+    try:
+        mode = Path(path).stat().st_mode
+    except OSError:  # whoever opens it says why
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+
+
+def refuse_pipe(path: str | Path) -> None:
+    if is_pipe(path):
+        raise DataError(
+            f"{path} is a pipe or a device. A data set is read more than once: save it to a file."
+        )
+
+
 @contextmanager
 def open_binary(path: str | Path) -> Iterator[IO[bytes]]:
-    """The file's bytes, decompressed according to its content. Any failure to read becomes a DataError."""
+    """The bytes of a file or of "-", decompressed if need be. Any failure becomes a DataError."""
     try:
-        with Path(path).open("rb") as raw:
+        with _open(path) as raw:
             head = raw.peek(16)
             opener = next((opener for magic, opener in _COMPRESSION.items() if re.match(magic, head)), None)
             if opener is None:
@@ -84,11 +97,54 @@ def open_binary(path: str | Path) -> Iterator[IO[bytes]]:
         raise DataError(f"Cannot read {path}: {reason}.") from error
 
 
-def encoding_of(sample: bytes, candidates: Sequence[str]) -> str:
+def _open(path: str | Path) -> Any:
+    if str(path) != "-":
+        return Path(path).open("rb")
+    if sys.stdin is None:
+        raise DataError("Cannot read -: standard input is closed.")
+    return nullcontext(sys.stdin.buffer)
+
+
+@contextmanager
+def rereadable(paths: Sequence[Path], limit: int) -> Iterator[dict[Path, Path]]:
+    """For each path, a file that can be read many times: itself, or a pipe's copy of up to `limit` bytes."""
+    files = {path: path for path in paths}
+    with ExitStack() as stack:
+        for pipe in filter(is_pipe, files):
+            with open_binary(pipe) as stream:
+                content = stream.read(limit + 1)
+            if len(content) > limit:
+                raise DataError(f"{pipe} holds more than the limit of {limit:,} bytes for a pipe.")
+            files[pipe] = Path(stack.enter_context(TemporaryDirectory()), pipe.name)
+            files[pipe].write_bytes(content)
+        try:
+            yield files
+        except DataError as error:
+            message = str(error)
+            for given, file in files.items():
+                message = message.replace(str(file), str(given))
+            raise DataError(message) from error
+
+
+def encoding_of(sample: bytes, candidates: Sequence[str] = ()) -> str:
     import chardet
 
-    found = chardet.detect(sample, include_encodings=candidates, compat_names=False, no_match_encoding=None)
-    return found["encoding"] or "utf-8"
+    if candidates:  # cli/lines.py's
+        found = chardet.detect(
+            sample, include_encodings=candidates, compat_names=False, no_match_encoding=None
+        )
+        return found["encoding"] or "utf-8"
+    return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
+
+
+def code_page_of(path: str | Path) -> str | None:
+    """The encoding in which the file is read, unless that is Unicode."""
+    encoding = next((encoding_of(block) for block in _blocks(path) if not _is_ascii(block)), "utf-8")
+    return None if encoding.lower().startswith("utf") else encoding
+
+
+def code_page_note(name: object, code_page: str) -> str:
+    return f"{name} is not Unicode, and was read as {code_page}. If letters look wrong, save it as UTF-8."
 
 
 def read_lines(path: str | Path, *, limit: int = MAX_LINE_CHARACTERS, lenient: bool = False) -> Iterator[str]:
@@ -128,28 +184,19 @@ def read_whole(path: str | Path, limit: int, advice: str) -> str:
     return "".join(blocks)
 
 
-def read_text(path: str | Path, declared: str | None = None) -> Iterator[str]:
-    """The file's text in blocks. It is Unicode, or else in the `declared` code page or Windows-1252."""
-    blocks, lines, encoding = _blocks(path), 1, None
+def read_text(path: str | Path) -> Iterator[str]:
+    """The file's text in blocks. The first block that is not plain ASCII decides the encoding."""
+    blocks, lines = _blocks(path), 1
     for block in blocks:
-        if found := _NOT_ASCII.search(block):  # until here, every encoding reads alike
-            sample = block[: found.start() // 4 * 4 + _SAMPLE_BYTES]
-            pages = [declared] if declared else ["cp1252", *_REFUSED, *_REFUSED_ASIAN]
-            encoding = encoding_of(sample, [*UNICODE, *pages])
+        if not _is_ascii(block):
             break
         lines += block.count(b"\n")
         yield block.decode("ascii")
-    if encoding is None:
+    else:
         return
-    if encoding not in (*UNICODE, "cp1252") and not declared:
-        raise DataError(
-            f"{path} is not UTF-8, UTF-16 or Windows-1252 text: it looks like {encoding}. Save it as UTF-8."
-        )
+    encoding = encoding_of(block)
     try:
         for text in codecs.iterdecode(chain([block], blocks), encoding):
-            if encoding == "cp1252" and (mixed := _MISREAD_UTF8.search(text)):
-                lines += text.count("\n", 0, mixed.start())
-                raise DataError(f"{path}, line {lines}, is UTF-8, but other lines are not. Save it as UTF-8.")
             lines += text.count("\n")
             yield text
     except UnicodeDecodeError as error:
@@ -157,6 +204,10 @@ def read_text(path: str | Path, declared: str | None = None) -> Iterator[str]:
         raise DataError(
             f"{path}, line {lines}, is not valid {encoding.upper()}. Mend that line, or save it all as UTF-8."
         ) from None
+
+
+def _is_ascii(block: bytes) -> bool:
+    return block.isascii() and b"\0" not in block  # UTF-16 has a zero beside each ASCII letter
 
 
 def _blocks(path: str | Path) -> Iterator[bytes]:
@@ -167,7 +218,8 @@ def _blocks(path: str | Path) -> Iterator[bytes]:
                 if not size and re.match(magic, block):
                     raise DataError(f"{path} is not text. It is {kind}.")
             size += len(block)
-            watched = size > _ANY_EXPANSION_BYTES and type(stream) is not io.BufferedReader
+            compressed = type(stream) is not io.BufferedReader
+            watched = compressed and size > _ANY_EXPANSION_BYTES and not is_pipe(path)
             if watched and size > MAX_EXPANSION * os.lseek(stream.fileno(), 0, os.SEEK_CUR):
                 raise DataError(
                     f"{path} unpacks to more than the limit of {MAX_EXPANSION} times its size, as only "

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import regex
 
+from datamodules.languages import language_of
+
 # The word joiner, which no clean line contains. It marks a token whose spacing is not the usual one.
 JOINER = "\u2060"
 # Scripts that put no spaces between words. Each character, with its marks, is a token.
@@ -43,7 +45,7 @@ def unescape(text: str) -> str:
 def detokenizer(lang: str) -> Any:
     from sacremoses import MosesDetokenizer
 
-    return MosesDetokenizer(_primary(lang))
+    return MosesDetokenizer(language_of(lang))
 
 
 def _moses_text(tokens: Sequence[str], lang: str) -> str:
@@ -88,7 +90,8 @@ def _characters(text: str, _lang: str) -> list[str]:
 def _moses(lang: str, any_script: bool) -> Any:
     from sacremoses import MosesTokenizer
 
-    tokenizer = MosesTokenizer(_primary(lang))
+    # Not language_of: a stored vocabulary in "fra-latn" must go on splitting as it did when it was counted.
+    tokenizer = MosesTokenizer(re.split("[-_]", lang.lower())[0])
     # The library rebuilds these sets of thousands of letters at every full stop inside a sentence.
     lower, letters = frozenset(tokenizer.IsLower), frozenset(tokenizer.IsAlpha)
     tokenizer.islower = lower.issuperset
@@ -96,10 +99,6 @@ def _moses(lang: str, any_script: bool) -> Any:
     if any_script:
         tokenizer.PAD_NOT_ISALNUM = _STANDS_ALONE, r" \1 "
     return tokenizer
-
-
-def _primary(lang: str) -> str:
-    return re.split("[-_]", lang.lower())[0]
 
 
 TOKENIZERS = {

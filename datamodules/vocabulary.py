@@ -38,6 +38,10 @@ class Vocabulary(ABC):
     def encode(self, text: str) -> list[int]:
         """Ids without BOS or EOS. Blank or invisible text gives none."""
 
+    def spell(self, text: str) -> list[str]:
+        """One label for each id of `encode(text)`. Ours give an unknown token as the text spells it."""
+        return self.tokens(self.encode(text))
+
     @abstractmethod
     def tokens(self, ids: Iterable[int]) -> list[str]:
         """One label for each id, special tokens included."""
@@ -87,6 +91,10 @@ class WordVocabulary(Vocabulary):
 
     def encode(self, text: str) -> list[int]:
         return self.lookup(TOKENIZERS[self.tokenizer].split(clean_line(text), self.lang))
+
+    def spell(self, text: str) -> list[str]:
+        words = TOKENIZERS[self.tokenizer].split(clean_line(text), self.lang)
+        return [word.strip(JOINER) for word in words]
 
     def lookup(self, words: Iterable[str]) -> list[int]:
         """The ids of words that are already tokenised."""
@@ -169,6 +177,10 @@ class PieceVocabulary(Vocabulary):
     def encode(self, text: str) -> list[int]:
         words = clean_line(text).replace(_SPACE_PIECE, " ").split()
         return array("i", b"".join(map(self._segmented.__getitem__, words))).tolist()
+
+    def spell(self, text: str) -> list[str]:
+        words = clean_line(text).replace(_SPACE_PIECE, " ").split()
+        return [piece for word in words for piece in self._processor.encode(word, out_type=str)]
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         return [self._pieces[index] for index in ids]

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
+from rich.filesize import decimal
 
 from datamodules.captions.coco_files import karpathy_listings
+from datamodules.captions.images import is_image
 from datamodules.download import download, offline
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.progress import progress
@@ -86,10 +88,8 @@ def fetch(root: Path, limit: int | None) -> Path:
         with FileLock(root / ".download.lock"):
             if not split_file.is_file():
                 total = SPLIT_ARCHIVE.size + (limit or IMAGES) * MEAN_IMAGE_BYTES
-                _say(
-                    f"Downloading {limit or IMAGES:,} COCO images with captions, "
-                    f"about {_size(total)}, to {root}"
-                )
+                what = f"{limit or IMAGES:,} COCO images with captions"
+                print(f"Downloading {what}, about {decimal(total)}, to {root}", file=sys.stderr)
                 _unpack(SPLIT_ARCHIVE, [SPLIT_FILE], root)
             _fetch_images(_missing(root, limit), root)
     except OSError as error:
@@ -116,14 +116,15 @@ def _fetch_images(names: list[str], root: Path) -> None:
     singles = [name for part in parts if part not in archived for name in parts[part]]
     sizes = [IMAGE_ARCHIVES[part].size for part in archived]
     held = sum(path.stat().st_size for part in archived for path in root.glob(f"{part}.zip*"))
-    transfer = sum(sizes) - held + len(singles) * MEAN_IMAGE_BYTES
-    needed, free = (
-        len(names) * MEAN_IMAGE_BYTES + max(max(sizes, default=0) - held, 0),
-        shutil.disk_usage(root).free,
-    )
-    _say(f"Fetching {len(names):,} COCO images: about {_size(transfer)} to download, {_size(needed)} of disk")
+    transfer = max(sum(sizes) - held, 0) + len(singles) * MEAN_IMAGE_BYTES
+    needed = len(names) * MEAN_IMAGE_BYTES + max(max(sizes, default=0) - held, 0)
+    free = shutil.disk_usage(root).free
+    cost = f"about {decimal(transfer)} to download, {decimal(needed)} of disk"
+    print(f"Fetching {len(names):,} COCO images: {cost}", file=sys.stderr)
     if needed > free:
-        raise DataUnavailableError(f"COCO needs about {_size(needed)}, and {root} has {_size(free)} free.")
+        raise DataUnavailableError(
+            f"COCO needs about {decimal(needed)}, and {root} has {decimal(free)} free."
+        )
     for part in archived:
         _unpack(IMAGE_ARCHIVES[part], parts[part], root)
 
@@ -131,9 +132,9 @@ def _fetch_images(names: list[str], root: Path) -> None:
         target = download(f"{IMAGE_HOST}/{name}", root / name, shown=False)
         target.with_name(f".{target.name}.lock").unlink(missing_ok=True)
         # Single images have no checksum, and a Wi-Fi login page answers any plain HTTP request.
-        if not target.read_bytes().startswith(b"\xff\xd8"):
+        if not is_image(target):
             target.unlink()
-            raise DataUnavailableError(f"{IMAGE_HOST}/{name} answered with something other than a JPEG.")
+            raise DataUnavailableError(f"{IMAGE_HOST}/{name} answered with something other than an image.")
 
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
@@ -157,11 +158,3 @@ def _unpack(archive: Archive, names: Sequence[str], root: Path) -> None:
             advance(1)
     if not users_own:
         path.unlink()
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count, 0) / 1e6:.0f} MB"
-
-
-def _say(sentence: str) -> None:
-    print(sentence, file=sys.stderr)

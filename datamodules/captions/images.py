@@ -36,6 +36,16 @@ def load_image(path: str | Path) -> Image.Image:
     return decode_image(Path(path), str(path))
 
 
+def is_image(path: Path) -> bool:
+    """Whether the file begins as an image in any format that is read, whatever it is called."""
+    try:
+        with path.open("rb") as stream:
+            _open(stream)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+    return True
+
+
 def decode_image(content: Path | bytes, name: str, *, rough: bool = False) -> Image.Image:
     """`rough` lets a JPEG decode at an eighth of its size, which still finds a damaged file."""
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
-from datamodules.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, primary
+from datamodules.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of
 from datamodules.splits import split_named
 from datamodules.tables import numbered_rows
 
@@ -108,7 +108,7 @@ def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list
             for label, cell in zip(labels, row, strict=True)
         ]
     named = {label for label in labels if label}
-    if len({primary(label) for label in named}) > 1 or (
+    if len({language_of(label) for label in named}) > 1 or (
         len(named) > 1 and named >= set(langs or UNKNOWN_LANGS)
     ):
         return labels

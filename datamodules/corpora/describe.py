@@ -7,23 +7,18 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datamodules.checks import mark_warnings
-from datamodules.corpora.folder import NOT_DATA
 from datamodules.corpora.holdout import held_out_size
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Part
+from datamodules.corpora.warnings import corpus_warnings
 from datamodules.corpora.words import count_words
-from datamodules.languages import UNKNOWN_LANGS
 from datamodules.splits import SPLITS
 from datamodules.text import clean_line, open_binary
 
 _EXAMPLES = 3
 _SAMPLE_BYTES = 16 << 20
-_SAMPLE_PAIRS = 500
 _MEASURED_PAIRS, _MEASURED_STEP = 250_000, 23
-_NAMED_FILES = 12
-_SPLIT_WORDS = {"train": "training", "valid": "validation", "test": "test"}
 _FORMS = {
     "marked": "aligned, without their markup",
     "segments": "XML",
@@ -96,29 +91,3 @@ def _form(part: Part) -> str:
         skipped = f", below {part.header_rows} header row(s)" if part.header_rows else ", no header"
         return f"table, columns {source} and {target} of {part.width}{skipped}"
     return _FORMS[part.form] + (f", {' and '.join(part.fields)}" if part.fields else "")
-
-
-def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
-    """`summary` is what describe_corpus or prepare_corpus returned."""
-    warnings, own = [], source.kind == "own"
-    if set(source.langs) & set(UNKNOWN_LANGS):
-        warnings.append("The files do not name both languages. Give --langs, so that tokenising suits them.")
-    if own and summary["dropped"].get("empty side") and any(len(part.paths) == 2 for part in source.parts):
-        warnings.append("Some lines are blank in one file only. Check that the lines after them still match.")
-    if "also_in_training" not in summary and own:  # the first release did not count them
-        summary = describe_corpus(source, CorpusOptions(**summary["options"]))
-    for split, count in summary.get("also_in_training", {}).items():
-        if count:
-            warnings.append(
-                f"{count:,} of the {summary['sizes'][split]:,} {_SPLIT_WORDS[split]} sentences also "
-                f"{'occurs' if count == 1 else 'occur'} in training, which inflates the scores in proportion."
-            )
-    for split in SPLITS if own else ():
-        pairs = (pair for part in source.parts if part.split == split for pair in read_part(part, source))
-        sample = [side for pair in islice(pairs, _SAMPLE_PAIRS) for side in pair]
-        warnings += mark_warnings(f"The {_SPLIT_WORDS[split]} text", sample)
-    unread = [path.name for path in map(Path, source.unread) if not NOT_DATA.search(path.name)]
-    if unread and own:
-        more = f" and {len(unread) - _NAMED_FILES:,} more" * (len(unread) > _NAMED_FILES)
-        warnings.append(f"These files were not read: {', '.join(unread[:_NAMED_FILES])}{more}.")
-    return warnings

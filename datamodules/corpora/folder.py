@@ -9,7 +9,7 @@ from datamodules.corpora.forms import form_of
 from datamodules.corpora.readers import inspect_aligned, inspect_file, read_rows
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, file_label, primary
+from datamodules.languages import Langs, choose_sides, file_label, language_of
 from datamodules.splits import splits_in
 from datamodules.text import plain_name, read_lines
 
@@ -91,7 +91,7 @@ def _splits(names: list[str], langs: Langs | None) -> dict[str, str]:
     if "train" not in splits.values() and len(others := [name for name in names if name not in splits]) == 1:
         splits[others[0]] = "train"
     if langs:  # WMT has a different test set for each direction
-        source, target = map(primary, langs)
+        source, target = map(language_of, langs)
         mirrored = {
             name.replace(f"{source}{joint}{target}", f"{target}{joint}{source}")
             for name in splits

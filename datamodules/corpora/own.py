@@ -11,8 +11,8 @@ from datamodules.corpora.readers import inspect_aligned, inspect_file
 from datamodules.corpora.source import CorpusSource, Part
 from datamodules.errors import DataError
 from datamodules.files import unread_files
-from datamodules.languages import UNKNOWN_LANGS, Langs, checked_langs, primary
-from datamodules.text import clean_line, plain_name, read_lines
+from datamodules.languages import UNKNOWN_LANGS, Langs, checked_langs, language_of, without_variants
+from datamodules.text import clean_line, code_page_note, code_page_of, plain_name, read_lines, refuse_pipe
 
 
 def open_corpus(paths: Sequence[str | Path], langs: Sequence[str] | None = None) -> CorpusSource:
@@ -23,7 +23,7 @@ def open_corpus(paths: Sequence[str | Path], langs: Sequence[str] | None = None)
     if len(found) == 1 and found[0].is_dir():
         if not (source := wmt14.open_folder(found[0], wanted)):
             parts, wanted = inspect_folder(found[0], wanted)
-            source = CorpusSource.of(name, "own", wanted or UNKNOWN_LANGS, parts)
+            source = _source(name, wanted, parts)
         read = [path for part in source.parts for path in part.paths]
         return replace(source, unread=tuple(map(str, unread_files(found[0], read))))
     if len(found) == 1:
@@ -32,21 +32,28 @@ def open_corpus(paths: Sequence[str | Path], langs: Sequence[str] | None = None)
         parts, wanted = _two_files(found, wanted)
     else:
         raise DataError("A corpus is one file, two files that are aligned line by line, or one folder.")
-    return CorpusSource.of(name, "own", wanted or UNKNOWN_LANGS, parts)
+    return _source(name, wanted, parts)
+
+
+def _source(name: str, langs: Langs | None, parts: list[Part]) -> CorpusSource:
+    texts = (path for part in parts if part.form != "parquet" for path in part.paths)
+    code_pages = {path: page for path in dict.fromkeys(texts) if (page := code_page_of(path))}
+    notes = [code_page_note(Path(path).name, page) for path, page in code_pages.items()]
+    # In the fingerprint, so that text which a store holds as misread Windows-1252 is prepared again.
+    version = " ".join(page for page in code_pages.values() if page != "Windows-1252")
+    return CorpusSource.of(name, "own", langs or UNKNOWN_LANGS, parts, notes, version=version)
 
 
 def _existing(given: str | Path) -> Path:
     path = Path(given).expanduser()
+    refuse_pipe(path)
     try:
         if path.is_dir():
             return path.resolve()
         if path.is_file():
             return path.absolute()
-        exists = path.exists()
     except OSError as error:
         raise DataError(f"Cannot read {given}: {error.strerror}.") from error
-    if exists:
-        raise DataError(f"{given} is a pipe or a device. A corpus is read more than once: save it to a file.")
     raise DataError(f"{given} does not exist.")
 
 
@@ -64,7 +71,7 @@ def _two_files(paths: list[Path], langs: Langs | None) -> tuple[list[Part], Lang
     first, second = (side[1] if (side := side_of(path, langs)) else None for path in paths)
     if first and second and first != second:
         if langs is None:
-            langs = first, second
-        elif first != langs[0] and [primary(second), primary(first)] == list(map(primary, langs)):
+            langs = without_variants(first, second)
+        elif first != langs[0] and [language_of(second), language_of(first)] == list(map(language_of, langs)):
             paths = paths[::-1]  # the names are surer than the order
     return [inspect_aligned(paths, "train")], langs

@@ -13,6 +13,7 @@ from datamodules.corpora.prepared import INFO_FILE, OVERLAP, OVERLAP_FILE
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.workers import map_chunks
+from datamodules.languages import Langs, language_of
 from datamodules.prepared import Info, prepare_once, read_info, unchanged
 from datamodules.progress import progress
 from datamodules.splits import SPLITS
@@ -54,11 +55,12 @@ def _build(
     (folder / OVERLAP_FILE).write_text(json.dumps({"format": 1, OVERLAP: info.pop(OVERLAP)}), "utf-8")
     sizes, size = (options.source_size, options.target_size), info["sizes"]["train"]
     words = options.vocabulary == "words" and not given
+    langs = language_of(source.langs[0]), language_of(source.langs[1])
 
-    plain, *counts = _count(folder, source, source.tokenizer if words else None, size, workers)
+    plain, *counts = _count(folder, langs, source.tokenizer if words else None, size, workers)
     (folder / "source-words.json").write_text(json.dumps(plain, ensure_ascii=False), "utf-8")
     vocabularies = given or [
-        WordVocabulary.from_counts(counts[side], sizes[side], source.langs[side], source.tokenizer)
+        WordVocabulary.from_counts(counts[side], sizes[side], langs[side], source.tokenizer)
         if words
         else PieceVocabulary.train(sample_sentences(folder / "train.tsv", side, options.seed), sizes[side])
         for side in (0, 1)
@@ -102,12 +104,10 @@ def _one_line(text: str) -> str:
     return text.replace("\r", " ").replace("\n", " ").encode(errors="ignore").decode()
 
 
-def _count(
-    folder: Path, source: CorpusSource, tokenizer: str | None, size: int, workers: int
-) -> list[Counter[str]]:
+def _count(folder: Path, langs: Langs, tokenizer: str | None, size: int, workers: int) -> list[Counter[str]]:
     """Count plain source words and, for shortlists, each side's tokens, which are kept for encoding."""
     totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
-    task = partial(count_chunk, langs=source.langs, tokenizer=tokenizer)
+    task = partial(count_chunk, langs=langs, tokenizer=tokenizer)
     chunks: Iterator[bytes] = file_chunks(folder / "train.tsv")
     with (folder / "train.tokens").open("wb") as sink, progress("Tokenising", size, "pairs") as advance:
         for pairs, tokens, counts in map_chunks(task, chunks, workers):

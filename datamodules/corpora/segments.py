@@ -12,7 +12,7 @@ from pathlib import Path
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, primary
+from datamodules.languages import Langs, choose_sides, language_of
 from datamodules.text import MAX_LINE_CHARACTERS, read_whole
 
 MAX_TEST_CHARACTERS = 100_000_000
@@ -33,7 +33,7 @@ def read_segments(path: str | Path, role: str, lang: str | None = None) -> Segme
     texts = _texts(path)
     found = [key for key in texts if key[0] == role or len(texts) == 1]
     if len(found) > 1 and lang:
-        found = [key for key in found if primary(key[1]) == primary(lang)]
+        found = [key for key in found if language_of(key[1]) == language_of(lang)]
     if len(found) != 1:
         held = ", ".join(f"<{tag}> in {language or 'no named language'}" for tag, language in texts)
         raise DataError(f"{path} holds {held or 'no segments'}, where <{role}> in one language is needed.")
@@ -53,7 +53,7 @@ def inspect_segments(path: Path, split: str, langs: Langs | None) -> tuple[Part,
     if len(sides) < 2:
         raise DataError(f"{path} holds one side only. Give the source's file and the reference's.")
     if langs is None and len(sides) == 2 and all(lang for _, lang in sides):
-        langs = primary(sides[0][1]), primary(sides[1][1])
+        langs = language_of(sides[0][1]), language_of(sides[1][1])
     labels = [lang or {"src": "src", "ref": "tgt"}[role] for role, lang in sides]
     source, target, langs = choose_sides(labels, langs, str(path))
     return Part(split, "segments", (str(path),), (" ".join(sides[source]), " ".join(sides[target]))), langs

@@ -1,13 +1,13 @@
 """From the pairs as read to the pairs as used: clean, split, limit the length, draw. It streams."""
 
 import hashlib
-import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+from datamodules.checks import overlap_key
 from datamodules.corpora.holdout import Holdout, sentence_key
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.relevance import most_relevant
@@ -22,7 +22,6 @@ from datamodules.text import clean_line
 _MOST_LENGTH_RATIO = 9  # as in Moses's own cleaning
 _MOST_CHARACTERS_PER_WORD = 25  # bounds text that has few spaces
 _DRAW_BLOCK = 1 << 16
-_SPACING = f" {string.punctuation}".encode()
 
 # "source<TAB>target", the words on each side, whether it fits max_words, and the source's key
 _Row = tuple[str, int, int, bool, int]
@@ -65,7 +64,7 @@ class Selection:
                 kept.append(line)
             self._hash(kept)
             for line in lines["train"] if unseen else ():
-                if splits := unseen.pop(_letters(line.partition("\t")[0]), None):
+                if splits := unseen.pop(overlap_key(line.partition("\t")[0]), None):
                     self._overlap.update(splits)
             yield from (self._counted(Chosen(split, lines[split], None)) for split in SPLITS if lines[split])
         for part in self._source.parts:
@@ -112,7 +111,7 @@ class Selection:
         sources = defaultdict(list)
         for part in self._source.parts:
             for source, target in read_part(part, self._source) if part.split != "train" else ():
-                if clean_line(target) and (letters := _letters(clean_line(source))):
+                if clean_line(target) and (letters := overlap_key(clean_line(source))):
                     sources[letters].append(part.split)
         return sources
 
@@ -215,11 +214,6 @@ class Selection:
     def _counted(self, chosen: Chosen) -> Chosen:
         self._sizes[chosen.split] += len(chosen.lines)
         return chosen
-
-
-def _letters(clean: str) -> bytes:
-    """Cheaper than `sentence_key`, since it runs on every training pair of every corpus."""
-    return clean.lower().encode().translate(None, _SPACING)
 
 
 def _reasons(dropped: Counter[str]) -> str:

@@ -1,9 +1,11 @@
 """Test sentences, references and systems' outputs, from any form in which a corpus is read."""
 
 import re
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 from datamodules.corpora.aligned import untagged_lines
 from datamodules.corpora.columns import has_header
@@ -12,9 +14,10 @@ from datamodules.corpora.readers import inspect_file, read_rows
 from datamodules.corpora.segments import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
 from datamodules.corpora.words import plain_words
 from datamodules.errors import DataError
-from datamodules.languages import Langs, checked_langs, label_of, primary
+from datamodules.languages import Langs, checked_langs, label_of, language_of
+from datamodules.records import is_parquet, json_values
 from datamodules.tables import read_rows as table_rows
-from datamodules.text import plain_name, read_lines
+from datamodules.text import clean_line, code_page_note, code_page_of, plain_name, read_lines, rereadable
 
 MAX_TEST_SENTENCES = 1_000_000
 
@@ -42,16 +45,31 @@ def read_side_by_side(
 
     `target` is the references' language, for a caller who does not know both.
     """
+    with rereadable([path for path, _ in files], MAX_TEST_CHARACTERS) as readable:
+        found = _read([(readable[path], role) for path, role in files], langs, target)
+        for path, file in readable.items():
+            if not is_parquet(file) and (code_page := code_page_of(file)):
+                print(f"note: {code_page_note(clean_line(str(path)), code_page)}", file=sys.stderr)
+    _equalise([path for path, _ in files], found)
+    return found
+
+
+def _read(files: Sequence[tuple[Path, str]], langs: Langs | None, target: str | None) -> list[Versions]:
     found: list[Versions] = []
     first: Segments = {}
     for path, role in files:
-        lang = langs[role != "src"] if langs else target
+        lang = langs[0 if role == "src" else 1] if langs else target
+        form = form_of(path)
         rows: Iterable[Sequence[str]]
-        if (form := form_of(path)) == "segments":
+        if form == "segments":
             segments = read_segments(path, role, lang)
             rows, first = in_order_of(first, segments), first or segments
-        elif form == "tagged" or form == "lines" and not _is_table(path):
-            rows = zip(untagged_lines(path) if form == "tagged" else read_lines(path))
+        elif form == "tagged":
+            rows = ([line] for line in untagged_lines(path))
+        elif form == "lines" and not _is_table(path):
+            rows = ([line] for line in read_lines(path))
+        elif form == "jsonl" and _is_items_file(path):
+            rows = _from_items(path, role)
         else:
             rows = _from_pairs(path, role, form, langs, lang)
         found.append(_bounded(path, rows))
@@ -59,8 +77,26 @@ def read_side_by_side(
             raise DataError(
                 f"{path} holds {len(found[-1])} texts of each sentence. Put each in its own file."
             )
-    _equalise([path for path, _ in files], found)
     return found
+
+
+def _is_items_file(path: Path) -> bool:
+    _, first = next(json_values(path), ("", None))
+    return isinstance(first, dict) and isinstance(first.get("references"), list)
+
+
+def _from_items(path: Path, role: str) -> Iterator[list[str]]:
+    """A run's items.jsonl, whose lines are {"source": ..., "references": [...]}."""
+    if role == "hyp":
+        raise DataError(f"{path} holds a test set's sources and references, and no system's translations.")
+    for where, item in json_values(path):
+        match item:
+            case {"source": str(source), "references": [*texts]} if all(isinstance(t, str) for t in texts):
+                yield [source] if role == "src" else texts
+            case _:
+                raise DataError(
+                    f'{where} must be a translation\'s {{"source": "...", "references": ["..."]}}.'
+                )
 
 
 def _is_table(path: Path) -> bool:
@@ -95,7 +131,7 @@ def _from_pairs(
         raise unclear if form == "lines" and not two_sides else error from None
     if part.fields[0].isdecimal() and not has_header(part, langs):
         raise unclear
-    side = 0 if role == "src" or named and lang and primary(named[0]) == primary(lang) else 1
+    side = 0 if role == "src" or named and lang and language_of(named[0]) == language_of(lang) else 1
     return (row[side : side + 1] for row in read_rows(part))
 
 
@@ -105,7 +141,7 @@ def _in_one_language(rows: list[list[str]]) -> bool:
         for column, words in enumerate(others):
             if first and words:
                 shares.setdefault(column, []).append(len(first & words) / max(len(first), len(words)))
-    return bool(shares) and all(sum(own) > _SHARED_WORDS * len(own) for own in shares.values())
+    return bool(shares) and all(fmean(column) > _SHARED_WORDS for column in shares.values())
 
 
 def _bounded(path: Path, rows: Iterable[Sequence[str]]) -> Versions:

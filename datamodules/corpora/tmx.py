@@ -7,40 +7,50 @@ from pathlib import Path
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, label_of, primary
-from datamodules.text import MAX_LINE_CHARACTERS, open_binary, read_text
+from datamodules.languages import Langs, choose_sides, label_of, language_of
+from datamodules.text import MAX_LINE_CHARACTERS, read_text
 
 _SAMPLE_UNITS = 2000
 _LONGEST_UNIT = 2_000_000  # characters of XML, which bounds nesting and attributes too
 _FORMATTING = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original document's markup, not text
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
-_CODE_PAGE = re.compile(rb"""(?i)\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf|us-ascii)([\w.-]+)""")
 # XML forbids these controls, but translation tools write them, raw or as character references.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(1?[0-9a-fA-F])|0*([12]?\d|3[01]));")
 
 
 def inspect_tmx(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
     collector = _Collector()
-    tags = list(
-        dict.fromkeys(tag for unit in islice(_units(str(path), collector), _SAMPLE_UNITS) for tag in unit)
-    )
+    tags = _distinct_tags(list(islice(_units(str(path), collector), _SAMPLE_UNITS)), langs)
     if not tags:
         raise DataError(f"{path} has no translation units (<tu> with <tuv xml:lang=...> and <seg>).")
-    if langs is None and len(tags) == 2 and primary(tags[0]) != primary(tags[1]):
-        first, second = sorted(tags, key=lambda tag: (primary(tag) != collector.source, primary(tag) != "en"))
-        langs = primary(first), primary(second)
+    if langs is None and len(tags) == 2 and language_of(tags[0]) != language_of(tags[1]):
+        first, second = sorted(
+            tags, key=lambda tag: (language_of(tag) != collector.source, language_of(tag) != "en")
+        )
+        langs = language_of(first), language_of(second)
     source, target, langs = choose_sides(tags, langs, str(path))
     return Part(split, "tmx", (str(path),), (tags[source], tags[target])), langs
 
 
+def _distinct_tags(units: list[dict[str, str]], langs: Langs | None) -> list[str]:
+    """The first of en-GB and en-US stands for both, unless a unit holds the two or `langs` name the other."""
+    tags: list[str] = []
+    for tag in dict.fromkeys(tag for unit in units for tag in unit):
+        variants = [earlier for earlier in tags if language_of(earlier) == language_of(tag)]
+        side_by_side = any(tag in unit and variant in unit for variant in variants for unit in units)
+        if not variants or side_by_side or tag in (langs or ()):
+            tags.append(tag)
+    return tags
+
+
 def read_tmx(part: Part) -> Iterator[Pair]:
     source, target = part.fields
-    regional = primary(source) == primary(target)
+    regional = language_of(source) == language_of(target)
     for unit in _units(part.paths[0], _Collector()):
-        related = {} if regional else {primary(tag): text for tag, text in unit.items()}
+        related = {} if regional else {language_of(tag): text for tag, text in unit.items()}
         yield (
-            unit.get(source, related.get(primary(source), "")),
-            unit.get(target, related.get(primary(target), "")),
+            unit.get(source, related.get(language_of(source), "")),
+            unit.get(target, related.get(language_of(target), "")),
         )
 
 
@@ -58,7 +68,7 @@ class _Collector:
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         tag = _local(tag)
         if tag == "header":
-            self.source = primary(_tag(attributes.get("srclang", "")))
+            self.source = language_of(_tag(attributes.get("srclang", "")))
         elif tag == "tuv":
             self._lang = _tag(next((value for key, value in attributes.items() if _local(key) == "lang"), ""))
         elif tag == "seg":
@@ -111,21 +121,14 @@ def _units(path: str, collector: _Collector) -> Iterator[dict[str, str]]:
 
 
 def _text_blocks(path: str) -> Iterator[str]:
-    """An editor that saves a file as Unicode leaves its declaration as it was, so that is only a hint."""
-    with open_binary(path) as stream:
-        declared = _CODE_PAGE.match(stream.read(200))
-    try:
-        held = ""
-        for text in read_text(path, declared[1].decode() if declared else None):
-            text = held + _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
-            cut = text.rfind("&", -12) if "&" in text[-12:] else len(text)  # keep a reference in one piece
-            held = text[cut:]
-            yield text[:cut]
-        yield held
-    except DataError:
-        raise
-    except ValueError:
-        raise DataError(f"{path} declares an unknown encoding. Save it as UTF-8.") from None
+    """Without the declaration: the text is decoded already, and an editor may have left a wrong one."""
+    held = ""
+    for text in read_text(path):
+        text = held + _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
+        cut = text.rfind("&", -12) if "&" in text[-12:] else len(text)  # keep a reference in one piece
+        held = text[cut:]
+        yield text[:cut]
+    yield held
 
 
 def _without_control(found: re.Match[str]) -> str:

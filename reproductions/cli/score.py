@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import sys
 import unicodedata
 from collections.abc import Iterator, Mapping
@@ -14,24 +13,22 @@ import numpy as np
 
 from datamodules.checks import mark_warnings
 from datamodules.corpora.side_by_side import read_side_by_side
-from datamodules.languages import language_of_text
-from datamodules.text import clean_line
+from datamodules.languages import language_in_name, language_of_text
+from datamodules.text import clean_line, is_pipe
 from reports.escape import safe_text
 from reproductions.cli.flags import add_json
+from reproductions.errors import UsageError
 from reproductions.metrics.significance import paired_bootstrap
 from reproductions.metrics.translation import (
     as_published,
     bleu_from_statistics,
+    bleu_parts,
     bleu_statistics,
     score_translations,
     tokenizer_for,
 )
 
 _FORMAT = 1
-# Codes for which Moses or sacreBLEU has rules of its own. Any other language is scored by its script.
-_LANGUAGE_CODE = re.compile(
-    "ar|bn|ca|cs|de|el|en|es|et|fa|fi|fr|ga|he|hi|hu|is|it|ja|ko|lt|lv|nl|pl|pt|ro|ru|sk|sl|sv|ta|th|ur|zh"
-)
 _FEW_SENTENCES = 20
 _INVISIBLE_SHARE = 0.01  # of lines
 _VERDICT_WORDS = {"holds": "better", "contradicted": "worse", "unresolved": "unresolved"}
@@ -46,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="extend",
         required=True,
         metavar="FILE",
-        help="later ones are tested against the first",
+        help="later ones are tested against the first; - is standard input",
     )
     add("--ref", type=Path, nargs="+", action="extend", required=True, metavar="FILE")
     add("--lang", metavar="CODE", help="the target language (default: guessed)")
@@ -57,30 +54,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     files = [*((path, "ref") for path in args.ref), *((path, "hyp") for path in args.hyp)]
-    lang = args.lang or _language_of_name(args.ref[0])
+    pipes = [path for path, _ in files if is_pipe(path)]
+    if len(set(pipes)) < len(pipes):
+        raise UsageError("The same pipe is named twice, and can be read only once. Save it to a file.")
+    lang = args.lang or language_in_name(args.ref[0].name)
     found = read_side_by_side(files, target=lang)
     references = [lines for versions in found[: len(args.ref)] for lines in versions]
     outputs = [lines for (lines,) in found[len(args.ref) :]]
     lang = lang or language_of_text(references[0])
     tokenize = args.tokenize or tokenizer_for(lang, references)
-    for warning in _warnings({path: own[0] for (path, _), own in zip(files, found, strict=True)}, tokenize):
+    texts = {path: versions[0] for (path, _), versions in zip(files, found, strict=True)}
+    for warning in _warnings(texts, tokenize):
         print(f"warning: {safe_text(warning)}", file=sys.stderr)
 
-    systems = [
-        {
-            "file": str(path),
-            **asdict(score_translations(lines, references, lang, tokenize, args.smooth, as_published)),
-        }
-        for path, lines in zip(args.hyp, outputs, strict=True)
-    ]
-    if len(systems) > 1:
-        if len(references[0]) < _FEW_SENTENCES:
-            print(f"warning: intervals are too narrow below {_FEW_SENTENCES} sentences.", file=sys.stderr)
-        first, *others = (
-            bleu_statistics(lines, references, lang, tokenize, as_published) for lines in outputs
-        )
-        for system, statistics in zip(systems[1:], others, strict=True):
-            system["against_first"] = _compare(statistics, first, args.smooth)
+    if len(outputs) > 1 and len(references[0]) < _FEW_SENTENCES:
+        print(f"warning: intervals are too narrow below {_FEW_SENTENCES} sentences.", file=sys.stderr)
+
+    statistics = [bleu_statistics(lines, references, lang, tokenize, as_published) for lines in outputs]
+    systems: list[dict[str, Any]] = []
+    for path, lines, counts in zip(args.hyp, outputs, statistics, strict=True):
+        scores = score_translations(lines, references, lang, tokenize, args.smooth, as_published)
+        system = {"file": str(path), **asdict(scores), **asdict(bleu_parts(counts.sum(axis=0)))}
+        if systems:
+            system["against_first"] = _compare(counts, statistics[0], args.smooth)
+        systems.append(system)
 
     result = {"format": _FORMAT, "lang": lang, "sentences": len(references[0]), "systems": systems}
     print(json.dumps(result, indent=2) if args.json else _describe(result))
@@ -101,15 +98,6 @@ def _warnings(texts: Mapping[Path, list[str]], tokenize: str) -> Iterator[str]:
             yield f"{path} has invisible characters in {marked:,} lines, which keep words from matching."
 
 
-def _language_of_name(path: Path) -> str | None:
-    """Reads names such as newstest2014.fr, ref.fr.txt.gz and test.en-fr, whose last code is the target."""
-    for suffix in reversed(path.suffixes):
-        code = suffix[1:].lower().rpartition("-")[2]
-        if _LANGUAGE_CODE.fullmatch(code):
-            return code
-    return None
-
-
 def _compare(statistics: np.ndarray, first: np.ndarray, smooth: str | None) -> dict[str, Any]:
     estimate = paired_bootstrap(
         {"this": statistics, "first": first},
@@ -120,21 +108,32 @@ def _compare(statistics: np.ndarray, first: np.ndarray, smooth: str | None) -> d
 
 def _describe(result: Mapping[str, Any]) -> str:
     systems = result["systems"]
-    compared = len(systems) > 1
-    # File names come last, where their width cannot misalign a column.
-    rows = [["BLEU", "tokenised", "chrF", "length", *["BLEU against the first (95%)"] * compared, "file"]]
+    scores = [["BLEU", "tokenised", "chrF", "length"]]
+    parts = [["1-grams", "2-grams", "3-grams", "4-grams", "brevity penalty"]]
     for system in systems:
         cells = [f"{system[key]:.2f}" for key in ("bleu", "bleu_tokenized", "chrf")]
-        difference = _describe_difference(system.get("against_first"))
-        rows.append([*cells, f"{system['length_ratio']:.3f}", *[difference] * compared, system["file"]])
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
-    lines = ["  ".join([*map(str.rjust, row, widths), safe_text(row[-1])]) for row in rows]
+        scores.append([*cells, f"{system['length_ratio']:.3f}"])
+        orders = zip(system["matches"], system["ngrams"], system["precisions"], strict=True)
+        cells = [f"{matches}/{ngrams} = {precision:.1f}%" for matches, ngrams, precision in orders]
+        parts.append([*cells, f"{system['brevity_penalty']:.3f}"])
+    if len(systems) > 1:
+        scores[0].append("BLEU against the first (95%)")
+        for row, system in zip(scores[1:], systems, strict=True):
+            row.append(_describe_difference(system.get("against_first")))
+    names = ["file", *(safe_text(system["file"]) for system in systems)]
     language = safe_text(result["lang"] or "not recognised (name it with --lang)")
-    footer = [
-        f"Sentences: {result['sentences']:,}. Language: {language}.",
-        f"BLEU: {systems[0]['signature']}",
-    ]
-    return "\n".join([*lines, "", *footer])
+    footer = f"Sentences: {result['sentences']:,}. Language: {language}.\nBLEU: {systems[0]['signature']}"
+    return "\n\n".join([_table(scores, names), _table(parts, names), footer])
+
+
+def _table(rows: list[list[str]], names: list[str]) -> str:
+    """File names come last, where their width cannot misalign a column."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row, name in zip(rows, names, strict=True):
+        cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join([*cells, name]))
+    return "\n".join(lines)
 
 
 def _describe_difference(difference: Mapping[str, Any] | None) -> str:

@@ -4,6 +4,7 @@
 normalised alike: by default as training text is cleaned, since a model can write nothing else.
 """
 
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from datamodules.languages import language_of
 from datamodules.text import clean_line
 from datamodules.tokenizers import moses_tokens
 from reproductions.errors import UsageError
@@ -27,9 +29,9 @@ SMOOTHINGS = ("exp", "none", "floor", "add-k")
 
 _ORDER = 4
 _TOKENIZER_OF_LANGUAGE = {
-    **dict.fromkeys(("zh", "zho", "cmn", "yue"), "zh"),
-    **dict.fromkeys(("ja", "jpn", "ko", "kor", "th", "tha", "lo", "km", "my", "bo"), "char"),
-    **dict.fromkeys(("ar", "ara", "fa", "ur", "ps", "he", "hi", "bn", "mr", "ne", "am", "hy"), "intl"),
+    **dict.fromkeys(("zh", "yue"), "zh"),
+    **dict.fromkeys(("ja", "ko", "th", "lo", "km", "my", "bo"), "char"),
+    **dict.fromkeys(("ar", "fa", "ur", "ps", "he", "hi", "bn", "mr", "ne", "am", "hy"), "intl"),
 }
 # Keyed by the first word of a letter's Unicode name. 13a splits off ASCII punctuation only.
 _TOKENIZER_OF_SCRIPT = {
@@ -50,6 +52,16 @@ class TranslationScores:
     signature: str
 
 
+@dataclass(frozen=True)
+class BleuParts:
+    """Unsmoothed BLEU is the brevity penalty times the geometric mean of the four precisions."""
+
+    matches: list[int]  # of 1- to 4-grams, each counted at most as often as a reference has it
+    ngrams: list[int]
+    precisions: list[float]  # in percent
+    brevity_penalty: float
+
+
 def score_translations(
     hypotheses: Sequence[str],
     references: References,
@@ -63,16 +75,20 @@ def score_translations(
 
     tokenize = tokenize or tokenizer_for(lang, references)
     alone = [[text] for text in hypotheses]
-    metrics: list[Any] = [_bleu(tokenize, smooth), CHRF()]
-    sums = (reduce(np.add, _statistics(metric, alone, references, normalise)) for metric in metrics)
-    bleu, chrf = (m._compute_score_from_stats(own[0].tolist()) for m, own in zip(metrics, sums, strict=True))
+
+    def corpus_score(metric: Any) -> Any:
+        (sums,) = reduce(np.add, _statistics(metric, alone, references, normalise))
+        return metric._compute_score_from_stats(sums.tolist())
+
+    bleu_metric = _bleu(tokenize, smooth)
+    bleu, chrf = corpus_score(bleu_metric), corpus_score(CHRF())
     papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise).sum(axis=0)
     return TranslationScores(
         bleu=bleu.score,
         bleu_tokenized=_bleu("none", "none")._compute_score_from_stats(papers.tolist()).score,
         chrf=chrf.score,
         length_ratio=float(bleu.ratio),
-        signature=metrics[0].get_signature().format(),
+        signature=bleu_metric.get_signature().format(),
     )
 
 
@@ -83,7 +99,7 @@ def as_published(line: str) -> str:
 
 def tokenizer_for(lang: str | None, references: References) -> str:
     """The tokeniser for `lang`; the references' script decides where the language does not."""
-    if known := _TOKENIZER_OF_LANGUAGE.get(_base_language(lang)):
+    if known := _TOKENIZER_OF_LANGUAGE.get(language_of(lang or "")):
         return known
     lines = (line for reference_set in references for line in reference_set if line)
     letters = Counter(c for line in islice(lines, _SCRIPT_SAMPLE_LINES) for c in line if c.isalpha())
@@ -136,7 +152,7 @@ def tokenized_bleu_statistics(
         return bleu_statistics(hypotheses, references, lang, tokenize, normalise)
 
     def split(line: str) -> str:
-        return _moses_line(normalise(line), _base_language(lang) or "en", any_script=tokenize == "intl")
+        return _moses_line(normalise(line), language_of(lang or "en"), any_script=tokenize == "intl")
 
     return np.concatenate(list(_statistics(_bleu("none"), [[h] for h in hypotheses], references, split)))
 
@@ -162,6 +178,15 @@ def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndar
     return np.where(any_match & (total > 0).all(axis=-1), scores, 0.0)
 
 
+def bleu_parts(sums: np.ndarray) -> BleuParts:
+    """From summed statistics [10]."""
+    length, reference_length, *counts = sums.tolist()
+    matches, ngrams = counts[:_ORDER], counts[_ORDER:]
+    precisions = [100 * matched / max(1, total) for matched, total in zip(matches, ngrams, strict=True)]
+    penalty = math.exp(min(0, 1 - reference_length / length)) if length else 0.0
+    return BleuParts(matches, ngrams, precisions, penalty)
+
+
 def _statistics(
     metric: Any,
     candidates: Sequence[Sequence[str]],
@@ -174,9 +199,9 @@ def _statistics(
     """
     _require_layout(len(candidates), references)
     counts = set()
-    for texts, *own in zip(candidates, *references, strict=True):
+    for texts, *versions in zip(candidates, *references, strict=True):
         # A blank reference would be the closest in length to a short hypothesis and lift its brevity penalty.
-        present = [line for line in (normalise(line or "") for line in own) if line.strip()] or [""]
+        present = [line for line in (normalise(line or "") for line in versions) if line.strip()] or [""]
         counts.add(len(present))
         (counted,) = metric._cache_references([[line] for line in present])
         prepared = (metric._preprocess_segment(normalise(text)) for text in texts)
@@ -217,7 +242,3 @@ def _checked(kind: str, name: str, known: Sequence[str]) -> str:
     if name not in known:
         raise UsageError(f"Unknown {kind} {name!r}: choose from {', '.join(known)}.")
     return name
-
-
-def _base_language(lang: str | None) -> str:
-    return (lang or "").lower().replace("_", "-").partition("-")[0]

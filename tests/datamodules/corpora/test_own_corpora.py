@@ -48,7 +48,7 @@ SAVINGS = {
     "utf-8": str.encode,
     "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "windows-1252": lambda text: text.encode("cp1252"),
+    "windows-1252": lambda text: text.replace("UTF-8", "windows-1252").encode("cp1252"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "blank rows": lambda text: text.replace("\n", "\n\n").encode(),
 }

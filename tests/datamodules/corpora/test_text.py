@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from datamodules import text as text_module
 from datamodules.errors import DataError
-from datamodules.text import MAX_LINE_CHARACTERS, clean_line, read_lines
+from datamodules.text import MAX_LINE_CHARACTERS, clean_line, code_page_of, read_lines
 from tests.support.corpora import save
 
 LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=20))
@@ -26,7 +26,6 @@ def test_any_lines_come_back_however_they_were_saved(
     tmp_path, monkeypatch, lines, encoding, end, pack, block
 ):
     monkeypatch.setattr(text_module, "_BLOCK_BYTES", block)  # characters and line ends straddle blocks
-    monkeypatch.setattr(text_module, "_SAMPLE_BYTES", 64)
     lines = ["first", *lines]
     path = save(tmp_path / "lines", pack("".join(line + end for line in lines).encode(encoding)))
     assert list(read_lines(path)) == lines
@@ -45,6 +44,17 @@ def test_encodings_without_a_mark_are_recognised(tmp_path, encoding):
     assert list(read_lines(save(tmp_path / "a", "\r\n".join(lines), encoding))) == lines
 
 
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [("Здравствуйте, как дела?", "cp1251"), ("مرحبا كيف حالك", "cp1256"), ("你好，世界", "gbk")],
+)
+def test_other_code_pages_are_read_and_named(tmp_path, line, encoding):
+    path = save(tmp_path / "a", line, encoding)
+    assert list(read_lines(path)) == [line]
+    assert line.encode(code_page_of(path)) == path.read_bytes()
+    assert code_page_of(save(path, line, "utf-16")) is code_page_of(save(path, line)) is None
+
+
 def test_classic_mac_line_ends_and_a_dos_end_mark(tmp_path):
     assert list(read_lines(save(tmp_path / "a", "one\rtwo\r\x1a"))) == ["one", "two"]
 
@@ -52,12 +62,7 @@ def test_classic_mac_line_ends_and_a_dos_end_mark(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("été\n".encode() * 999 + "été\n".encode("cp1252"), "line 1000, is not valid UTF-8"),
-        ("Un été\n".encode() + "Un été\n".encode("cp1252"), "Save it as UTF-8"),
-        ("été\n".encode("cp1252") * 1999 + "été\n".encode(), "line 2000, is UTF-8, but"),
-        ("Здравствуйте\n".encode("cp1251"), "is not UTF-8, UTF-16 or Windows-1252"),
-        ("مرحبا كيف حالك\n".encode("cp1256"), "looks like cp1256"),
-        ("你好，世界\n".encode("gbk"), "looks like gb18030"),
+        ("été\n".encode() * 19_999 + "été\n".encode("cp1252"), "line 20000, is not valid UTF-8"),
         ("one\ntwo\n".encode("utf-16")[:-1], "not valid UTF-16"),
         (gzip.compress(b"one\n" * 99)[:-9], "compressed file is damaged"),
         (b"PK\x03\x04rest", "zip archive or a spreadsheet"),
