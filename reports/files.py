@@ -35,12 +35,12 @@ def plain_json(value: Any) -> Any:
     return value
 
 
-def save_results(results: Results, folder: str | Path) -> None:
-    _write_results(results.model_dump(), Path(folder))
+def save_results(results: Results, folder: str | Path, indent: int | None = 1) -> None:
+    _write_results(results.model_dump(), Path(folder), indent)
 
 
-def _write_results(stored: dict[str, Any], folder: Path) -> None:
-    text = json.dumps(plain_json(stored), ensure_ascii=False, indent=1, default=str)
+def _write_results(stored: dict[str, Any], folder: Path, indent: int | None = 1) -> None:
+    text = json.dumps(plain_json(stored), ensure_ascii=False, indent=indent, default=str)
     write_atomically(folder / RESULTS_NAME, text + "\n")
 
 

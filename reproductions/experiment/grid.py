@@ -1,13 +1,17 @@
 """The grid of ensemble size by beam width."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from reports.schema import Column
 from reproductions.experiment.design import Row, Table
 from reproductions.experiment.lab import Lab
+from reproductions.experiment.tables import COST
 from reproductions.job import Job
 
-_SPEED = Column(key="sentences_per_second", label="Sentences a second", digits=0)
+COST_NOTE = (
+    "The cost is counted, so the machine's load cannot change it: models x beam width x (words written + 1)."
+)
 _COLUMNS = {
     "translation": [
         Column(key="bleu", label="sacreBLEU"),
@@ -27,25 +31,21 @@ def grid(
     beams: Sequence[int],
     alphas: Sequence[float] = (),
 ) -> tuple[list[Row], Table]:
-    cells = [
-        Row(
-            f"ensemble{size}-beam{beam}" + (f"-alpha{alpha:g}" if len(alphas) > 1 else ""),
-            f"{size} model{'s' * (size > 1)}, beam {beam}"
-            + (f", alpha {alpha:g}" if len(alphas) > 1 else ""),
-            lab.decode(models[:size], beam, alpha=alpha),
-            alpha=alpha,
-        )
-        for alpha in alphas or [lab.settings.decoding.alpha]
-        for size in ensembles
-        for beam in beams
-        if size <= len(models)
-    ]
+    cells = []
+    for alpha, size, beam in product(alphas or [lab.settings.decoding.alpha], ensembles, beams):
+        if size > len(models):
+            continue
+        name = f"ensemble{size}-beam{beam}"
+        label = f"1 model, beam {beam}" if size == 1 else f"{size} models, beam {beam}"
+        if len(alphas) > 1:
+            name, label = f"{name}-alpha{alpha:g}", f"{label}, alpha {alpha:g}"
+        cells.append(Row(name, label, lab.decode(models[:size], beam, alpha=alpha), alpha=alpha))
     table = Table(
         id="grid",
         title="Ensemble size and beam width",
         kind="grid",
-        columns=[*_COLUMNS[lab.paper.task], _SPEED],
+        columns=[*_COLUMNS[lab.paper.task], COST],
         rows=[cell.id for cell in cells],
-        note="Speeds are those of each cell's own job, which may have shared the machine with others.",
+        note=COST_NOTE,
     )
     return cells, table

@@ -1,39 +1,25 @@
-"""Reads what finished jobs left, for the rows, claims and figures."""
+"""Reads what finished jobs left, for the rows, claims and figures, and gathers it as the run's evidence."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from reports.schema import Alignment
 from reports.wandb_sync.history import stored_history
-from reproductions.experiment.design import Subset, Text
+from reproductions.experiment.design import Jobs, Subset, Text, each
+from reproductions.experiment.evidence import KEPT_ON_SUBSET, NO_UNK, Evidence, Measure, Output, score_of
 from reproductions.job import Job
-from reproductions.metrics.translation import bleu_from_statistics
 from reproductions.store import files
 from reproductions.store.store import Store
 
+__all__ = ["KEPT_ON_SUBSET", "OnSubsets", "Outcome", "models_of", "score_of"]
+
 Recount = Callable[[Store, Job], Mapping[str, np.ndarray]]
 
-# A measure whose name begins so is one BLEU as a percentage of another, and has the counts of both.
-KEPT = "kept"
-KEPT_ON_SUBSET = "kept_on_long"  # tokenised BLEU on a subset, against that on all other items
-
-
-def score_of(sums: np.ndarray, metric: str) -> np.ndarray:
-    """Summed statistics [..., K] -> scores [...]."""
-    if metric.startswith(KEPT):
-        part, whole = (bleu_from_statistics(counts, "none") for counts in np.split(sums, 2, axis=-1))
-        return 100 * np.divide(part, whole, out=np.zeros(np.shape(part)), where=whole > 0)
-    if metric == "whole_predicted":  # p^(S+1), from the right words, all words and the strings
-        right, words, strings = np.moveaxis(sums, -1, 0)
-        return 100 * (right / words) ** (words / strings + 1)
-    if sums.shape[-1] > 2:
-        return bleu_from_statistics(sums, "exp" if metric == "bleu" else "none")
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = sums[..., 0] / sums[..., 1]
-    return np.exp(ratio) if metric == "perplexity" else ratio
+_RECOUNTED = ("bleu_tokenized", "bleu4")  # older jobs stored no counts of these
 
 
 def models_of(job: Job) -> list[Job]:
@@ -45,7 +31,8 @@ class Outcome:
 
     def __init__(self, store: Store, task: str, items: Job | None, recount: Recount | None = None) -> None:
         self.store, self.task, self._items, self._recount = store, task, items, recount
-        self._recounted: dict[Job, Mapping[str, np.ndarray]] = {}
+        self.evidence = Evidence(task=task)
+        self.measured: dict[str, Job] = {}  # the job behind each of the evidence's outputs
 
     def result(self, job: Job) -> dict[str, Any]:
         return self.store.result(job)
@@ -56,28 +43,68 @@ class Outcome:
     def text(self, text: Text) -> str:
         return text if isinstance(text, str) else text(self)
 
-    def can_resample(self, job: Job, metric: str) -> bool:
-        stored = (self.store.folder(job) / files.statistics_file(metric)).exists()
-        return stored or metric in ("bleu_tokenized", "bleu4")
+    def measure(
+        self, jobs: Jobs, metric: str, *subsets: "Subset | np.ndarray | None", weight: float = 1
+    ) -> Measure:
+        """A score of these jobs as data. All that it needs enters the evidence."""
+        outputs = [self.output(job) for job in each(jobs)]
+        for job in each(jobs):
+            self._add_counts(job, metric)
+        masks = [subset(self) if callable(subset) else subset for subset in subsets if subset is not None]
+        if metric == KEPT_ON_SUBSET:
+            masks.append(~masks[0])
+        if metric == NO_UNK:
+            masks = [self.of_items("known")]
+        names = [self.evidence.add_subset(mask) for mask in masks]
+        return Measure(outputs=outputs, metric=metric, subsets=names, weight=weight)
+
+    def output(self, job: Job) -> str:
+        """The name under which the evidence has this job's scores and counts."""
+        if job.name in self.measured:
+            return job.name
+        scores = self.result(job).get("scores") or {}
+        output = Output(
+            scores={key: value for key, value in scores.items() if value is not None},
+            models=[model.name for model in models_of(job)],
+            test_set=_test_set(job),
+        )
+        if trained := [self.result(model) for model in models_of(job) if model.kind == "train"]:
+            output.origin = "trained"
+            output.pairs = max(result["pairs"] for result in trained)
+            output.valid_bleu = max(result["valid_bleu"] for result in trained)
+        elif output.models:
+            output.origin = "given"
+        self.measured[job.name], self.evidence.outputs[job.name] = job, output
+        for metric in output.scores:
+            self._add_counts(job, metric)
+        return job.name
+
+    def _add_counts(self, job: Job, metric: str) -> None:
+        name = self.evidence.array_name(job.name, metric)
+        if name in self.evidence.arrays:
+            return
+        rows = self.stored_counts(job, name.removeprefix(f"{job.name}/"))
+        if rows is not None:
+            self.evidence.arrays[name] = rows
+            output = self.evidence.outputs[job.name]
+            output.items = max(output.items, len(rows))
+
+    def stored_counts(self, job: Job, metric: str) -> np.ndarray | None:
+        """[N, K], or None for a score that has no counts."""
+        folder = self.store.folder(job)
+        if (folder / files.statistics_file(metric)).exists():
+            return np.load(folder / files.statistics_file(metric))
+        if self._recount and metric in _RECOUNTED and (folder / files.statistics_file("bleu")).exists():
+            return self._recount(self.store, job).get(metric)
+        return None
 
     def statistics(self, job: Job, metric: str, subset: "Subset | None" = None) -> np.ndarray:
         """[N, K], with zeros for the items outside `subset`."""
-        if metric == KEPT_ON_SUBSET:
-            inside = self.statistics(job, "bleu_tokenized", subset)
-            return np.hstack([inside, self.statistics(job, "bleu_tokenized") - inside])
-        path = self.store.folder(job) / files.statistics_file(metric)
-        if path.exists() or self._recount is None:
-            rows = np.load(path)
-        else:
-            if job not in self._recounted:
-                self._recounted[job] = self._recount(self.store, job)
-            rows = self._recounted[job][metric]
-        return rows * subset(self)[:, None] if subset else rows
+        return self.evidence.counts(self.measure(job, metric, subset), 0)
 
     def score(self, job: Job, metric: str, subset: "Subset | None" = None) -> float | None:
         """None where `subset` is empty."""
-        rows = self.statistics(job, metric, subset)
-        return float(score_of(rows.sum(0), metric)) if rows.any() else None
+        return self.evidence.score(self.measure(job, metric, subset), 0)
 
     def of_items(self, name: str) -> np.ndarray:
         """For each evaluation sentence: its "words", their "rarity", or whether all are "known"."""
@@ -96,3 +123,24 @@ class Outcome:
                 if isinstance(value, int | float):
                     curves.setdefault(key, []).append((step, value))
         return curves
+
+
+@dataclass(frozen=True)
+class OnSubsets:
+    """For a row's `derived`: a score on some of the items. Unlike a plain function, it can be verified."""
+
+    metric: str
+    subsets: Sequence[Subset]
+
+    def __call__(self, outcome: Outcome, job: Job) -> float | None:
+        return outcome.evidence.score(outcome.measure(job, self.metric, *self.subsets), 0)
+
+
+def _test_set(job: Job) -> dict[str, Any]:
+    """What tells one job's test items from another's."""
+    if "items" in job.inputs:
+        return {"items": job.inputs["items"].name}
+    test_set = {key: job.settings[key] for key in ("split", "digits") if key in job.settings}
+    if "data" in job.inputs:
+        test_set["data"] = job.inputs["data"].name
+    return test_set

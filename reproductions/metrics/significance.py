@@ -1,4 +1,4 @@
-"""The paired bootstrap over test items (Koehn 2004) and seeds, for any function of summed statistics."""
+"""The paired bootstrap over test items (Koehn 2004), with intervals that also cover the seeds."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,13 @@ import numpy as np
 
 Verdict = Literal["holds", "unresolved", "contradicted"]
 
+MISS_RATE = 0.05  # how often an interval misses the truth
+MOST_SEEDS = 100  # the limit of experiment.seeds
+
 _PERCENTILES = (2.5, 97.5)
+_NORMAL_95 = 1.96
+_NORMAL_POWER = 0.84  # a forecast leaves this many standard deviations to spare, for four chances in five
+_SAMPLES, _SEED = 1000, 12345
 _DRAWS_AT_ONCE = 1 << 22  # bounds memory on a very large test set
 
 
@@ -31,17 +37,19 @@ class Estimate:
 def paired_bootstrap(
     statistics: Mapping[str, np.ndarray],
     effect: Callable[[Mapping[str, np.ndarray]], np.ndarray],
-    samples: int = 1000,
-    seed: int = 12345,
-    seed_scores: Sequence[Sequence[float]] = (),
+    samples: int = _SAMPLES,
+    seed: int = _SEED,
 ) -> Estimate:
-    """Resamples the N test items, the same ones for every system.
+    """Over the items alone. `statistics` are each system's [N, K], and `effect` maps sums [R, K] to [R]."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        effects = np.asarray(effect(resampled_sums(statistics, samples, seed)), np.float64)
+    return estimate_from(effects)
 
-    `statistics` gives each system's [N, K] array. `effect` maps their sums over R resamples, [R, K], to [R].
-    Resamples on which the effect is not finite, such as those that miss a small subset, are left out.
-    `seed_scores` has, for each group of models whose mean enters the effect, each model's contribution on
-    the whole test set. These are resampled too.
-    """
+
+def resampled_sums(
+    statistics: Mapping[str, np.ndarray], samples: int = _SAMPLES, seed: int = _SEED
+) -> dict[str, np.ndarray]:
+    """[N, K] -> [1 + R, K]: the sum over all N items, then over R resamples that every system shares."""
     counts = {name: len(rows) for name, rows in statistics.items()}
     if len(set(counts.values())) != 1 or 0 in counts.values():
         raise ValueError(
@@ -49,39 +57,108 @@ def paired_bootstrap(
         )
     items = next(iter(counts.values()))
     columns = {name: np.asarray(rows, dtype=np.float64) for name, rows in statistics.items()}
+    sums = {name: [rows.sum(0, keepdims=True)] for name, rows in columns.items()}
+    block = max(1, _DRAWS_AT_ONCE // items)
+    for done in range(0, samples, block):
+        weights = _draw(items, min(block, samples - done), seed, done)
+        for name, rows in columns.items():
+            sums[name].append(weights @ rows)
+    return {name: np.concatenate(blocks) for name, blocks in sums.items()}
 
-    def effects(weights: np.ndarray) -> np.ndarray:  # [R, N] -> [R]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.asarray(effect({name: weights @ rows for name, rows in columns.items()}), np.float64)
 
-    observed = float(effects(np.ones((1, items)))[0])
+def estimate_from(effects: np.ndarray, seed_scores: Sequence[Sequence[float]] = ()) -> Estimate:
+    """`effects` [1 + R] are those of `resampled_sums`. A resample that missed a small subset is left out.
+
+    `seed_scores` has, for each arm of trained models whose mean enters the effect, each seed's contribution
+    on the whole test set. An arm of one seed is taken to vary as much as the most varied of the others.
+    """
+    observed, resampled = float(effects[0]), effects[1:][np.isfinite(effects[1:])]
     if not np.isfinite(observed):
         raise ValueError("The effect is not finite on the whole test set.")
-    block = max(1, _DRAWS_AT_ONCE // items)
-    resampled = np.concatenate(
-        [effects(_draw(items, min(block, samples - done), seed, done)) for done in range(0, samples, block)]
-    )
-    resampled = resampled[np.isfinite(resampled)]
-    if groups := [np.array(scores) for scores in seed_scores if len(set(scores)) > 1]:
-        reach = _reach_over_seeds(resampled, groups, np.random.default_rng(seed))
-        return Estimate(observed, observed - reach, observed + reach)
-    low, high = np.percentile(resampled, _PERCENTILES)
-    return Estimate(observed, float(low), float(high))
+    if all(len(set(scores)) == 1 for scores in seed_scores):
+        low, high = np.percentile(resampled, _PERCENTILES)
+        return Estimate(observed, float(low), float(high))
+    seeds = [len(scores) for scores in seed_scores]
+    reach = _half_width(float(resampled.var()), _seed_variances(seed_scores), seeds)
+    return Estimate(observed, observed - reach, observed + reach)
 
 
-def _reach_over_seeds(over_items: np.ndarray, groups: list[np.ndarray], random: np.random.Generator) -> float:
-    """Half the interval. Percentiles of three seeds would cover the truth far less often than they claim.
+def _seed_variances(seed_scores: Sequence[Sequence[float]]) -> list[float]:
+    return _lend([float(np.var(scores, ddof=1)) if len(scores) > 1 else None for scores in seed_scores])
 
-    So each resample draws one seed fewer than there are, which undoes the bootstrap's shrinking of the
-    variance, and the spread is multiplied by Student's t at Welch and Satterthwaite's degrees of freedom.
+
+def _lend(variances: Sequence[float | None]) -> list[float]:
+    """An arm that has no variance of its own takes the largest of the others."""
+    largest = max(variance for variance in variances if variance is not None)
+    return [largest if variance is None else variance for variance in variances]
+
+
+def _half_width(item_variance: float, variances: Sequence[float], seeds: Sequence[int]) -> float:
+    """Percentiles of a few seeds would cover the truth far less often than they claim, so this is Student's.
+
+    Welch and Satterthwaite's degrees of freedom need enough seeds to measure their spread. With fewer, each
+    variance is weighted by its own t (Banerjee 1961), which errs on the wide side.
     """
-    over_seeds = [random.choice(own, (len(over_items), len(own) - 1)).mean(1) for own in groups]
-    variances = [own.var(ddof=1) / len(own) for own in groups]
-    uncertainty = sum(variance**2 / (len(own) - 1) for variance, own in zip(variances, groups, strict=True))
-    freedom = (over_items.var() + sum(variances)) ** 2 / uncertainty
-    return _student(min(freedom, 1000)) * float((over_items + sum(over_seeds)).std())
+    measured = [(variance, count) for variance, count in zip(variances, seeds, strict=True) if count > 1]
+    measured.sort(reverse=True)
+    parts = np.array([variance / count for variance, count in measured])
+    parts[0] += measured[0][0] * seeds.count(1)  # what the most varied arm lends is as unsure as its own
+    freedoms = np.array([count - 1 for _, count in measured])
+    if not parts.any() or freedoms.min() < 2 or freedoms.sum() < 4:
+        weights = np.array([_student(freedom) for freedom in freedoms]) ** 2
+        return float(np.sqrt(_NORMAL_95**2 * item_variance + weights @ parts))
+    total = item_variance + parts.sum()
+    freedom = total**2 / (parts**2 / freedoms).sum()
+    return _student(min(freedom, 1000)) * float(np.sqrt(total))
 
 
+class Forecast:
+    """What would separate an effect from a boundary `gap` away, if the effect and its noise are as measured.
+
+    `effects` is [1 + R]. Each arm is [1 + R, seeds], with a column for each seed's contribution.
+    """
+
+    def __init__(self, effects: np.ndarray, arms: Sequence[np.ndarray], gap: float) -> None:
+        usable = np.isfinite(effects)
+        self._arms, self._gap = [arm[usable] for arm in arms], gap
+        self._item_variance = float(effects[usable][1:].var())
+        self._seeds = [arm.shape[1] for arm in arms]
+
+    def seeds(self, members: Sequence[int]) -> int | None:
+        """The fewest that would do, where one unit of each arm takes this many `members`."""
+        seed_variances = _seed_variances([arm[0].tolist() for arm in self._arms])
+        noises, shared = self._item_variances()
+        present = max(count * size for count, size in zip(self._seeds, members, strict=True))
+        for total in range(present, MOST_SEEDS + 1):
+            seeds = [total // size for size in members]
+            item_variance = shared + np.divide(noises, seeds).sum()
+            drift = np.sqrt(np.divide(seed_variances, seeds).sum())  # of the effect, as new seeds join it
+            reach = _half_width(item_variance, seed_variances, seeds) + _NORMAL_POWER * drift
+            if seeds != self._seeds and reach < self._gap:
+                return total
+        return None
+
+    def items_stand_in_the_way(self) -> bool:
+        """Whether the interval would still reach the boundary with any number of seeds."""
+        return bool(_NORMAL_95 * np.sqrt(self._item_variances()[1]) >= self._gap)
+
+    def growth(self) -> float | None:
+        """How many times as large the test set would have to be. None where no size would do."""
+        if not self._gap or not self._item_variance:
+            return None
+        return (_NORMAL_95 + _NORMAL_POWER) ** 2 * self._item_variance / self._gap**2
+
+    def _item_variances(self) -> tuple[list[float], float]:
+        """Each arm's luck of one seed with the items, which a mean evens out, and what all seeds share."""
+        noises: list[float | None] = []
+        for arm in self._arms:
+            deviations = arm[1:] - arm[1:].mean(1, keepdims=True)
+            noises.append(deviations.var(0).sum() / (arm.shape[1] - 1) if arm.shape[1] > 1 else None)
+        lent = _lend(noises)
+        return lent, max(0.0, self._item_variance - np.divide(lent, self._seeds).sum())
+
+
+@lru_cache(maxsize=256)
 def _student(freedom: float) -> float:
     """The 97.5th percentile of t = sqrt(freedom) tan(angle). The angle's density is cos^(freedom - 1)."""
     angles = np.linspace(0, np.pi / 2, 20_000)
@@ -89,7 +166,7 @@ def _student(freedom: float) -> float:
     return float(np.sqrt(freedom) * np.tan(np.interp(0.95, mass / mass[-1], angles)))
 
 
-@lru_cache(maxsize=1)  # all claims of a paper resample the same test set
+@lru_cache(maxsize=8)  # a paper's claims resample the same test set, or its few joined forms
 def _draw(items: int, resamples: int, seed: int, first: int) -> np.ndarray:
     """[resamples, items]: how often each resample holds each item."""
     drawn = np.random.default_rng([seed, first]).integers(items, size=(resamples, items), dtype=np.int32)

@@ -39,7 +39,7 @@ def items_of(corpus: PreparedCorpus, pairs: Sequence[tuple[str, str]]) -> Items:
 
 def read_items(inputs: Mapping[str, Path]) -> Items:
     items = [json.loads(line) for line in files.stored_lines(inputs["items"] / files.ITEMS)]
-    references = [list(own) for own in zip(*(item["references"] for item in items), strict=True)]
+    references = [list(lines) for lines in zip(*(item["references"] for item in items), strict=True)]
     if "data" in inputs:
         corpus = PreparedCorpus(inputs["data"])
         lang, tokenize = corpus.langs[1], tokenize_of(corpus)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from reproductions.metrics.significance import Estimate, paired_bootstrap
+from reproductions.metrics.significance import Estimate, estimate_from, paired_bootstrap, resampled_sums
 from reproductions.metrics.translation import bleu_from_statistics, bleu_statistics
 
 
@@ -67,7 +67,10 @@ def test_unequal_items_and_undefined_effects_are_refused():
         paired_bootstrap({"new": np.zeros((3, 2)), "old": np.zeros((3, 2))}, mean_gain)
 
 
-@pytest.mark.parametrize(("seeds", "seed_noise"), [((3, 3), 1.0), ((5, 3), 0.3), ((3, 3), 0.1)])
+@pytest.mark.parametrize(
+    ("seeds", "seed_noise"),
+    [((3, 3), 1.0), ((5, 3), 0.3), ((3, 3), 0.1), ((3, 1), 1.0), ((1, 5), 0.5), ((2, 1), 1.0)],
+)
 def test_intervals_cover_a_known_truth_95_times_in_100_when_seeds_differ(seeds, seed_noise, record_property):
     """Items differ in difficulty and in their gain, models in their seed's luck, and each pair by chance."""
     rng, items, truth, trials = np.random.default_rng(0), 200, 1.0, 400
@@ -79,9 +82,10 @@ def test_intervals_cover_a_known_truth_95_times_in_100_when_seeds_differ(seeds, 
             for count, shift in zip(seeds, (gains, 0), strict=True)
         )
         statistics = {"new": counted(new.mean(0)), "old": counted(old.mean(0))}
+        effects = mean_gain(resampled_sums(statistics))
         for name, scores in (("both", [new.mean(1).tolist(), (-old.mean(1)).tolist()]), ("items alone", [])):
-            estimate = paired_bootstrap(statistics, mean_gain, seed_scores=scores)
+            estimate = estimate_from(effects, scores)
             covered[name] += (estimate.low < truth < estimate.high) / trials
     record_property("covered", covered)
-    assert 0.925 < covered["both"] < 0.975
+    assert 0.925 < covered["both"] < (0.975 if sum(seeds) > 4 else 0.99)  # so few seeds err on the wide side
     assert seed_noise < 0.3 or covered["items alone"] < 0.9
