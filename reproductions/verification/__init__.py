@@ -1,0 +1,1 @@
+"""Checks a run from its folder alone, and copies runs for others to check."""
