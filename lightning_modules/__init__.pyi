@@ -11,10 +11,10 @@ from .layers.network import State as State
 from .layers.network import at_positions as at_positions
 from .layers.network import padding_bias as padding_bias
 from .layers.network import reading_order as reading_order
+from .model_folder import load_model as load_model
+from .model_folder import save_model as save_model
 from .plugins import load_plugin as load_plugin
 from .recipe import Recipe as Recipe
-from .saving import load_model as load_model
-from .saving import save_model as save_model
 from .settings import Count as Count
 from .settings import ModelSettings as ModelSettings
 from .settings import Probability as Probability

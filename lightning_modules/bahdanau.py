@@ -16,7 +16,9 @@ The authors give the step in three orders, all with the same weights:
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.deferred import deferred
+from lightning_modules.base import TranslationModule
+from lightning_modules.kernels.networks import AttentionKernel
+from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, padding_bias, reading_order
 from lightning_modules.system_settings import BahdanauSettings
@@ -109,16 +111,15 @@ class BahdanauNetwork(Network):
         return max(super().step_numbers(source_length), (source_length + 1) * self.attention.key.out_features)
 
 
-def _lightning_module() -> type:
-    from lightning_modules.base import TranslationModule
+class Bahdanau(TranslationModule):
+    """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
 
-    class Bahdanau(TranslationModule):
-        """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
-
-        network_type = BahdanauNetwork
-        settings_type = BahdanauSettings
-
-    return Bahdanau
+    network_type = BahdanauNetwork
+    settings_type = BahdanauSettings
 
 
-__getattr__ = deferred("Bahdanau", _lightning_module)
+class FastBahdanauNetwork(AttentionKernel, BahdanauNetwork):
+    """Computes the same, faster. It is used only while the code above is as it was checked."""
+
+
+register_kernel(BahdanauNetwork, FastBahdanauNetwork, checked="3bf8a02fc307")

@@ -2,10 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
@@ -15,22 +16,55 @@ from datamodules.batch import Batch
 from datamodules.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from lightning_modules.decoding.search import SearchOptions, beam_search
+from lightning_modules.description import ModelDescription
 from lightning_modules.kernels.loss import summed_loss
-from lightning_modules.kernels.twins import plain_type, use_kernels
+from lightning_modules.kernels.networks import Kernel
+from lightning_modules.kernels.switching import use_kernels
 from lightning_modules.layers.initialisation import initialise
-from lightning_modules.layers.network import Network
+from lightning_modules.layers.network import LONGEST_OUTPUT, Network
 from lightning_modules.optimizers import build_optimizer
 from lightning_modules.recipe import Recipe, rate_factor, truth_probability
 from lightning_modules.scheduled_sampling import mixed_inputs
 from lightning_modules.settings import ModelSettings, as_parameters, checked
 from lightning_modules.systems import Task
-from lightning_modules.tally import Tally
-
-if TYPE_CHECKING:
-    from lightning_modules.description import ModelDescription
 
 _SCORED_ROWS = 512
 _SAMPLES = 5
+_COVERED_PAIRS = 0.99  # the share whose ratio of lengths the length cap allows; the rest may be misaligned
+
+
+@dataclass
+class _Tally:
+    """Sums since the last log. They stay on the device, so that no step waits for it."""
+
+    loss: Any = 0.0  # this rank's, as are the tokens
+    tokens: int = 0
+    norm: Any = 0.0
+    steps: Any = 0
+    rate: float = 0.0  # of the latest step
+    epoch: float = 0.0  # of the latest batch
+
+    def add_batch(self, batch: Batch, loss: Tensor) -> None:
+        self.epoch = batch.epoch
+        if not batch.filler:
+            self.loss, self.tokens = self.loss + loss, self.tokens + len(batch.targets)
+
+    def add_step(self, norm: Tensor, rate: float, *, may_overflow: bool) -> None:
+        """A loss scaler skips the steps whose gradient overflowed, and so does the mean norm."""
+        taken = norm.isfinite() if may_overflow else 1
+        self.norm = self.norm + (norm.nan_to_num(0.0, 0.0) if may_overflow else norm)
+        self.steps, self.rate = self.steps + taken, rate
+
+    def take(self, over_ranks: Callable[[Any], Tensor]) -> dict[str, float]:
+        tokens = int(over_ranks(self.tokens))
+        metrics = {
+            "train/loss": float(over_ranks(self.loss)) / max(1, tokens),
+            "train/gradient_norm": float(self.norm) / max(1, int(self.steps)),
+            "train/learning_rate": float(self.rate),
+            "tokens": float(tokens),
+        }
+        self.loss, self.tokens, self.norm, self.steps = 0.0, 0, 0.0, 0
+        return metrics
 
 
 class Seq2SeqModule(LightningModule):
@@ -42,7 +76,7 @@ class Seq2SeqModule(LightningModule):
 
     # The search of `trainer.test` and `trainer.predict`. Validation is greedy.
     beam, alpha = 12, 1.0
-    origin: "ModelDescription | None" = None  # the stored model that `load_model` began from
+    origin: ModelDescription | None = None  # the stored model that `load_model` began from
     logs_training = True  # off where a callback collects `take_training_metrics` itself
 
     def __init_subclass__(cls) -> None:
@@ -86,12 +120,12 @@ class Seq2SeqModule(LightningModule):
         self.samples: list[tuple[Tensor, str, str]] = []  # of the last validation: source, reference, output
         self._perplexity = Perplexity()
         self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)
-        self._tally = Tally()
+        self._tally = _Tally()
 
     @property
     def kernels_used(self) -> Literal["fast", "plain"]:
         """Whether the network trains through its kernel, or on the plain step that its file defines."""
-        return "plain" if plain_type(self.network) is type(self.network) else "fast"
+        return "fast" if isinstance(self.network, Kernel) and self.network.kernel_applies() else "plain"
 
     def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
         """Teacher-forced log-probabilities [B, T, V] of the words at each position of target [B, T]."""
@@ -99,13 +133,25 @@ class Seq2SeqModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        for side, fingerprint in self.origin.vocabularies.items() if self.origin else ():
+        if isinstance(data, BucketedDataModule) and (stage == "fit" or self.origin is None):
+            self.raise_length_cap(data)
+        stored_vocabularies = self.origin.vocabularies if self.origin else {}
+        for side, fingerprint in stored_vocabularies.items():
             vocabulary = getattr(data, f"{side}_vocabulary", None)
             if vocabulary is not None and vocabulary.fingerprint != fingerprint:
                 raise DataError(
                     f"The data has another {side} vocabulary than the stored model, so its ids would mean "
                     "other words. Prepare it with `from_files(..., vocabularies_from=module.origin.folder)`."
                 )
+
+    def raise_length_cap(self, data: BucketedDataModule) -> None:
+        """Lets the search write as many tokens for each source token as the training pairs have."""
+        if self.task == "reverse-copy":
+            return
+        pairs = data.examples("train")
+        ratios = pairs.target_lengths / np.maximum(pairs.source_lengths, 1)
+        ratio = min(round(float(np.quantile(ratios, _COVERED_PAIRS)), 2), LONGEST_OUTPUT)
+        self.network.length_ratio = max(self.network.length_ratio, ratio)
 
     def configure_optimizers(self) -> Any:
         return build_optimizer(
@@ -135,7 +181,7 @@ class Seq2SeqModule(LightningModule):
                 group["lr"] = group.get("peak", self.recipe.learning_rate) * factor
         limit = math.inf if trainer.gradient_clip_val else self.recipe.clip_norm
         parameters = [parameter for group in groups for parameter in group["params"]]
-        norm = torch.nn.utils.clip_grad_norm_(parameters, limit, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(parameters, limit)
         self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
         interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
         if self.logs_training and (trainer.global_step + 1) % interval == 0:

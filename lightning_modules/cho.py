@@ -11,9 +11,11 @@ Bahdanau et al.'s baseline, RNNencdec, is this network with their convention for
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.deferred import deferred
+from lightning_modules.base import TranslationModule
+from lightning_modules.kernels.networks import SummaryKernel
+from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
-from lightning_modules.layers.network import Network, State, reading_order
+from lightning_modules.layers.network import Network, State, reading_order, to_device
 from lightning_modules.system_settings import ChoSettings
 
 
@@ -21,7 +23,8 @@ class ChoNetwork(Network):
     def __init__(self, source_words: int, target_words: int, settings: ChoSettings) -> None:
         super().__init__()
         E, H, M, rank = settings.embedding, settings.hidden, settings.maxout, settings.output_rank
-        directions, width = {"bidirectional": (2, H // 2), "doubled": (2, H)}.get(settings.reader, (1, H))
+        directions = 2 if settings.reader in ("bidirectional", "doubled") else 1
+        width = H // 2 if settings.reader == "bidirectional" else H  # of each direction
         summary = directions * width
         fed = summary if settings.summary == "every-step" else 0
         self.reverse_source = settings.reader == "reversed"
@@ -39,7 +42,7 @@ class ChoNetwork(Network):
     def start(self, source: Tensor, lengths: Tensor) -> State:
         x = self.source_embedding(reading_order(source, lengths, self.reverse_source))  # [S + 1, B, E]
         forward, *backward = self.reader(self.dropout(x), lengths + 1)  # each [S + 1, B, width]
-        last = forward[lengths.to(x.device, non_blocking=True), torch.arange(len(lengths), device=x.device)]
+        last = forward[to_device(lengths, x.device), torch.arange(len(lengths), device=x.device)]
         c = torch.cat([last, *(states[0] for states in backward)], -1)  # [B, summary]
         every_step = () if self.summary_drive is None else (c, self.summary_drive(c))
         h_0 = torch.tanh(self.first_state(c))  # [B, H]
@@ -58,16 +61,15 @@ class ChoNetwork(Network):
         return self.factor(s), State((h,), state.sentences), None
 
 
-def _lightning_module() -> type:
-    from lightning_modules.base import TranslationModule
+class Cho(TranslationModule):
+    """The gated encoder-decoder of Cho et al. (2014)."""
 
-    class Cho(TranslationModule):
-        """The gated encoder-decoder of Cho et al. (2014)."""
-
-        network_type = ChoNetwork
-        settings_type = ChoSettings
-
-    return Cho
+    network_type = ChoNetwork
+    settings_type = ChoSettings
 
 
-__getattr__ = deferred("Cho", _lightning_module)
+class FastChoNetwork(SummaryKernel, ChoNetwork):
+    """Computes the same, faster. It is used only while the code above is as it was checked."""
+
+
+register_kernel(ChoNetwork, FastChoNetwork, checked="f239ef03ca18")

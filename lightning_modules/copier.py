@@ -9,7 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.deferred import deferred
+from lightning_modules.base import Seq2SeqModule
+from lightning_modules.kernels.networks import LstmKernel
+from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, padding_bias
 from lightning_modules.system_settings import CopierSettings
@@ -48,20 +50,19 @@ class CopierNetwork(Network):
         return features.flatten(0, 1), State(last, state.sentences), alpha.flatten(0, 1)
 
 
-def _lightning_module() -> type:
-    from lightning_modules.base import Seq2SeqModule
+class Copier(Seq2SeqModule):
+    """The small LSTM of the reverse-copy study."""
 
-    class Copier(Seq2SeqModule):
-        """The small LSTM of the reverse-copy study."""
+    task = "reverse-copy"
+    network_type = CopierNetwork
+    settings_type = CopierSettings
 
-        task = "reverse-copy"
-        network_type = CopierNetwork
-        settings_type = CopierSettings
-
-        def __init__(self, words: int, **options: Any) -> None:
-            super().__init__({"words": words}, **options)
-
-    return Copier
+    def __init__(self, words: int, **options: Any) -> None:
+        super().__init__({"words": words}, **options)
 
 
-__getattr__ = deferred("Copier", _lightning_module)
+class FastCopierNetwork(LstmKernel, CopierNetwork):
+    """Computes the same, faster. It is used only while the code above is as it was checked."""
+
+
+register_kernel(CopierNetwork, FastCopierNetwork, checked="4e015fe1b87c")

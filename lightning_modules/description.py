@@ -26,7 +26,10 @@ class ModelRecord(BaseModel):
     system: _Name
     sizes: Annotated[list[Count], Field(min_length=1, max_length=2)]  # the network's first arguments
     shape: dict[str, Any]  # its settings
-    kernels: Literal["fast", "plain"] = "fast"
+    kernels: Literal["fast", "plain"] = "fast"  # what the recipe asked for
+    kernels_used: Literal["fast", "plain"] | None = None  # what trained it
+    length_ratio: Annotated[float, Field(gt=0, le=10_000)] = 2.0  # see Network.length_caps
+    plugin_digest: str | None = None  # of the code of a network that is not built in
     langs: Annotated[list[_Name], Field(max_length=2)]
     encoder: str | None
     vocabularies: dict[str, str]  # their fingerprints
@@ -40,6 +43,9 @@ class ModelDescription:
     sizes: list[int]
     settings: ModelSettings
     kernels: Literal["fast", "plain"]
+    kernels_used: Literal["fast", "plain"] | None
+    length_ratio: float
+    plugin_digest: str | None
     langs: list[str]
     encoder: str | None  # what `load_encoder` takes, for a captioner
     vocabularies: dict[str, str]  # the fingerprints of "source" and "target", where the system has them
@@ -48,6 +54,16 @@ class ModelDescription:
     @property
     def shape(self) -> dict[str, Any]:
         return asdict(self.settings)
+
+    def code_warning(self) -> str | None:
+        """A sentence to show if the plugin that defines the network is not the one that trained it."""
+        current = system_named(self.system).plugin_digest()
+        if not current or not self.plugin_digest or current == self.plugin_digest:
+            return None
+        return (
+            f"The code of the system {self.system} has changed since the model in {self.folder} was trained. "
+            "Its old weights run through the new code, so restore the plugin or train the model again."
+        )
 
     def load_vocabularies(self) -> dict[str, Vocabulary]:
         found = {side: load_vocabulary(self.folder, side) for side in self.vocabularies}

@@ -1,6 +1,7 @@
 """From the name of a model or of a CNN to its folder. Imports no torch."""
 
 import re
+import warnings
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -43,18 +44,12 @@ def _builtin(name: str) -> Path:
 
 
 def _from_hub(name: str) -> Path:
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors
 
     if not (parts := _HUB_NAME.fullmatch(name)):
         raise DataError(f"{name!r} is not of the form hf://USER/REPO or hf://USER/REPO@REVISION.")
     try:
-        snapshot = snapshot_download(
-            parts["repo"],
-            revision=parts["revision"],
-            allow_patterns=_MODEL_FILES,
-            cache_dir=data_home() / "hub",
-            local_files_only=offline(),
-        )
+        snapshot = _newest_whole_snapshot(parts["repo"], parts["revision"])
     except errors.HFValidationError as error:
         raise DataError(f"{name} cannot be a repository's name: {error}") from error
     except errors.RevisionNotFoundError as error:
@@ -67,6 +62,27 @@ def _from_hub(name: str) -> Path:
     if not (Path(snapshot) / "model.json").is_file():
         raise DataError(f"{name} is not a seqrepro model: it has no model.json at its top.")
     return Path(snapshot)
+
+
+def _newest_whole_snapshot(repo: str, revision: str | None) -> str:
+    from huggingface_hub import HfApi, errors, snapshot_download
+
+    fetch = partial(snapshot_download, repo, allow_patterns=_MODEL_FILES, cache_dir=data_home() / "hub")
+    if offline():
+        return fetch(revision=revision, local_files_only=True)
+    try:
+        # Asked for by name, the client would point the name at the new commit before it has its files.
+        fetch(revision=HfApi().model_info(repo, revision=revision).sha)
+        return fetch(revision=revision)
+    except errors.RevisionNotFoundError:
+        raise
+    except Exception:
+        with suppress(errors.LocalEntryNotFoundError):
+            snapshot = fetch(revision=revision, local_files_only=True)
+            message = f"hf://{repo} could not be updated, so the copy on this machine is used."
+            warnings.warn(message, stacklevel=1)
+            return snapshot
+        raise
 
 
 def locate_encoder(name_or_folder: str | Path) -> Path:

@@ -2,18 +2,21 @@
 
 import hashlib
 import shutil
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 
+from datamodules.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from datamodules.stored import replacing
 from datamodules.vocabulary import Vocabulary
+from lightning_modules.base import Seq2SeqModule
 from lightning_modules.card import write_card
 from lightning_modules.description import (
     OWN_ENCODER,
@@ -24,14 +27,12 @@ from lightning_modules.description import (
     damaged,
     describe_model,
 )
-from lightning_modules.kernels.twins import plain_type, use_kernels
+from lightning_modules.kernels.switching import plain_type, use_kernels
 from lightning_modules.layers.cnn import load_encoder
 from lightning_modules.layers.network import Network
-from lightning_modules.outline import outline
+from lightning_modules.recipe import Recipe
+from lightning_modules.shapes import without_values
 from lightning_modules.systems import system_named, system_of
-
-if TYPE_CHECKING:
-    from lightning_modules.base import Seq2SeqModule
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,38 @@ class StoredModel:
     encoder: str | None  # what `load_encoder` takes
 
 
+def save_model(
+    folder: str | Path, module: Seq2SeqModule, data: BucketedDataModule, *, encoder: str | None = None
+) -> None:
+    """Write a new model folder. A captioner also needs `encoder`, the name of the CNN behind its features."""
+    module = getattr(module, "_orig_mod", module)  # inside torch.compile's wrapper
+    text: Any = data  # a TranslationDataModule or a CaptionDataModule
+    if module.task == "translation":
+        module.raise_length_cap(data)  # it may have trained on a loader of the user's
+        vocabularies = {"source": text.source_vocabulary, "target": text.target_vocabulary}
+        write_model(Path(folder), module, vocabularies, text.langs)
+        return
+    encoder = encoder or (module.origin.encoder if module.origin else None)
+    if encoder is None and getattr(module.network, "cnn", None) is None:
+        raise ValueError("A captioner's folder must name its CNN: give `encoder`.")
+    write_model(Path(folder), module, {"target": text.target_vocabulary}, encoder=encoder)
+
+
+def load_model(folder: str | Path, *, recipe: Recipe | None = None) -> Seq2SeqModule:
+    """A stored model as its system's LightningModule, to test it or to train it further by `recipe`."""
+    model = describe_model(folder)
+    weights, recipe = read_weights(model), recipe or Recipe(kernels=model.kernels)
+    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
+        module = system_named(model.system).build(*model.sizes, recipe=recipe, **model.shape)
+    module.network.load_state_dict(weights)
+    module.network.length_ratio = model.length_ratio
+    module.origin = model
+    return module
+
+
 def write_model(
     folder: Path,
-    module: "Seq2SeqModule",
+    module: Seq2SeqModule,
     vocabularies: Mapping[str, Vocabulary],
     langs: Sequence[str] = (),
     encoder: str | None = None,
@@ -68,13 +98,14 @@ def write_model(
         for name, tensor in network.state_dict().items()
         if not name.startswith("cnn.")
     }
-    rebuilt = outline(system.network, *module.sizes.values(), module.settings)
+    rebuilt = without_values(system.network, *module.sizes.values(), module.settings)
     difference = _difference(_layers(network), _layers(rebuilt))
     if difference := difference or _difference(_shapes(weights), _shapes(rebuilt.state_dict())):
         raise ValueError(
             f"This network is no longer what the system {system.name} builds ({difference}), so its model "
             "folder could not be read. Make the change in a subclass of the network, and register that."
         )
+    trained = module.origin if module.origin and not module.global_step else module
     with replacing(folder) as partial:
         partial.mkdir()
         save_file(weights, partial / WEIGHTS)
@@ -87,6 +118,9 @@ def write_model(
             sizes=list(module.sizes.values()),
             shape=asdict(module.settings),
             kernels=module.recipe.kernels,
+            kernels_used=trained.kernels_used,
+            length_ratio=network.length_ratio,
+            plugin_digest=system.plugin_digest(),
             langs=list(langs),
             encoder=None if cnn is not None else encoder,
             vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},
@@ -110,13 +144,15 @@ def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
     except SafetensorError as error:
         raise damaged(folder, f"{WEIGHTS}: {error}") from error
     try:
-        expected = outline(system.network, *model.sizes, model.settings, tensors=len(shapes))
+        expected = without_values(system.network, *model.sizes, model.settings, tensors=len(shapes))
         difference = _difference(shapes, _shapes(expected.state_dict()))
-    except (ValueError, TypeError, RuntimeError) as error:  # an outline takes no memory, so none has run out
+    except (ValueError, TypeError, RuntimeError) as error:  # shapes take no memory, so none has run out
         difference = str(error).partition("\n")[0]
     if difference:
         cause = f"{RECORD} does not describe its weights ({difference})"
         raise damaged(folder, cause if system.built_in else f"{cause}, or else its plugin has changed")
+    if changed := model.code_warning():
+        warnings.warn(changed, stacklevel=3)
     return load_file(folder / WEIGHTS)
 
 
@@ -125,8 +161,8 @@ def _shapes(weights: Mapping[str, torch.Tensor]) -> dict[str, object]:
 
 
 def _layers(network: Network) -> dict[str, object]:
-    own = (named for named in network.named_modules() if named[0].partition(".")[0] != "cnn")
-    return {name: plain_type(layer).__name__ for name, layer in own}
+    layers = network.named_modules()
+    return {name: plain_type(layer).__name__ for name, layer in layers if name.partition(".")[0] != "cnn"}
 
 
 def _difference(found: Mapping[str, object], expected: Mapping[str, object]) -> str | None:
@@ -142,6 +178,7 @@ def read_model(name: str | Path, device: str | torch.device = "cpu") -> StoredMo
     with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
         network = system_named(model.system).network(*model.sizes, model.settings)
     network.load_state_dict(weights)
+    network.length_ratio = model.length_ratio
     if model.kernels == "fast":
         use_kernels(network)
     network = network.to(device).eval()

@@ -27,8 +27,9 @@ def load_plugin(file: str | Path) -> None:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
         exec(loader.source_to_code(path.read_bytes(), path), vars(module))
-    except Exception as error:
-        lines = [one.lineno for one in traceback.extract_tb(error.__traceback__) if one.filename == str(path)]
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         where = f", line {lines[-1]}" if lines else ""
         raise DataError(f"The plugin {file} failed{where}: {type(error).__name__}: {error}") from error
     _loaded.append(str(path))

@@ -3,7 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, get_args, get_origin
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from lightning_modules.settings import check_fields
+
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,25 +19,25 @@ class Recipe:
 
     optimizer: Literal["sgd", "adadelta", "adam", "muon"] = "adam"
     """`muon` is Muon for the hidden matrices and Adam for the rest."""
-    learning_rate: float = 0.003
+    learning_rate: Positive = 0.003
     """The peak rate."""
-    embedding_rate: float | None = None
+    embedding_rate: Positive | None = None
     """The peak rate of the embeddings, where it differs."""
-    matrix_rate: float = 0.01
+    matrix_rate: Positive = 0.01
     """The peak rate of Muon's matrices."""
-    weight_decay: float = 0.0
+    weight_decay: Fraction = 0.0
     """The weight decay of Muon's matrices."""
     schedule: Literal["constant", "halving", "linear"] = "linear"
     """How the rates change during training."""
-    warmup: float = 0.03
+    warmup: Fraction = 0.03
     """For `linear`, the share of the steps over which the rate rises."""
-    decay: float = 0.6
+    decay: Fraction = 0.6
     """For `linear`, the share of the steps over which the rate falls to zero."""
     first_halving: float = 5.0
     """For `halving`, the epochs before the rate first halves."""
-    halving_interval: float = 0.5
+    halving_interval: Positive = 0.5
     """For `halving`, the epochs between later halvings."""
-    clip_norm: float = 1.0
+    clip_norm: Positive = 1.0
     """The largest norm of the gradient."""
     loss_per: Literal["sentence", "token"] = "token"
     """Whether a batch's summed loss is divided by its number of sentences or of tokens."""
@@ -40,11 +47,11 @@ class Recipe:
     `fan-in` without forget biases, with an LSTM's recurrent weights times 0.7 and its upper layers' input
     weights times 3, so that plain SGD can train a narrow deep one. `pytorch` leaves them
     as the layers made them."""
-    init_scale: float = 1.0
+    init_scale: Positive = 1.0
     """The scale of `init`."""
     sampling: Literal["never", "always", "linear", "exponential", "inverse-sigmoid"] = "never"
     """The schedule of scheduled sampling. `never` is teacher forcing."""
-    sampling_final: float = 0.75
+    sampling_final: Fraction = 0.75
     """The probability of the true word at the last step, which fixes that schedule's constant."""
     sampling_choice: Literal["sample", "argmax", "uniform"] = "sample"
     """What replaces the true word: the model's own sample, its best word, or any word."""
@@ -52,23 +59,7 @@ class Recipe:
     """`plain` trains on the step that a model's file defines, without the fast paths that equal it."""
 
     def __post_init__(self) -> None:
-        for name, kind in Recipe.__annotations__.items():
-            if get_origin(kind) is Literal and (value := getattr(self, name)) not in get_args(kind):
-                raise ValueError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}")
-        positive = (
-            "learning_rate",
-            "embedding_rate",
-            "matrix_rate",
-            "halving_interval",
-            "clip_norm",
-            "init_scale",
-        )
-        for name in positive:
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise ValueError(f"{name} must be above 0, not {value}")
-        for name in ("weight_decay", "warmup", "decay", "sampling_final"):
-            if not 0 <= (value := getattr(self, name)) <= 1:
-                raise ValueError(f"{name} must be between 0 and 1, not {value}")
+        check_fields(self, Recipe)
 
 
 def rate_factor(recipe: Recipe, step: int, steps: int, epoch: float) -> float:
@@ -83,8 +74,10 @@ def rate_factor(recipe: Recipe, step: int, steps: int, epoch: float) -> float:
 
 def truth_probability(recipe: Recipe, step: int, steps: int) -> float:
     """Bengio et al.'s epsilon_i, with each schedule's constant set so that it ends at `sampling_final`."""
-    if recipe.sampling in ("never", "always"):
-        return float(recipe.sampling == "never")
+    if recipe.sampling == "never":
+        return 1.0
+    if recipe.sampling == "always":
+        return 0.0
     if recipe.sampling == "linear":
         return max(recipe.sampling_final, 1 - (1 - recipe.sampling_final) * step / steps)
     if recipe.sampling == "exponential":

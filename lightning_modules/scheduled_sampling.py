@@ -24,11 +24,11 @@ def mixed_inputs(network: Network, batch: Batch, truth: float, choice: str) -> T
     for position in range(1, len(inputs)):
         features, state, _ = network.advance(inputs[position - 1], state)
         # A CPU reads out only the rows it needs; a GPU would have to wait to learn which they are.
-        rows = slice(None) if inputs.is_cuda else replaced[position].nonzero()[:, 0]
+        rows = replaced[position].nonzero()[:, 0] if inputs.is_cpu else slice(None)
         logits = network.output(features[rows]).float()
         logits[:, PAD] = logits[:, BOS] = -torch.inf
-        own = logits.argmax(-1) if choice == "argmax" else _sample(logits)
-        inputs[position, rows] = torch.where(replaced[position, rows], own, inputs[position, rows])
+        chosen = logits.argmax(-1) if choice == "argmax" else _sample(logits)
+        inputs[position, rows] = torch.where(replaced[position, rows], chosen, inputs[position, rows])
     return inputs
 
 

@@ -6,6 +6,7 @@ import json
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar, get_type_hints
 
@@ -29,17 +30,34 @@ def checked(kind: type[Settings], values: Mapping[str, Any], *, stored: bool = F
     """Raises a ValueError that names the setting. Stored values must have their exact types already."""
     if not stored and (unknown := values.keys() - {field.name for field in fields(kind)}):
         raise TypeError(f"{kind.__name__} has no setting {min(unknown)!r}")  # as any wrong keyword does
+    adapter = TypeAdapter(kind)
     try:
-        adapter = TypeAdapter(kind)
-        return (
-            adapter.validate_json(json.dumps(values), strict=True)
-            if stored
-            else adapter.validate_python(values)
-        )
+        if stored:
+            return adapter.validate_json(json.dumps(values), strict=True)
+        return adapter.validate_python(values)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = f"{first['loc'][0]} cannot be {first['input']!r:.60}: " if first["loc"] else ""
-        raise ValueError(where + first["msg"].removeprefix("Value error, ")) from None
+        location = error.errors()[0]["loc"]
+        raise _refusal(location[0] if location else None, error) from None
+
+
+def check_fields(settings: Any, kind: type) -> None:
+    """For a dataclass's `__post_init__`: refuses a value outside the type or range of its field in `kind`."""
+    for name, adapter in _field_adapters(kind).items():
+        try:
+            adapter.validate_python(getattr(settings, name), strict=True)
+        except ValidationError as error:
+            raise _refusal(name, error) from None
+
+
+@cache
+def _field_adapters(kind: type) -> dict[str, TypeAdapter[Any]]:
+    return {name: TypeAdapter(hint) for name, hint in get_type_hints(kind, include_extras=True).items()}
+
+
+def _refusal(name: object, error: ValidationError) -> ValueError:
+    first = error.errors()[0]
+    where = f"{name} cannot be {first['input']!r:.60}: " if name else ""
+    return ValueError(where + first["msg"].removeprefix("Value error, "))
 
 
 def as_parameters(kind: type[ModelSettings]) -> list[inspect.Parameter]:

@@ -9,12 +9,14 @@ Departure: the cell is the standard one; the paper prints one without biases or 
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.deferred import deferred
+from lightning_modules.base import CaptionModule
+from lightning_modules.kernels.networks import LstmKernel
+from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import LstmDecoder
 from lightning_modules.layers.network import Network, State
 from lightning_modules.system_settings import ShowAndTellSettings
 
-_LONGEST_CAPTION = 30
+_LOWEST_CAP = 30  # tokens of a caption
 
 
 class ShowAndTellNetwork(Network):
@@ -47,19 +49,19 @@ class ShowAndTellNetwork(Network):
         return top[0], State((m, c)), None
 
     def length_caps(self, lengths: Tensor) -> Tensor:
-        return torch.full_like(lengths, _LONGEST_CAPTION)
+        """An image counts as one token, so `length_ratio` is the length of a long training caption."""
+        return super().length_caps(torch.ones_like(lengths)).clamp_min(_LOWEST_CAP)
 
 
-def _lightning_module() -> type:
-    from lightning_modules.base import CaptionModule
+class ShowAndTell(CaptionModule):
+    """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
 
-    class ShowAndTell(CaptionModule):
-        """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
-
-        network_type = ShowAndTellNetwork
-        settings_type = ShowAndTellSettings
-
-    return ShowAndTell
+    network_type = ShowAndTellNetwork
+    settings_type = ShowAndTellSettings
 
 
-__getattr__ = deferred("ShowAndTell", _lightning_module)
+class FastShowAndTellNetwork(LstmKernel, ShowAndTellNetwork):
+    """Computes the same, faster. It is used only while the code above is as it was checked."""
+
+
+register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork, checked="3a30bd0a4a21")

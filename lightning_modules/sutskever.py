@@ -10,7 +10,9 @@ formulation.
 
 from torch import Tensor, nn
 
-from lightning_modules.deferred import deferred
+from lightning_modules.base import TranslationModule
+from lightning_modules.kernels.networks import LstmKernel
+from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, reading_order
 from lightning_modules.system_settings import SutskeverSettings
@@ -37,16 +39,15 @@ class SutskeverNetwork(Network):
         return top[0], State((h, c)), None
 
 
-def _lightning_module() -> type:
-    from lightning_modules.base import TranslationModule
+class Sutskever(TranslationModule):
+    """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
 
-    class Sutskever(TranslationModule):
-        """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
-
-        network_type = SutskeverNetwork
-        settings_type = SutskeverSettings
-
-    return Sutskever
+    network_type = SutskeverNetwork
+    settings_type = SutskeverSettings
 
 
-__getattr__ = deferred("Sutskever", _lightning_module)
+class FastSutskeverNetwork(LstmKernel, SutskeverNetwork):
+    """Computes the same, faster. It is used only while the code above is as it was checked."""
+
+
+register_kernel(SutskeverNetwork, FastSutskeverNetwork, checked="00d39563ac85")

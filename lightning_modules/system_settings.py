@@ -1,6 +1,6 @@
 """The built-in systems' settings and sizes, which plans read without torch. Defaults are the papers'."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -69,8 +69,9 @@ class ChoSettings(ModelSettings):
 
 def cho_size(model: ChoSettings, source_words: int, target_words: int) -> Size:
     e, h, m, rank = model.embedding, model.hidden, model.maxout, model.output_rank
-    readers = 1 + (model.reader == "doubled")
-    gated, fed = 3 * h * (e + h), readers * h * (model.summary == "every-step")
+    readers = 2 if model.reader == "doubled" else 1
+    gated = 3 * h * (e + h)
+    fed = readers * h if model.summary == "every-step" else 0
     output = m * rank + rank * target_words if rank else m * target_words
     writing = gated + 2 * m * (h + e + fed) + output
     once = readers * h * h + 3 * h * fed
@@ -125,7 +126,7 @@ class CopierSettings(ModelSettings):
     """The cells of each LSTM, and so the width of the summary."""
     attention: bool = False
     """Whether the decoder has dot-product attention."""
-    bidirectional: bool = False
+    bidirectional: bool = field(default=False, metadata={"newer": True})
     """Whether the encoder reads both ways, each with half of the summary's width."""
 
     def __post_init__(self) -> None:
@@ -136,4 +137,5 @@ class CopierSettings(ModelSettings):
 def copier_size(model: CopierSettings, source_words: int, target_words: int) -> Size:
     e, h = model.embedding, model.hidden
     lstm = 4 * h * (e + h)
-    return Size(e * target_words, lstm, lstm + h * target_words + model.attention * 2 * h * h, units=h)
+    combiner = 2 * h * h if model.attention else 0
+    return Size(e * target_words, lstm, lstm + h * target_words + combiner, units=h)

@@ -1,15 +1,28 @@
 """The one registry of systems. It imports no torch: a system's code loads when it is first needed."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 from datamodules.errors import DataError
-from lightning_modules import system_settings as own
 from lightning_modules.settings import ModelSettings
-from lightning_modules.system_settings import Size
+from lightning_modules.syntax import module_digest
+from lightning_modules.system_settings import (
+    BahdanauSettings,
+    ChoSettings,
+    CopierSettings,
+    ShowAndTellSettings,
+    Size,
+    SutskeverSettings,
+    bahdanau_size,
+    cho_size,
+    copier_size,
+    show_and_tell_size,
+    sutskever_size,
+)
 
 if TYPE_CHECKING:
     from lightning_modules.base import Seq2SeqModule
@@ -17,6 +30,7 @@ if TYPE_CHECKING:
 
 Task = Literal["translation", "captioning", "reverse-copy"]
 Estimate = Callable[[Any, int, int], Size]  # settings, source words (or CNN features), target words
+_LIBRARIES = ("lightning_modules", "torch", *sys.stdlib_module_names)
 
 
 @dataclass(frozen=True)
@@ -43,31 +57,38 @@ class System:
 
     @property
     def network(self) -> type["Network"]:
-        """A built-in one is found without importing Lightning."""
-        return resolve_name(self.code + "Network") if isinstance(self.code, str) else self.code.network_type
+        return self.module.network_type
+
+    def plugin_digest(self) -> str | None:
+        """Stands for the user's files that define the network and its base classes, if there are any."""
+        if self.built_in:
+            return None
+        modules = {kind.__module__ for kind in self.network.__mro__}
+        digests = [module_digest(name) for name in modules if name.partition(".")[0] not in _LIBRARIES]
+        return " ".join(sorted(digest for digest in digests if digest)) or None
 
     def size(self, shape: Mapping[str, Any], source_words: int, target_words: int) -> Size:
         """Without an estimate, the network's own weights are counted. Its plugin has loaded torch already."""
         settings = self.settings(**shape)
         if self.estimate is not None:
             return self.estimate(settings, source_words, target_words)
-        from lightning_modules.outline import counted_size
+        from lightning_modules.shapes import counted_size
 
         return counted_size(self.network, settings, source_words, target_words)
 
 
-def _own(name: str, task: Task, module: str, settings: type[ModelSettings], size: Estimate) -> System:
+def _built_in(name: str, task: Task, module: str, settings: type[ModelSettings], size: Estimate) -> System:
     return System(name, task, settings, f"lightning_modules.{name.replace('-', '_')}:{module}", size)
 
 
 _systems = {
     system.name: system
     for system in [
-        _own("sutskever", "translation", "Sutskever", own.SutskeverSettings, own.sutskever_size),
-        _own("cho", "translation", "Cho", own.ChoSettings, own.cho_size),
-        _own("bahdanau", "translation", "Bahdanau", own.BahdanauSettings, own.bahdanau_size),
-        _own("show-and-tell", "captioning", "ShowAndTell", own.ShowAndTellSettings, own.show_and_tell_size),
-        _own("copier", "reverse-copy", "Copier", own.CopierSettings, own.copier_size),
+        _built_in("sutskever", "translation", "Sutskever", SutskeverSettings, sutskever_size),
+        _built_in("cho", "translation", "Cho", ChoSettings, cho_size),
+        _built_in("bahdanau", "translation", "Bahdanau", BahdanauSettings, bahdanau_size),
+        _built_in("show-and-tell", "captioning", "ShowAndTell", ShowAndTellSettings, show_and_tell_size),
+        _built_in("copier", "reverse-copy", "Copier", CopierSettings, copier_size),
     ]
 }
 

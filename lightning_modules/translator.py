@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 
 from datamodules.tokens import EOS, UNK
-from lightning_modules.decoding.batches import Progress, search_all
+from lightning_modules.decoding.batches import Progress, cap_warning, count_capped, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.inspection.result import Inspection
@@ -35,10 +35,17 @@ class Translator:
         beam: int = DEFAULT_BEAM,
         alpha: float = 1.0,
         penalty: Literal["power", "gnmt"] = "power",
+        max_length: int | None = None,
     ) -> list[str]:
-        """One line for each sentence; an empty one for a sentence that shows nothing."""
-        pipeline, options = self._pipeline, SearchOptions(width=beam, alpha=alpha, penalty=penalty)
-        return [pipeline.text(found) for found in pipeline.search(pipeline.encode(sentences), options)]
+        """One line for each sentence; an empty one for a sentence that shows nothing.
+
+        `max_length` is the most tokens of an output. Unset, it follows from the model's training data.
+        """
+        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty, max_length=max_length)
+        found = self._pipeline.search(self._pipeline.encode(sentences), options)
+        if capped := count_capped(found):
+            warnings.warn(cap_warning(capped, len(found)), stacklevel=2)
+        return [self._pipeline.text(hypotheses) for hypotheses in found]
 
     def inspect(
         self,
@@ -48,11 +55,12 @@ class Translator:
         alpha: float = 1.0,
         penalty: Literal["power", "gnmt"] = "power",
         reference: str | None = None,
+        max_length: int | None = None,
     ) -> Inspection:
         """The search that `translate` makes for one sentence, and where it lost the `reference`."""
         if not isinstance(sentence, str) or not isinstance(reference, str | None):
             raise TypeError("Give one sentence, and at most one reference, each as a string.")
-        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty)
+        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty, max_length=max_length)
         return inspect_search(self._pipeline, sentence, options, reference)
 
     def score(self, sentences: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
@@ -91,7 +99,7 @@ class TranslationPipeline:
 
     def attends(self) -> bool:
         (found,) = self.search([[UNK]], SearchOptions(keep_attention=True))
-        return any(one.attention is not None for one in found)
+        return any(hypothesis.attention is not None for hypothesis in found)
 
     def alignment(self, source: list[int], found: list[Hypothesis]) -> dict[str, Any]:
         """The best hypothesis's attention, as reports store it."""
@@ -101,7 +109,7 @@ class TranslationPipeline:
         weights = found[0].attention[:, : len(source) + 1].double().round(decimals=3)
         return {
             "source": self.source.tokens([*source, EOS]),
-            "target": self.target.tokens(best.tokens + [EOS] * best.finished),
+            "target": self.target.tokens(best.tokens_with_end),
             "weights": weights.tolist(),
         }
 

@@ -1,5 +1,6 @@
 """Runs the search over any number of sources, in batches whose memory is bounded at every beam width."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -8,9 +9,9 @@ from torch import Tensor
 
 from datamodules.batch import padded
 from lightning_modules.decoding.ensemble import Ensemble
-from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import Hypothesis, SearchOptions, Stepper, beam_search
-from lightning_modules.layers.network import Network
+from lightning_modules.layers.network import Network, to_device
+from lightning_modules.precision import without_tf32
 
 Progress = Callable[[int, int], object]
 
@@ -38,8 +39,9 @@ def length_caps(members: Sequence[Network], lengths: Tensor, options: SearchOpti
 def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[list[int]]:
     """Positions of the sources that are not empty, longest first, in batches for a beam of `width`."""
     order = sorted((i for i, length in enumerate(lengths) if length), key=lambda i: -lengths[i])
-    on_gpu = network.output.weight.is_cuda
-    budget, fewest = _GPU_NUMBERS if on_gpu else _CPU_NUMBERS, -(-_FEWEST_ROWS_TO_SPLIT // width)
+    on_gpu = not network.output.weight.is_cpu
+    budget = _GPU_NUMBERS if on_gpu else _CPU_NUMBERS
+    fewest = math.ceil(_FEWEST_ROWS_TO_SPLIT / width)
     begin = 0
     while begin < len(order):
         per_row = network.step_numbers(lengths[order[begin]])
@@ -67,7 +69,7 @@ def search_all(
     done = 0
     for group in groups(first, sizes, options.width):
         values = sources[group] if isinstance(sources, np.ndarray) else padded([sources[i] for i in group])[0]
-        source = torch.from_numpy(values).to(first.output.weight.device, non_blocking=True)
+        source = to_device(torch.from_numpy(values), first.output.weight.device)
         lengths = torch.tensor([sizes[index] for index in group])
         results = beam_search(model, source, lengths, length_caps(members, lengths, options), options)
         for index, hypotheses in zip(group, results, strict=True):
@@ -76,3 +78,15 @@ def search_all(
         if progress is not None:
             progress(done, len(sizes))
     return found
+
+
+def count_capped(found: Sequence[list[Hypothesis]]) -> int:
+    """How many of these outputs the length cap decided."""
+    return sum(hypotheses[0].reached_cap for hypotheses in found if hypotheses)
+
+
+def cap_warning(capped: int, total: int) -> str:
+    return (
+        f"The search reached its length cap in {capped:,} of {total:,} outputs. They may be "
+        "incomplete, unless the model was repeating itself. --max-length (max_length in Python) sets it."
+    )

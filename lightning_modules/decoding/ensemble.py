@@ -16,7 +16,7 @@ class Ensemble:
 
     def start(self, source: Tensor, lengths: Tensor) -> list[State]:
         sources = source.split(list(self.widths), 1) if self.widths else [source] * len(self.members)
-        return [member.start(own, lengths) for member, own in zip(self.members, sources, strict=True)]
+        return [member.start(part, lengths) for member, part in zip(self.members, sources, strict=True)]
 
     def step(self, tokens: Tensor, state: list[State]) -> tuple[Tensor, list[State], Tensor | None]:
         total, states, attentions = None, [], []

@@ -8,9 +8,9 @@ import torch
 from datamodules.batch import padded
 from datamodules.tokens import BOS, EOS
 from lightning_modules.decoding.batches import Progress, groups, joined
-from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import Stepper
 from lightning_modules.layers.network import Network
+from lightning_modules.precision import without_tf32
 
 Tokens = Sequence[int]
 
@@ -69,7 +69,7 @@ def _walk(
         beam = int(counts.max())
         # Every sentence needs as many rows as the widest, so the others repeat their last prefix.
         filled = (firsts[:, None] + np.minimum(np.arange(beam), counts[:, None] - 1)).ravel()
-        own_rows = np.arange(len(prefixes)) + np.repeat(np.arange(len(kept)) * beam - firsts, counts)
+        prefix_rows = np.arange(len(prefixes)) + np.repeat(np.arange(len(kept)) * beam - firsts, counts)
         state = model.reorder(state, tensor(parents[filled]), tensor(kept) if len(kept) < sentences else None)
-        tokens, rows, sentences = last_words[filled], own_rows[prefix_of], len(kept)
+        tokens, rows, sentences = last_words[filled], prefix_rows[prefix_of], len(kept)
     return totals.tolist()

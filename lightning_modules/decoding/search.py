@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from lightning_modules.decoding.selection import best_continuations
+from lightning_modules.layers.network import to_device
 
 ROOT = -1  # the node of the empty prefix
-_UNFINISHED = 1e9  # ranks a hypothesis that was cut at the length cap below every finished one
+_BLOCK = 16  # words, of which topk first sees only the best
 _GPU_STEPS_PER_WAIT = 4  # asking a GPU which sentences have stopped leaves it idle
 _IDLE_SHARE = 0.25  # of a greedy batch; removing fewer sentences copies more than it saves
 
@@ -60,6 +60,11 @@ class Hypothesis(NamedTuple):
     log_prob: float
     finished: bool
     attention: Tensor | None  # [tokens and EOS, S]
+    reached_cap: bool = False  # whether it was cut at the length cap, or one that was cut there scored higher
+
+    @property
+    def tokens_with_end(self) -> list[int]:
+        return [*self.tokens, EOS] if self.finished else self.tokens
 
 
 class Nodes(NamedTuple):
@@ -68,6 +73,20 @@ class Nodes(NamedTuple):
     tokens: Tensor
     parents: Tensor  # nodes, or ROOT
     log_probs: Tensor  # of the whole prefix
+
+
+class _Best:
+    """Each sentence's `count` best hypotheses so far, best first. A score of -inf marks an empty place."""
+
+    def __init__(self, sentences: int, count: int, device: torch.device) -> None:
+        self.scores = torch.full((sentences, count), -torch.inf, device=device)
+        self.nodes = torch.full((sentences, count), ROOT, device=device)
+
+    def offer(self, sentences: Tensor, scores: Tensor, nodes: Tensor) -> None:
+        """Ranks scores [B, K] and their nodes [B, K] with the earlier ones of sentences [B]."""
+        scores = torch.cat([self.scores[sentences], scores.to(self.scores.dtype)], 1)
+        self.scores[sentences], order = scores.topk(self.scores.shape[1])
+        self.nodes[sentences] = torch.cat([self.nodes[sentences], nodes], 1).gather(1, order)
 
 
 def beam_search(
@@ -88,9 +107,10 @@ class BeamSearch:
         self.model, self.options = model, options
         self.steps: list[Nodes] = []
         self._attention: list[Tensor] = []  # for each step, [B x K, S]
-        self._node_count, self._longest_cap = 0, int(caps.max())
+        self._node_count = 0
+        self._shortest_cap, self._longest_cap = int(caps.min()), int(caps.max())
         banned = [PAD, BOS] if options.allow_unknown else [PAD, BOS, UNK]
-        self._banned = torch.tensor(banned).to(device, non_blocking=True)
+        self._banned = to_device(torch.tensor(banned), device)
         # The beam.
         self._state = model.start(source, lengths)
         self._tokens = torch.full((batch, 1), BOS, device=device)  # [B, K], each prefix's last
@@ -98,11 +118,11 @@ class BeamSearch:
         self._log_probs = torch.zeros(batch, 1, device=device)  # [B, K]; -inf marks an empty place
         # Its sentences.
         self._sentences = torch.arange(batch, device=device)  # [B], positions in `source`
-        self._caps = caps.to(device, non_blocking=True)
+        self._caps = to_device(caps, device)
         self._finished_count = torch.zeros(batch, dtype=torch.long, device=device)
         # The best hypotheses that have ended, for all of `source`.
-        self._best_ranks = torch.full((batch, options.nbest), -torch.inf, dtype=torch.float64, device=device)
-        self._best_nodes = torch.full((batch, options.nbest), ROOT, device=device)
+        self._finished = _Best(batch, options.nbest, device)
+        self._cut = _Best(batch, options.nbest, device)  # at their length cap
 
     @torch.inference_mode()
     def run(self) -> list[list[Hypothesis]]:
@@ -132,14 +152,15 @@ class BeamSearch:
 
     def _set_aside_ended(self) -> None:
         """Hypotheses that wrote EOS or reached their cap leave the beam, and are ranked with the earlier."""
-        length, own = len(self.steps), self._sentences
-        finished = self._tokens == EOS
-        ended = finished | (self._caps <= length)[:, None]
-        ranks = (self._log_probs.double() / self.options.divisor(length)).masked_fill(~ended, -torch.inf)
-        ranks = torch.where(finished, ranks, ranks - _UNFINISHED)
-        self._best_ranks[own], order = torch.cat([self._best_ranks[own], ranks], 1).topk(self.options.nbest)
-        self._best_nodes[own] = torch.cat([self._best_nodes[own], self._nodes], 1).gather(1, order)
-        self._finished_count += (finished & (self._log_probs > -torch.inf)).sum(1)
+        length = len(self.steps)
+        scores = self._log_probs / self.options.divisor(length)  # [B, K]
+        ended = self._tokens == EOS
+        self._finished.offer(self._sentences, scores.masked_fill(~ended, -torch.inf), self._nodes)
+        self._finished_count += (ended & (self._log_probs > -torch.inf)).sum(1)
+        if length >= self._shortest_cap:
+            cut = (self._caps <= length)[:, None] & ~ended
+            self._cut.offer(self._sentences, scores.masked_fill(~cut, -torch.inf), self._nodes)
+            ended = ended | cut
         self._log_probs = self._log_probs.masked_fill(ended, -torch.inf)
 
     def _stop_hopeless(self) -> Tensor:
@@ -149,8 +170,8 @@ class BeamSearch:
         worth of hypotheses has finished, the best of the beam must lead as it stands.
         """
         horizon = torch.where(self._finished_count >= self.options.width, len(self.steps), self._caps)
-        reach = self._log_probs.amax(1) / self.options.divisor(horizon.double())
-        promising = reach > self._best_ranks[self._sentences, -1]
+        reach = self._log_probs.amax(1) / self.options.divisor(horizon.to(self._log_probs.dtype))
+        promising = reach > self._finished.scores[self._sentences, -1]
         self._log_probs.masked_fill_(~promising[:, None], -torch.inf)
         return promising
 
@@ -180,18 +201,48 @@ class BeamSearch:
         tokens, parents = torch.stack([tree.tokens, tree.parents]).cpu().numpy()
         attention = torch.cat(self._attention).cpu() if self._attention else None
 
-        def hypothesis(node: int, log_prob: float) -> Hypothesis:
+        def hypothesis(node: int, log_prob: float, outscored: bool) -> Hypothesis:
             path = [node]
             while (node := parents[node]) != ROOT:
                 path.append(node)
             path.reverse()
             words = tokens[path].tolist()
-            finished, score = words[-1] == EOS, log_prob / self.options.divisor(len(path))
+            score = log_prob / self.options.divisor(len(path))
             weights = None if attention is None else attention[path]
-            return Hypothesis(words[: len(path) - finished], score, log_prob, finished, weights)
+            if words[-1] == EOS:
+                return Hypothesis(words[:-1], score, log_prob, True, weights, reached_cap=outscored)
+            return Hypothesis(words, score, log_prob, False, weights, reached_cap=True)
 
-        ends = torch.where(self._best_ranks > -torch.inf, self._best_nodes, ROOT)  # [sentences, nbest]
-        return [
-            [hypothesis(node, log_prob) for node, log_prob in zip(*own, strict=True) if node != ROOT]
-            for own in zip(ends.tolist(), tree.log_probs[ends].tolist(), strict=True)
-        ]
+        # A hypothesis that was cut ranks below every finished one.
+        scores = torch.cat([self._finished.scores, self._cut.scores], 1)  # [sentences, 2 x nbest]
+        ends = torch.cat([self._finished.nodes, self._cut.nodes], 1).masked_fill(scores == -torch.inf, ROOT)
+        outscored = scores < self._cut.scores[:, :1]
+        lists = []
+        for row in zip(ends.tolist(), tree.log_probs[ends].tolist(), outscored.tolist(), strict=True):
+            places = [place for place in zip(*row, strict=True) if place[0] != ROOT]
+            lists.append([hypothesis(*place) for place in places[: self.options.nbest]])
+        return lists
+
+
+def best_continuations(log_probs: Tensor, prefixes: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The best `count` of prefixes [B, K] + log_probs [B, K, V], as their totals, parents and tokens.
+
+    topk is slow, so it sees only each block's maximum and then the `count` best blocks, which must hold
+    the `count` best words.
+    """
+    batch, beam, words = log_probs.shape
+    if words < 4 * _BLOCK * count // beam or words < 4 * _BLOCK:
+        totals, flat = (log_probs + prefixes[..., None]).flatten(1).topk(min(count, beam * words))
+        return totals, flat // words, flat % words
+    if words % _BLOCK:
+        log_probs = torch.nn.functional.pad(log_probs, (0, -words % _BLOCK), value=-torch.inf)
+    blocks = log_probs.unflatten(2, (_BLOCK, -1))  # a block is a column, whose maximum vectorises
+    columns = blocks.shape[-1]
+    chosen = (blocks.amax(2) + prefixes[..., None]).flatten(1).topk(count, sorted=False).indices
+    parents = chosen // columns  # [B, count]
+    tokens = (chosen % columns)[..., None] + columns * torch.arange(_BLOCK, device=chosen.device)
+    flat = (parents[..., None] * (columns * _BLOCK) + tokens).flatten(1)
+    candidates = log_probs.flatten(1).gather(1, flat).view(batch, count, _BLOCK)
+    totals, best = (candidates + prefixes.gather(1, parents)[..., None]).flatten(1).topk(count)
+    # The padding's words are picked only at -inf, but they must still be valid inputs.
+    return totals, parents.gather(1, best // _BLOCK), tokens.flatten(1).gather(1, best).clamp_max(words - 1)

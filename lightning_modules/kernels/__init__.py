@@ -1,1 +1,1 @@
-"""Fast paths. No one needs to read them to understand a model; twins.py says how they come into use."""
+"""Fast paths. No one needs to read them to understand a model; switching.py says when they are used."""

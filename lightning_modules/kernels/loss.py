@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from lightning_modules.kernels.changes import unpatched
 from lightning_modules.kernels.products import Linear, add_outer_sum_, product, zero_gradient
-from lightning_modules.kernels.stock import unpatched
 
 # Logits per chunk: on a CPU they stay in the cache, and a GPU wants few, large products.
 _CPU_LOGITS = 1 << 18
@@ -19,7 +19,7 @@ _ENOUGH_ROWS = 256
 def _chunks(features: Tensor, words: int) -> Iterator[slice]:
     # Every chunk passes over the whole weight, so it should hold about as many numbers as that.
     fewest = min(features.shape[1], _ENOUGH_ROWS)
-    rows = max(fewest, (_GPU_LOGITS if features.is_cuda else _CPU_LOGITS) // words // 32 * 32)
+    rows = max(fewest, (_CPU_LOGITS if features.is_cpu else _GPU_LOGITS) // words // 32 * 32)
     return (slice(begin, begin + rows) for begin in range(0, len(features), rows))
 
 

@@ -37,9 +37,8 @@ class _Trace(NamedTuple):
 
     def recurrent_gradient(self, grad_drives: Tensor) -> Tensor:
         if grad_drives.dim() == 4:
-            return torch.stack(
-                [_Trace(*own).recurrent_gradient(grad) for grad, *own in zip(grad_drives, *self, strict=True)]
-            )
+            directions = zip(grad_drives, *self, strict=True)
+            return torch.stack([_Trace(*parts).recurrent_gradient(grad) for grad, *parts in directions])
         hidden = self.before.shape[-1]
         grad_gates, grad_candidates = grad_drives.flatten(0, 1).split([2 * hidden, hidden], -1)
         before, after_reset = (
@@ -133,9 +132,9 @@ class _AttendingRecurrence(torch.autograd.Function):
             energy = (keys + of_state[:, None, 2 * hidden :]).sigmoid_()  # [B, S, A]
             weight = torch.addmv(flat_bias, energy.flatten(0, 1), score).view(batch, 1, -1).softmax(-1)
             torch.bmm(weight, annotations, out=context.unsqueeze(1))
-            to_gates, to_own = product(context, from_context).split(sizes, 1)
+            to_gates, of_context = product(context, from_context).split(sizes, 1)
             gate.add_(to_gates).add_(of_state[:, : 2 * hidden]).sigmoid_()
-            tanh_(add_product_(candidate.add_(to_own), reset * state, to_candidate))
+            tanh_(add_product_(candidate.add_(of_context), reset * state, to_candidate))
             state = torch.lerp(state, candidate, update, out=after)
             if for_backward:  # T * B * S * A numbers: gigabytes on long validation sentences
                 energies.append(energy)

@@ -1,1 +1,1 @@
-"""Plain PyTorch networks, one file per paper, and the layers they share."""
+"""The plain PyTorch layers that the networks share."""

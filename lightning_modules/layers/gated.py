@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.tokens import BOS
-from lightning_modules.layers.network import reversal
+from lightning_modules.layers.network import reversal, to_device
 
 
 class GatedUnit(nn.Module):
@@ -50,7 +50,7 @@ class GatedEncoder(nn.Module):
 
         Both directions meet the padding last, so neither needs a mask.
         """
-        order = reversal(lengths.to(words.device, non_blocking=True), len(words))[..., None]
+        order = reversal(to_device(lengths, words.device), len(words))[..., None]
         forward, *backward = self.units
         return [self._read(forward, words)] + [
             self._read(unit, words.take_along_dim(order, 0)).take_along_dim(order, 0) for unit in backward

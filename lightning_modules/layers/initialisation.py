@@ -28,8 +28,8 @@ def initialise(network: nn.Module, scheme: str, scale: float) -> None:
     if scheme == "uniform":
         return
     for layer in layers:
-        if own := getattr(layer, "initialise", None):
-            own(scheme, scale)
+        if initialise_layer := getattr(layer, "initialise", None):
+            initialise_layer(scheme, scale)
         elif isinstance(layer, nn.LSTM | nn.LSTMCell) and scheme == "fan-in":
             for name, bias in layer.named_parameters():
                 if name.startswith("bias_ih"):

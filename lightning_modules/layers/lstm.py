@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
+from lightning_modules.layers.network import to_device
+
 LstmState = tuple[Tensor, Tensor]  # h and c, each [layers x directions, B, H]
 
 
@@ -37,7 +39,7 @@ class Lstm(nn.LSTM):
             return self(inputs)
         # Sorted here, because torch's own sorting makes the host wait for a GPU.
         lengths, order = lengths.sort(descending=True)
-        order, back = (rows.to(inputs.device, non_blocking=True) for rows in (order, order.argsort()))
+        order, back = (to_device(rows, inputs.device) for rows in (order, order.argsort()))
         packed, (h, c) = self(pack_padded_sequence(inputs.index_select(1, order), lengths))
         outputs = pad_packed_sequence(packed, total_length=len(inputs))[0]
         return outputs.index_select(1, back), (h.index_select(1, back), c.index_select(1, back))

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from datamodules.tokens import BOS, EOS, PAD
 
+LONGEST_OUTPUT = 10_000  # tokens
+
 
 class State(NamedTuple):
     """All that a decoder remembers. Its tensors may change their number and shapes from step to step."""
@@ -34,6 +36,7 @@ class Network(nn.Module, ABC):
     """
 
     output: nn.Linear  # features -> the logits of the V words
+    length_ratio = 2.0  # target tokens for each source token; training raises it if the data has more
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -66,7 +69,7 @@ class Network(nn.Module, ABC):
 
     def length_caps(self, lengths: Tensor) -> Tensor:
         """The most tokens that the search may write for each source, EOS included."""
-        return 2 * lengths + 10
+        return ((self.length_ratio * lengths).ceil().long() + 10).clamp_max(LONGEST_OUTPUT)
 
     def step_numbers(self, source_length: int) -> int:
         """What one hypothesis adds to a step's largest tensor."""
@@ -91,6 +94,11 @@ class Network(nn.Module, ABC):
         return logits.log_softmax(-1).unflatten(0, target.T.shape).transpose(0, 1)
 
 
+def to_device(values: Tensor, device: torch.device) -> Tensor:
+    """Copies without waiting for CUDA. On Apple's GPU such a copy may read `values` after they are freed."""
+    return values.to(device, non_blocking=device.type == "cuda")
+
+
 def previous_words(target: Tensor) -> Tensor:
     """target [B, T] -> the word before each position [T, B]."""
     return nn.functional.pad(target.T[:-1], (0, 0, 1, 0), value=BOS).contiguous()
@@ -105,7 +113,7 @@ def reversal(lengths: Tensor, width: int) -> Tensor:
 def reading_order(source: Tensor, lengths: Tensor, reverse: bool = False) -> Tensor:
     """source [B, S] -> [longest + 1, B] with EOS after each sentence. Reversal leaves EOS last."""
     tokens = nn.functional.pad(source.T[: int(lengths.max())], (0, 0, 0, 1), value=PAD)
-    ends = lengths.to(source.device, non_blocking=True)
+    ends = to_device(lengths, source.device)
     if reverse:
         tokens = tokens.gather(0, reversal(ends, len(tokens)))
     return tokens.scatter(0, ends[None], EOS).contiguous()
@@ -113,7 +121,7 @@ def reading_order(source: Tensor, lengths: Tensor, reverse: bool = False) -> Ten
 
 def padding_bias(lengths: Tensor, like: Tensor) -> Tensor:
     """For like [B, S, ...], a term [B, S] that keeps attention off the padding."""
-    ends = lengths.to(like.device, non_blocking=True)
+    ends = to_device(lengths, like.device)
     padding = torch.arange(like.shape[1], device=like.device) >= ends[:, None]
     return like.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reproductions.cli.flags import ALPHA
+from reports.terminal import safe_text
+from reproductions.cli.flags import ALPHA, bounded
 from reproductions.store.models import find_model
 
 
@@ -15,6 +16,16 @@ def add_normalisation(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--alpha", type=ALPHA, default=1.0, metavar="A", help="length normalisation (default: 1)")
     add("--penalty", choices=["power", "gnmt"], default="power", help="divide by T^A, or by ((5 + T) / 6)^A")
+    add_max_length(parser)
+
+
+def add_max_length(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--max-length",
+        type=bounded(int, 1, 10_000),
+        metavar="N",
+        help="the most tokens of an output (default: from the source and the model's training data)",
+    )
 
 
 def named_models(args: argparse.Namespace) -> list[str | Path]:
@@ -24,9 +35,12 @@ def named_models(args: argparse.Namespace) -> list[str | Path]:
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
-    """Prints each warning as one line, without Python's file name and source line."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    """Prints each UserWarning as one line, without Python's file name and source line."""
+
+    def show(message: Warning | str, category: type[Warning], *origin: object, **more: object) -> None:
+        if issubclass(category, UserWarning):
+            print(f"warning: {safe_text(str(message))}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show
         yield
-    for warning in caught:
-        print(f"warning: {warning.message}", file=sys.stderr)

@@ -1,9 +1,11 @@
 """Where the commands that load a model run it."""
 
 import argparse
+import os
 import sys
 
-from reproductions.runner import detect_resources
+from reproductions.errors import UsageError
+from reproductions.runner.resources import usable_gpus
 from reproductions.runner.system import keep_freed_memory
 
 
@@ -16,7 +18,13 @@ def add_accelerator(parser: argparse.ArgumentParser) -> None:
 def prepared_device(accelerator: str = "auto") -> str:
     """A GPU is chosen only if a test on it passes, as for the commands that train."""
     keep_freed_memory()
-    resources = detect_resources(accelerator=accelerator)
-    if resources.unused_gpus and not resources.gpus:
-        print(f"warning: {resources.unused_gpus}", file=sys.stderr)
-    return resources.accelerator
+    if accelerator == "cpu":
+        return "cpu"
+    gpus, why_not = usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    if gpus:
+        return "cuda"
+    if accelerator == "cuda":
+        raise UsageError(f"No GPU is usable. {why_not or 'Check CUDA_VISIBLE_DEVICES and the driver.'}")
+    if why_not:
+        print(f"warning: {why_not}", file=sys.stderr)
+    return "cpu"

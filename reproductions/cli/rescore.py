@@ -7,7 +7,6 @@ from pathlib import Path
 
 from datamodules.corpora import read_test_set
 from datamodules.text import clean_line
-from lightning_modules.translator import TranslationPipeline
 from reproductions.cli.decoding import named_models, plain_warnings
 from reproductions.cli.devices import add_accelerator, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
@@ -34,24 +33,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
 
 
+@plain_warnings()
 def run(args: argparse.Namespace) -> None:
+    from lightning_modules.translator import TranslationPipeline  # here, so that --help needs no torch
+
     sources = read_test_set(args.source, [])[0]
     lists = read_nbest(args.nbest, len(sources))
     translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
     tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
     plain = detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
-    with plain_warnings():
-        scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
+    scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
     totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))
-    rescored = [
-        sorted(
-            (
-                replace(with_feature(candidate, _FEATURE, score), score=round(float(total), 6))
-                for candidate, score, total in zip(*sentence, strict=True)
-            ),
-            key=lambda candidate: -candidate.score,
-        )
-        for sentence in zip(plain if args.best else lists, scores, totals, strict=True)
-    ]
+    rescored = []
+    for sentence in zip(plain if args.best else lists, scores, totals, strict=True):
+        candidates = [
+            replace(with_feature(candidate, _FEATURE, score), score=round(float(total), 6))
+            for candidate, score, total in zip(*sentence, strict=True)
+        ]
+        rescored.append(sorted(candidates, key=lambda candidate: -candidate.score))
     lines = (clean_line(listed[0].text) for listed in rescored) if args.best else format_nbest(rescored)
     sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)

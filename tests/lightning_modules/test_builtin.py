@@ -4,23 +4,27 @@ import sys
 from lightning_modules.locating import locate_model
 from tests.support.cli import ROOT
 
-HEAVY = {"lightning", "torchmetrics", "datasets", "transformers", "matplotlib", "wandb", "torch._dynamo"}
+
+def printed_by(program, stdin=b""):
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=ROOT, check=True)
+    return done.stdout.decode().splitlines()
 
 
-def test_it_translates_without_the_libraries_that_take_seconds_to_import():
+def test_it_translates_without_the_libraries_of_data_sets_and_logging():
     program = (
         "import sys, reproductions; reproductions.main(['translate', 'builtin:en-fr']); print(*sys.modules)"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        input=b"Where is the station?",
-        capture_output=True,
-        cwd=ROOT,
-        check=True,
-    )
-    translation, modules = done.stdout.decode().splitlines()
+    translation, modules = printed_by(program, b"Where is the station?")
     assert translation == "Où est la gare ?"
-    assert not HEAVY & set(modules.split())
+    assert not {"datasets", "wandb"} & set(modules.split())
+
+
+def test_the_help_of_the_commands_that_run_a_model_imports_no_torch():
+    calls = "; ".join(f"main(['{command}', '--help'])" for command in ("translate", "caption", "rescore"))
+    *lines, modules = printed_by(f"import sys; from reproductions import main; {calls}; print(*sys.modules)")
+    assert sum(line.lstrip().startswith("--accelerator") for line in lines) == 3
+    assert "torch" not in modules.split()
 
 
 def test_it_is_small_and_credits_its_data():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from datamodules.tokens import BOS, EOS
-from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.layers import Dropout
 from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.systems import system_named

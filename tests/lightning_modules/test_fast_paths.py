@@ -1,5 +1,6 @@
 """Every fused path against the plain one: outputs and gradients."""
 
+import inspect
 import weakref
 from dataclasses import replace
 
@@ -7,16 +8,16 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
-from lightning_modules import Bahdanau, Cho
+from lightning_modules import Bahdanau, BahdanauNetwork, Cho
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels import loss as loss_module
-from lightning_modules.kernels import products, twins
-from lightning_modules.kernels.gated_layers import FastMaxoutReadout
-from lightning_modules.kernels.lstm_networks import FastLstm
-from lightning_modules.kernels.twins import plain_type
+from lightning_modules.kernels import products, switching
+from lightning_modules.kernels.layers import FastLstm, FastMaxoutReadout
+from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.lstm import Lstm
-from lightning_modules.muon import MuonWithAdam, orthogonalise
+from lightning_modules.optimizers import MuonWithAdam, orthogonalise
+from lightning_modules.syntax import module_digest
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
 SOURCES = [[4, 5, 6, 7, 8], [9, 10], [11], [5, 5, 12]]
@@ -40,7 +41,7 @@ def gradients(module, loss):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_kernels_equal_the_plain_step_in_outputs_and_gradients(kind):
     fast, plain, batch = tiny(kind), tiny(kind, kernels=False), batch_of(kind, SOURCES, TARGETS)
-    assert not any("kernels" in type(layer).__module__ for layer in plain.modules())
+    assert fast.kernel_applies() and not any("kernels" in type(layer).__module__ for layer in plain.modules())
     expected = stepped_features(plain, batch)
     slopes = gradients(plain, cross_entropy(plain.output(expected), batch.targets, reduction="sum"))
     inputs = batch.source, batch.lengths, batch.previous, batch.positions
@@ -261,12 +262,69 @@ def test_attention_without_gradients_does_not_hoard_its_energies(monkeypatch):
     assert len(alive) == len(batch.previous) > 2 >= max(alive)
 
 
-def test_the_twins_are_recorded_as_checked_against_todays_files():
-    assert {name: twins.source_digest(name) for name in twins.CHECKED} == twins.CHECKED
+def test_the_kernels_are_recorded_as_checked_against_todays_files():
+    for kind in KINDS:
+        tiny(kind, kernels=False)  # imports its file
+    assert {name: module_digest(name) for name in switching.CHECKED} == switching.CHECKED
 
 
-@pytest.mark.parametrize(("edited", "fast"), [("bahdanau", {"Cho"}), ("layers.gated", set())])
-def test_a_file_that_was_edited_in_place_runs_as_written(edited, fast, monkeypatch):
-    monkeypatch.setitem(twins.CHECKED, f"lightning_modules.{edited}", "another")
-    modules = [kind(9, 9, embedding=4, hidden=4, maxout=4) for kind in (Bahdanau, Cho)]
-    assert {type(one).__name__ for one in modules if type(one.network) is not one.network_type} == fast
+def kernels_after_editing(monkeypatch, file, old, new):
+    """What Bahdanau and Cho train through, once the source of `file` reads differently."""
+    getsource = inspect.getsource
+
+    def edited(module):
+        source = getsource(module)
+        if module.__name__ != f"lightning_modules.{file}":
+            return source
+        assert old in source
+        return source.replace(old, new)
+
+    monkeypatch.setattr(inspect, "getsource", edited)
+    return [kind(9, 9, embedding=4, hidden=4, maxout=4).kernels_used for kind in (Bahdanau, Cho)]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "used"),
+    [
+        (
+            "bahdanau",
+            "\n        c, alpha = self.attend(s, state)\n        return",
+            "\n            c, alpha = self.attend(s, state)\n        return",
+            ["plain", "fast"],
+        ),
+        ("layers.gated", "(r * h) @ U.T", "r * (h @ U.T)", ["plain", "plain"]),
+    ],
+    ids=["only the depth of a line", "a shared layer"],
+)
+def test_a_file_that_was_edited_runs_as_written_and_says_so(monkeypatch, file, old, new, used):
+    with pytest.warns(UserWarning, match=f"{file} has been changed"):
+        assert kernels_after_editing(monkeypatch, file, old, new) == used
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("# W_a", "# my note"),
+        ("Attend, update, read out.", "My words."),
+        ("(M, target_words)", "(\nM, target_words,\n)"),
+    ],
+)
+def test_comments_docstrings_and_layout_keep_the_kernels(monkeypatch, old, new):
+    assert kernels_after_editing(monkeypatch, "bahdanau", old, new) == ["fast", "fast"]
+
+
+def test_a_method_assigned_to_a_networks_class_is_called(monkeypatch):
+    attend, batch = BahdanauNetwork.attend, batch_of("bahdanau", SOURCES, TARGETS)
+    inputs = batch.source, batch.lengths, batch.previous, batch.positions
+    before = tiny("bahdanau-released").teach(*inputs)
+    monkeypatch.setattr(BahdanauNetwork, "attend", lambda self, s, state: attend(self, 0 * s, state))
+    with pytest.warns(UserWarning, match="BahdanauNetwork has been changed"):
+        assert not torch.allclose(tiny("bahdanau-released").teach(*inputs), before)
+
+
+def test_a_hook_shows_in_what_the_module_says_it_trains_through():
+    module = Cho(9, 9, embedding=4, hidden=4, maxout=4)
+    assert module.kernels_used == "fast"
+    module.network.writer.register_forward_hook(lambda *_: None)
+    assert module.kernels_used == "plain"

@@ -239,7 +239,7 @@ def test_a_stored_model_trains_on_but_only_with_its_own_vocabularies(data, tmp_p
 
 
 def test_wrong_settings_are_named():
-    with pytest.raises(ValueError, match="optimizer must be one of sgd, adadelta, adam, muon, not 'adamw2'"):
+    with pytest.raises(ValueError, match="optimizer cannot be 'adamw2'.*'sgd', 'adadelta', 'adam' or 'muon'"):
         Recipe(optimizer="adamw2")
     with pytest.raises(ValueError, match="step_order cannot be 'main'.*'main-text'"):
         Bahdanau(9, 9, step_order="main")

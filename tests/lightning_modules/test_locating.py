@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -26,6 +27,10 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def commit_of(files):
+    return hashlib.sha1(b"".join(files.values())).hexdigest()
+
+
 class Hub(BaseHTTPRequestHandler):
     """Has one repository, ada/model, whose revisions are `server.revisions`."""
 
@@ -37,16 +42,21 @@ class Hub(BaseHTTPRequestHandler):
         if "/ada/model" not in path:
             return self.answer(404, **{"X-Error-Code": "RepoNotFound"})
         kind, revision, name = [*path.partition("/ada/model/")[2].split("/", 2), "", ""][:3]
-        commits = {hashlib.sha1(own.encode()).hexdigest(): own for own in self.server.revisions}
+        commits = {commit_of(files): name for name, files in self.server.revisions.items()}
         revision = commits.get(revision, revision or "main")
         if revision not in self.server.revisions:
             return self.answer(404, **{"X-Error-Code": "RevisionNotFound"})
-        files, commit = self.server.revisions[revision], hashlib.sha1(revision.encode()).hexdigest()
-        digests = {own: hashlib.sha1(content).hexdigest() for own, content in files.items()}
+        files = self.server.revisions[revision]
+        commit = commit_of(files)
+        digests = {file: hashlib.sha1(content).hexdigest() for file, content in files.items()}
+        if kind == "resolve" and name in self.server.broken_files:
+            return self.answer(400)
         if kind == "resolve":
             return self.answer(200, files[name], ETag=f'"{digests[name]}"', **{"X-Repo-Commit": commit})
-        tree = [{"type": "file", "path": own, "size": len(files[own]), "oid": digests[own]} for own in files]
-        info = {"id": "ada/model", "sha": commit, "siblings": [{"rfilename": own} for own in files]}
+        tree = [
+            {"type": "file", "path": file, "size": len(files[file]), "oid": digests[file]} for file in files
+        ]
+        info = {"id": "ada/model", "sha": commit, "siblings": [{"rfilename": file} for file in files]}
         self.answer(200, json.dumps(tree if kind == "tree" else info).encode())
 
     do_HEAD = do_GET
@@ -68,8 +78,16 @@ def hub(monkeypatch, tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
     others = {"model.py": b"raise SystemExit", "pytorch_model.bin": b"a pickle"}
     server.revisions = {"main": contents(MAIN) | others, "v1": contents(OLD), "other": others}
-    server.requests, server.failing = [], False
+    server.requests, server.failing, server.broken_files = [], False, []
     url = f"http://127.0.0.1:{server.server_port}"
+    getaddrinfo = socket.getaddrinfo
+
+    def only_this_server(host, port, *rest, **options):
+        if (host, port) != server.server_address:
+            pytest.fail(f"a request went to {host}:{port}, and not to the test's own Hub")
+        return getaddrinfo(host, port, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_this_server)
     monkeypatch.setattr(constants, "ENDPOINT", url)
     monkeypatch.setattr(
         constants, "HUGGINGFACE_CO_URL_TEMPLATE", url + "/{repo_id}/resolve/{revision}/{filename}"
@@ -106,7 +124,7 @@ def test_a_cnn_keeps_its_revision_when_the_hub_moves_on(hub, tmp_path, monkeypat
     hub.revisions = {"main": new, "v1": old}
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "home"))
     pinned = pinned_encoder("ada/model@v1", encoder_revision("ada/model@v1"))
-    assert pinned == f"ada/model@{hashlib.sha1(b'v1').hexdigest()}"
+    assert pinned == f"ada/model@{commit_of(old)}"
 
     monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "another machine"))
     assert contents(locate_encoder("ada/model")) == new and contents(locate_encoder(pinned)) == old
@@ -134,6 +152,21 @@ def test_a_failing_hub_is_named_unless_the_model_is_here(hub):
     hub.failing = True
     assert locate_model("hf://ada/model") == folder
     cli("translate", "hf://ada/model@v1").refuses("download failed")
+
+
+def test_an_update_that_fails_halfway_leaves_the_cached_model_usable(hub, monkeypatch):
+    folder = locate_model("hf://ada/model")
+    hub.revisions, hub.broken_files = {"main": contents(OLD)}, ["weights.safetensors"]
+    with pytest.warns(UserWarning, match="could not be updated"):
+        assert locate_model("hf://ada/model") == folder
+    with monkeypatch.context() as offline:
+        offline.setenv("SEQREPRO_OFFLINE", "1")
+        assert contents(locate_model("hf://ada/model")) == contents(MAIN)
+
+    hub.broken_files = []
+    assert contents(locate_model("hf://ada/model")) == contents(OLD)
+    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
+    assert contents(locate_model("hf://ada/model")) == contents(OLD)
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,27 @@ import shutil
 
 import pytest
 import torch
+from lightning.pytorch import Trainer
 
 from datamodules import DataError, TranslationDataModule
-from lightning_modules import Bahdanau, BahdanauNetwork, Sutskever, load_model, save_model
+from datamodules.tokens import EOS, UNK
+from lightning_modules import (
+    Bahdanau,
+    BahdanauNetwork,
+    Sutskever,
+    Translator,
+    load_model,
+    load_plugin,
+    plugins,
+    save_model,
+    systems,
+)
 from lightning_modules.description import describe_model
-from lightning_modules.kernels.twins import plain_type
+from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.network import Network
 from lightning_modules.model_folder import read_model, write_model
-from tests.support.tiny_corpus import module_for, prepare, weights
+from tests.support.cli import cli
+from tests.support.tiny_corpus import QUIET, module_for, prepare, weights
 
 SHAPE = {"embedding": 4, "hidden": 4, "layers": 2}
 
@@ -98,12 +111,98 @@ def test_the_description_is_complete(sound, data):
 def test_a_model_searches_with_the_kernels_that_it_trained_with(data, tmp_path, kernels):
     module = module_for(data, kernels=kernels)
     save_model(tmp_path / "model", module, data)
+    assert describe_model(tmp_path / "model").kernels_used == kernels
     for network in (
         module.network,
         read_model(tmp_path / "model").network,
         load_model(tmp_path / "model").network,
     ):
         assert all(plain_type(layer) is type(layer) for layer in network.modules()) == (kernels == "plain")
+
+
+def test_the_folder_records_the_plain_step_where_a_hook_forced_it(data, tmp_path):
+    module = module_for(data)
+    module.network.attention.register_forward_hook(lambda *_: None)
+    save_model(tmp_path / "model", module, data)
+    save_model(tmp_path / "copy", load_model(tmp_path / "model"), data)
+    for model in map(describe_model, (tmp_path / "model", tmp_path / "copy")):
+        assert (model.kernels, model.kernels_used) == ("fast", "plain")
+
+
+def test_the_length_cap_follows_the_training_pairs_and_is_stored(tmp_path):
+    pairs = [
+        f"{first} {second}\t{' '.join([first, second] * 10)}\n" for first in "abcdef" for second in "ghijkl"
+    ]
+    (tmp_path / "text").mkdir()
+    for split, lines in {"train": pairs[:30], "valid": pairs[30:33], "test": pairs[33:]}.items():
+        (tmp_path / "text" / f"{split}.tsv").write_text("".join(lines))
+    options = {"langs": ("en", "fr"), "vocabulary": "words"}
+    data = TranslationDataModule.from_files([tmp_path / "text"], tmp_path / "prepared", **options)
+    module = module_for(data)
+    Trainer(**QUIET, max_steps=1, limit_val_batches=0).fit(module, data)
+    assert module.network.length_caps(torch.tensor([2, 30])).tolist() == [30, 310]
+    with torch.no_grad():
+        module.network.output.bias[[EOS, UNK]] = -1000  # so that only the cap ends an output
+    save_model(tmp_path / "model", module, data)
+    assert load_model(tmp_path / "model").network.length_ratio == 10
+
+    def written(folder, **options):
+        with pytest.warns(UserWarning, match="length cap in 1 of 1"):
+            return len(Translator(folder).translate(["a g"], beam=1, **options)[0].split())
+
+    assert written(tmp_path / "model") == 30
+    assert written(tmp_path / "model", max_length=5) == 5
+    assert written(tmp_path / "model", max_length=50) == 50
+    record = json.loads((tmp_path / "model/model.json").read_text())
+    del record["length_ratio"]
+    (tmp_path / "model/model.json").write_text(json.dumps(record))
+    assert written(tmp_path / "model") == 2 * 2 + 10
+
+
+PLUGIN = """
+from lightning_modules import Bahdanau, BahdanauNetwork, register_system
+
+class SharpNetwork(BahdanauNetwork):
+    def attend(self, s, state):
+        return super().attend(2 * s, state)  # sharper
+
+class Sharp(Bahdanau):
+    network_type = SharpNetwork
+
+register_system("sharp", Sharp)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "warned"),
+    [
+        ("2 * s", "3 * s", True),
+        ("# sharper", "", False),
+        ('"sharp", Sharp', '"sharp", Sharp, training={}', False),
+    ],
+)
+def test_a_plugins_model_warns_once_its_networks_code_has_changed(
+    data, tmp_path, monkeypatch, old, new, warned
+):
+    monkeypatch.setattr(systems, "_systems", dict(systems._systems))
+    monkeypatch.setattr(plugins, "_loaded", [])
+    plugin = tmp_path / "sharp.py"
+    plugin.write_text(PLUGIN)
+    load_plugin(plugin)
+    save_model(tmp_path / "model", module_for(data, systems.system_named("sharp").module), data)
+    assert describe_model(tmp_path / "model").code_warning() is None
+
+    plugin.write_text(PLUGIN.replace(old, new) + "\n")  # another size, which tells Python's cache of lines
+    plugins._loaded.clear()
+    answer = cli("translate", tmp_path / "model", "--plugin", plugin, stdin="a b")
+    assert len(answer.lines) == 1
+    assert ("warning: The code of the system sharp has changed" in answer.err) == warned
+
+
+def test_a_plugin_that_exits_is_an_error(tmp_path):
+    (tmp_path / "leaving.py").write_text("import sys\nsys.exit(0)\n")
+    with pytest.raises(DataError, match="line 2: SystemExit"):
+        load_plugin(tmp_path / "leaving.py")
 
 
 def test_half_precision_weights_are_read_as_float32(data, tmp_path):

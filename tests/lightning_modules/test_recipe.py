@@ -1,6 +1,7 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Trainer
@@ -79,3 +80,23 @@ def test_sampling_follows_the_models_distribution():
     probs[[PAD, BOS]] = 0
     drawn = mixed_inputs(network, batch, 0.0, "sample")[1].bincount(minlength=len(probs)) / 4000
     torch.testing.assert_close(drawn.double(), probs / probs.sum(), atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("learning_rate", 0),
+        ("embedding_rate", -1.0),
+        ("clip_norm", math.nan),
+        ("warmup", 1.5),
+        ("decay", "0.5"),
+    ],
+)
+def test_a_recipe_refuses_a_value_outside_its_fields_range(name, value):
+    with pytest.raises(ValueError, match=f"{name} cannot be"):
+        Recipe(**{name: value})
+
+
+def test_a_recipe_takes_whole_numbers_numpys_numbers_and_no_clipping():
+    recipe = Recipe(learning_rate=np.float32(0.5), decay=1, warmup=np.int64(0), clip_norm=math.inf)
+    assert rate_factor(recipe, 5, 10, 0.0) == 0.5

@@ -1,10 +1,11 @@
 import itertools
 import math
+import random
 from unittest.mock import patch
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
@@ -12,8 +13,7 @@ from lightning_modules.decoding import batches
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.ensemble import Ensemble
 from lightning_modules.decoding.pair_scores import score_candidates
-from lightning_modules.decoding.search import SearchOptions, beam_search
-from lightning_modules.decoding.selection import best_continuations
+from lightning_modules.decoding.search import SearchOptions, beam_search, best_continuations
 from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny
 
 sentences = st.lists(st.integers(EOS + 1, WORDS - 1), min_size=1, max_size=6)
@@ -80,6 +80,86 @@ def test_length_normalisation_prefers_the_longer_sentence():
 def test_a_model_that_never_ends_returns_its_best_unfinished_hypothesis_at_each_cap():
     found = search(Table({}, {A: 0.7, B: 0.3}), "cho", [[A], [A]], [2, 5], width=50)
     assert [(own[0].tokens, own[0].finished) for own in found] == [([A] * 2, False), ([A] * 5, False)]
+
+
+def test_a_poor_sentence_that_wins_because_the_best_was_cut_is_marked():
+    model = Table({(): {A: 0.99, EOS: 0.01}, (A,) * 6: {EOS: 1}}, {A: 1})
+    (short,), (whole,) = search(model, "cho", [[A], [A]], [4, 7], width=2)
+    assert (short.tokens, short.finished, short.reached_cap) == ([], True, True)
+    assert (whole.tokens, whole.reached_cap) == ([A] * 6, False)
+
+
+def test_an_unlikely_hypothesis_at_the_cap_marks_nothing():
+    model = Table({(): {A: 0.99, B: 0.01}, (A,): {EOS: 1}}, {B: 1})
+    best, cut = search(model, "cho", [[A]], 4, width=2, nbest=2)[0]
+    assert (best.tokens, best.reached_cap, cut.tokens, cut.reached_cap) == ([A], False, [B] * 4, True)
+
+
+def test_an_ensemble_takes_its_members_longest_cap_unless_one_is_given():
+    members, lengths = [tiny("cho"), tiny("cho")], torch.tensor([1, 10])
+    assert batches.length_caps(members, lengths, SearchOptions()).tolist() == [12, 30]
+    members[1].length_ratio = 3.25
+    assert batches.length_caps(members, lengths, SearchOptions()).tolist() == [14, 43]
+    assert batches.length_caps(members, lengths, SearchOptions(max_length=20)).tolist() == [20, 20]
+
+
+def random_table(seed):
+    """A model whose next word depends on the last two, and that makes some words impossible."""
+    draw = random.Random(seed)
+    rows = {}
+    for context in itertools.product([None, UNK, A, B], repeat=2):
+        weights = {word: draw.random() ** 3 for word in draw.sample([EOS, UNK, A, B], draw.randint(1, 4))}
+        rows[context] = {word: weight / sum(weights.values()) for word, weight in weights.items()}
+    prefixes = (words for length in range(6) for words in itertools.product([UNK, A, B], repeat=length))
+    return Table({words: rows[(None, None, *words)[-2:]] for words in prefixes}, {})
+
+
+def textbook_search(table, cap, options):
+    """The same rules, one hypothesis at a time. Returns (tokens with any EOS, score), best first."""
+    beam, finished, cut = [((), 0.0)], [], []
+    for length in range(1, cap + 1):
+        longer = [
+            ((*words, word), log_prob + math.log(probability))
+            for words, log_prob in beam
+            for word, probability in table[words].items()
+            if word != UNK or options.allow_unknown
+        ]
+        kept = sorted(longer, key=lambda pair: -pair[1])[: options.width]
+        scored = [(words, log_prob / options.divisor(length)) for words, log_prob in kept]
+        finished += [pair for pair in scored if pair[0][-1] == EOS]
+        finished.sort(key=lambda pair: -pair[1])
+        beam = [pair for pair in kept if pair[0][-1] != EOS]
+        if length == cap:
+            cut = [pair for pair in scored if pair[0][-1] != EOS]
+        horizon = length if len(finished) >= options.width else cap
+        to_beat = finished[options.nbest - 1][1] if len(finished) >= options.nbest else -math.inf
+        if not beam or beam[0][1] / options.divisor(horizon) <= to_beat:
+            break
+    return (finished + cut)[: options.nbest]
+
+
+@settings(max_examples=150)
+@given(
+    st.integers(0, 10**6),
+    st.lists(st.integers(1, 6), min_size=1, max_size=3),
+    st.integers(1, 6),
+    st.sampled_from([0, 0.6, 1, 2]),
+    st.sampled_from(["power", "gnmt"]),
+    st.booleans(),
+)
+def test_the_batched_search_equals_a_textbook_one(seed, caps, width, alpha, penalty, allow_unknown):
+    model = random_table(seed)
+    options = SearchOptions(width, 1 + seed % width, alpha, penalty, allow_unknown)
+    lists = beam_search(model, *sources("cho", [[A]] * len(caps)), torch.tensor(caps), options)
+    for cap, found in zip(caps, lists, strict=True):
+        expected = textbook_search(model.table, cap, options)
+        assert [hypothesis.score for hypothesis in found] == pytest.approx([score for _, score in expected])
+        assert len({tuple(hypothesis.tokens_with_end) for hypothesis in found}) == len(found)
+        for hypothesis in found:
+            words = tuple(hypothesis.tokens_with_end)
+            probability = math.prod(model.table[words[:place]][word] for place, word in enumerate(words))
+            assert hypothesis.log_prob == pytest.approx(math.log(probability))
+            assert len(words) <= cap if hypothesis.finished else len(words) == cap
 
 
 def test_padding_and_the_start_token_are_never_predicted_and_unknown_can_be_barred():

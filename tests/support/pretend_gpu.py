@@ -2,6 +2,7 @@
 
 Values are real. A tensor is "on the device" if its storage is in a set, and then says so when asked.
 Mixing devices raises, as it does on a GPU. cuDNN, CUDA's autocast rules, streams and NCCL are not modelled.
+With `device=MPS` it is Apple's GPU, which has no float64 and no foreach kernels, and whose copies must block.
 
     with PretendGpu(network) as gpu:
         step(network, batch.to(CUDA))
@@ -11,6 +12,7 @@ Mixing devices raises, as it does on a GPU. cuDNN, CUDA's autocast rules, stream
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from unittest.mock import patch
 from weakref import WeakSet
 
 import torch
@@ -18,8 +20,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-CUDA = torch.device("cuda", 0)
-_ANSWERS = {"device": CUDA, "is_cuda": True, "is_cpu": False}
+CUDA, MPS = torch.device("cuda", 0), torch.device("mps", 0)
 _TORCH = str(Path(torch.__file__).parent)
 # These take their lengths on the host. On a GPU each is one call, however a CPU computes it.
 _RECURRENT = {"lstm", "_pack_padded_sequence", "_pad_packed_sequence"}
@@ -40,13 +41,15 @@ def _caller(outside_torch=True):
     return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
 
 
-def _is_cuda(device):
-    return isinstance(device, str | torch.device) and torch.device(device).type == "cuda"
+def _is_gpu(device):
+    return isinstance(device, str | torch.device) and torch.device(device).type in ("cuda", "mps")
 
 
 class PretendGpu(ExitStack):
-    def __init__(self, *modules):
+    def __init__(self, *modules, device=CUDA):
         super().__init__()
+        self.device = device
+        self.answers = {"device": device, "is_cuda": device == CUDA, "is_mps": device == MPS, "is_cpu": False}
         self.waits = []  # the file and line of each
         self.operations = 0  # on the device, views excluded
         self.autocast_lstms = 0  # calls that cuDNN's autocast rule would have rounded to float16
@@ -55,12 +58,18 @@ class PretendGpu(ExitStack):
         self.place(*(tensor for module in modules for tensor in [*module.parameters(), *module.buffers()]))
 
     def __enter__(self):
+        if self.device == MPS:  # gradient clipping learns the device from C++, and so would answer for a CPU
+            for question in ("_device_has_foreach_support", "_has_foreach_support"):
+                self.enter_context(patch(f"torch.nn.utils.clip_grad.{question}", return_value=False))
         self.enter_context(_Calls(self))
         self.enter_context(_Operations(self))
         return self
 
     def place(self, *values):
-        self._storages.update(tensor.untyped_storage() for tensor in _tensors(values))
+        for tensor in _tensors(values):
+            if self.device == MPS and tensor.dtype == torch.float64:
+                raise TypeError(f"this device has no float64, at {_caller()}")
+            self._storages.add(tensor.untyped_storage())
 
     def holds(self, value):
         return isinstance(value, torch.Tensor) and value.untyped_storage() in self._storages
@@ -80,10 +89,10 @@ class _Calls(TorchFunctionMode):
         gpu, name, kwargs = self.gpu, function.__name__, dict(kwargs or {})
         if name == "__get__":
             asked = getattr(function.__self__, "__name__", None)
-            return _ANSWERS[asked] if asked in _ANSWERS and gpu.holds(args[0]) else function(*args)
+            return gpu.answers[asked] if asked in gpu.answers and gpu.holds(args[0]) else function(*args)
         if name in ("to", "cpu", "cuda") and (moved := self._moved(name, args, kwargs)) is not None:
             return moved
-        tensors, asked_for = _tensors(args, kwargs), _is_cuda(kwargs.get("device"))
+        tensors, asked_for = _tensors(args, kwargs), _is_gpu(kwargs.get("device"))
         if not asked_for and not any(map(gpu.holds, tensors)):
             return function(*args, **kwargs)
         self._check(name, args, tensors)
@@ -133,12 +142,14 @@ class _Calls(TorchFunctionMode):
         if (target := next(named, None) if name == "to" else name) is None:
             return None
         # Gradient clipping learns its tensors' device from C++, which cannot be deceived.
-        if _is_cuda(target) == gpu.holds(tensor) or _caller(outside_torch=False).startswith("clip_grad"):
+        if _is_gpu(target) == gpu.holds(tensor) or _caller(outside_torch=False).startswith("clip_grad"):
             return tensor
         if not kwargs.get("non_blocking"):
             gpu.wait()
+        elif gpu.device == MPS:
+            raise RuntimeError(f"a copy that does not block may read freed memory here, at {_caller()}")
         copy = tensor.clone()
-        if _is_cuda(target):
+        if _is_gpu(target):
             gpu.place(copy)
         return copy
 

@@ -15,7 +15,7 @@ from lightning_modules.system_settings import Size
 _OPERATIONS_PER_TENSOR = 100  # several times what building a layer takes
 
 
-class _WithoutValues(TorchFunctionMode):
+class _SkipFilling(TorchFunctionMode):
     """Skips the filling of weights, for which the meta device would import torch's compiler."""
 
     def __init__(self, tensors: float) -> None:
@@ -33,15 +33,15 @@ class _WithoutValues(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-def outline(network: type[Network], *arguments: Any, tensors: float = math.inf) -> Network:
+def without_values(network: type[Network], *arguments: Any, tensors: float = math.inf) -> Network:
     """Gives up with a ValueError on a network that has far more than `tensors` tensors."""
-    with torch.device("meta"), _WithoutValues(tensors):
+    with torch.device("meta"), _SkipFilling(tensors):
         return network(*arguments)
 
 
 def counted_size(kind: type[Network], settings: ModelSettings, source_words: int, target_words: int) -> Size:
     """Takes half of the weights between the embeddings and the output layer to belong to each side."""
-    network = outline(kind, source_words, target_words, settings)
+    network = without_values(kind, source_words, target_words, settings)
     output = network.output.weight
     tables = {layer.weight for layer in network.modules() if isinstance(layer, nn.Embedding)} - {output}
     hidden = [weight for weight in set(network.parameters()) - tables - {output} if weight.dim() > 1]

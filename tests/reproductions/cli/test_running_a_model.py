@@ -1,0 +1,55 @@
+"""The device, the length cap and the memory of the commands that run a stored model."""
+
+import pytest
+import torch
+
+from lightning_modules.decoding import search
+from reproductions.cli import devices
+from tests.support.cli import cli
+
+SENTENCE, TRANSLATION = "Where is the station?", "Où est la gare ?"
+
+
+@pytest.fixture
+def unfit_gpu(monkeypatch):
+    """A card that torch sees, and cannot compute on."""
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "usable_gpus", lambda visible: ([], "A test on the GPU failed."))
+
+
+def test_a_gpu_that_fails_its_test_is_named_and_the_cpu_translates(unfit_gpu):
+    answer = cli("translate", "builtin:en-fr", stdin=SENTENCE)
+    assert answer.lines == [TRANSLATION] and answer.err == "warning: A test on the GPU failed.\n"
+    assert cli("translate", "builtin:en-fr", "--accelerator", "cpu", stdin=SENTENCE).err == ""
+
+
+def test_asking_for_such_a_gpu_is_refused(unfit_gpu, tmp_path):
+    (tmp_path / "source").write_text("a\n")
+    (tmp_path / "lists").write_text("0 ||| le ||| ||| 0\n")
+    for command in (
+        ["translate", "builtin:en-fr"],
+        ["caption", "--model", "builtin:en-fr", "--images", "a.jpg"],
+        ["rescore", "builtin:en-fr", "--source", tmp_path / "source", "--nbest", tmp_path / "lists"],
+    ):
+        cli(*command, "--accelerator", "cuda").refuses("No GPU is usable. A test on the GPU failed.")
+
+
+def test_a_gpu_that_passes_is_used_by_every_task_of_a_launcher(monkeypatch):
+    monkeypatch.setattr(devices, "usable_gpus", lambda visible: ([("0", 2**30)], ""))
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("SLURM_LOCALID", "1")
+    assert [devices.prepared_device(name) for name in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
+
+
+@pytest.mark.parametrize("beam", [1, 12])
+def test_outputs_that_reach_the_length_cap_are_counted(beam):
+    answer = cli("translate", "builtin:en-fr", "--beam", beam, "--max-length", 3, stdin=f"{SENTENCE}\n\n")
+    assert len(answer.lines[0].split()) <= 3 and answer.lines[1] == ""
+    assert answer.err.startswith("warning: The search reached its length cap in 1 of 2 outputs")
+
+
+def test_running_out_of_memory_is_one_line(monkeypatch):
+    monkeypatch.setattr(search, "best_continuations", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    answer = cli("translate", "builtin:en-fr", "--beam", 10_000, stdin=SENTENCE)
+    answer.refuses("out of memory", "beam", status=1)
+    assert answer.err.count("\n") == 1
