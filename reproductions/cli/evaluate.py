@@ -10,9 +10,10 @@ from lightning_modules.description import describe_model
 from lightning_modules.locating import locate_model
 from lightning_modules.systems import system_named
 from reports.schema import EvaluationSet, Results
+from reproductions.api import run_design, write_report
 from reproductions.cli.evaluation_sets import choose_test_set
 from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out
-from reproductions.cli.outputs import check_redo, print_answer, publish, run_and_warn
+from reproductions.cli.outputs import print_json, show_results
 from reproductions.errors import UsageError
 from reproductions.experiment.design import Claim, Design, Row, Table, better, each
 from reproductions.experiment.lab import numbered
@@ -21,6 +22,8 @@ from reproductions.experiment.provenance import Command
 from reproductions.experiment.tables import keep, tabulate
 from reproductions.job import Job, with_dependencies
 from reproductions.plan.costs import PROCESS_BYTES
+from reproductions.reproduction import Reproduction
+from reproductions.run import check_redo
 from reproductions.runner import detect_resources
 from reproductions.store.files import ITEMS
 from reproductions.store.models import find_model
@@ -68,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
     identity = " ".join(f"{row.label} {job.key}" for row in design.rows for job in each(row.jobs))
     folder = command.store.path / f"evaluate-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
     with recorded_use(command.store, folder.name, design.jobs(), command.line, folders.values()):
-        warnings = run_and_warn(design, command)
+        warnings = run_design(design, command, lambda job, store: [])
         results = Results(
             paper="evaluate",
             title=f"Stored models on {data.name}",
@@ -88,7 +91,10 @@ def run(args: argparse.Namespace) -> None:
                 {data.name: items_job.settings["content"]},
             ),
         )
-        print_answer(publish(results, folder, args.json), args)
+        write_report(results, folder)
+    answer = show_results(Reproduction(results), quiet=args.json)
+    if args.json:
+        print_json(answer)
 
 
 def _common_languages(folders: dict[str, Path], ensemble: bool) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reproductions.plan.costs import CARDS
+from reproductions.plan.machine import CARDS
 from reproductions.runner.resources import MOST_DEVICES, MOST_NODES
 
 MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"
@@ -57,6 +57,40 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_machine_options(parser: argparse.ArgumentParser) -> None:
+    add_job_options(parser)
+    add = parser.add_argument
+    add(
+        "--devices",
+        type=bounded(int, 1, MOST_DEVICES),
+        metavar="N",
+        help="DDP ranks of each model, on each node (default: one, and more where GPUs are spare)",
+    )
+    add("--gpus", type=bounded(int, 1, MOST_DEVICES), metavar="N", help="GPUs to share out (default: all)")
+    add("--gpu", type=str.lower, choices=list(CARDS), help="the card whose speed and memory the plan assumes")
+    add("--nodes", type=bounded(int, 1, MOST_NODES), metavar="N", help="nodes, under SLURM or torchrun")
+
+
+def machine_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `reproduce` that say where it runs, and not what."""
+    names = ("accelerator", "devices", "gpus", "gpu", "nodes", "jobs", "out", "redo")
+    return {name: getattr(args, name) for name in names} | {
+        "plugins": args.plugin,
+        "typed": args.command_line,
+    }
+
+
+def add_claim(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--claim",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="ID",
+        help="run only what these claims need; --dry-run lists them",
+    )
+
+
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -78,33 +112,24 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     )
     add_langs(parser)
     add_out(parser)
-    add_job_options(parser)
-    add(
-        "--devices",
-        type=bounded(int, 1, MOST_DEVICES),
-        metavar="N",
-        help="DDP ranks of each model, on each node (default: one, and more where GPUs are spare)",
-    )
-    add("--gpus", type=bounded(int, 1, MOST_DEVICES), metavar="N", help="GPUs to share out (default: all)")
-    add("--gpu", type=str.lower, choices=list(CARDS), help="the card whose speed and memory the plan assumes")
+    add_machine_options(parser)
     add("--hours", type=bounded(float, 0.001, 10_000), metavar="H", help="fit the steps to this much time")
-    add(
-        "--nodes",
-        type=bounded(int, 1, MOST_NODES),
-        default=1,
-        metavar="N",
-        help="nodes, under SLURM or torchrun",
-    )
     add("--seed", type=bounded(int, 0, 10**9), default=1, metavar="N", help="of the first model (default: 1)")
     add(
         "--set",
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="change a setting, such as model.hidden=256",
+        help="change settings, such as model.hidden=256",
     )
     add(
         "--with-baseline", action="store_true", help="also train a phrase-based system, and rescore its lists"
     )
     add("--dry-run", action="store_true", help="print the plan and stop; needs no data")
     add_json(parser)
+
+
+def run_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `reproduce` that the flags of `add_run_options` give."""
+    names = ("scale", "recipe", "data", "langs", "seed", "with_baseline", "hours")
+    return machine_options(args) | {name: getattr(args, name) for name in names} | {"settings": args.set}

@@ -1,106 +1,81 @@
-"""What a command that runs jobs tells its user: early rows, warnings, tables and pages."""
+"""What the commands that run jobs print: a plan, or results."""
 
-import argparse
 import json
 import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-from reports.build import build_index, build_report
 from reports.escape import safe_text
-from reports.files import plain_json, save_results
-from reports.measures import metric_name
-from reports.schema import Results
+from reports.files import plain_json
 from reports.terminal import print_results
-from reports.wandb_sync import log_rows
-from reproductions.errors import UsageError, did_you_mean
-from reproductions.experiment.design import Design, each
-from reproductions.experiment.provenance import Command
-from reproductions.job import Job, with_dependencies
-from reproductions.runner import run_jobs
-from reproductions.store.store import Store
-
-_EARLY_SCORES = ("bleu_tokenized", "bleu", "cider", "per_word")
+from reproductions.experiment.notices import note
+from reproductions.experiment.request import Request
+from reproductions.experiment.selection import jobs_of, remedy_of
+from reproductions.plan.describe import pending_kinds, rough_time
+from reproductions.plan.estimate import estimate
+from reproductions.reproduction import Reproduction
+from reproductions.run import Run, open_lab, plan_run
 
 
-def note(text: str) -> None:
-    print("\n".join(map(safe_text, text.split("\n"))), file=sys.stderr, flush=True)
+def print_json(answer: dict[str, Any]) -> None:
+    print(json.dumps(plain_json(answer), indent=1))
 
 
-def print_answer(answer: Any, args: argparse.Namespace) -> None:
-    if args.json and answer is not None:
-        print(json.dumps(plain_json(answer), indent=1))
-
-
-def check_redo(kinds: Sequence[str], jobs: Sequence[Job], strictly: bool = True) -> None:
-    known = sorted({job.kind for job in with_dependencies(jobs)})
-    for kind in kinds if strictly else ():
-        if kind not in known:
-            raise UsageError(
-                f"This command has no job of the kind {kind!r}.{did_you_mean(kind, known)} "
-                f"--redo takes {', '.join(known)}."
-            )
-
-
-def run_and_warn(
-    design: Design, command: Command, warnings_of: Callable[[Job, Store], list[str]] = lambda job, store: []
-) -> list[str]:
-    """Runs the jobs. Each warning is told once, as soon as it is known, and all are returned."""
-    store, jobs, told = command.store, with_dependencies(design.jobs()), list[str]()
-
-    def new(warnings: list[str]) -> Iterator[str]:
-        for warning in warnings:
-            if warning not in told:
-                told.append(warning)
-                yield f"warning: {warning}"
-
-    def on_finished(job: Job) -> list[str]:
-        return [*new(warnings_of(job, store)), *_early_rows(job, design, store)]
-
-    def tell(warnings: list[str]) -> None:
-        for line in new(warnings):
-            note(line)
-
-    if not command.resources.leads:
-        run_jobs(jobs, store, command.resources)
-        return told
-    pending = set(store.unfinished(jobs))
-    tell([warning for job in jobs if job not in pending for warning in warnings_of(job, store)])
-    run_jobs(jobs, store, command.resources, on_finished, design.first)
-    # Another command on this store may have run some of them.
-    tell([warning for job in jobs if job in pending for warning in warnings_of(job, store)])
-    tell(_changed_code(store.outdated(jobs)))
-    return told
-
-
-def _early_rows(job: Job, design: Design, store: Store) -> Iterator[str]:
-    for row in design.rows if job in design.first else ():
-        if job in each(row.jobs)[:1]:
-            scores = store.result(job)["scores"]
-            shown = (f"{metric_name(key)} {scores[key]:.2f}" for key in _EARLY_SCORES if key in scores)
-            yield f"{row.label}, first seed: {', '.join(shown)}"
-            return  # a grid may hold the same job
-
-
-def _changed_code(outdated: list[Job]) -> list[str]:
-    counts = Counter(job.kind for job in outdated)
-    which = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-    return [
-        f"The code has changed since some jobs ran ({which}), and these results are the old code's. "
-        f"To run them again, add --redo {' '.join(counts)}."
-    ] * bool(outdated)
-
-
-def publish(results: Results, folder: Path, quiet: bool) -> dict[str, Any]:
-    """Stores the results, prints their tables and renders their pages."""
-    save_results(results, folder)
+def show_results(reproduction: Reproduction, quiet: bool) -> dict[str, Any]:
+    """Prints the tables unless `quiet`. Returns what --json prints."""
     if not quiet:
-        print_results(results)
+        print_results(reproduction.results)
         sys.stdout.flush()
-    page = build_report(folder)
-    build_index(folder.parent)
-    log_rows(folder)
-    note(f"Report: {page}")
-    return results.model_dump()
+    note(f"Report: {reproduction.report}")
+    return reproduction.results.model_dump()
+
+
+def show_plan(request: Request, quiet: bool) -> dict[str, Any]:
+    """The same for --dry-run."""
+    run = plan_run(request, open_lab(request), dry_run=True)
+    lab, plan, obstacles, claims = run.lab, run.plan, run.obstacles(), _claim_costs(run)
+    if not quiet:
+        lines = run.describe().split("\n")
+        if claims:
+            width = max(len(claim["id"]) for claim in claims)
+            lines.append("Each claim alone, with --claim ID:")
+            lines += [f"  {claim['id']:<{width}}  {claim['cost']}" for claim in claims]
+        for line in [*lines, *(f"It cannot fit here. {obstacle}" for obstacle in obstacles)]:
+            print(safe_text(line))
+    pending = set(plan.pending)
+    return {
+        "format": 1,
+        "paper": lab.paper.name,
+        "scale": lab.scale,
+        "recipe": lab.recipe,
+        "dry_run": True,
+        "data": {"name": lab.corpus.name, "pairs": lab.corpus.pairs},
+        "jobs": [{"kind": job.kind, "label": job.label, "done": job not in pending} for job in plan.jobs],
+        "claims": claims,
+        "ranks": plan.ranks,
+        "ranks_per_model": plan.ranks,
+        "weights": plan.weights,
+        "download_bytes": lab.corpus.download_bytes,
+        "data_disk_bytes": lab.corpus.disk_bytes,
+        "store_disk_bytes": plan.store_disk_bytes,
+        "memory_per_device_bytes": plan.memory_per_device_bytes,
+        "reduced_bytes_per_step": plan.reduced_bytes_per_step,
+        "training_flops": plan.training_flops,
+        "seconds": plan.seconds,
+        "obstacles": obstacles,
+        "settings": asdict(lab.settings),
+    }
+
+
+def _claim_costs(run: Run) -> list[dict[str, Any]]:
+    """What each claim still needs. `jobs` and `seconds` are None for a claim that this run cannot test."""
+    done, costs = set(run.plan.jobs) - set(run.plan.pending), []
+    for claim in run.design.claims:
+        facts: dict[str, Any] = {"id": claim.id, "statement": claim.statement, "jobs": None, "seconds": None}
+        if jobs := jobs_of(claim):
+            alone = estimate(jobs, done, run.lab.models, run.lab.disk, run.plan.machine)
+            cost = f"roughly {rough_time(alone.seconds)}: {pending_kinds(alone)}" if alone.pending else "done"
+            costs.append(facts | {"jobs": len(alone.pending), "seconds": alone.seconds, "cost": cost})
+        else:
+            costs.append(facts | {"cost": f"not run: {remedy_of(claim)}"})
+    return costs

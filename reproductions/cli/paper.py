@@ -1,73 +1,84 @@
 """PAPER and `all`: train, decode and regenerate the tables."""
 
 import argparse
+from contextlib import suppress
 from typing import Any
 
-from reproductions.cli.flags import add_run_options
-from reproductions.cli.outputs import note, print_answer
-from reproductions.cli.running import Request, carry_out
-from reproductions.errors import UsageError
+from reproductions.api import reproduce
+from reproductions.cli.flags import add_claim, add_run_options, run_options
+from reproductions.cli.outputs import print_json, show_plan, show_results
+from reproductions.errors import RanksLent, UsageError
 from reproductions.experiment.config import load_settings, name_of, setting_names
-from reproductions.experiment.design import Paper
+from reproductions.experiment.notices import note
 from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.experiment.request import Request
 from reproductions.store.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_claim(parser)
+    parser.add_argument(
+        "--add",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="SYSTEM",
+        help="give a system, such as a plugin's, a row, a curve and a claim",
+    )
     add_run_options(parser)
 
 
+def options(args: argparse.Namespace) -> dict[str, Any]:
+    return run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add}
+
+
 def run(args: argparse.Namespace) -> None:
-    if args.command == "all":
-        print_answer(_run_all(args), args)
-    else:
-        run_paper(load_paper(args.command), args)
+    """`study` and `compare` run this too, each with its own `options`."""
+    answer = _run_all(args) if args.command == "all" else _run_one(args, **args.module.options(args))
+    if args.json:
+        print_json(answer)
 
 
-def run_paper(paper: Paper, args: argparse.Namespace) -> None:
-    if args.recipe and "recipe" in paper.varies:
-        raise UsageError(f"{paper.name} trains under both recipes, so it takes no --recipe.")
-    if args.with_baseline and not paper.has_baseline:
-        raise UsageError(
-            f"{paper.name} has no phrase-based rows. --with-baseline is for sutskever2014 and cho2014."
-        )
-    print_answer(_run_one(paper, args), args)
+def _run_one(args: argparse.Namespace, paper: str, **options: Any) -> dict[str, Any]:
+    if args.dry_run:
+        return show_plan(Request.of(paper, options), quiet=args.json)
+    return show_results(reproduce(paper, **options), quiet=args.json)
 
 
-def _run_one(paper: Paper, args: argparse.Namespace, store: Store | None = None) -> Any:
-    for name in map(name_of, args.set):
-        if name in paper.varies:
-            raise UsageError(
-                f"{paper.name} sets {name} itself, row by row. `train` and `compare` leave it to you."
-            )
-    return carry_out(Request(paper, paper.design), args, store)
-
-
-def _run_all(args: argparse.Namespace) -> dict[str, Any] | None:
+def _run_all(args: argparse.Namespace) -> dict[str, Any]:
     """Each paper takes the settings that it has, and the data if that is of its kind."""
     from datamodules.captions import looks_like_captions
 
     if args.hours:
         raise UsageError("--hours is for one paper, since the papers share models. Run them one by one.")
+    if args.claim or args.add:
+        raise UsageError("--claim and --add are for one paper. Name it in place of `all`.")
     papers = [load_paper(name) for name in PAPERS]
     if args.data:
         task = "captioning" if looks_like_captions(args.data) else "translation"
         papers = [paper for paper in papers if paper.task == task]
         note(f"--data suits {', '.join(paper.name for paper in papers)}; the other papers are left out.")
-    known = {paper.name: setting_names(paper) for paper in papers}
-    nowhere = [text for text in args.set if all(name_of(text) not in names for names in known.values())]
-    own = {
-        name: [t for t in args.set if t in nowhere or name_of(t) in names] for name, names in known.items()
-    }
-    for paper in papers:  # a mistake shows before the first paper's hours
-        load_settings(paper, args.scale or "laptop", args.recipe or "modern", own[paper.name])
+    known = {name for paper in papers for name in setting_names(paper)}
+    settings = {}
+    for paper in papers:
+        for_others = known - set(setting_names(paper))
+        settings[paper.name] = [text for text in args.set if name_of(text) not in for_others]
+        # A mistake must show before the first paper's hours.
+        load_settings(paper, args.scale or "laptop", args.recipe or "modern", settings[paper.name])
+
     store = Store(args.out, args.redo)  # shared, so that a job of two papers is redone once
-    answers = [
-        _run_one(paper, argparse.Namespace(**vars(args) | {"set": own[paper.name]}), store)
-        for paper in papers
-    ]
-    if None in answers:
-        return None
+    answers = []
+    for paper in papers:
+        changes = {
+            "settings": settings[paper.name],
+            "with_baseline": args.with_baseline and paper.has_baseline,
+            "out": store,
+            "redo": [],
+        }
+        with suppress(RanksLent):
+            answers.append(_run_one(args, paper.name, **run_options(args) | changes))
+    if not answers:
+        raise RanksLent
     index = None if args.dry_run else str(store.path / "index.html")
     if index:
         note(f"Index: {index}")

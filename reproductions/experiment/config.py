@@ -13,7 +13,14 @@ from lightning_modules.systems import system_named
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import config_of
-from reproductions.experiment.settings import DATA_OF_TASK, Decoding, Experiment, Settings, Training
+from reproductions.experiment.settings import (
+    DATA_OF_TASK,
+    LENGTH_SETTINGS,
+    Decoding,
+    Experiment,
+    Settings,
+    Training,
+)
 
 RecipeName = Literal["paper", "modern"]
 Layer = Mapping[str, Mapping[str, Any]]  # section -> key -> value
@@ -26,42 +33,13 @@ _LAYERS = {
     "laptop": ["paper", "laptop"],
     "demo": ["paper", "laptop", "demo"],
 }
-_LENGTH = ("epochs", "steps", "max_steps")
-_FINETUNING = ["training.finetune_steps", "training.finetune_rate"]
-_LENGTH_LIMITS = ["training.max_words", "training.length_share", "training.count_all_pairs"]
-_INAPPLICABLE = {
-    "translation": _FINETUNING,
-    "captioning": _LENGTH_LIMITS,
-    "reverse-copy": [
-        *_FINETUNING,
-        *_LENGTH_LIMITS,
-        *(
-            f"training.{key}"
-            for key in ("epochs", "max_steps", "sort_window", "validation_pairs", "loader_workers")
-        ),
-        *(f"decoding.{key}" for key in ("alpha", "penalty", "allow_unknown", "max_length")),
-    ],
-}
-# A value for one of these suits one optimiser and ruins another.
-OPTIMISER_SETTINGS = [
-    f"training.{key}"
-    for key in (
-        "optimizer",
-        "learning_rate",
-        "embedding_rate",
-        "matrix_rate",
-        "weight_decay",
-        "warmup",
-        "decay",
-    )
-]
 
 
 def default_recipe(paper: Paper, scale: str) -> RecipeName:
     if not system_named(paper.system).built_in:
         return "modern"
-    scales = [one for file in _files(config_of(paper)) for one in file.get("paper_recipe_by_default", ())]
-    return "paper" if scale in scales else "modern"
+    files = _files(config_of(paper))
+    return "paper" if any(scale in file.get("paper_recipe_by_default", ()) for file in files) else "modern"
 
 
 def load_settings(paper: Paper, scale: str, recipe: RecipeName, overrides: Sequence[str] = ()) -> Settings:
@@ -72,10 +50,10 @@ def load_settings(paper: Paper, scale: str, recipe: RecipeName, overrides: Seque
             values[section] |= changes
     for text in overrides:
         section, key, value = _parse(text, types)
-        if f"{section}.{key}" in _INAPPLICABLE[paper.task]:
+        if f"{section}.{key}" not in _names(types, paper.task):
             raise UsageError(f"The setting {section}.{key} does not apply to {paper.task}.")
         values[section][key] = value
-    experiment, given = values["experiment"], set(map(name_of, overrides))
+    experiment, given = values["experiment"], {name_of(text) for text in overrides}
     if "experiment.seeds" in given and "experiment.headline_seeds" not in given:
         asked = _checked("experiment", types["experiment"], experiment)
         experiment["headline_seeds"] = min(asked.seeds, asked.headline_seeds)
@@ -88,8 +66,7 @@ def name_of(override: str) -> str:
 
 def setting_names(paper: Paper) -> list[str]:
     """Those that `--set` can change when the whole paper runs."""
-    barred = {*paper.varies, *_INAPPLICABLE[paper.task]}
-    return [name for name in _names(_section_types(paper)) if name not in barred]
+    return [name for name in _names(_section_types(paper), paper.task) if name not in paper.varies]
 
 
 def origin(paper: Paper, section: str, key: str) -> Literal["paper", "released_code", "ours"]:
@@ -112,8 +89,15 @@ def _section_types(paper: Paper) -> dict[str, type]:
     }
 
 
-def _names(types: Mapping[str, type]) -> list[str]:
-    return [f"{section}.{field.name}" for section, kind in types.items() for field in fields(kind)]
+def _names(types: Mapping[str, type], task: str | None = None) -> list[str]:
+    """Of all settings, or of those that apply to a task."""
+    names = []
+    for section, kind in types.items():
+        for field in fields(kind):
+            tasks = field.metadata.get("tasks")
+            if task is None or not tasks or task in tasks:
+                names.append(f"{section}.{field.name}")
+    return names
 
 
 @cache
@@ -125,12 +109,11 @@ def _files(name: str) -> list[dict[str, Any]]:
 
 def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
     system = system_named(paper.system)
-    left_out = {
-        "recipes",
-        "whole_paper",
-        *["model"] * (not system.built_in),
-        *["experiment"] * (paper.config is None),
-    }
+    left_out = {"recipes", "whole_paper"}
+    if not system.built_in:
+        left_out.add("model")
+    if paper.config is None:
+        left_out.add("experiment")
     for file in _files(config_of(paper)):
         for name in _LAYERS[scale]:
             layer = file.get(name, {})
@@ -142,8 +125,9 @@ def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
                 yield {section: changes for section, changes in part.items() if section not in left_out}
     if paper.config is None:
         yield {"experiment": {"seeds": 3}}
-    if recipe == "modern":  # a demo stays short, whatever the plugin asks for
-        yield {"training": {k: v for k, v in system.training.items() if scale != "demo" or k not in _LENGTH}}
+    if recipe == "modern":
+        ignored = LENGTH_SETTINGS if scale == "demo" else ()  # a demo stays short, whatever the plugin asks
+        yield {"training": {k: v for k, v in system.training.items() if f"training.{k}" not in ignored}}
 
 
 def _parse(text: str, types: Mapping[str, type]) -> tuple[str, str, Any]:

@@ -8,7 +8,6 @@ if TYPE_CHECKING:
     import numpy as np
 
     from reports.schema import Column, Figure
-    from reproductions.experiment.lab import Lab
     from reproductions.experiment.outcome import Outcome
     from reproductions.job import Job
 
@@ -127,5 +126,5 @@ class Paper:
 
         return system_named(self.system).task
 
-    def member(self, lab: "Lab", index: int) -> "Job":
+    def member(self, lab: Any, index: int) -> "Job":
         return self.main_model(lab, index) if self.main_model else lab.train(self.system, index)

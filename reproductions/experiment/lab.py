@@ -1,40 +1,26 @@
 """Turns a paper's wishes into jobs. A job's key holds only what decides its outcome, so papers share work."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from lightning_modules.system_settings import Size
 from lightning_modules.systems import system_named
 from reproductions.errors import UsageError
 from reproductions.experiment.config import RecipeName, load_settings, name_of, setting_names
 from reproductions.experiment.corpus import Corpus
 from reproductions.experiment.design import Paper
 from reproductions.experiment.papers import paper_of_system
-from reproductions.experiment.settings import MECHANICAL, Settings, Training
+from reproductions.experiment.settings import LENGTH_SETTINGS, Settings, Training
 from reproductions.job import Job
 from reproductions.plan import costs
-from reproductions.plan.calibration import Trial
 from reproductions.store.store import Store
 
-_SAMPLING = ("sampling_final", "sampling_choice")
 _HALVING = {"training.schedule", "training.first_halving", "training.halving_interval"}
-_FINETUNING = ("finetune_steps", "finetune_rate")
-
-
-@dataclass(frozen=True)
-class Model:
-    """What a plan estimates of one training job."""
-
-    size: Size
-    steps: int
-    flops: float
-    reduced_bytes: int  # in a step, under DDP
-    trial: Trial
 
 
 @dataclass
@@ -52,10 +38,12 @@ class Lab:
     with_baseline: bool = False
     start_from: Path | None = None  # a stored model, whose weights and vocabularies training continues
     budgeted: bool = False  # --hours chose the steps
-    step_seconds: Mapping[Trial, float] = field(default_factory=dict)  # measured on this machine
+    step_seconds: Mapping[costs.Step, float] = field(default_factory=dict)  # timed on one core
     # A lab shares these two with those that are derived from it.
-    models: dict[Job, Model] = field(default_factory=dict)
-    disk: dict[Job, int] = field(default_factory=dict)  # estimated peak bytes
+    models: dict[Job, costs.Model] = field(default_factory=dict)
+    disk: dict[Job, int] = field(
+        default_factory=dict
+    )  # estimated bytes of what a job other than training keeps
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -93,23 +81,41 @@ class Lab:
         """This lab with further settings, written as for --set, or with another recipe."""
         recipe, overrides = recipe or self.recipe, [*self.overrides, *overrides]
         settings = load_settings(self.paper, self.scale, recipe, overrides)
-        return replace(self, recipe=recipe, overrides=overrides, settings=settings)._with_stretched_halving()
+        return replace(self, recipe=recipe, overrides=overrides, settings=settings).with_stretched_halving()
 
-    def _with_stretched_halving(self) -> Self:
-        """Halving counts in epochs, so a longer run would stall, and a shorter one would never slow down."""
-        training = self.settings.training
-        chosen = _HALVING & set(map(name_of, self.overrides)) or (self.scale == "paper" and not self.budgeted)
-        if training.schedule != "halving" or chosen:
+    def for_system(self, system: str, recipe: RecipeName | None = None) -> Self:
+        """This lab's data, with the model and training settings that `train SYSTEM` has at this scale."""
+        if system == self.paper.system:
             return self
+        paper = replace(paper_of_system(system), name=self.paper.name)
+        if paper.task != self.paper.task:
+            raise UsageError(f"{system} is for {paper.task}, and {paper.name} is about {self.paper.task}.")
+        recipe, names = recipe or self.recipe, setting_names(paper)
+        overrides = [text for text in self.overrides if name_of(text) in names]
+        its = load_settings(paper, self.scale, recipe, overrides)
+        settings = replace(self.settings, model=its.model, training=its.training)
+        lab = replace(self, paper=paper, recipe=recipe, overrides=overrides, settings=settings)
+        return lab.with_stretched_halving()
+
+    def with_stretched_halving(self) -> Self:
+        return replace(
+            self, settings=replace(self.settings, training=self._stretched(self.settings.training))
+        )
+
+    def _stretched(self, training: Training) -> Training:
+        """Halving counts in epochs, so a longer run would stall, and a shorter one would never slow down."""
+        chosen = any(name_of(text) in _HALVING for text in self.overrides)
+        as_published = self.scale == "paper" and not self.budgeted
+        if training.schedule != "halving" or chosen or as_published:
+            return training
         usual = replace(load_settings(self.paper, self.scale, self.recipe).training, max_steps=None)
         pairs = max(1, self.corpus.pairs)
-        stretch = costs.training_steps(training, pairs) / costs.training_steps(usual, pairs)
-        training = replace(
+        stretch = training.steps_for(pairs) / usual.steps_for(pairs)
+        return replace(
             training,
-            first_halving=float(f"{stretch * training.first_halving:.3g}"),
-            halving_interval=float(f"{stretch * training.halving_interval:.3g}"),
+            first_halving=float(f"{stretch * usual.first_halving:.3g}"),
+            halving_interval=float(f"{stretch * usual.halving_interval:.3g}"),
         )
-        return replace(self, settings=replace(self.settings, training=training))
 
     def warnings(self, job: Job, store: Store) -> list[str]:
         """What the user should know of a finished job, whose own output goes only to its log."""
@@ -137,25 +143,16 @@ class Lab:
         training: Mapping[str, Any] | None = None,
     ) -> Job:
         """`model` and `training` change the settings. Another `system` brings its own, at this scale."""
-        if system not in (None, self.paper.system):
-            return self._for_system(system).train(name, member, model=model, training=training)
+        lab = self.for_system(system) if system else self
         try:
-            shape = asdict(replace(self.settings.model, **(model or {})))
-            recipe = replace(self.settings.training, **(training or {}))
+            shape = asdict(replace(lab.settings.model, **(model or {})))
+            recipe = replace(lab.settings.training, **(training or {}))
         except (TypeError, ValueError) as error:
             raise UsageError(f"The model {name!r} has a wrong setting: {error}.") from error
-        return self._train(name, member, shape, recipe)
-
-    def _for_system(self, system: str) -> Self:
-        paper = paper_of_system(system)
-        if paper.task != self.paper.task:
-            raise UsageError(
-                f"{system} is for {paper.task}, and {self.paper.name} is about {self.paper.task}."
-            )
-        overrides = [text for text in self.overrides if name_of(text) in setting_names(paper)]
-        own = load_settings(paper, self.scale, self.recipe, overrides)
-        settings = replace(self.settings, model=own.model, training=own.training)
-        return replace(self, paper=replace(self.paper, system=system), settings=settings)
+        changed = {f"training.{key}" for key in training or {}}
+        if changed.intersection(LENGTH_SETTINGS) and changed.isdisjoint(_HALVING):
+            recipe = lab._stretched(recipe)
+        return lab._train(name, member, shape, recipe)
 
     def _train(self, name: str, member: int, shape: dict[str, Any], training: Training) -> Job:
         return self._training_job(name, member, shape, training, {"data": self.data})
@@ -173,42 +170,57 @@ class Lab:
         **settings: Any,
     ) -> Job:
         system, seed = self.paper.system, self.seed + member
-        unused = {*MECHANICAL, *_FINETUNING, *(_SAMPLING if training.sampling == "never" else ())}
-        # Defaults are left out, so that a setting which a later release adds retrains nothing.
-        chosen = {
-            one.name: value
-            for one in fields(training)
-            if one.name not in unused and (value := getattr(training, one.name)) != one.default
-        }
-        size = system_named(system).size(shape, *self.vocabulary_sizes)
-        share = 1 if training.count_all_pairs else training.length_share
-        steps = costs.training_steps(training, round(self.corpus.pairs * share))
         tokens = tokens or settings.get("length", self.tokens)
-        trial = Trial.of(system, shape, training, self.vocabulary_sizes, tokens)
-        step_seconds = self.step_seconds.get(trial) or costs.step_seconds(size, training, tokens)
+        model = self._model(shape, training, tokens)
+        step_seconds = self.step_seconds.get(model.step) or model.assumed_step_seconds
         job = Job(
             "train",
             f"train {name}, seed {seed}",
             "reproductions.training.job:train",
-            {"system": system, "model": shape, "training": chosen, "seed": seed, **settings},
+            {"system": system, "model": shape, "training": training.for_key(), "seed": seed, **settings},
             {key: needed for key, needed in inputs.items() if needed is not None},
             {
                 "kind": name,
                 "name": f"{name}, seed {seed}",
                 "group": f"{self.paper.name}-{self.scale}",
-                "mechanical": {key: getattr(training, key) for key in MECHANICAL},
+                "mechanical": training.mechanical(),
+                "about": self._about(training),
                 **self._whereabouts,
             },
             needs="device",
             ranks=self.ranks,
-            seconds=steps * step_seconds + further_seconds,
-            memory=costs.training_bytes(size, training, self._longest(training, tokens), self.ranks),
+            seconds=model.steps * step_seconds + further_seconds,
+            memory=model.peak_bytes(self._longest(training, tokens), self.ranks * training.accumulate),
         )
-        flops = steps * costs.step_flops(size, training, tokens)
-        reduced = costs.reduced_bytes(size, training, sum(self.vocabulary_sizes), tokens)
-        self.models[job] = Model(size, steps, flops, reduced, trial)
-        self.disk[job] = costs.stored_bytes(size, training)
+        self.models[job] = model
         return job
+
+    def _model(self, shape: dict[str, Any], training: Training, tokens: float) -> costs.Model:
+        step = costs.Step(
+            self.paper.system,
+            json.dumps(shape),
+            self.vocabulary_sizes,
+            round(tokens),
+            training.batch_size,
+            training.optimizer,
+            training.kernels,
+            training.sampling != "never",
+        )
+        size = system_named(self.paper.system).size(shape, *self.vocabulary_sizes)
+        share = 1 if training.count_all_pairs else training.length_share
+        return costs.Model(size, step, training.steps_for(max(1, round(self.corpus.pairs * share))))
+
+    def _about(self, training: Training) -> dict[str, Any]:
+        """What W&B is told of a model, beside its job's settings."""
+        return {
+            "paper": self.paper.name,
+            "scale": self.scale,
+            "recipe": self.recipe,
+            "data": self.corpus.name,
+            "data_fingerprint": self.corpus.fingerprint,
+            "data_settings": asdict(self.settings.data),
+            "training": asdict(training),
+        }
 
     def _longest(self, training: Training, tokens: float) -> int:
         limit = training.max_words or getattr(self.settings.data, "max_words", None) or 10**9

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from importlib import import_module
 
+from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Design, Paper
 
 # Each is a module of reproductions. `all` runs them in this order.
@@ -46,6 +47,11 @@ def paper_summaries() -> dict[str, str]:
 
 
 def load_paper(name: str) -> Paper:
+    if name not in (known := paper_summaries()):
+        raise UsageError(
+            f"There is no paper called {name!r}.{did_you_mean(name, known)} Choose from {', '.join(known)}, "
+            "or name the plugin that defines it."
+        )
     return _registered.get(name) or import_module(f"reproductions.{name}").PAPER
 
 
@@ -56,5 +62,5 @@ def config_of(paper: Paper) -> str:
 def paper_of_system(system: str) -> Paper:
     """For the commands that train a system outside any paper."""
     if system in PAPER_OF_SYSTEM:
-        return replace(load_paper(PAPER_OF_SYSTEM[system]), system_alone=True)
+        return replace(load_paper(PAPER_OF_SYSTEM[system]), system_alone=True, varies=())
     return Paper(name=system, title=system, system=system, design=lambda lab: Design([], []))

@@ -36,9 +36,14 @@ class Command:
     began: float = field(default_factory=time.monotonic)
 
     def provenance(
-        self, jobs: Sequence[Job], settings: dict[str, Any], checksums: dict[str, str]
+        self,
+        jobs: Sequence[Job],
+        settings: dict[str, Any],
+        checksums: dict[str, str],
+        request: dict[str, Any] | None = None,
     ) -> Provenance:
-        signatures = {result["signature"] for result in map(self.store.result, jobs) if "signature" in result}
+        results = [self.store.result(job) for job in jobs]
+        signatures = {result["signature"] for result in results if "signature" in result}
         return Provenance(
             command=list(self.line),
             settings=settings,
@@ -49,8 +54,9 @@ class Command:
             hardware=hardware(self.resources),
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=time.monotonic() - self.began,
-            job_seconds=sum(map(self.store.seconds, jobs)),
+            job_seconds=sum(self.store.seconds(job) for job in jobs),
             signatures={"bleu": min(signatures)} if signatures else {},
+            request=request,
         )
 
 

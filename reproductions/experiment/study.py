@@ -1,24 +1,25 @@
-"""One system under the cross product of some settings: a row of means over seeds for each cell."""
+"""The cross product of some settings: a row of means over seeds for each cell, judged against the first."""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, cast
 
 from reports.schema import Figure, LineFigure, Series
 from reproductions.errors import UsageError
 from reproductions.experiment.claims import mean_of
-from reproductions.experiment.config import OPTIMISER_SETTINGS, RecipeName, load_settings, name_of
-from reproductions.experiment.departures import in_use
-from reproductions.experiment.design import Design, Row, Table
+from reproductions.experiment.config import RecipeName, load_settings, name_of, setting_names
+from reproductions.experiment.design import Claim, Design, Row, Table, better
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.settings import OPTIMISER_SETTINGS, in_use
 from reproductions.experiment.tables import USUAL_COLUMNS
 from reproductions.job import Job
 
-Axes = Mapping[str, Sequence[str]]  # a setting, or "recipe", and its values as --set takes them
+Axes = Mapping[str, Sequence[str]]  # a setting, "recipe" or "system", and its values as --set takes them
 
+SEEDS = 3
 MOST_CELLS = 200
 _RECIPES: tuple[RecipeName, ...] = ("paper", "modern")
 _SAME_TEST_SET = ("data.corpus", "data.seed", "data.images", "decoding.split")
@@ -51,31 +52,56 @@ def cell_of(lab: Lab, values: Mapping[str, str], name: str = "") -> Cell:
     return Cell(values, lab, models, [lab.decode([model]) for model in models])
 
 
-def study(lab: Lab, axes: Axes) -> Design:
+def study_settings(axes: Axes, given: Sequence[str]) -> list[str]:
+    """The settings of a study as a whole. Its plan and its report describe the first cell's data."""
     _check(axes)
+    if twice := axes.keys() & {name_of(text) for text in given}:
+        raise UsageError(f"{min(twice)} is given twice. Put all its values in one --vary.")
+    data = [f"{key}={values[0]}" for key, values in axes.items() if key.startswith("data.")]
+    return [f"experiment.seeds={SEEDS}", *given, *data]
+
+
+def study(lab: Lab, axes: Axes) -> Design:
     crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    cells = [cell_of(_under(lab, values), values) for values in crossed]
+    cells = [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
     for section, _, key in (name.partition(".") for name in axes):
-        if section == "training" and not any(
-            in_use(key, asdict(cell.lab.settings.training)) for cell in cells
-        ):
+        if section == "training" and not any(in_use(cell.lab.settings.training, key) for cell in cells):
             raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")
     rows = [Row(cell.id, cell.label(), cell.outputs, only_mean=True) for cell in cells]
+    first, *others = cells
+    claims = [
+        Claim(
+            f"{cell.id}-beats-first",
+            f"With {cell.label()}, the model is better than with {first.label()}.",
+            better(cell.outputs, first.outputs),
+            [cell.id, first.id],
+            ours=True,
+        )
+        for cell in others
+    ]
+    varied, departures = list(axes), []
+    if "recipe" in axes:
+        varied.append("training")
+    if "system" in axes:
+        varied += ["model", "training"]
+        departures.append(
+            f"Each system has its own size and training settings, on the data of {lab.paper.system}."
+        )
+    if "training.optimizer" in axes:
+        varied += OPTIMISER_SETTINGS
+        if "training.learning_rate" not in axes:
+            for cell in cells:
+                departures.append(
+                    f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
+                )
     title = f"{lab.paper.system} by {' and '.join(axes)}"
     return Design(
         rows,
         [Table("study", title, [row.id for row in rows])],
+        claims,
         figures=lambda outcome: [means_figure(outcome, cells, title)],
-        varied=[
-            *axes,
-            *["training"] * ("recipe" in axes),
-            *OPTIMISER_SETTINGS * ("training.optimizer" in axes),
-        ],
-        departures=[
-            f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
-            for cell in cells
-            if "training.optimizer" in axes and "training.learning_rate" not in axes
-        ],
+        varied=varied,
+        departures=departures,
     )
 
 
@@ -89,9 +115,9 @@ def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
             Series(
                 label=label or column.label,
                 x=list(range(len(ticks))),
-                y=[one.effect for one in found],
-                low=[one.low for one in found],
-                high=[one.high for one in found],
+                y=[mean.effect for mean in found],
+                low=[mean.low for mean in found],
+                high=[mean.high for mean in found],
             )
         )
     return LineFigure(
@@ -117,24 +143,33 @@ def _check(axes: Axes) -> None:
             )
         if key == "recipe" and not set(values) <= set(_RECIPES):
             raise UsageError(f"The recipes are {' and '.join(_RECIPES)}, not {', '.join(values)}.")
-    if (count := math.prod(map(len, axes.values()))) > MOST_CELLS:
+    if (count := math.prod(len(values) for values in axes.values())) > MOST_CELLS:
         raise UsageError(f"That is {count:,} combinations, and a study takes up to {MOST_CELLS}.")
 
 
-def _under(lab: Lab, values: Mapping[str, str]) -> Lab:
-    overrides = [f"{key}={value}" for key, value in values.items() if key != "recipe"]
-    own = lab.under(overrides, cast(RecipeName, values.get("recipe", lab.recipe)))
-    if "training.optimizer" not in values:
-        return own
-    # Each optimiser brings its own rates, since another's would ruin it.
-    optimizer, given = own.settings.training.optimizer, set(map(name_of, own.overrides))
+def _lab_of_cell(lab: Lab, values: Mapping[str, str]) -> Lab:
+    changes = {key: value for key, value in values.items() if key not in ("recipe", "system")}
+    recipe = cast(RecipeName, values.get("recipe", lab.recipe))
+    lab = lab.under([f"{key}={value}" for key, value in changes.items()], recipe)
+    system = values.get("system", lab.paper.system)
+    if "training.optimizer" in values:
+        lab = lab.under(_rates(lab.for_system(system)))
+    lab = lab.for_system(system)
+    if lacking := changes.keys() - set(setting_names(lab.paper)):
+        raise UsageError(
+            f"The system {system} has no setting {min(lacking)}, so a study of it cannot vary that."
+        )
+    return lab
+
+
+def _rates(lab: Lab) -> list[str]:
+    """Each optimiser brings its own rates, since another's would ruin it. Those that the user gave stand."""
+    optimizer = lab.settings.training.optimizer
     rates: Mapping[str, Any] = _RATES[optimizer]
     for recipe in _RECIPES:
-        if (training := load_settings(lab.paper, lab.scale, recipe).training).optimizer == optimizer:
-            rates = {
-                key: getattr(training, key)
-                for key in ("learning_rate", "embedding_rate", "matrix_rate", "weight_decay")
-            }
-    return own.under(
-        [f"training.{key}={rate}" for key, rate in rates.items() if f"training.{key}" not in given]
-    )
+        training = load_settings(lab.paper, lab.scale, recipe).training
+        if training.optimizer == optimizer:
+            keys = ("learning_rate", "embedding_rate", "matrix_rate", "weight_decay")
+            rates = {key: getattr(training, key) for key in keys}
+    given = {name_of(text) for text in lab.overrides}
+    return [f"training.{key}={rate}" for key, rate in rates.items() if f"training.{key}" not in given]

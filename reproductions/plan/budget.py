@@ -4,19 +4,16 @@ import hashlib
 import json
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import BaseModel, PositiveInt
 
-from datamodules.stored import read_record, write_atomically
+from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import UsageError
-from reproductions.experiment.config import name_of
-from reproductions.experiment.lab import Lab
-from reproductions.plan.estimate import Plan
 
-LENGTH_SETTINGS = ("training.steps", "training.epochs", "training.max_steps")
+FILLED_SHARE = 0.85  # of the hours; the rest is for the estimate's error
 _MOST_STEPS = 10**8
 
 
@@ -25,38 +22,36 @@ class Budget(BaseModel):
     steps: PositiveInt
 
 
-def fitted_lab(plan: Plan, hours: float, replan: Callable[[Lab], Plan], keep: bool) -> Lab:
-    lab, path = replace(plan.lab, budgeted=True), _record_path(plan, hours)
-    if given := set(LENGTH_SETTINGS) & set(map(name_of, lab.overrides)):
-        raise UsageError(f"--hours chooses the number of steps, so it does not go with {min(given)}.")
+def budget_path(store: Path, identity: list[Any]) -> Path:
+    name = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
+    return store / "budgets" / f"{name}.json"
 
-    def taking(steps: int) -> Lab:
-        return lab.under([f"training.steps={steps}"])
 
+def steps_within(hours: float, seconds_for: Callable[[int], float], path: Path, keep: bool) -> int:
+    """`path` holds an earlier choice, which stands. With `keep`, it receives a new one."""
     if path.exists():
-        return taking(read_record(path, Budget).steps)
-
-    def seconds(steps: int) -> float:
-        return replan(taking(steps)).seconds
-
-    steps = bisect_right(range(1, _MOST_STEPS), 3600 * hours, key=seconds)
+        return _stored_steps(path)
+    steps = bisect_right(range(1, _MOST_STEPS), FILLED_SHARE * 3600 * hours, key=seconds_for)
     if not steps:
-        raise UsageError(f"--hours {hours:g} is too short: a single step would need {seconds(1) / 3600:.2g}.")
-    return taking(_agreed(path, steps) if keep else steps)
+        needed = seconds_for(1) / FILLED_SHARE / 3600
+        raise UsageError(f"--hours {hours:g} is too short: a single step would need {needed:.2g}.")
+    return agreed_steps(path, steps) if keep else steps
 
 
-def _agreed(path: Path, steps: int) -> int:
+def agreed_steps(path: Path, steps: int) -> int:
     """Nodes of unequal speed choose different steps, and the first to choose decides for all."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
             write_atomically(path, Budget(steps=steps).model_dump_json())
-    return read_record(path, Budget).steps
+    return _stored_steps(path)
 
 
-def _record_path(plan: Plan, hours: float) -> Path:
-    lab = plan.lab
-    corpus = lab.corpus.fingerprint if lab.corpus.own else None  # a named one may have yet to be downloaded
-    identity = [hours, corpus, lab.settings.deciding(), sorted(job.label for job in lab.models)]
-    name = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:16]
-    return plan.store.path / "budgets" / f"{name}.json"
+def _stored_steps(path: Path) -> int:
+    try:
+        return read_record(path, Budget).steps
+    except DamagedError as damage:
+        raise UsageError(
+            f"{damage} It held the steps that --hours chose. Delete it to choose them afresh, or keep the "
+            "models that were begun by giving their steps with --set training.steps=N in place of --hours."
+        ) from None

@@ -1,35 +1,84 @@
 """What a model costs, from its settings alone: a plan must know without data or torch."""
 
+import json
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from lightning_modules.system_settings import Size
-from reproductions.experiment.settings import Training
 
 # The core on which jobs' seconds are counted, until a few steps have been timed on this machine.
 CORE_FLOPS = 55e9
-# A step launches thousands of small kernels, however many GPUs share it. This has never been measured.
-GPU_STEP_SECONDS = 0.03
-_STEP_SECONDS = 0.004
 PROCESS_BYTES = 500 << 20
+_STEP_OVERHEAD_SECONDS = 0.004
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
+_UPDATE_FLOPS = {"sgd": 2, "adadelta": 16, "adam": 12, "muon": 12}  # for each weight
+# Orthogonalising a matrix [3n, n] takes 46 n^3 operations, which is about 15 n for each of its weights.
+_MUON_FLOPS_PER_WEIGHT_AND_UNIT = 15
 _SAVED_PER_UNIT = 16  # numbers kept for the backward pass, for each hidden unit and position
 
 
-class Card(NamedTuple):
-    """Assumptions, never measured: about half of the maker's peak in float32, and a PCIe link."""
+class Step(NamedTuple):
+    """All that decides the time of one training step."""
 
-    memory: int
-    flops: float
-    link_bytes_per_second: float
+    system: str
+    shape: str  # the model's settings, as JSON
+    sizes: tuple[int, int]  # source words or CNN features, and target words
+    tokens: int  # of each side of an average example
+    batch_size: int
+    optimizer: str
+    kernels: str
+    sampling: bool
 
 
-CARDS = {
-    "t4": Card(15 << 30, 4e12, 12e9),
-    "a100": Card(40 << 30, 10e12, 24e9),
-    "h100": Card(79 << 30, 26e12, 48e9),
-}
-UNNAMED_CARD = Card(0, 8e12, 12e9)
+@dataclass(frozen=True)
+class Model:
+    """What a plan knows of one training job."""
+
+    size: Size
+    step: Step
+    steps: int
+
+    @property
+    def step_flops(self) -> float:
+        passes = 4 if self.step.sampling else 3  # the backward pass counts as two
+        network = passes * self.step.batch_size * sentence_flops(self.size, self.step.tokens)
+        return network + self.optimiser_flops
+
+    @property
+    def optimiser_flops(self) -> float:
+        size, flops = self.size, _UPDATE_FLOPS[self.step.optimizer] * self.size.weights
+        if self.step.optimizer != "muon":
+            return flops
+        shape: dict[str, Any] = json.loads(self.step.shape)
+        width = shape.get("hidden") or shape.get("width") or size.units
+        output_layer = self.step.sizes[1] * (shape.get("output_rank") or shape.get("maxout") or width)
+        matrices = size.reading + size.once + max(0, size.writing - output_layer)
+        return flops + _MUON_FLOPS_PER_WEIGHT_AND_UNIT * width * matrices
+
+    @property
+    def assumed_step_seconds(self) -> float:
+        """On one core."""
+        return self.step_flops / CORE_FLOPS + _STEP_OVERHEAD_SECONDS
+
+    @property
+    def reduced_bytes(self) -> int:
+        """What DDP exchanges in a step. Of the embeddings, only the batch's rows travel."""
+        touched = min(1.0, 2 * self.step.batch_size * self.step.tokens / sum(self.step.sizes))
+        return round(4 * (self.size.weights - self.size.embeddings * (1 - touched)))
+
+    @property
+    def stored_bytes(self) -> int:
+        """Three checkpoints while one replaces the oldest, and the model folder."""
+        return 4 * self.size.weights * (1 + 3 * (1 + _OPTIMISER_COPIES[self.step.optimizer]))
+
+    def peak_bytes(self, longest: int, parts: int) -> int:
+        """Of one rank, on the longest batch, which ranks and accumulation split into so many `parts`."""
+        size = self.size
+        copies = 3 + _OPTIMISER_COPIES[self.step.optimizer]  # a step forms the largest gradients twice
+        positions = math.ceil(self.step.batch_size / parts) * longest
+        saved = positions * (2 * _SAVED_PER_UNIT * size.units + longest * size.alignment)
+        return PROCESS_BYTES + 4 * (copies * size.weights + saved)
 
 
 def sentence_flops(size: Size, tokens: float) -> float:
@@ -37,39 +86,9 @@ def sentence_flops(size: Size, tokens: float) -> float:
     return 2 * (tokens * (size.reading + size.writing) + size.once + 8 * tokens**2 * size.alignment)
 
 
-def training_steps(training: Training, pairs: int) -> int:
-    by_epochs = math.ceil(training.epochs * math.ceil(pairs / training.batch_size))
-    return training.steps or min(by_epochs, training.max_steps or by_epochs)
-
-
-def step_flops(size: Size, training: Training, tokens: float) -> float:
-    passes = 3 + (training.sampling != "never")
-    return passes * training.batch_size * sentence_flops(size, tokens)
-
-
-def step_seconds(size: Size, training: Training, tokens: float) -> float:
-    """On one core."""
-    return step_flops(size, training, tokens) / CORE_FLOPS + _STEP_SECONDS
-
-
-def reduced_bytes(size: Size, training: Training, words: int, tokens: float) -> int:
-    """What DDP exchanges in a step. Of the embeddings of `words` words, only the batch's rows travel."""
-    touched = min(1.0, 2 * training.batch_size * tokens / words)
-    return round(4 * (size.weights - size.embeddings * (1 - touched)))
-
-
-def training_bytes(size: Size, training: Training, longest: int, ranks: int) -> int:
-    """The peak of one rank, on its longest batch: weights, gradients, optimiser state and activations."""
-    copies = 3 + _OPTIMISER_COPIES[training.optimizer]  # a step forms the largest gradients twice
-    rows = math.ceil(training.batch_size / (ranks * training.accumulate))
-    saved = rows * longest * (2 * _SAVED_PER_UNIT * size.units + longest * size.alignment)
-    return PROCESS_BYTES + 4 * (copies * size.weights + saved)
-
-
-def stored_bytes(size: Size, training: Training) -> int:
-    """Three checkpoints while one replaces the oldest, and the model folder."""
-    return 4 * size.weights * (1 + 3 * (1 + _OPTIMISER_COPIES[training.optimizer]))
-
-
 def decoding_bytes(size: Size, members: int) -> int:
     return PROCESS_BYTES + 4 * size.weights * (members + 1)
+
+
+def training_steps(training: Any, pairs: int) -> int:
+    return training.steps_for(pairs)

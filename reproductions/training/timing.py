@@ -1,4 +1,4 @@
-"""The job that times training steps on random sentences."""
+"""The job that times training steps on random sentences, for a plan."""
 
 import json
 import time
@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from datamodules.batch import make_batch
 from lightning_modules.systems import system_named
 from reproductions.job import JobContext
-from reproductions.plan.calibration import Trial
+from reproductions.plan.costs import Step
 
 _WARM_UP, _FEWEST_STEPS, _SECONDS = 2, 4, 0.6
 _LOADING_AND_VALIDATION = 1.08
@@ -21,25 +21,27 @@ _LOADING_AND_VALIDATION = 1.08
 
 def time_steps(context: JobContext) -> dict[str, Any]:
     torch.set_flush_denormal(True)
-    return {"seconds": [_step_seconds(Trial(*trial)) for trial in context.settings["trials"]]}
+    accelerator = torch.device(context.device).type
+    return {"seconds": [_step_seconds(Step(*step), accelerator) for step in context.settings["steps"]]}
 
 
-def _step_seconds(trial: Trial) -> float:
-    system, rows, words = system_named(trial.system), trial.batch_size, trial.tokens - 1
+def _step_seconds(step: Step, accelerator: str) -> float:
+    system, rows, words = system_named(step.system), step.batch_size, step.tokens - 1
     recipe = {
-        "optimizer": trial.optimizer,
-        "kernels": trial.kernels,
-        "sampling": "always" if trial.sampling else "never",
+        "optimizer": step.optimizer,
+        "kernels": step.kernels,
+        "sampling": "always" if step.sampling else "never",
     }
-    sizes = trial.sizes[1:] if system.task == "reverse-copy" else trial.sizes
-    module = system.build(*sizes, recipe=recipe, **json.loads(trial.shape))
+    sizes = step.sizes[1:] if system.task == "reverse-copy" else step.sizes
+    module = system.build(*sizes, recipe=recipe, **json.loads(step.shape))
     random, lengths = np.random.default_rng(0), np.full(rows, words)
-    source, target = (random.integers(size // 2, size, (rows, words)) for size in trial.sizes)
-    features = torch.randn(rows, trial.sizes[0])
+    source, target = (random.integers(size // 2, size, (rows, words)) for size in step.sizes)
+    features = torch.randn(rows, step.sizes[0])
     batch = make_batch(features if system.task == "captioning" else source, lengths, target, lengths)
     clock = _Clock()
     Trainer(
-        accelerator="cpu",
+        accelerator=accelerator,
+        devices=1,
         plugins=[LightningEnvironment()],  # else it looks for SLURM
         max_steps=1000,
         callbacks=[clock],
@@ -56,7 +58,9 @@ class _Clock(Callback):
     def __init__(self) -> None:
         self.times: list[float] = []
 
-    def on_train_batch_end(self, trainer: Trainer, *step: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *step: Any) -> None:
+        if module.device.type == "cuda":
+            torch.cuda.synchronize()  # so far, the step's kernels have only been queued
         self.times.append(time.perf_counter())
         timed = self.times[_WARM_UP:]
         trainer.should_stop = len(timed) > _FEWEST_STEPS and timed[-1] - timed[0] > _SECONDS

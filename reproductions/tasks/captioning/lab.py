@@ -54,7 +54,10 @@ class CaptionLab(Lab):
     def features(self) -> Job:
         name = self._whereabouts["encoder"]
         stored = [path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors")]
-        settings = {"encoder": [*map(file_sha256, stored)] or name, "splits": ["train", "valid", "test"]}
+        settings = {
+            "encoder": [file_sha256(path) for path in stored] or name,
+            "splits": ["train", "valid", "test"],
+        }
         return self._features_job(settings, {}, self.corpus.images)
 
     def _features_job(self, settings: dict[str, Any], inputs: dict[str, Job], images: int) -> Job:
@@ -110,7 +113,12 @@ class CaptionLab(Lab):
         inputs = {"data": self.data, **numbered("features", [self._features_of(model) for model in models])}
         options = self._search(beam, search)
         return self._decoding_job(
-            "captioning.jobs:caption", models, options, inputs, shuffled=shuffled, seed=self.seed * shuffled
+            "captioning.jobs:caption",
+            models,
+            options,
+            inputs,
+            shuffled=shuffled,
+            seed=self.seed if shuffled else 0,
         )
 
     def retrieve(self, by: str) -> Job:

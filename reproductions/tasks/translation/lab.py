@@ -170,15 +170,28 @@ class TextLab(Lab):
         function = "reproductions.tasks.translation.preparing:padding"
         return Job("analyse", "count the padding of batches", function, settings, {"data": self.data})
 
+    def phrase_based(self) -> Job | None:
+        """The phrase-based system's own output. Like the next two, None where the run has no n-best lists."""
+        return self.choose("baseline")
+
+    def oracle(self) -> Job | None:
+        """From each list, the candidate that is closest to the reference."""
+        return self.choose("oracle")
+
+    def rescored(self, models: Sequence[Job], *, tuned: bool = False) -> Job | None:
+        """The lists reranked with these models, under equal weights or ones tuned on the validation set."""
+        return self.choose("tuned" if tuned else "equal", models)
+
     def choose(self, by: str, models: Sequence[Job] = ()) -> Job | None:
         """A choice from the phrase-based system's lists, or None where there are no such lists."""
         lists, split = self._lists, self.settings.decoding.split
         if lists is None or not {split, "valid" if by == "tuned" else split} <= set(lists.settings["splits"]):
             return None
         flops = sum(costs.sentence_flops(self.models[model].size, self.tokens) for model in models)
+        who = "1 model" if len(models) == 1 else f"{len(models)} models"
         return Job(
             "choose",
-            f"rescore with {len(models)} model{'s' * (len(models) > 1)}" if models else f"choose the {by}",
+            f"rescore with {who}" if models else f"choose the {by}",
             "reproductions.tasks.translation.rescoring:choose",
             {"by": by, "split": split},
             {"data": self.data, "items": self.items, "lists": lists, **numbered("model", models)},

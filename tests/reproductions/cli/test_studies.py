@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from reproductions.plan.budget import _agreed
+from reproductions.plan.budget import agreed_steps
 from reproductions.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 
@@ -152,7 +152,7 @@ def test_training_goes_on_from_a_stored_models_weights_and_vocabularies(attentio
 def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, monkeypatch):
     def run(step_seconds):
         monkeypatch.setattr(
-            "reproductions.cli.running.time_steps", lambda trials, _: dict.fromkeys(trials, step_seconds)
+            "reproductions.run.time_steps", lambda trials, _: dict.fromkeys(trials, step_seconds)
         )
         small = settings(model__hidden=8, data__max_pairs=150)
         return cli(
@@ -177,4 +177,4 @@ def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, m
 
 
 def test_of_two_nodes_that_fit_steps_at_once_the_first_decides(tmp_path):
-    assert [_agreed(tmp_path / "budgets" / "run.json", steps) for steps in (700, 900)] == [700, 700]
+    assert [agreed_steps(tmp_path / "budgets" / "run.json", steps) for steps in (700, 900)] == [700, 700]

@@ -12,7 +12,7 @@ from reproductions.experiment.config import load_settings
 from reproductions.experiment.departures import departures
 from reproductions.experiment.papers import PAPERS, load_paper
 from reproductions.job import with_dependencies
-from reproductions.plan.calibration import time_steps
+from reproductions.plan.machine import time_steps
 from reproductions.runner import Resources
 from tests.support.cli import PROGRAM, ROOT, cli
 from tests.support.labs import jobs_of, lab_of
@@ -113,9 +113,7 @@ def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
 
 def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
     def seconds(step):
-        monkeypatch.setattr(
-            "reproductions.cli.running.time_steps", lambda trials, _: dict.fromkeys(trials, step)
-        )
+        monkeypatch.setattr("reproductions.run.time_steps", lambda trials, _: dict.fromkeys(trials, step))
         return cli("sutskever2014", "--jobs", 1, "--dry-run", "--json").json["seconds"]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -127,7 +125,7 @@ def test_a_step_of_each_task_is_timed():
     trials = []
     for name in ("cho2014", "bengio2015", "bottleneck"):
         lab = lab_of(name)
-        trials.append(lab.models[lab.train(name)].trial)
+        trials.append(lab.models[lab.train(name)].step)
     timed = time_steps(trials, Resources())
     assert list(timed) == trials and all(0 < seconds < 60 for seconds in timed.values())
 

@@ -1,0 +1,111 @@
+"""A run's results as Python sees them: tables for pandas, and a display for notebooks."""
+
+import html
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from reports import files, wording
+from reports.schema import MEAN_SUFFIX, Results, Row, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CLAIM_COLUMNS = ["id", "verdict", "reason", "effect", "low", "high", "published", "metric", "statement"]
+
+
+class Reproduction:
+    """What `reproduce` and `load_results` return."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results  # all that results.json holds
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.results.dir)
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    def scores(self) -> "pd.DataFrame":
+        """A line for each row, seed and measure. `seed` is missing where a score is not one seed's."""
+        import pandas as pd
+
+        rows = {row.id: row for row in self.results.rows}
+        lines = []
+        for row in rows.values():
+            first_seeds = rows.get(row.id.removesuffix(MEAN_SUFFIX), row)
+            if first_seeds is not row and first_seeds.seed_scores:
+                continue  # only the mean of those
+            for seed, scores in self._by_seed(row):
+                lines += [(row.id, seed, measure, value) for measure, value in scores.items()]
+        frame = pd.DataFrame(lines, columns=["row", "seed", "measure", "value"])
+        return frame.astype({"seed": "Int64", "value": float})
+
+    def claims(self) -> "pd.DataFrame":
+        """A line for each claim. `low` and `high` are the ends of the effect's 95% interval."""
+        import pandas as pd
+
+        lines = []
+        for claim in self.results.claims:
+            low, high = claim.interval or (None, None)
+            lines.append(claim.model_dump() | {"low": low, "high": high, "published": claim.published_effect})
+        frame = pd.DataFrame(lines, columns=_CLAIM_COLUMNS)
+        return frame.astype(dict.fromkeys(["effect", "low", "high", "published"], float))
+
+    def __repr__(self) -> str:
+        return f"<Reproduction of {self.results.paper} at {self.results.scale} scale, in {self.folder}>"
+
+    def _repr_html_(self) -> str:
+        results = self.results
+        parts = [_tag("h3", results.title), _tag("p", f"{results.data.name}, at {results.scale} scale.")]
+        parts += [_tag("p", f"Warning: {warning}") for warning in wording.warnings(results)]
+        if results.claims:
+            parts.append(_as_html(self.claims()))
+        for table in results.tables:
+            parts += [_tag("h4", table.title), _as_html(self._table(table))]
+        parts.append(_tag("p", f"The departures from the paper, and the figures, are in {self.report}."))
+        return "\n".join(parts)
+
+    def _by_seed(self, row: Row) -> list[tuple[int | None, dict[str, float]]]:
+        if row.seed_scores:
+            seeds = row.seed_numbers or [None] * len(row.seed_scores)
+            return list(zip(seeds, row.seed_scores, strict=True))
+        # Older results hold only the first seed's scores, and the mean in a row of its own.
+        seed_of = {model.folder: model.seed for model in self.results.training}
+        seed = seed_of.get(row.models[0]) if row.models and row.seeds == 1 else None
+        return [(seed, row.scores or {})]
+
+    def _table(self, table: Table) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = {row.id: row for row in self.results.rows}
+        lines = []
+        for row in (rows[name] for name in table.rows):
+            scores = {column.label: (row.scores or {}).get(column.key) for column in table.columns}
+            first = table.columns[0]
+            lines.append(
+                {"": row.label, **scores, f"Published {first.label}": row.published_scores.get(first.key)}
+            )
+        frame = pd.DataFrame(lines).dropna(axis="columns", how="all")
+        return frame
+
+
+def load_results(folder: str | os.PathLike[str]) -> Reproduction:
+    """Opens a run's folder, or the results.json in it. Nothing runs."""
+    path = Path(folder).expanduser()
+    return Reproduction(files.load_results(path.parent if path.name == files.RESULTS_NAME else path))
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{html.escape(text)}</{name}>"
+
+
+def _as_html(frame: "pd.DataFrame") -> str:
+    return (
+        frame.style.hide()
+        .format(precision=2, na_rep="", escape="html")
+        .format_index(escape="html", axis=1)
+        .to_html()
+    )
