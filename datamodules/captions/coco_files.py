@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.captions.finder import ImageFinder
-from datamodules.captions.source import Listing
-from datamodules.captions.splits import choose_subset
+from datamodules.captions.source import Listing, choose_subset
 from datamodules.errors import DataError
 from datamodules.records import read_json
 from datamodules.splits import split_named

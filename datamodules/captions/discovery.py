@@ -6,12 +6,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from datamodules.captions.columns import split_in_name
 from datamodules.captions.huggingface import SHARD_SUFFIXES, is_caption_shard
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.captions.reading import identified
 from datamodules.captions.source import CaptionSource
-from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table
+from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table, split_in_name
 from datamodules.errors import DataError
 from datamodules.files import visible_files
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.captions.coco_files import whole_number
-from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules.captions.finder import ImageFinder
 from datamodules.captions.source import Listing
+from datamodules.captions.tables import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules.errors import DataError
 from datamodules.records import open_columnar
 from datamodules.splits import split_named

@@ -11,8 +11,7 @@ from datamodules.captions.coco_files import read_coco, read_karpathy
 from datamodules.captions.finder import ImageFinder, path_from
 from datamodules.captions.huggingface import read_huggingface
 from datamodules.captions.ptb import beyond_official
-from datamodules.captions.source import CaptionSource, Listing
-from datamodules.captions.splits import choose_subset
+from datamodules.captions.source import CaptionSource, Listing, choose_subset
 from datamodules.captions.synthetic import read_synthetic
 from datamodules.captions.tables import read_table
 from datamodules.errors import DataError

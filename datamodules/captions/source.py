@@ -1,8 +1,15 @@
-"""What names a caption set, and the one record that every reader of such a set yields."""
+"""What names a caption set, the record that its readers yield, and how its images are divided."""
 
+import hashlib
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+
+from datamodules.errors import DataError
+from datamodules.splits import SPLITS
+
+MAX_HELD_OUT = 5000  # images in validation, and in test: the size of Karpathy's splits
 
 
 @dataclass(frozen=True)
@@ -41,3 +48,52 @@ class Listing:
     captions: list[str] = field(default_factory=list)
     split: str | None = None
     image_id: int | None = None
+
+
+def _shuffled(keys: Iterable[str], seed: int) -> list[str]:
+    """An order that depends on neither the order given nor the Python release."""
+    return sorted(set(keys), key=lambda key: hashlib.sha256(f"{seed} {key!a}".encode()).digest())
+
+
+def _held_out(images: int) -> int:
+    return min(max(images // 10, 1), MAX_HELD_OUT)
+
+
+def choose_subset(listings: Sequence[Listing], images: int) -> list[Listing]:
+    """At most `images` listings, a tenth each for validation and test. Larger subsets hold smaller ones."""
+    if images >= len(listings):
+        return list(listings)
+    names = {split: _shuffled((one.name for one in listings if one.split == split), 0) for split in SPLITS}
+    test = names["test"][: _held_out(images)]
+    valid = names["valid"][: 2 * _held_out(images) - len(test)]
+    chosen = {*test, *valid, *names["train"][: images - len(test) - len(valid)]}
+    return [listing for listing in listings if listing.name in chosen]
+
+
+def complete_splits(
+    digests: Sequence[str], given: Sequence[str | None], seed: int
+) -> tuple[list[str], list[str]]:
+    """Each image's split, and notes on those drawn here. Copies of one file are drawn together."""
+    splits = [split or "train" for split in given]
+    if set(splits) == set(SPLITS):
+        return splits, []
+    held = _shuffled(
+        (digest for digest, split in zip(digests, splits, strict=True) if split != "train"), seed
+    )
+    if "train" in splits and len(held) >= 2:
+        pool, count = held, min((len(held) + 1) // 2, MAX_HELD_OUT)
+        origin = "the data's one held-out split"
+    else:
+        pool = _shuffled(digests, seed)
+        count, origin = _held_out(len(pool)), "all the images"
+        if len(pool) < len(SPLITS):
+            raise DataError(
+                f"only {len(pool)} different usable images: training, validation and test need one each"
+            )
+    drawn = dict.fromkeys(pool[:count], "test") | dict.fromkeys(pool[count : 2 * count], "valid")
+    splits = [drawn.get(digest, "train") for digest in digests]
+    note = (
+        f"The {splits.count('valid'):,} validation and {splits.count('test'):,} test images were drawn from "
+        f"{origin} with seed {seed}; the rest are trained on."
+    )
+    return splits, [note]

@@ -1,20 +1,20 @@
 """Reader for tables of image names and captions: CSV, TSV, JSON records, Flickr8k's and Flickr30k's files."""
 
+import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from datamodules.captions.columns import caption_columns, caption_texts, image_columns, split_in_name
 from datamodules.captions.finder import ImageFinder
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.captions.source import Listing
 from datamodules.errors import DataError
 from datamodules.records import json_values
-from datamodules.splits import split_named
+from datamodules.splits import split_named, splits_in
 from datamodules.tables import read_rows
 from datamodules.text import plain_name, read_lines
 
@@ -28,6 +28,17 @@ _NUMBERED_LINE = re.compile(rf"\s*({_NAME}(?:\.\d+)?#\d+) +(?![ \t,;|])(.*)", re
 _BARRED_LINE = re.compile(rf"\s*({_NAME}(?:#\d+)?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
 _SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
 _FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
+_IMAGE = re.compile(r"(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png")
+# In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
+_CAPTIONS = (
+    "sentencesraw",
+    "captions?",
+    "sentences?",
+    "descriptions?",
+    "comments?",
+    "texts?|txt",
+    "raw|alttext",
+)
 
 
 @dataclass(frozen=True)
@@ -188,3 +199,41 @@ def _flickr_splits(folder: Path) -> dict[str, str]:
 def split_lists(folder: Path) -> dict[Path, str]:
     """Flickr8k's lists of each split's images."""
     return {path: s for s, stem in _FLICKR_SPLIT_FILES.items() for path in folder.glob(f"Flickr*.{stem}.txt")}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def image_columns(names: Sequence[str]) -> list[int]:
+    return [column for column, name in enumerate(names) if _IMAGE.fullmatch(_plain(name))]
+
+
+def caption_columns(names: Sequence[str]) -> list[int]:
+    """One column, or a numbered family such as caption_0 to caption_4."""
+    for pattern in _CAPTIONS:
+        columns = [c for c, name in enumerate(names) if re.fullmatch(rf"(?:{pattern})\d*", _plain(name))]
+        if columns:
+            return columns
+    return []
+
+
+def caption_texts(value: Any) -> list[str]:
+    """The captions in one cell: a text, a list of them, or such a list as pandas writes it to CSV."""
+    if isinstance(value, str) and re.fullmatch(r"""\[\s*["'].*["']\s*\]""", value, re.DOTALL):
+        for parse in (json.loads, ast.literal_eval):
+            try:
+                return caption_texts(list(parse(value)))
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                continue
+    if isinstance(value, dict):
+        return caption_texts(value.get("raw", value.get("caption")))
+    if isinstance(value, list):
+        return [text for item in value for text in caption_texts(item)]
+    return [value if isinstance(value, str) else ""]
+
+
+def split_in_name(path: Path) -> str | None:
+    """The split that a file's name, or else its folder's, stands for."""
+    splits = set(splits_in(path.name))
+    return splits.pop() if len(splits) == 1 else split_named(path.parent.name)

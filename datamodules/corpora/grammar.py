@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from datamodules.corpora import lexicon as words
-from datamodules.corpora.lexicon import ANIMAL, PERSON, THING, Adjective, Verb
 from datamodules.corpora.source import Pair
 
 Item = TypeVar("Item")
@@ -14,6 +12,80 @@ Item = TypeVar("Item")
 SHORTEST, LONGEST = 4, 40  # words, in both languages
 _VOWEL = "[aeiouéh]"  # the lexicon's only h, in "homme", is mute
 _ELISION = re.compile(rf"\b(l(?=[ea] )|(?:d|n|qu)(?=e ))[ea] (?={_VOWEL})", re.IGNORECASE)
+
+PERSON, ANIMAL, THING = "person", "animal", "thing"
+_ALIVE = (PERSON, ANIMAL)
+_ANY = (PERSON, ANIMAL, THING)
+
+
+class Noun(NamedTuple):
+    english: str  # singular, plural
+    french: str
+    feminine: bool
+    kind: str
+
+
+class Adjective(NamedTuple):
+    english: str
+    french: str  # masculine, feminine, masculine plural, feminine plural
+    kinds: tuple[str, ...]
+    before_vowel: str | None = None
+
+
+class Verb(NamedTuple):
+    english: str  # third person singular, base form, participle
+    french: str  # third person singular, third person plural, participle
+    subjects: tuple[str, ...]
+    objects: tuple[str, ...] = ()
+    takes_etre: bool = False
+
+
+NAMES = {"John": False, "Mary": True, "Paul": False, "Anna": True}  # whether feminine
+NOUNS = (
+    Noun("man men", "homme hommes", False, PERSON),
+    Noun("woman women", "femme femmes", True, PERSON),
+    Noun("boy boys", "garçon garçons", False, PERSON),
+    Noun("queen queens", "reine reines", True, PERSON),
+    Noun("child children", "enfant enfants", False, PERSON),
+    Noun("dog dogs", "chien chiens", False, ANIMAL),
+    Noun("cat cats", "chat chats", False, ANIMAL),
+    Noun("bird birds", "oiseau oiseaux", False, ANIMAL),
+    Noun("cow cows", "vache vaches", True, ANIMAL),
+    Noun("book books", "livre livres", False, THING),
+    Noun("car cars", "voiture voitures", True, THING),
+    Noun("ladder ladders", "échelle échelles", True, THING),
+)
+BEFORE_NOUN = (
+    Adjective("little", "petit petite petits petites", _ANY),
+    Adjective("young", "jeune jeune jeunes jeunes", _ALIVE),
+    Adjective("old", "vieux vieille vieux vieilles", _ANY, before_vowel="vieil"),
+)
+AFTER_NOUN = (
+    Adjective("black", "noir noire noirs noires", (ANIMAL, THING)),
+    Adjective("white", "blanc blanche blancs blanches", (ANIMAL, THING)),
+    Adjective("green", "vert verte verts vertes", (THING,)),
+    Adjective("happy", "heureux heureuse heureux heureuses", _ALIVE),
+    Adjective("sad", "triste triste tristes tristes", (PERSON,)),
+)
+TRANSITIVE = (
+    Verb("sees see seen", "voit voient vu", _ALIVE, _ANY),
+    Verb("finds find found", "trouve trouvent trouvé", _ALIVE, _ANY),
+    Verb("follows follow followed", "suit suivent suivi", _ALIVE, _ALIVE),
+    Verb("admires admire admired", "admire admirent admiré", (PERSON,), _ANY),
+    Verb("loves love loved", "aime aiment aimé", (PERSON,), _ALIVE),
+    Verb("buys buy bought", "achète achètent acheté", (PERSON,), (ANIMAL, THING)),
+)
+INTRANSITIVE = (
+    Verb("sleeps sleep slept", "dort dorment dormi", _ALIVE),
+    Verb("arrives arrive arrived", "arrive arrivent arrivé", _ALIVE, takes_etre=True),
+    Verb("falls fall fallen", "tombe tombent tombé", _ALIVE, takes_etre=True),
+)
+PLACES = (
+    ("in the garden", "dans le jardin"),
+    ("in the street", "dans la rue"),
+    ("near the school", "près de l'école"),
+)
+CONJUNCTIONS = (("and", "et"), ("but", "mais"), ("because", "parce que"))
 
 
 class _Style(NamedTuple):
@@ -47,7 +119,7 @@ class Grammar:
             style = _PLAIN if self._chance(0.75) else _RICH
             english, french = self._clause(style)
             for _ in range(0 if style is _PLAIN else self._pick((0, 0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 4))):
-                link, more = self._pick(words.CONJUNCTIONS), self._clause(style)
+                link, more = self._pick(CONJUNCTIONS), self._clause(style)
                 english, french = f"{english}, {link[0]} {more[0]}", f"{french}, {link[1]} {more[1]}"
             english = re.sub(r"\ba (?=[aeiou])", "an ", english)
             french = _ELISION.sub(r"\1'", french)
@@ -60,16 +132,16 @@ class Grammar:
             subject = self._noun_phrase((PERSON, ANIMAL, THING), bare, subject=True, indefinite=False)
             english, french = self._quality(subject)
         else:
-            verb = self._pick(words.INTRANSITIVE if self._chance(0.2) else words.TRANSITIVE)
+            verb = self._pick(INTRANSITIVE if self._chance(0.2) else TRANSITIVE)
             subject = self._noun_phrase(verb.subjects, style, subject=True)
             english, french = self._predicate(subject, verb, style)
             if self._chance(style.place if verb.objects else 0.5):
-                place = self._pick(words.PLACES)
+                place = self._pick(PLACES)
                 english, french = f"{english} {place[0]}", f"{french} {place[1]}"
         return f"{subject.english} {english}", f"{subject.french} {french}"
 
     def _quality(self, subject: _Phrase) -> Pair:
-        adjective = self._adjective((*words.BEFORE_NOUN, *words.AFTER_NOUN), subject.kind)
+        adjective = self._adjective((*BEFORE_NOUN, *AFTER_NOUN), subject.kind)
         english, french = ("are", "sont") if subject.plural else ("is", "est")
         if self._chance(0.3):
             english, french = f"{english} not", f"ne {french} pas"
@@ -107,20 +179,20 @@ class Grammar:
         self, kinds: Sequence[str], style: _Style, subject: bool = False, indefinite: bool = True
     ) -> _Phrase:
         if PERSON in kinds and self._chance(0.25 if subject else 0.12):
-            name = self._pick(list(words.NAMES))
-            feminine = words.NAMES[name]
+            name = self._pick(list(NAMES))
+            feminine = NAMES[name]
             if subject and self._chance(0.35):
                 english, french = ("she", "elle") if feminine else ("he", "il")
                 return _Phrase(english, french, feminine, False, PERSON)
             return _Phrase(name, name, feminine, False, PERSON)
 
-        noun, plural = self._pick([noun for noun in words.NOUNS if noun.kind in kinds]), self._chance(0.25)
+        noun, plural = self._pick([noun for noun in NOUNS if noun.kind in kinds]), self._chance(0.25)
         english, french = noun.english.split()[plural], noun.french.split()[plural]
         if self._chance(style.adjective):
-            after = self._adjective(words.AFTER_NOUN, noun.kind)
+            after = self._adjective(AFTER_NOUN, noun.kind)
             english, french = f"{after.english} {english}", f"{french} {_agree(after, noun.feminine, plural)}"
         if self._chance(style.adjective):
-            before = self._adjective(words.BEFORE_NOUN, noun.kind)
+            before = self._adjective(BEFORE_NOUN, noun.kind)
             form = _agree(before, noun.feminine, plural)
             if before.before_vowel and not noun.feminine and not plural and re.match(_VOWEL, french):
                 form = before.before_vowel
@@ -139,10 +211,10 @@ class Grammar:
 
     def _relative(self, head: _Phrase) -> Pair:
         if head.kind != THING and self._chance(0.5):
-            verbs = [verb for verb in (*words.TRANSITIVE, *words.INTRANSITIVE) if head.kind in verb.subjects]
+            verbs = [verb for verb in (*TRANSITIVE, *INTRANSITIVE) if head.kind in verb.subjects]
             english, french = self._predicate(head, self._pick(verbs), _PLAIN)
             return f"{'who' if head.kind == PERSON else 'that'} {english}", f"qui {french}"
-        verb = self._pick([verb for verb in words.TRANSITIVE if head.kind in verb.objects])
+        verb = self._pick([verb for verb in TRANSITIVE if head.kind in verb.objects])
         subject = self._noun_phrase(verb.subjects, _PLAIN, subject=True)
         english, french = self._conjugate(verb, subject, self._chance(0.1), fronted=head)
         return f"that {subject.english} {english}", f"que {subject.french} {french}"

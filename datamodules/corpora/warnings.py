@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.checks import mark_warnings, overlap_key, overlap_warnings, swap_warnings, unknown_warnings
-from datamodules.corpora.folder import NOT_DATA
+from datamodules.corpora.own import NOT_DATA
 from datamodules.corpora.prepared import OVERLAP, PreparedCorpus
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.select import Selection

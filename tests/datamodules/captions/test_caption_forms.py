@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.captions import describe_captions, looks_like_captions, open_captions, ptb_tokenize
-from datamodules.captions.collection import collect
+from datamodules.captions.preparation import collect
 from datamodules.errors import DataError
 from datamodules.text import clean_line
 

@@ -16,8 +16,7 @@ from datamodules.captions import (
     open_captions,
     prepare_captions,
 )
-from datamodules.captions.source import Listing
-from datamodules.captions.splits import choose_subset, complete_splits
+from datamodules.captions.source import Listing, choose_subset, complete_splits
 from datamodules.errors import DataError
 from datamodules.splits import SPLITS
 from datamodules.tokens import PAD, UNK

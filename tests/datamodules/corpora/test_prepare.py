@@ -13,7 +13,6 @@ from datamodules.corpora import (
     CorpusSource,
     PreparedCorpus,
     describe_corpus,
-    encode,
     holdout,
     locate_corpus,
     open_corpus,
@@ -38,7 +37,7 @@ def source():
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    for module in (select, encode):
+    for module in (select, prepare):
         monkeypatch.setattr(module, "CHUNK_CHARACTERS", 700)
 
 

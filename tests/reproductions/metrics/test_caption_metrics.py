@@ -12,7 +12,6 @@ from reproductions.errors import RunError
 from reproductions.metrics.captions import (
     cider_per_image,
     human_scores,
-    java_meteor,
     meteor,
     score_captions,
     write_submission,
@@ -75,8 +74,8 @@ def test_a_java_that_fails_or_hangs_is_an_error_with_its_cause(script, cause, mo
     java.write_text(f"#!/bin/sh\n{script}\n")
     java.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.setattr(java_meteor, "_meteor_jar", lambda: tmp_path / "meteor.jar")
-    monkeypatch.setattr(java_meteor, "_START_SECONDS", 0.2 if cause == "timed out" else 60)
+    monkeypatch.setattr("reproductions.metrics.captions._meteor_jar", lambda: tmp_path / "meteor.jar")
+    monkeypatch.setattr("reproductions.metrics.captions._START_SECONDS", 0.2 if cause == "timed out" else 60)
     with pytest.raises(RunError, match=cause):
         meteor(["a dog"], [["a dog"]])
 
