@@ -53,14 +53,14 @@ def _remembered(note: Path, paths: tuple[Path, ...]) -> tuple[str, ...]:
 def _note_for(paths: Sequence[Path]) -> Path | None:
     """Where this state of the files has its checksums remembered, which is never beside them."""
     found = [path.stat() for path in paths]
-    if sum(one.st_size for one in found) < _REMEMBER_FROM_BYTES:
+    if sum(status.st_size for status in found) < _REMEMBER_FROM_BYTES:
         return None
     # Any program can set the modification time back, but not the change time.
-    if time.time() - max(one.st_ctime for one in found) < _SETTLED_SECONDS:
+    if time.time() - max(status.st_ctime for status in found) < _SETTLED_SECONDS:
         return None
     state = [
-        (str(path.absolute()), one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns)
-        for path, one in zip(paths, found, strict=True)
+        (str(path.absolute()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        for path, status in zip(paths, found, strict=True)
     ]
     name = hashlib.sha256(ascii(("v2", state)).encode()).hexdigest()
     return platformdirs.user_cache_path("seqrepro-checksums") / name

@@ -28,6 +28,18 @@ def json_values(path: str | Path, limit: int = MAX_JSON_CHARACTERS) -> Iterator[
             yield where, _parsed(line.lstrip("\ufeff"), where)
 
 
+def json_records(
+    path: str | Path, example: str, limit: int = MAX_JSON_CHARACTERS
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`json_values` that must be objects like `example`. A list counts as one, with its positions as keys."""
+    for where, value in json_values(path, limit):
+        if isinstance(value, list):
+            value = {str(position): item for position, item in enumerate(value)}
+        if not isinstance(value, dict):
+            raise DataError(f"{where} must be a JSON object such as {example}.")
+        yield where, value
+
+
 def is_parquet(path: str | Path) -> bool:
     with open_binary(path) as stream:
         return stream.read(4) == b"PAR1"
@@ -55,7 +67,9 @@ def _parsed(text: str, where: str) -> Any:
     try:
         return json.loads(text, strict=False)  # a raw control character in a sentence is for cleaning
     except json.JSONDecodeError as error:
-        position = f"line {error.lineno}, " * (error.lineno > 1) + f"column {error.colno}"
+        position = f"column {error.colno}"
+        if error.lineno > 1:
+            position = f"line {error.lineno}, {position}"
         raise DataError(f"{where} is not valid JSON ({error.msg}: {position}).") from None
     except (ValueError, RecursionError):
         raise DataError(f"{where} holds JSON that is nested too deeply, or an enormous number.") from None

@@ -66,5 +66,6 @@ def read_record(path: Path, schema: type[Record]) -> Record:
         return schema.model_validate(stored)
     except ValidationError as error:
         first = error.errors()[0]
-        field = "".join(f"{part}: " for part in [".".join(map(str, first["loc"]))] if part)
-        raise DamagedError(f"{path} is damaged: {field}{first['msg']}.") from None
+        field = ".".join(map(str, first["loc"]))
+        fault = f"{field}: {first['msg']}" if field else first["msg"]
+        raise DamagedError(f"{path} is damaged: {fault}.") from None

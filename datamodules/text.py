@@ -213,7 +213,9 @@ def _is_ascii(block: bytes) -> bool:
 def _blocks(path: str | Path) -> Iterator[bytes]:
     with open_binary(path) as stream:
         size = 0
-        while block := stream.read(_BLOCK_BYTES) + stream.readline(_BLOCK_BYTES):
+        while block := stream.read(_BLOCK_BYTES):
+            if b"\0" not in block:  # ends on a whole character, as a block of UTF-16 or UTF-32 does already
+                block += stream.readline(_BLOCK_BYTES)
             for magic, kind in _NOT_TEXT.items():
                 if not size and re.match(magic, block):
                     raise DataError(f"{path} is not text. It is {kind}.")

@@ -74,7 +74,9 @@ def _marked_text(tokens: Sequence[str], _lang: str) -> str:
     text = list(tokens[:1])
     for before, token in zip(tokens, tokens[1:], strict=False):
         unusual = before.endswith(JOINER) or token.startswith(JOINER)
-        text += [" " * (_usually_spaced(before.strip(JOINER), token.strip(JOINER)) != unusual), token]
+        if _usually_spaced(before.strip(JOINER), token.strip(JOINER)) != unusual:
+            text.append(" ")
+        text.append(token)
     return "".join(text).replace(JOINER, "")
 
 

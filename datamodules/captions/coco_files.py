@@ -8,6 +8,7 @@ from typing import Any
 
 from datamodules.captions.finder import ImageFinder
 from datamodules.captions.source import Listing, choose_subset
+from datamodules.captions.tables import is_flagged
 from datamodules.errors import DataError
 from datamodules.records import read_json
 from datamodules.splits import split_named
@@ -51,7 +52,8 @@ def karpathy_listings(path: Path, limit: int | None = None) -> list[Listing]:
             split = split_named(image["split"])
             if split is None:
                 raise DataError(f"{path}: unknown split {image['split']!r}; use train, restval, val or test")
-            name = "/".join(filter(None, [_text(image.get("filepath")), _text(image["filename"])]))
+            parts = _text(image.get("filepath")), _text(image["filename"])
+            name = "/".join(part for part in parts if part)
             captions = [_sentence(sentence) for sentence in image["sentences"]]
             image_id = whole_number(image.get("cocoid", image.get("imgid")))
             listings.append(Listing(name, None, captions, split, image_id))
@@ -82,5 +84,5 @@ def read_coco(path: Path, finder: ImageFinder) -> Iterator[Listing]:
         for annotation in content["annotations"]:
             key = _key(annotation["image_id"])
             unlisted = Listing(f"image {key} of {path.name}", None, [], split)
-            listings.setdefault(key, unlisted).captions.append(_text(annotation["caption"]))
+            listings.setdefault(key, unlisted).add([_text(annotation["caption"])], is_flagged(annotation))
     yield from listings.values()

@@ -4,20 +4,25 @@ import filecmp
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from datamodules.captions.finder import sidecars
 from datamodules.captions.huggingface import SHARD_SUFFIXES, is_caption_shard
 from datamodules.captions.images import IMAGE_SUFFIXES
-from datamodules.captions.reading import identified
+from datamodules.captions.reading import caption_files, identified
 from datamodules.captions.source import CaptionSource
 from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table, split_in_name
 from datamodules.errors import DataError
 from datamodules.files import visible_files
+from datamodules.text import code_page_note, code_page_of, read_lines, refuse_pipe
 
 Paths = Sequence[str | Path]
 
 _PEEK_BYTES = 1 << 16
 _MAX_TABLES_TRIED = 200
+_SIDECARS_TRIED = 20
 
 
 def looks_like_captions(paths: Paths) -> bool:
@@ -38,18 +43,28 @@ def open_captions(paths: Paths) -> CaptionSource:
     if found is None:
         raise DataError(
             f"found no captions in {' or '.join(map(str, folders))}: expected COCO's annotations/, "
-            "a Karpathy dataset_*.json, Parquet files, or a CSV or TSV of image names and captions"
+            "a Karpathy dataset_*.json, Parquet files, a CSV or TSV of image names and captions, "
+            "or a .txt beside each image"
         )
-    kind, files = found[0], _chosen_tables(found[1]) if found[0] == "table" and not files else found[1]
+    chosen_by_user = bool(files)
+    kind, files = found
+    if kind == "table" and not chosen_by_user:
+        files = _chosen_tables(files)
     root = Path(os.path.commonpath(_image_folders(folders, files)))
     name = root.name or "captions"
-    notes = (f"The images and captions are those of {name}, not the paper's own division of COCO.",)
-    return identified(CaptionSource(name, kind, notes=notes, files=tuple(map(str, files)), root=str(root)))
+    notes = [f"The images and captions are those of {name}, not the paper's own division of COCO."]
+    source = identified(CaptionSource(name, kind, files=tuple(map(str, files)), root=str(root)))
+    if kind != "huggingface":
+        code_pages = {code_page_of(file): file for file in caption_files(source)}
+        notes += [code_page_note(file.name, page) for page, file in code_pages.items() if page]
+    return replace(source, notes=tuple(notes))
 
 
 def _existing(paths: Paths) -> list[Path]:
     if not paths:
         raise DataError("no path to images and captions was given")
+    for path in paths:
+        refuse_pipe(path)
     # Not resolved: in a hub cache, every file is a link to one without a name or an extension.
     given = [Path(os.path.abspath(Path(path).expanduser())) for path in paths]  # noqa: PTH100
     for path in given:
@@ -70,7 +85,8 @@ def _is_image(path: Path) -> bool:
 
 def _is_mostly_images(path: Path) -> bool:
     files = list(visible_files(path, depth=1)) if path.is_dir() else [path]
-    return 2 * sum(map(_is_image, files)) > len(files)
+    images = sum(map(_is_image, files))
+    return 2 * images > len(files) or (images > 1 and bool(_usual_sidecars(path)))
 
 
 def _suffix(path: Path) -> str:
@@ -125,13 +141,31 @@ def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
     ]
     if any(map(is_caption_shard, shards)):
         return "huggingface", shards
-    candidates = sorted((f for f in files if _suffix(f) in TABLE_SUFFIXES), key=lambda f: len(f.parts))
+    beside_images = {path: texts for path in paths if (texts := _usual_sidecars(path))}
+    not_tables = {text for texts in beside_images.values() for text in texts}
+    candidates = [file for file in files if _suffix(file) in TABLE_SUFFIXES and file not in not_tables]
+    candidates.sort(key=lambda file: len(file.parts))
     if tables := [file for file in candidates[:_MAX_TABLES_TRIED] if is_caption_table(file)]:
         return "table", tables
-    # Last, because a results file in COCO's submission format is such a list too.
+    # After tables, because a results file in COCO's submission format is such a list too.
     if lists := [file for file, kind in kinds.items() if kind == "table" and is_caption_table(file)]:
         return "table", lists
+    if folders := [folder for folder, texts in beside_images.items() if _hold_sentences(texts)]:
+        return "sidecar", folders
     return None
+
+
+def _usual_sidecars(path: Path) -> list[Path]:
+    """The text files beside a folder's images, if most of its images have one."""
+    images = sidecars(path)
+    texts = [text for text in images.values() if text]
+    return texts if len(texts) > 1 and 2 * len(texts) > len(images) else []
+
+
+def _hold_sentences(texts: list[Path]) -> bool:
+    """Object detectors' labels lie beside their images too, and are all numbers."""
+    lines = (line for text in texts[:_SIDECARS_TRIED] for line in islice(read_lines(text), 3))
+    return any(re.search(r"[^\W\d_]{2}", line) for line in lines)
 
 
 def _karpathy_file(files: list[Path], paths: list[Path]) -> Path:
@@ -140,9 +174,8 @@ def _karpathy_file(files: list[Path], paths: list[Path]) -> Path:
         *paths,
         *(child for path in paths if path.is_dir() for child in path.iterdir() if child.is_dir()),
     ]
-    names = re.sub(r"[-_]", "", " ".join(folder.name for folder in folders).lower()).replace(
-        "flicker", "flickr"
-    )
+    names = " ".join(folder.name for folder in folders).lower()
+    names = re.sub(r"[-_]", "", names).replace("flicker", "flickr")
     matching = [file for file in files if file.stem.lower().removeprefix("dataset_") in names]
     return min(matching or files, key=lambda file: ("coco" not in file.name.lower(), len(file.parts)))
 

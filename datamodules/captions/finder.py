@@ -17,6 +17,14 @@ def path_from(root: str | Path, image: Path) -> str:
     return (image.relative_to(root) if image.is_relative_to(root) else image).as_posix()
 
 
+def sidecars(folder: Path) -> dict[Path, Path | None]:
+    """Each image under `folder`, with the .txt beside it that is called dog.txt or dog.jpg.txt."""
+    files = list(visible_files(folder, depth=2))
+    texts = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
+    images = (path for path in files if path.suffix.lower() in IMAGE_SUFFIXES)
+    return {image: texts.get(image) or texts.get(image.with_suffix("")) for image in images}
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 

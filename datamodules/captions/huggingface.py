@@ -8,7 +8,13 @@ from typing import Any
 from datamodules.captions.coco_files import whole_number
 from datamodules.captions.finder import ImageFinder
 from datamodules.captions.source import Listing
-from datamodules.captions.tables import caption_columns, caption_texts, image_columns, split_in_name
+from datamodules.captions.tables import (
+    caption_columns,
+    caption_texts,
+    image_columns,
+    is_flagged,
+    split_in_name,
+)
 from datamodules.errors import DataError
 from datamodules.records import open_columnar
 from datamodules.splits import split_named
@@ -39,7 +45,9 @@ def read_huggingface(path: Path, finder: ImageFinder) -> Iterator[Listing]:
             # Stored file names need not be unique, and are often missing.
             name = f"{hashlib.sha256(image).hexdigest()[:12]}-{image_id if image_id is not None else 'image'}"
         split = split_named(str(row.get("split"))) or file_split
-        yield Listing(name, image, captions, split, image_id)
+        listing = Listing(name, image, [], split, image_id)
+        listing.add(captions, is_flagged(row))
+        yield listing
 
 
 def _image(cells: list[Any], path: Path, finder: ImageFinder) -> tuple[str, Path | bytes | None]:

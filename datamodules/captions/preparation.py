@@ -23,10 +23,10 @@ from datamodules.captions.prepared import (
     write_pairs,
 )
 from datamodules.captions.ptb import ptb_tokenize
-from datamodules.captions.reading import read_listings, unchanged_captions
+from datamodules.captions.reading import caption_files, read_listings, unchanged_captions
 from datamodules.captions.source import CaptionSource, Listing, complete_splits
 from datamodules.captions.tables import split_lists
-from datamodules.checks import mark_warnings
+from datamodules.checks import mark_warnings, unknown_warnings
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
 from datamodules.files import unread_files
@@ -35,10 +35,11 @@ from datamodules.progress import progress
 from datamodules.splits import SPLITS
 from datamodules.text import clean_line
 from datamodules.tokenizers import UNSPACED
-from datamodules.tokens import SPECIAL_TOKENS
+from datamodules.tokens import SPECIAL_TOKENS, UNK
 from datamodules.vocabulary import WordVocabulary
 
 _SKIPPED_NAMED = 20
+_FLAGGED = "flagged as rejected or precanned"
 MAX_SKIPPED_SHARE = 0.05
 ALWAYS_SKIPPABLE = 5  # images, so that one bad file does not stop a small collection
 
@@ -72,7 +73,9 @@ class Collection:
 
     def sha256(self) -> str:
         """Of the images' bytes and their captions, whatever their names, order or form of file."""
-        pairs = sorted(f"{one.digest}\t{caption}\n" for one in self.photographs for caption in one.captions)
+        pairs = sorted(
+            f"{photo.digest}\t{caption}\n" for photo in self.photographs for caption in photo.captions
+        )
         return hashlib.sha256("".join(pairs).encode()).hexdigest()
 
 
@@ -84,8 +87,10 @@ def describe_captions(source: CaptionSource, options: CaptionOptions | None = No
         )
     summary = _summary(source, collection)
     lists = (str(path) for file in source.files for path in split_lists(Path(file).parent))
-    unread = unread_files(Path(source.root), [*source.files, *lists]) if source.root else []
-    examples = [{"image": one.name, "caption": one.captions[0]} for one in collection.photographs[:3]]
+    unread = (
+        unread_files(Path(source.root), [*map(str, caption_files(source)), *lists]) if source.root else []
+    )
+    examples = [{"image": photo.name, "caption": photo.captions[0]} for photo in collection.photographs[:3]]
     return {
         **summary,
         "pairs": sum(summary["captions"].values()),
@@ -118,9 +123,11 @@ def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder:
     for problem in collection.skipped[:_SKIPPED_NAMED]:
         print(f"skipped: {problem}", file=sys.stderr)
 
-    by_split = {split: [one for one in collection.photographs if one.split == split] for split in SPLITS}
+    by_split = {
+        split: [photo for photo in collection.photographs if photo.split == split] for split in SPLITS
+    }
     pairs = {
-        split: [(row, tokens) for row, one in enumerate(photographs) for tokens in one.tokens]
+        split: [(row, tokens) for row, photo in enumerate(photographs) for tokens in photo.tokens]
         for split, photographs in by_split.items()
     }
     short = [pair for pair in pairs["train"] if len(pair[1]) <= options.max_words]
@@ -135,15 +142,19 @@ def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder:
         rows = [row for row, _ in pairs[split]]
         write_pairs(folder, split, rows, [vocabulary.lookup(tokens) for _, tokens in pairs[split]])
         images = []
-        for one in photographs:
-            assert one.path is not None
-            inside = one.path.parent == folder / "images"
-            path = path_from(folder if inside else source.root, one.path)
-            images.append([path, inside, one.name, one.image_id, one.captions])
+        for photo in photographs:
+            assert photo.path is not None
+            inside = photo.path.parent == folder / "images"
+            path = path_from(folder if inside else source.root, photo.path)
+            images.append([path, inside, photo.name, photo.image_id, photo.captions])
         write_json(folder / f"{split}.images.json", {"images": images})
     write_json(folder / LOCATION_FILE, {"root": source.root})
+    summary = _summary(source, collection)
+    ids = vocabulary.lookup(token for _, tokens in short for token in tokens)
+    advice = "Lower data.min_count, or use more captions."
+    summary["warnings"] += unknown_warnings(ids.count(UNK) / len(ids), "training captions' tokens", advice)
     return {
-        **_summary(source, collection),
+        **summary,
         "captions": {split: len(pairs[split]) for split in SPLITS},
         "vocabulary_size": len(vocabulary),
         "mean_words": sum(len(tokens) for _, tokens in short) / len(short),
@@ -157,14 +168,15 @@ def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
         "kind": source.kind,
         "synthetic": source.synthetic,
         "sha256": collection.sha256(),
-        "sizes": {split: sum(one.split == split for one in photographs) for split in SPLITS},
+        "sizes": {split: sum(photo.split == split for photo in photographs) for split in SPLITS},
         "captions": {
-            split: sum(len(one.captions) for one in photographs if one.split == split) for split in SPLITS
+            split: sum(len(photo.captions) for photo in photographs if photo.split == split)
+            for split in SPLITS
         },
         "dropped": dict(+collection.dropped),
         "skipped": collection.skipped,
         "notes": collection.notes,
-        "warnings": list(mark_warnings("The captions' text", [one.captions[0] for one in photographs])),
+        "warnings": mark_warnings("The captions' text", [photo.captions[0] for photo in photographs]),
     }
 
 
@@ -182,10 +194,10 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
     """Images that come inside another file, or are drawn, are written to `image_folder`."""
     dropped: Counter[str] = Counter()
     listed = _merged(read_listings(source), image_folder, dropped)
-    if len(listed) < len(SPLITS) and dropped:
+    if len(listed) < len(SPLITS) and dropped.total():
         raise DataError(
             f"only {len(listed)} images have a caption: "
-            f"{dropped.total():,} captions in {source.files[0]} are empty"
+            f"{dropped.total():,} captions in {source.files[0]} are empty or {_FLAGGED}"
         )
     kept, skipped = [], []
     with ThreadPoolExecutor(max(workers, 1)) as pool, progress("Checking", len(listed), "images") as advance:
@@ -194,25 +206,26 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
             if problem is None:
                 kept.append(photograph)
             else:
-                dropped["unreadable image" if photograph.path else "missing image"] += len(
-                    photograph.captions
-                )
+                reason = "unreadable image" if photograph.path else "missing image"
+                dropped[reason] += len(photograph.captions)
                 skipped.append(problem)
     if len(skipped) > max(ALWAYS_SKIPPABLE, MAX_SKIPPED_SHARE * len(listed)) or (skipped and len(kept) < 3):
         raise DataError(
             f"{len(skipped):,} of {len(listed):,} images cannot be used, too many to skip (the limit is "
             f"{MAX_SKIPPED_SHARE:.0%}, or {ALWAYS_SKIPPABLE} images): {'; '.join(skipped[:3])}"
         )
-    splits, notes = complete_splits([one.digest for one in kept], [one.split for one in kept], seed)
-    has_ids = len({one.image_id for one in kept} - {None}) == len(kept)
-    if not has_ids and any(one.image_id is not None for one in kept):
+    splits, notes = complete_splits([photo.digest for photo in kept], [photo.split for photo in kept], seed)
+    has_ids = len({photo.image_id for photo in kept} - {None}) == len(kept)
+    if not has_ids and any(photo.image_id is not None for photo in kept):
         notes.append("Some image ids are missing or repeated, so results number the images in order of name.")
     for number, (photograph, split) in enumerate(zip(kept, splits, strict=True)):
         photograph.split = split
         photograph.image_id = photograph.image_id if has_ids else number
-    trained_on = {one.digest for one in kept if one.split == "train"}
-    if copies := sum(one.split != "train" and one.digest in trained_on for one in kept):
+    trained_on = {photo.digest for photo in kept if photo.split == "train"}
+    if copies := sum(photo.split != "train" and photo.digest in trained_on for photo in kept):
         notes.append(f"The data's own splits hold out {copies:,} images that are copies of training images.")
+    if dropped[_FLAGGED]:
+        notes.append(f"{dropped[_FLAGGED]:,} captions are {_FLAGGED} by the data set, and were left out.")
     if skipped:
         notes.append(
             f"{len(skipped):,} of {len(listed):,} images were missing or unreadable, and were skipped."
@@ -237,6 +250,7 @@ def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[st
                 "keep all of an image's captions in one split"
             )
         photograph.split = photograph.split or listing.split
+        dropped[_FLAGGED] += listing.flagged
         for caption in listing.captions:
             caption = clean_line(caption)
             if tokens := ptb_tokenize(caption):

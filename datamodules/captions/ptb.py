@@ -91,7 +91,7 @@ def ptb_tokenize(text: str) -> list[str]:
     """Lowercased tokens without punctuation: "A dog's toy." gives a, dog, 's, toy."""
     text = text.translate(_TYPOGRAPHY).replace("&amp;", "&").replace("&quot;", '"').replace("&apos;", "'")
     if not text.isprintable():
-        text = "".join(one if one.isprintable() or one in _JOINERS else " " for one in text)
+        text = "".join(char if char.isprintable() or char in _JOINERS else " " for char in text)
     if beyond_official(text):
         runs = UNSPACED.split(_OTHER_PUNCTUATION.sub(" ", text))  # every second one is such a character
         return [token for index, run in enumerate(runs) for token in ([run] if index % 2 else _tokens(run))]
@@ -115,7 +115,7 @@ def _tokens(text: str) -> list[str]:
             continue
         if match is None:
             matches = (rule.match(text, position, position + _LONGEST_TOKEN) for rule in _rules())
-            match = max(filter(None, matches), key=re.Match.end)
+            match = max((found for found in matches if found), key=re.Match.end)
         group = match.lastindex or 0
         tokens += _normalised(match[group].lower())
         position = match.end(group)

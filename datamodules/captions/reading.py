@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from datamodules.captions.coco_files import read_coco, read_karpathy
-from datamodules.captions.finder import ImageFinder, path_from
+from datamodules.captions.finder import ImageFinder, path_from, sidecars
 from datamodules.captions.huggingface import read_huggingface
 from datamodules.captions.ptb import beyond_official
 from datamodules.captions.source import CaptionSource, Listing, choose_subset
@@ -16,15 +16,28 @@ from datamodules.captions.synthetic import read_synthetic
 from datamodules.captions.tables import read_table
 from datamodules.errors import DataError
 from datamodules.prepared import unchanged
+from datamodules.splits import split_named
+from datamodules.text import read_lines
+
+_HASH_WHOLE_BYTES = 2**30
+_SAMPLE_BYTES = 4096
+
+
+def _read_sidecars(folder: Path, finder: ImageFinder) -> Iterator[Listing]:
+    """Each line of an image's own text file is a caption. A blank stands for none, so that it is counted."""
+    for image, text in sidecars(folder).items():
+        captions = [line for line in read_lines(text) if line.strip()] if text else []
+        split = None if image.parent == folder else split_named(image.relative_to(folder).parts[0])
+        yield Listing(finder.name_of(image), image, captions or [""], split)
+
 
 _READERS: dict[str, Callable[[Path, ImageFinder], Iterator[Listing]]] = {
     "karpathy": read_karpathy,
     "coco": read_coco,
     "table": read_table,
     "huggingface": read_huggingface,
+    "sidecar": _read_sidecars,
 }
-_HASH_WHOLE_BYTES = 2**30
-_SAMPLE_BYTES = 4096
 
 
 def read_listings(source: CaptionSource) -> Iterator[Listing]:
@@ -48,7 +61,7 @@ def identified(source: CaptionSource) -> CaptionSource:
             ascii((listing.name, place, listing.split, listing.image_id, listing.captions)).encode()
         )
         if any(map(beyond_official, listing.captions)):
-            digest.update(b"tokens 2")  # the first release split such captions otherwise
+            digest.update(b"tokens 2")  # so that a store with the official tokens of such text is not reused
         names.add(listing.name)
         if image is None or listing.name in found:
             continue
@@ -67,12 +80,18 @@ def identified(source: CaptionSource) -> CaptionSource:
     return replace(source, fingerprint=digest.hexdigest(), images=len(names))
 
 
+def caption_files(source: CaptionSource) -> list[Path]:
+    if source.kind != "sidecar":
+        return [Path(file) for file in source.files]
+    return [text for folder in source.files for text in sidecars(Path(folder)).values() if text]
+
+
 def unchanged_captions(source: CaptionSource) -> AbstractContextManager[None]:
     """Refuses the block's work unless the captions and images that it read are those of the fingerprint."""
-    images = (one.image for one in read_listings(source) if isinstance(one.image, Path))
+    images = (listing.image for listing in read_listings(source) if isinstance(listing.image, Path))
     return unchanged(
         source.name,
-        [*source.files, *dict.fromkeys(images if source.files else ())],
+        [*caption_files(source), *dict.fromkeys(images if source.files else ())],
         lambda: source.synthetic or identified(source).fingerprint == source.fingerprint,
     )
 

@@ -17,11 +17,11 @@ class CaptionSource:
     """Where a caption set is and how to read it. Cheap to pass to another process."""
 
     name: str
-    kind: str  # synthetic, karpathy, coco, table or huggingface
+    kind: str  # synthetic, karpathy, coco, table, huggingface or sidecar
     synthetic: bool = False
     notes: tuple[str, ...] = ()  # departures from the paper, as sentences
     fingerprint: str = ""  # of the content, wherever it lies
-    files: tuple[str, ...] = ()  # those that hold the captions
+    files: tuple[str, ...] = ()  # those that hold the captions; for sidecar, the folders
     root: str = ""  # the folder under which images are looked for
     images: int = 0  # how many are listed, readable or not
     limit: int | None = None  # read a fixed subset of this many images
@@ -48,6 +48,13 @@ class Listing:
     captions: list[str] = field(default_factory=list)
     split: str | None = None
     image_id: int | None = None
+    flagged: int = 0  # captions that the data set marks as unusable, which are not among `captions`
+
+    def add(self, captions: list[str], flagged: bool) -> None:
+        if flagged:
+            self.flagged += len(captions)
+        else:
+            self.captions += captions
 
 
 def _shuffled(keys: Iterable[str], seed: int) -> list[str]:
@@ -63,7 +70,10 @@ def choose_subset(listings: Sequence[Listing], images: int) -> list[Listing]:
     """At most `images` listings, a tenth each for validation and test. Larger subsets hold smaller ones."""
     if images >= len(listings):
         return list(listings)
-    names = {split: _shuffled((one.name for one in listings if one.split == split), 0) for split in SPLITS}
+    names = {
+        split: _shuffled((listing.name for listing in listings if listing.split == split), 0)
+        for split in SPLITS
+    }
     test = names["test"][: _held_out(images)]
     valid = names["valid"][: 2 * _held_out(images) - len(test)]
     chosen = {*test, *valid, *names["train"][: images - len(test) - len(valid)]}

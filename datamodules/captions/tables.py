@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -13,7 +13,7 @@ from datamodules.captions.finder import ImageFinder
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.captions.source import Listing
 from datamodules.errors import DataError
-from datamodules.records import json_values
+from datamodules.records import json_records
 from datamodules.splits import split_named, splits_in
 from datamodules.tables import read_rows
 from datamodules.text import plain_name, read_lines
@@ -21,12 +21,15 @@ from datamodules.text import plain_name, read_lines
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
 
 _SAMPLE_ROWS = 50
-# Flickr8k numbers each caption after the image's name; one of its names has a stray ".1" too.
-_CAPTION_NUMBER = re.compile(r"(\.\d+)?#\d+$")
+# Flickr8k numbers each caption after the image's name, and one of its names has a stray ".1" too.
+# Flickr8k-CN puts the caption's kind in between, as in #enc#0.
+_NUMBER = r"(?:\.\d+)?(?:#[a-z]+)?#\d+"
+_CAPTION_NUMBER = re.compile(_NUMBER + "$")
 _NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFFIXES)))
-_NUMBERED_LINE = re.compile(rf"\s*({_NAME}(?:\.\d+)?#\d+) +(?![ \t,;|])(.*)", re.IGNORECASE)
-_BARRED_LINE = re.compile(rf"\s*({_NAME}(?:#\d+)?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
+_NUMBERED_LINE = re.compile(rf"\s*({_NAME}{_NUMBER}) +(?![ \t,;|])(.*)", re.IGNORECASE)
+_BARRED_LINE = re.compile(rf"\s*({_NAME}(?:{_NUMBER})?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
 _SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
+_FLAGS = ("is_rejected", "is_precanned")  # VizWiz's, for spam and for its stock text about unusable pictures
 _FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
 _IMAGE = re.compile(r"(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png")
 # In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
@@ -87,7 +90,9 @@ def read_table(path: Path, finder: ImageFinder) -> Iterator[Listing]:
                 )
         captions = [text for column in layout.captions for text in caption_texts(row[column])]
         found = finder.find(name, path.parent) if name else None
-        yield Listing(finder.name_of(found) if found else name, found, captions, split)
+        listing = Listing(finder.name_of(found) if found else name, found, [], split)
+        listing.add(captions, is_flagged(dict(zip(header or (), row, strict=False))))
+        yield listing
 
 
 def _names_image(cell: str) -> bool:
@@ -121,7 +126,7 @@ def _flickr_rows(path: Path, form: re.Pattern[str]) -> Iterator[list[str]]:
 
 
 def _json_rows(path: Path) -> Iterator[list[str]]:
-    records = _json_records(path)
+    records = (record for _, record in json_records(path, '{"image": "dog.jpg", "caption": "A dog."}'))
     sample = list(islice(records, _SAMPLE_ROWS))
     keys = list(dict.fromkeys(chain.from_iterable(sample)))
     yield keys
@@ -133,13 +138,6 @@ def _cell(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(caption_texts(value) or [""])
     return "" if value is None else str(value).strip()
-
-
-def _json_records(path: Path) -> Iterator[dict[str, Any]]:
-    for where, record in json_values(path):
-        if not isinstance(record, dict):
-            raise DataError(f"{where} must be a JSON object with an image and a caption")
-        yield record
 
 
 def _layout(path: Path, sample: list[list[str]]) -> _Layout:
@@ -231,6 +229,11 @@ def caption_texts(value: Any) -> list[str]:
     if isinstance(value, list):
         return [text for item in value for text in caption_texts(item)]
     return [value if isinstance(value, str) else ""]
+
+
+def is_flagged(record: Mapping[str, Any]) -> bool:
+    """Whether the data set itself marks the record's caption as not describing the image."""
+    return any(str(record.get(flag)).lower() in ("true", "1") for flag in _FLAGS)
 
 
 def split_in_name(path: Path) -> str | None:

@@ -23,9 +23,8 @@ def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
     blanks = 0
     for before, (source, target) in enumerate(lines):
         if source is None or target is None:
-            rest = Counter(
-                bool((one or other or "").strip()) for one, other in chain([(source, target)], lines)
-            )
+            surplus = (left or right or "" for left, right in chain([(source, target)], lines))
+            rest = Counter(bool(line.strip()) for line in surplus)
             if not rest[True]:
                 return
             counts = (before, before + rest.total()) if source is None else (before + rest.total(), before)

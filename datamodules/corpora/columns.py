@@ -169,10 +169,10 @@ def _repetitive(cells: list[str]) -> bool:
     return len(cells) > 2 and len({re.sub(r"\d+", "0", cell) for cell in cells}) <= max(1, len(cells) // 10)
 
 
-def _translates(one: list[str], other: list[str]) -> bool:
+def _translates(sources: list[str], targets: list[str]) -> bool:
     """Long sentences have long translations. Too few rows, or too even ones, cannot rule it out."""
-    lengths = [len(cell) for cell in one], [len(cell) for cell in other]
-    if len(one) < 10 or any(len(set(side)) < 2 for side in lengths):
+    lengths = [len(cell) for cell in sources], [len(cell) for cell in targets]
+    if len(sources) < 10 or any(len(set(side)) < 2 for side in lengths):
         return True
     return statistics.correlation(*lengths) > 0.3
 

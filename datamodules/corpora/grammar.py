@@ -168,7 +168,10 @@ class Grammar:
                 return f"{'do' if subject.plural else 'does'} not {base}", f"ne {finite} pas"
             return base if subject.plural else singular, finite
         if agreeing := subject if verb.takes_etre else fronted:
-            french_participle += "e" * agreeing.feminine + "s" * agreeing.plural
+            if agreeing.feminine:
+                french_participle += "e"
+            if agreeing.plural:
+                french_participle += "s"
         have = "have" if subject.plural else "has"
         auxiliary = (("est", "sont") if verb.takes_etre else ("a", "ont"))[subject.plural]
         if negated:

@@ -78,9 +78,8 @@ def _archives(split: str) -> list[_Archive]:
 def _fetch(archives: list[_Archive]) -> wmt14.Files:
     folder, mirror = data_home() / NAME, os.environ.get("SEQREPRO_NEWS_COMMENTARY_URL", "").rstrip("/")
     failures = []
-    for url, checksum, members in sorted(
-        archives, key=lambda one: not (folder / Path(one.url).name).exists()
-    ):
+    on_disk_first = sorted(archives, key=lambda archive: not (folder / Path(archive.url).name).exists())
+    for url, checksum, members in on_disk_first:
         path = folder / Path(url).name
         try:
             download(f"{mirror}/{path.name}" if mirror else url, path, checksum)

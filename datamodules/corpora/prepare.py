@@ -48,14 +48,18 @@ def prepare_corpus(
     `vocabularies_from` is a model's folder, whose vocabularies are then used and none is learnt.
     """
     given = [load_vocabulary(vocabularies_from, side) for side in _SIDES] if vocabularies_from else []
-    key = "-".join([source.content_key(options.vocabulary), *(one.fingerprint for one in given)])
+    key = "-".join(
+        [source.content_key(options.vocabulary), *(vocabulary.fingerprint for vocabulary in given)]
+    )
     settings = asdict(options)
     if options.selection == "random":
-        del settings["selection"]  # as in folders from before there was a choice
+        del settings[
+            "selection"
+        ]  # the default is not stored, so that folders without this setting still match
     earlier = {"fingerprint": source.fingerprint, "options": settings}
     info_file = Path(folder) / INFO_FILE
     if not given and info_file.exists() and earlier.items() <= (info := read_info(info_file)).items():
-        return info  # even with an earlier release's tokens, on whose ids a user's checkpoints depend
+        return info  # whichever tokeniser filled it, since a user's checkpoints depend on its ids
     build = partial(_build, source, options, given, workers)
     return prepare_once(info_file, {"fingerprint": key, "options": settings}, build)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import numpy as np
 
 INFO_FILE = "corpus.json"
-# Apart and hidden, so that a corpus which the first release prepared comes out the same and keeps its models.
+# Apart and hidden: a job's visible files decide whether the models trained on them are still current.
 OVERLAP, OVERLAP_FILE = "also_in_training", ".overlap.json"
 
 

@@ -64,7 +64,9 @@ def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
         pairs = (row[:2] for row in pairs if _split_of(row, part) == part.split)
     if len(part.paths) == 2 and source.kind == "own":
         pairs = refuse_shifted(pairs, part.paths)
-    return ((unescape(one), unescape(other)) for one, other in pairs) if source.tokenized else pairs
+    if source.tokenized:
+        pairs = ((unescape(left), unescape(right)) for left, right in pairs)
+    return pairs
 
 
 def read_rows(part: Part, crawled: bool = False) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from datamodules.corpora.columns import split_field
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
 from datamodules.languages import Langs, choose_sides, label_of
-from datamodules.records import json_values, open_columnar
+from datamodules.records import json_records, open_columnar
 from datamodules.text import MAX_LINE_CHARACTERS
 
 _SAMPLE_RECORDS = 100
@@ -80,13 +80,9 @@ def _flat_columns(batch: Any) -> dict[str, Any]:
 
 
 def _json_records(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """(Where it is, the record with lower-case keys). A list's keys are its positions."""
-    for where, value in json_values(path, _LONGEST_JSON_ARRAY):
-        if isinstance(value, list):
-            value = dict(enumerate(value))
-        if not isinstance(value, dict):
-            raise DataError(f'{where} must be an object such as {{"en": "...", "fr": "..."}}.')
-        record = {str(key).strip().lower(): field for key, field in value.items()}
+    """(Where it is, the record with lower-case keys and its languages at the top)."""
+    for where, value in json_records(path, '{"en": "...", "fr": "..."}', _LONGEST_JSON_ARRAY):
+        record = {key.strip().lower(): field for key, field in value.items()}
         if isinstance(record.get(_NESTED), dict):
             beside = {key: record[key] for key in ("split", "set", "subset") if key in record}
             record = beside | {key.strip().lower(): field for key, field in record[_NESTED].items()}

@@ -81,10 +81,10 @@ def most_relevant(
 
 def _models(domain: list[str], general: list[str], side: int) -> tuple[BigramModel, BigramModel]:
     """As Moore and Lewis: equal amounts of text, and only the words that the domain uses twice."""
-    own, other = ([line.split("\t")[side] for line in lines] for lines in (domain, general))
-    counts = Counter(word for text in own for word in split_words(text))
+    wanted, other = ([line.split("\t")[side] for line in lines] for lines in (domain, general))
+    counts = Counter(word for text in wanted for word in split_words(text))
     vocabulary = frozenset(word for word, count in counts.items() if count > 1)
-    return BigramModel(own, vocabulary), BigramModel(other, vocabulary)
+    return BigramModel(wanted, vocabulary), BigramModel(other, vocabulary)
 
 
 def _scores(lines: list[str], models: Sequence[tuple[BigramModel, BigramModel]]) -> array:

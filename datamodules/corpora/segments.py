@@ -39,7 +39,7 @@ def read_segments(path: str | Path, role: str, lang: str | None = None) -> Segme
         raise DataError(f"{path} holds {held or 'no segments'}, where <{role}> in one language is needed.")
     if role == "src" and (translated := [texts[key] for key in texts if key[0] == "ref"]):
         # WMT adds test suites that have no references, and that are not scored.
-        return {key: text for key, text in texts[found[0]].items() if any(key in one for one in translated)}
+        return {key: text for key, text in texts[found[0]].items() if any(key in ref for ref in translated)}
     return texts[found[0]]
 
 

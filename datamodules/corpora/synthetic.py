@@ -54,10 +54,10 @@ def probe_sentences() -> dict[str, list[str]]:
     return {
         name: [
             f"{subject[0].upper()}{subject[1:]} {verb} {target}."
-            for subject, target in ((one, other), (other, one))
+            for subject, target in ((first, second), (second, first))
             for verb in verbs
         ]
-        for name, (one, other, verbs) in groups.items()
+        for name, (first, second, verbs) in groups.items()
     }
 
 

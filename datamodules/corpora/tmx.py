@@ -7,7 +7,7 @@ from pathlib import Path
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, label_of, language_of
+from datamodules.languages import Langs, choose_sides, label_of, language_of, without_variants
 from datamodules.text import MAX_LINE_CHARACTERS, read_text
 
 _SAMPLE_UNITS = 2000
@@ -27,7 +27,7 @@ def inspect_tmx(path: Path, split: str, langs: Langs | None) -> tuple[Part, Lang
         first, second = sorted(
             tags, key=lambda tag: (language_of(tag) != collector.source, language_of(tag) != "en")
         )
-        langs = language_of(first), language_of(second)
+        langs = without_variants(first, second)
     source, target, langs = choose_sides(tags, langs, str(path))
     return Part(split, "tmx", (str(path),), (tags[source], tags[target])), langs
 

@@ -66,9 +66,9 @@ def open_folder(folder: Path, langs: Langs | None) -> CorpusSource | None:
     shards = [path for name, path in files.items() if _SHARD.fullmatch(name)]
     from_hub = any(path.parent.name == "fr-en" and "wmt14" in str(path).lower() for path in shards)
     unpacked = any(name.startswith("newstest2014") for name in files) and any(map(_TRAINING.fullmatch, files))
-    return (
-        _open(folder, files, langs or ("en", "fr")) if from_hub or unpacked or _is_selection(files) else None
-    )
+    if from_hub or unpacked or _is_selection(files):
+        return _open(folder, files, langs or ("en", "fr"))
+    return None
 
 
 def _open(folder: Path, files: Files, langs: Langs) -> CorpusSource | None:
@@ -196,11 +196,9 @@ def test_notes(parts: list[Part]) -> list[str]:
     size = sum(
         sum(1 for _ in read_aligned(part.paths)) if part.pairs is None else part.pairs for part in tests
     )
-    return (
-        []
-        if size == _TEST_PAIRS
-        else [f"The test set has {size:,} sentences, not newstest2014's {_TEST_PAIRS:,}."]
-    )
+    if size == _TEST_PAIRS:
+        return []
+    return [f"The test set has {size:,} sentences, not newstest2014's {_TEST_PAIRS:,}."]
 
 
 def require_english_french(langs: Langs) -> None:

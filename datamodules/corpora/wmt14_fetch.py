@@ -35,12 +35,12 @@ class _Manifest(BaseModel):
 
 
 def cached(folder: Path) -> ArrowFiles | None:
-    """The Arrow files that the first release downloaded through `datasets`."""
+    """The Arrow files of `datasets`, where a huggingface.json in `folder` lists them."""
     try:
         splits = read_record(folder / "huggingface.json", _Manifest).splits
     except DamagedError:
         return None
-    found = {split: ([folder / name for name in own.files], own.pairs) for split, own in splits.items()}
+    found = {split: ([folder / name for name in held.files], held.pairs) for split, held in splits.items()}
     return found if found and all(path.is_file() for paths, _ in found.values() for path in paths) else None
 
 
@@ -79,7 +79,7 @@ def _listed_shards() -> list[tuple[str, str | None, int]]:
     with connect(url) as response:
         try:
             files = [entry for entry in response.json() if entry["path"].endswith(".parquet")]
-            return [(Path(one["path"]).name, one.get("lfs", {}).get("oid"), one["size"]) for one in files]
+            return [(Path(file["path"]).name, file.get("lfs", {}).get("oid"), file["size"]) for file in files]
         except (ValueError, TypeError, KeyError, AttributeError):
             raise DataUnavailableError(
                 f"{url} lists no files (HTTP status {response.status_code})."
@@ -120,9 +120,11 @@ def unpack(archive: Path, wanted: set[str], target: Path) -> dict[str, Path]:
 def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as zipped:
-            yield from ((one.filename, zipped.open(one)) for one in zipped.infolist() if not one.is_dir())
+            for entry in zipped.infolist():
+                if not entry.is_dir():
+                    yield entry.filename, zipped.open(entry)
         return
     with tarfile.open(archive, "r|*") as members:
-        yield from (
-            (one.name, data) for one in members if one.isfile() and (data := members.extractfile(one))
-        )
+        for member in members:
+            if member.isfile() and (content := members.extractfile(member)):
+                yield member.name, content

@@ -80,7 +80,7 @@ def _caption_lines(facts: Facts) -> Iterator[str]:
     rest = [f"and {more:,} more, which --json lists"] if more > 0 else []
     yield from _section("Skipped", *facts["skipped"][:_SKIPPED_SHOWN], *rest)
     yield from _section(
-        "First captions", *(f"{one['image']}: {_shortened(one['caption'])}" for one in facts["examples"])
+        "First captions", *(f"{row['image']}: {_shortened(row['caption'])}" for row in facts["examples"])
     )
     yield from _section("Notes", *facts["notes"])
     yield from _section("Warnings", *facts["warnings"])

@@ -105,7 +105,7 @@ def human_scores(references: References, hypotheses: Sequence[str] | None = None
         held_out = [group.pop(rater % len(group)) for group in others]
         rounds.append(score_captions(held_out, others))
         reduced.append(others)
-    scores = {name: fmean(one[name] for one in rounds) for name in rounds[0]}
+    scores = {name: fmean(rated[name] for rated in rounds) for name in rounds[0]}
     if hypotheses is not None:
         tokenised(hypotheses, references)
         system = [hypotheses[image] for image in usable]

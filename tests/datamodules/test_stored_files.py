@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from pydantic import BaseModel
 
@@ -43,3 +45,10 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, make):
         make(partial)
         raise KeyboardInterrupt
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"kept": "old"}
+
+
+def test_a_file_is_flushed_through_a_handle_that_may_write_as_windows_requires(tmp_path, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.append(os.write(descriptor, b"")))
+    write_atomically(tmp_path / "note", "text")
+    assert (len(flushed), (tmp_path / "note").read_text()) == (1, "text")

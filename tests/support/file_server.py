@@ -27,7 +27,7 @@ class FileServer:
         self.honours_ranges = True
         self.break_after = None  # bytes of each reply that are sent before the connection drops
         self.status = None  # answer everything with this error
-        self.faults = []  # for the next requests, each a status or "drop"
+        self.faults = []  # for the next requests, each a status, "drop" or "stall"
         self.retry_after = None  # the header that comes with such a status
         self.silent = False  # accept connections and never answer
         self._closing = threading.Event()
@@ -57,11 +57,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         owner, name = self.server.owner, unquote(urlsplit(self.path).path).lstrip("/")
         owner.requests.append(Request(name, self.headers["Range"]))
-        if owner.silent:
+        fault = owner.faults.pop(0) if owner.faults else None
+        if owner.silent or fault == "stall":
             owner._closing.wait()
             return
-        if owner.faults:
-            if (fault := owner.faults.pop(0)) != "drop":
+        if fault:
+            if fault != "drop":
                 self.send_response(fault)
                 if owner.retry_after:
                     self.send_header("Retry-After", owner.retry_after)

@@ -3,10 +3,12 @@
 import hashlib
 import io
 import json
+import re
 import zipfile
 from types import SimpleNamespace
 
 import pytest
+from PIL import Image
 
 from datamodules.captions import caption_facts, coco_download, describe_captions, locate_captions
 from datamodules.errors import DataError, DataUnavailableError
@@ -92,12 +94,12 @@ def test_all_of_coco_comes_in_archives_that_are_then_deleted(host, root):
     assert files_in(root) == sorted(["dataset_coco.json", *(entry["filename"] for entry in ENTRIES)])
 
 
-@pytest.mark.parametrize(("name", "size"), [("coco", "20.2 GB"), ("coco-subset", "327 MB")])
+@pytest.mark.parametrize(("name", "size"), [("coco", "20.2 GB"), ("coco-subset", r"327\.\d MB")])
 def test_the_size_is_stated_before_anything_arrives(name, size, host, capsys):
     host.status = 503
     with pytest.raises(DataUnavailableError, match="503.*--data"):
         locate_captions(name)
-    assert f"about {size}" in capsys.readouterr().err
+    assert re.search(f"about {size}", capsys.readouterr().err)
 
 
 def test_an_interrupted_archive_resumes(host, write, root):
@@ -133,14 +135,22 @@ def test_an_altered_archive_is_discarded(host, root):
 
 def test_a_login_page_is_not_kept_as_an_image(host, root):
     host.files.update({name: b"<html>" for name in host.files if name.endswith(".jpg")})
-    with pytest.raises(DataUnavailableError, match="other than a JPEG"):
+    with pytest.raises(DataUnavailableError, match="other than an image"):
         locate_captions("coco-subset", 6)
     assert files_in(root) == ["dataset_coco.json"]
 
 
+def test_a_png_that_is_called_jpg_is_kept(host):
+    png = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(png, "PNG")
+    host.files.update({name: png.getvalue() for name in host.files if name.startswith("train2014/")})
+    facts = describe_captions(locate_captions("coco-subset", 6))
+    assert (facts["pairs"], facts["skipped"]) == (6, [])
+
+
 def test_a_full_disk_stops_it_before_the_images(host, monkeypatch):
     monkeypatch.setattr(coco_download.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-    with pytest.raises(DataUnavailableError, match="has 1 MB free"):
+    with pytest.raises(DataUnavailableError, match="has 1.0 MB free"):
         locate_captions("coco")
     assert asked(host) == ["captions.zip"]
 

@@ -1,5 +1,6 @@
 """Caption sets as they are downloaded, and in scripts other than Latin."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from datamodules.captions import (
     PreparedCaptions,
     caption_warnings,
     describe_captions,
+    looks_like_captions,
     open_captions,
     preparation,
     prepare_captions,
@@ -86,3 +88,62 @@ def test_following_moved_images_rewrites_no_output(kaggle, tmp_path):
     PreparedCaptions(tmp_path / "out").follow(open_captions([kaggle.rename(tmp_path / "moved")]))
     assert PreparedCaptions(tmp_path / "out").images("test")[0].path.is_file()
     assert (tmp_path / "out/location.json").read_bytes() == before
+
+
+def test_flickr8k_cn_names_each_captions_kind(kaggle):
+    shutil.copy(CASES / "flickr-ids/captions.txt", kaggle)
+    facts = describe_captions(open_captions([kaggle]))
+    assert (facts["pairs"], sum(facts["sizes"].values())) == (100, 20)
+    assert facts["examples"][0] == {"image": "Images/1000_ab00cd.jpg", "caption": "A dog runs on the sand ."}
+
+
+def test_captions_that_vizwiz_flags_are_left_out(tmp_path, write, jpeg):
+    shutil.copytree(CASES / "vizwiz/annotations", tmp_path / "annotations")
+    for file in list(tmp_path.glob("annotations/*.json")):
+        images = json.loads(file.read_bytes())["images"]
+        write(tmp_path / file.stem, {image["file_name"]: jpeg(image["id"]) for image in images})
+    facts = describe_captions(open_captions([tmp_path]))
+    assert (facts["pairs"], facts["dropped"]) == (88, {"flagged as rejected or precanned": 31})
+    assert any(note.startswith("31 captions are flagged") for note in facts["notes"])
+
+
+def test_a_table_may_flag_its_captions_too(tmp_path, write, jpeg):
+    rows = "".join(f"{n}.jpg,A dog.,False\n{n}.jpg,Spam,True\n" for n in range(3))
+    write(
+        tmp_path, {"c.csv": "image,caption,is_rejected\n" + rows, **{f"{n}.jpg": jpeg(n) for n in range(3)}}
+    )
+    facts = describe_captions(open_captions([tmp_path]))
+    assert (facts["pairs"], sum(facts["dropped"].values())) == (3, 3)
+
+
+def test_start_and_end_markers_get_a_warning(tmp_path, write, jpeg):
+    text = (CASES / "start-end/captions.csv").read_text()
+    names = sorted({line.partition(",")[0] for line in text.splitlines()[1:]})
+    write(tmp_path, {"captions.csv": text, **{name: jpeg(n) for n, name in enumerate(names)}})
+    (warning,) = caption_warnings(describe_captions(open_captions([tmp_path])))
+    assert "sentence markers (<start> and <end>)" in warning
+
+
+def test_captions_that_are_mostly_unknown_words_get_a_warning(kaggle, tmp_path):
+    (warning,) = caption_warnings(
+        prepare_captions(open_captions([kaggle]), CaptionOptions(40), tmp_path / "out")
+    )
+    assert "are unknown words" in warning and "data.min_count" in warning
+
+
+@pytest.mark.parametrize("name", ["{}.txt", "{}.jpg.txt"])
+def test_a_text_file_beside_each_image(tmp_path, write, jpeg, name):
+    write(tmp_path, {f"{n}.jpg": jpeg(n) for n in range(21)})
+    write(tmp_path, {name.format(n): f"photo, text\r\n\r\nA dog called {n}.\r\n" for n in range(20)})
+    assert looks_like_captions([tmp_path])
+    facts = describe_captions(open_captions([tmp_path]))
+    assert (sum(facts["sizes"].values()), facts["pairs"]) == (20, 40)
+    assert (facts["dropped"], facts["unread"]) == ({"empty caption": 1}, [])
+
+
+def test_a_detectors_labels_beside_the_images_are_not_captions(kaggle, write):
+    write(kaggle / "Images", {f"{path.stem}.txt": "0 0.5 0.5 1e-2 0.1\n" for path in kaggle.glob("Images/*")})
+    assert describe_captions(open_captions([kaggle]))["pairs"] == 100
+    assert looks_like_captions([kaggle / "Images"])
+    with pytest.raises(DataError, match="found no captions.*a .txt beside each image"):
+        open_captions([kaggle / "Images"])

@@ -82,11 +82,17 @@ def test_a_refused_connection_is_named(online, target):
         download(f"{url}/file", target)
 
 
-def test_a_silent_host_is_given_up_on_without_waiting_for_it(server, target):
+def test_a_request_that_gets_no_answer_is_sent_again(server, target):
+    server.faults = ["stall"]
+    assert download(f"{server.url}/file", target, SHA256, connect_seconds=0.5).read_bytes() == CONTENT
+    assert len(server.requests) >= 2
+
+
+def test_a_silent_host_is_given_up_on_after_three_requests(server, target):
     server.silent = True
-    with pytest.raises(DataUnavailableError, match="did not answer within 0.3 seconds"):
-        download(f"{server.url}/file", target, connect_seconds=0.3)
-    assert len(server.requests) <= 1  # a wait for the read's own time-out would have led to a retry
+    with pytest.raises(DataUnavailableError, match="did not answer within 0.7 seconds"):
+        download(f"{server.url}/file", target, connect_seconds=0.1)
+    assert len(server.requests) <= 3
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """Corpora as they are downloaded. tests/cases holds small, made-up files with the traits of real ones."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
+from datamodules.captions import open_captions
 from datamodules.corpora import (
     CorpusOptions,
+    CorpusSource,
     PreparedCorpus,
     corpus_warnings,
     describe_corpus,
@@ -18,7 +21,17 @@ from datamodules.corpora import (
 from datamodules.corpora.prepared import stored_overlap
 from datamodules.errors import DataError
 from reproductions.metrics.translation import score_translations
-from tests.support.corpora import PAIRS, as_csv, as_jsonl, as_tsv, numbered_pairs, read, save, save_aligned
+from tests.support.corpora import (
+    PAIRS,
+    as_csv,
+    as_jsonl,
+    as_tmx,
+    as_tsv,
+    numbered_pairs,
+    read,
+    save,
+    save_aligned,
+)
 
 CASES = Path(__file__).parents[2] / "cases"
 FIRST = ["My neighbour washes the bicycle.", "Mon voisin lave le vélo."]
@@ -157,7 +170,7 @@ def test_held_out_sentences_that_occur_in_training_are_counted(tmp_path):
     assert info["also_in_training"] == {"valid": 0, "test": 10}
     (warning,) = corpus_warnings(source, info)
     assert warning.startswith("10 of the 10 test sentences also occur in training")
-    del info["also_in_training"]  # as the first release stored it
+    del info["also_in_training"]  # a folder need not have the counts
     assert corpus_warnings(source, info) == [warning]
     assert described(CASES / "newstest")["warnings"] == []
 
@@ -199,3 +212,55 @@ def test_a_description_or_monolingual_text_beside_the_pairs_is_named_and_left(tm
 def test_english_in_the_second_column_overrules_the_files_name(tmp_path):
     (path := tmp_path / "en-ja.tsv").write_text("".join(f"猫{n}です\tthe cat is {n}\n" for n in range(40)))
     assert describe_corpus(open_corpus([path], ("ja", "en")))["examples"]["train"][0][0].startswith("猫")
+
+
+@pytest.mark.parametrize("langs", [None, ("en", "fr"), ("eng_Latn", "fra_Latn")])
+def test_files_named_by_flores_codes(langs):
+    facts = described(CASES / "flores-codes/corpus", langs=langs)
+    assert (sizes(facts), facts["warnings"]) == ((40, 10, 10), [])
+    assert splits_read(facts) == {
+        "train.eng_Latn": "train",
+        "dev.eng_Latn": "valid",
+        "devtest.eng_Latn": "test",
+    }
+
+
+def test_a_long_tag_is_tokenised_by_its_languages_rules(tmp_path):
+    source = open_corpus([CASES / "flores-codes/corpus"], ("eng_Latn", "fra_Latn"))
+    prepare_corpus(source, CorpusOptions("words"), tmp_path)
+    assert PreparedCorpus(tmp_path).target_vocabulary.spell("l'hôpital") == ["l'", "hôpital"]
+
+
+@pytest.mark.parametrize("langs", [None, ("en", "fr")])
+def test_a_memory_may_mix_the_regions_of_a_language(langs):
+    facts = described(CASES / "tmx-regions/memory.tmx", langs=langs)
+    assert (facts["pairs"], facts["dropped"], facts["langs"]) == (40, {}, ["en", "fr"])
+
+
+def test_two_regions_in_one_unit_must_be_chosen_between(tmp_path):
+    rows = [(en, en.upper(), fr) for en, fr in PAIRS]
+    path = save(tmp_path / "a.tmx", as_tmx(rows, ("en-GB", "en-US", "fr")))
+    assert read(path, langs=("en-US", "fr")) == sorted(row[1:] for row in rows)
+    with pytest.raises(DataError, match="holds en more than once"):
+        read(path)
+
+
+def test_a_code_page_is_named_and_enters_the_fingerprint(tmp_path):
+    turkish = shutil.copy(CASES / "code-pages/windows1254.tr", tmp_path / "a.tr")
+    english = save(
+        tmp_path / "a.en", "".join(f"Line {n}.\n" for n in range(len(turkish.read_bytes().splitlines())))
+    )
+    source = open_corpus([english, turkish])
+    assert source.notes[0].startswith("a.tr is not Unicode, and was read as Windows-1254.")
+    assert source.fingerprint != CorpusSource.of("", "own", source.langs, source.parts).fingerprint
+    assert {target for _, target in read(english, turkish, langs=None)} == set(
+        (CASES / "code-pages/utf8.tr").read_text("utf-8").splitlines()
+    )
+
+
+def test_a_pipe_is_refused_as_a_data_set(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path in "-", tmp_path / "pipe":
+        for opener in open_corpus, open_captions:
+            with pytest.raises(DataError, match="is a pipe or a device"):
+                opener([path])

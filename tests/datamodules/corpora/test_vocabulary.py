@@ -145,3 +145,8 @@ def test_words_stay_whole_and_are_otherwise_moses_tokens(lang, text, tokens):
 def test_a_vocabulary_of_the_papers_tokeniser_splits_as_it_always_did():
     vocabulary = WordVocabulary(["می", "\u200c", "رود"], "fa", "moses")
     assert vocabulary.encode("می\u200cرود") == [4, 5, 6]
+
+
+def test_spelling_names_what_is_behind_an_unknown_token(pieces, words):
+    assert words.spell("le rare dort") == ["le", "rare", "dort"]
+    assert pieces.spell("Le Ж dort")[pieces.encode("Le Ж dort").index(UNK)] == "Ж"

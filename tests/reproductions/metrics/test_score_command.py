@@ -1,5 +1,6 @@
 import gzip
 import json
+import math
 import unicodedata
 from argparse import Namespace
 
@@ -133,3 +134,16 @@ def test_a_comparison_on_very_few_sentences_gets_a_warning(write, capsys, senten
     worse, reference = write("a", WORSE[:sentences]), write("ref", REFERENCES[:sentences])
     run(Namespace(hyp=[worse, reference], ref=[reference], lang=None, tokenize=None, smooth=None, json=True))
     assert ("too narrow" in capsys.readouterr().err) == warned
+
+
+def test_the_parts_of_bleu_are_shown(write, score):
+    files = (
+        [write("a", ["le chat noir est assis sur le"])],
+        [write("ref", ["le chat noir s’est assis sur le tapis"])],
+    )
+    (system,) = score(*files, tokenize="none")["systems"]
+    assert (system["matches"], system["ngrams"]) == ([6, 4, 2, 0], [7, 6, 5, 4])
+    assert system["precisions"] == pytest.approx([600 / 7, 400 / 6, 40, 0])
+    assert system["brevity_penalty"] == pytest.approx(math.exp(1 - 8 / 7))
+    table = " ".join(score(*files, tokenize="none", json=False).split())
+    assert "6/7 = 85.7% 4/6 = 66.7% 2/5 = 40.0% 0/4 = 0.0% 0.867" in table

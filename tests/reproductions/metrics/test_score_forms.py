@@ -2,15 +2,20 @@
 
 import io
 import json
+import os
+import shutil
+import threading
 import tracemalloc
 from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
+from datamodules.corpora import read_test_set
 from datamodules.errors import DataError
 from reproductions.cli.lines import arriving_lines
 from reproductions.cli.score import run
+from reproductions.errors import UsageError
 from reproductions.metrics.captions import bleu_per_image, score_captions
 from reproductions.metrics.translation import (
     bleu_from_statistics,
@@ -28,11 +33,12 @@ PAIRS = [(f"This is the sentence {n}.", text) for n, text in enumerate(REF)]
 
 @pytest.fixture
 def score(capsys):
-    def score(hyp, ref):
-        run(Namespace(hyp=[CASES / hyp], ref=[CASES / ref], lang=None, tokenize=None, smooth=None, json=True))
+    def score(hyp, ref, lang=None, key="bleu"):
+        hyp, ref = (Path(name) if name == "-" else CASES / name for name in (hyp, ref))
+        run(Namespace(hyp=[hyp], ref=[ref], lang=lang, tokenize=None, smooth=None, json=True))
         out, score.warnings = capsys.readouterr()
         assert json.loads(out)["sentences"] == 30
-        return round(json.loads(out)["systems"][0]["bleu"], 2)
+        return round(json.loads(out)["systems"][0][key], 2)
 
     return score
 
@@ -79,6 +85,7 @@ TWO_REFERENCES = {
     "nist.sgm": f"<refset>{documents(REF)}{documents(OTHER, 'b')}</refset>",
     "wmt.xml": wmt_xml(src=[en for en, _ in PAIRS], refA=REF, refB=OTHER, hyp=HYP),
     "semicolons.tsv": as_csv(zip(REF, OTHER, strict=True), delimiter=";"),
+    "items.jsonl": as_jsonl({"source": "A.", "references": both} for both in zip(REF, OTHER, strict=True)),
     "headed.csv": as_csv([("ref1", "ref2"), *zip(REF, OTHER, strict=True)]),
 }
 
@@ -108,6 +115,8 @@ def test_documents_in_another_order_are_matched_by_name(score, tmp_path):
         ("hyp", wmt_xml(src=REF, ref=REF), "where <hyp> in one language is needed"),
         ("ref", wmt_xml(src=REF, ref=REF).partition("</ref>")[0], "cut short"),
         ("ref", "<refset>\n<seg>a\n<seg>b</seg></refset>", "line 2, has a <seg> that is not one whole"),
+        ("hyp", TWO_REFERENCES["items.jsonl"], "no system's translations"),
+        ("ref", TWO_REFERENCES["items.jsonl"] + '{"references": [1]}', "line 31, must be a translation's"),
         ("ref", "<html>\n" + "<p>a</p>\n" * 29, "HTML"),
         ("hyp", "a\n" * 1_000_001, "limit for a test set"),
     ],
@@ -116,6 +125,57 @@ def test_documents_in_another_order_are_matched_by_name(score, tmp_path):
 def test_what_cannot_be_scored_is_refused_with_its_cause(score, tmp_path, role, content, cause):
     with pytest.raises(DataError, match=cause):
         score(**{"hyp": "sgm/hyp.fr", "ref": "sgm/ref.fr", role: save(tmp_path / "file", content)})
+
+
+def test_the_side_in_an_opus_name_decides_the_language(score):
+    assert score("opus-name/hyp.txt", "opus-name/talks.id-ja.id") == 52.54
+
+
+@pytest.mark.parametrize("lang", ["fra_Latn", None])
+def test_a_flores_code_keeps_french_tokenising(score, tmp_path, lang):
+    reference = shutil.copy(CASES / "score-pipe/ref.fr", tmp_path / "test.fra_Latn")
+    assert score("score-pipe/hyp.fr", reference, lang, "bleu_tokenized") == 58.51
+
+
+def test_code_pages_are_read_and_named(score):
+    assert score("code-pages/utf8.tr", "code-pages/windows1254.tr") == 100
+    assert "windows1254.tr is not Unicode, and was read as Windows-1254" in score.warnings
+    assert score("score-pipe/hyp.fr", "code-pages/cp850.fr") == 55.03
+
+
+@pytest.fixture
+def pipe(tmp_path):
+    def pipe(name, content):
+        os.mkfifo(tmp_path / name)
+        threading.Thread(target=(tmp_path / name).write_bytes, args=(content,), daemon=True).start()
+        return tmp_path / name
+
+    return pipe
+
+
+def test_translations_may_come_on_standard_input(score, pipe, monkeypatch):
+    with pipe("stdin", (CASES / "score-pipe/hyp.fr").read_bytes()).open() as stream:
+        monkeypatch.setattr("sys.stdin", stream)
+        assert score("-", "score-pipe/ref.fr") == 55.03
+    with pytest.raises(UsageError, match="named twice"):
+        score("-", "-")
+
+
+def test_long_pipes_lose_no_line(pipe):
+    sources, targets = (
+        pipe(name, "\n".join(lines * 100).encode()) for name, lines in {"a": HYP, "b": REF}.items()
+    )
+    assert read_test_set(sources, [targets]) == (HYP * 100, [REF * 100])
+
+
+def test_a_fault_in_a_pipe_is_told_under_the_pipes_name(score, pipe, tmp_path):
+    with pytest.raises(DataError, match=f"^{tmp_path}/hyp is not text"):
+        score(pipe("hyp", b"%PDF-1.4"), "sgm/ref.fr")
+
+
+def test_a_runs_items_serve_as_a_test_set(tmp_path):
+    path = save(tmp_path / "items.jsonl", TWO_REFERENCES["items.jsonl"])
+    assert read_test_set(path, [path]) == (["A."] * 30, [REF, OTHER])
 
 
 def test_subword_marks_are_named(score):
