@@ -1,30 +1,72 @@
-"""An inspection as HTML with inline SVG. It has no script, so it shows wherever a notebook does."""
+"""An inspection as HTML, or its tree as SVG. The page has no script, since a notebook may not run one."""
 
-import unicodedata
+import uuid
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from lightning_modules.inspection.result import Inspection, Node, Sentence
+from lightning_modules.inspection.findings import list_findings, why_it_stopped
+from lightning_modules.inspection.record import NEAREST_MISSES, Node, Record, followed_paths, nodes_by_step
+from lightning_modules.inspection.tree import BOX_HEIGHT, lay_out
 
-# In pixels.
-_BOX_HEIGHT, _ROW, _TOP, _GAP, _MARGIN = 36, 42, 26, 38, 10
-_NARROWEST_BOX, _LETTER = 54, 7.6
-_LANES = {"best": 0, "greedy": 5, "reference": -5}  # paths that share an edge run side by side
+_WORD_START = "\u2581"  # SentencePiece's mark
+_LIGHT_COLOURS = {
+    "paper": "#ffffff",
+    "ink": "#1b1f24",
+    "quiet": "#59636e",
+    "line": "#c9d0d7",
+    "box": "#f1f3f6",
+    "mark": "#ffe9a3",
+    "best": "#0b5cad",
+    "greedy": "#b45309",
+    "reference": "#15773d",
+}
 
 
 @dataclass(frozen=True)
-class _Box:
+class _Token:
+    gap: str  # what stands between it and the token before
+    text: str
+    differs: bool  # from the first row of its table
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One prefix in a ranking."""
+
+    rank: int | None  # unknown for a followed path that fell below the nearest misses
     node: Node
-    x: float  # of its centre
-    y: float
-    width: float
-    paths: list[str]  # those that pass through it
+    tokens: list[_Token]
+    paths: list[str]  # the followed paths that begin with it
+    parent_rank: int | None
 
 
-def render(inspection: Inspection, whole_page: bool) -> str:
+def render_page(record: Record, whole_page: bool) -> str:
+    rankings = _Rankings(record)
+    return _render(
+        "page.html",
+        record,
+        whole_page=whole_page,
+        # The buttons of two inspections in one notebook must not answer for each other.
+        group="step" if whole_page else f"step-{uuid.uuid4().hex[:8]}",
+        findings=list_findings(record),
+        why_it_stopped=why_it_stopped(record),
+        candidates=list(zip(record.candidates, rankings.of_candidates(), strict=True)),
+        steps=rankings.of_steps(),
+        in_pieces=rankings.in_pieces,
+        light_colours=_LIGHT_COLOURS,
+        colours={name: f"var(--{name})" for name in _LIGHT_COLOURS},
+    )
+
+
+def render_svg(record: Record) -> str:
+    """Its colours are written out, because drawing and slide programs know no CSS variables."""
+    return _render("tree.svg.html", record, colours=_LIGHT_COLOURS)
+
+
+def _render(template: str, record: Record, **values: Any) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -33,59 +75,74 @@ def render(inspection: Inspection, whole_page: bool) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=_percent, label=_label)
-    sentences = {name: sentence for name in _LANES if (sentence := getattr(inspection, name))}
-    return environment.get_template("page.html").render(
-        inspection=inspection, sentences=sentences, tree=_Tree(inspection, sentences), whole_page=whole_page
+    return environment.get_template(template).render(
+        inspection=record,
+        paths=followed_paths(record),
+        names={"best": "Winner", "greedy": "Greedy", "reference": "Reference"},
+        tree=lay_out(record),
+        box_height=BOX_HEIGHT,
+        **values,
     )
 
 
 def _label(token: str) -> str:
-    return token.replace("\u2581", "_")  # fonts draw SentencePiece's own mark as a heavy block
+    return token.replace(_WORD_START, "_")  # fonts draw SentencePiece's own mark as a heavy block
 
 
 def _percent(probability: float) -> str:
     return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
 
 
-class _Tree:
-    """A column for each step. Children stand in their parents' order, so that no edges cross."""
+class _Rankings:
+    """The tables of whole prefixes: one for each step, and one of the candidates."""
 
-    box_height = _BOX_HEIGHT
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.in_pieces = any(node.token.startswith(_WORD_START) for node in record.nodes)
+        self._steps = [
+            [index for index in step if record.nodes[index].fate != "unreached"]
+            for step in nodes_by_step(record)[: record.stop.step]
+        ]
+        self._ranks: dict[int | None, int] = {}
+        for step in self._steps:
+            for rank, index in enumerate(step[: record.beam + NEAREST_MISSES], 1):
+                self._ranks[index] = rank
 
-    def __init__(self, inspection: Inspection, sentences: dict[str, Sentence]) -> None:
-        nodes = inspection.nodes
-        by_step = sorted(range(len(nodes)), key=lambda index: nodes[index].step)
-        columns = [list(column) for _, column in groupby(by_step, lambda index: nodes[index].step)]
-        widths = [max(_box_width(nodes[index].token) for index in column) for column in columns]
-        self.width = 2 * _MARGIN + sum(widths) + _GAP * len(columns)
-        self.height = _TOP + _ROW * max(map(len, columns))
-        self._sign = -1 if inspection.directions[1] == "rtl" else 1
-        self.root = (_MARGIN if self._sign > 0 else self.width - _MARGIN), _TOP + _BOX_HEIGHT / 2
-        self.boxes: dict[int | None, _Box] = {}
-        self.headings: list[float] = []
-        x = self.root[0]
-        for column, width in zip(columns, widths, strict=True):
-            x += self._sign * (_GAP + width)
-            self.headings.append(x - self._sign * width / 2)
-            column.sort(key=lambda index: (self._exit(nodes[index].parent)[1], -nodes[index].log_prob))
-            for row, index in enumerate(column):
-                paths = [name for name, sentence in sentences.items() if index in sentence.nodes]
-                self.boxes[index] = _Box(
-                    nodes[index], self.headings[-1], self.root[1] + _ROW * row, width, paths
-                )
+    def of_steps(self) -> list[list[_Row]]:
+        return [self._rows(step) for step in self._steps]
 
-    def _exit(self, index: int | None) -> tuple[float, float]:
-        box = self.boxes.get(index)
-        return (box.x + self._sign * box.width / 2, box.y) if box else self.root
+    def of_candidates(self) -> list[_Row]:
+        return self._rows([candidate.node for candidate in self._record.candidates])
 
-    def edge(self, box: _Box, path: str = "best") -> str:
-        """The curve from a box's parent."""
-        (x0, y0), x1, lane = self._exit(box.node.parent), box.x - self._sign * box.width / 2, _LANES[path]
-        middle, y0, y1 = (x0 + x1) / 2, y0 + lane, box.y + lane
-        return f"M{x0:g} {y0:g}C{middle:g} {y0:g} {middle:g} {y1:g} {x1:g} {y1:g}"
+    def _rows(self, indices: list[int]) -> list[_Row]:
+        leader, rows = self._prefix(indices[0]), []
+        for index in indices:
+            node = self._record.nodes[index]
+            tokens = self._readable(self._prefix(index), leader)
+            paths = [name for name, path in followed_paths(self._record).items() if index in path.nodes]
+            rows.append(_Row(self._ranks.get(index), node, tokens, paths, self._ranks.get(node.parent)))
+        return rows
 
+    def _prefix(self, index: int | None) -> list[str]:
+        tokens = []
+        while index is not None:
+            tokens.append(self._record.nodes[index].token)
+            index = self._record.nodes[index].parent
+        return tokens[::-1]
 
-def _box_width(token: str) -> int:
-    """An estimate, since only the browser knows the font."""
-    letters = sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in token)
-    return max(_NARROWEST_BOX, round(_LETTER * letters) + 14)
+    def _readable(self, prefix: list[str], leader: list[str]) -> list[_Token]:
+        """A token differs if the prefix parts from the leader there, or if the leader has no such token."""
+        in_leader, parted, tokens = set(leader), False, []
+        for position, token in enumerate(prefix):
+            parts_here = not parted and leader[position : position + 1] != [token]
+            parted = parted or parts_here
+            gap = self._gap(prefix[position - 1], token) if position else ""
+            text = token.removeprefix(_WORD_START) or _label(token)
+            tokens.append(_Token(gap, text, parts_here or token not in in_leader))
+        return tokens
+
+    def _gap(self, before: str, token: str) -> str:
+        if not self.in_pieces or token.startswith((_WORD_START, "<")):
+            return " "
+        within_a_word = before[-1:].isalnum() and token[:1].isalnum()
+        return "\N{MIDDLE DOT}" if within_a_word else ""

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -12,56 +12,67 @@ from torch import Tensor
 from datamodules.errors import DataError
 from datamodules.text import clean_line
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from lightning_modules.decoding.batches import joined
-from lightning_modules.decoding.precision import without_tf32
+from datamodules.vocabulary import Vocabulary
+from lightning_modules.decoding.batches import joined, length_caps, search_all
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
-from lightning_modules.inspection.result import (
+from lightning_modules.inspection.record import (
+    NEAREST_MISSES,
+    WIDEST_BEAM,
+    Candidate,
     Choice,
     Direction,
     Fate,
     Fault,
-    Inspection,
     Node,
     Sentence,
+    Stop,
     Vote,
     Word,
 )
+from lightning_modules.inspection.result import Inspection
+from lightning_modules.layers.network import Network
+from lightning_modules.precision import without_tf32
 
-if TYPE_CHECKING:
-    from lightning_modules.translator import TranslationPipeline
-
-WIDEST_BEAM = 100
 MOST_TOKENS = 200  # of the sentence, and of the reference
-_PRUNED_SHOWN = 3  # at each step
+_MOST_STEPS = 500  # the page lists whole prefixes, so it grows with the square of this
 _ALTERNATIVES = 4
 _NEVER_WRITTEN = (PAD, BOS)
+_SCRIPT_SAMPLE = 500  # this many of a vocabulary's tokens show which way its script runs
 
 Prefix = tuple[int, ...]
+
+
+class Models(Protocol):
+    """One model or an ensemble, with its vocabularies."""
+
+    names: list[str]
+    networks: list[Network]
+    source: Vocabulary
+    target: Vocabulary
 
 
 @without_tf32()
 @torch.inference_mode()
 def inspect_search(
-    pipeline: "TranslationPipeline", sentence: str, options: SearchOptions, reference: str | None
+    models: Models, sentence: str, options: SearchOptions, reference: str | None
 ) -> Inspection:
     if options.width > WIDEST_BEAM:
         raise DataError(f"A beam of at most {WIDEST_BEAM} can be drawn, not {options.width}.")
-    source = _drawable(pipeline.source.encode(sentence), "sentence")
-    wanted = None if reference is None else (*_drawable(pipeline.target.encode(reference), "reference"), EOS)
-    trace = _Trace(pipeline, source, options)
-    best, greedy = (trace.follow(_prefix(found)) for found in (trace.best, trace.greedy))
-    followed, fault = None, None
+    source = _drawable(models.source.encode(sentence), "sentence")
+    wanted = None if reference is None else (*_drawable(models.target.encode(reference), "reference"), EOS)
+    trace = _Trace(models, source, options)
+    best, greedy = trace.follow(trace.best), trace.follow(trace.greedy)
+    followed, fault, unknown_in_reference = None, None, {}
     if reference is not None and wanted is not None:
         followed = replace(trace.follow(wanted), text=clean_line(reference))
-        fault = "vocabulary" if UNK in wanted else _fault(best, followed)
+        unknown_in_reference = _unknown(models.target, reference)
+        fault = "vocabulary" if unknown_in_reference else _fault(best, followed)
+    target_sample = models.target.decode(range(min(len(models.target), _SCRIPT_SAMPLE)))
     return Inspection(
         sentence=clean_line(sentence),
-        source=pipeline.source.tokens([*source, EOS]),
-        models=pipeline.names,
-        directions=(
-            _direction(sentence),
-            _direction(pipeline.target.decode(range(len(pipeline.target))[:500])),
-        ),
+        source=models.source.tokens([*source, EOS]),
+        models=models.names,
+        directions=(_direction(sentence), _direction(target_sample)),
         beam=options.width,
         alpha=options.alpha,
         penalty=options.penalty,
@@ -70,6 +81,10 @@ def inspect_search(
         greedy=greedy,
         reference=followed,
         fault=fault,
+        candidates=trace.candidates(),
+        stop=trace.stop(),
+        unknown_in_source=_unknown(models.source, sentence),
+        unknown_in_reference=unknown_in_reference,
     )
 
 
@@ -79,10 +94,15 @@ def _drawable(tokens: list[int], name: str) -> list[int]:
     return tokens
 
 
-def _prefix(found: list[Hypothesis]) -> Prefix:
+def _unknown(vocabulary: Vocabulary, text: str) -> dict[int, str]:
+    tokens = zip(vocabulary.encode(text), vocabulary.spell(text), strict=True)
+    return {position: spelled for position, (token, spelled) in enumerate(tokens) if token == UNK}
+
+
+def _best_prefix(found: list[Hypothesis]) -> Prefix:
     if not found:
         raise DataError("The model gives no translation any probability. Its training may have diverged.")
-    return (*found[0].tokens, *[EOS] * found[0].finished)
+    return tuple(found[0].tokens_with_end)
 
 
 def _fault(best: Sentence, reference: Sentence) -> Fault:
@@ -120,45 +140,50 @@ def _likeliest(scores: Tensor, count: int) -> list[tuple[int, float]]:
 class _Trace:
     """The tree of one search, which grows as further sentences are followed through it."""
 
-    def __init__(self, pipeline: "TranslationPipeline", source: list[int], options: SearchOptions) -> None:
-        self._pipeline, self._options = pipeline, options
-        first = pipeline.networks[0]
-        self._source = torch.tensor([source], device=first.output.weight.device)
+    def __init__(self, models: Models, source: list[int], options: SearchOptions) -> None:
+        self._models, self._options = models, options
+        self._source = torch.tensor([source], device=models.networks[0].output.weight.device)
         self._lengths = torch.tensor([len(source)])
+        caps = length_caps(models.networks, self._lengths, options)
+        self._length_limit = int(caps[0])
         self.nodes: list[Node] = []
-        self._places: dict[Prefix, int] = {}
+        self._places: dict[Prefix, int] = {}  # positions in `nodes`
 
-        model: Any = _Watched(joined(pipeline.networks), options.width + _PRUNED_SHOWN)
-        search = BeamSearch(model, self._source, self._lengths, first.length_caps(self._lengths), options)
-        (self.best,) = search.run()
-        (self.greedy,) = pipeline.search([source], replace(options, width=1))
-        self._add_search(search, model)
+        watched: Any = _Watched(joined(models.networks), options.width + NEAREST_MISSES)
+        search = BeamSearch(watched, self._source, self._lengths, caps, options)
+        self.best = _best_prefix(search.run()[0])
+        if len(search.steps) > _MOST_STEPS:
+            raise DataError(
+                f"The search took {len(search.steps):,} steps, and only {_MOST_STEPS} can be drawn. "
+                "Set a lower maximum length."
+            )
+        self.greedy = _best_prefix(search_all(models.networks, [source], replace(options, width=1))[0])
+        self._add_search(search, watched)
+        self._last_step = self.nodes[-1].step
 
-    def _add_search(self, search: BeamSearch, model: _Watched) -> None:
+    def _add_search(self, search: BeamSearch, watched: _Watched) -> None:
         made: list[Prefix] = []  # by the search's own numbers
         beam: list[tuple[Prefix, float]] = [((), 0.0)]
-        for step, likeliest in zip(search.steps, model.likeliest, strict=True):
-            candidates = [
-                ((*prefix, word), log_prob + more)
+        for step, likeliest in zip(search.steps, watched.likeliest, strict=True):
+            continuations = {
+                (*prefix, word): log_prob + word_log_prob
                 for (prefix, log_prob), words in zip(beam, likeliest, strict=True)
                 if EOS not in prefix
-                for word, more in words
-            ]
+                for word, word_log_prob in words
+            }
             tokens, parents, log_probs = (part[0].tolist() for part in step)
-            prefixes = [
-                (*(made[node] if made else ()), word) for node, word in zip(parents, tokens, strict=True)
-            ]
-            made += prefixes
-            beam = list(zip(prefixes, log_probs, strict=True))
             if not max(log_probs) > -torch.inf:  # a GPU's search idles for a few steps after it has stopped
                 break
+            stems = [made[parent] if made else () for parent in parents]
+            prefixes = [(*stem, word) for stem, word in zip(stems, tokens, strict=True)]
+            made += prefixes
+            beam = list(zip(prefixes, log_probs, strict=True))
             for prefix, log_prob in beam:
                 self._add(prefix, log_prob, "finished" if prefix[-1] == EOS else "kept")
-            pruned = sorted(
-                (one for one in candidates if one[0] not in self._places), key=lambda one: -one[1]
-            )
-            for prefix, log_prob in pruned[:_PRUNED_SHOWN]:
-                self._add(prefix, log_prob, "pruned")
+            pruned = [prefix for prefix in continuations if prefix not in self._places]
+            pruned.sort(key=lambda prefix: -continuations[prefix])
+            for prefix in pruned[:NEAREST_MISSES]:
+                self._add(prefix, continuations[prefix], "pruned")
 
     def _add(self, prefix: Prefix, log_prob: float, fate: Fate) -> None:
         if log_prob > -torch.inf:
@@ -166,47 +191,87 @@ class _Trace:
             parent = self._places.get(prefix[:-1])
             self.nodes.append(Node(len(prefix), self._label(prefix[-1]), parent, log_prob, fate))
 
+    def _finished(self) -> list[Prefix]:
+        return [prefix for prefix, index in self._places.items() if self.nodes[index].fate == "finished"]
+
+    def _unfinished(self) -> list[Prefix]:
+        """What the beam held when the search stopped."""
+        return [
+            prefix
+            for prefix, index in self._places.items()
+            if self.nodes[index].fate == "kept" and len(prefix) == self._last_step
+        ]
+
+    def candidates(self) -> list[Candidate]:
+        candidates = []
+        for prefix in self._finished() or self._unfinished():
+            index = self._places[prefix]
+            log_prob = self.nodes[index].log_prob
+            score = log_prob / self._options.divisor(len(prefix))
+            candidates.append(
+                Candidate(self._models.target.decode(prefix), index, log_prob, len(prefix), score)
+            )
+        winner = self._places[self.best]  # it comes first even in a tie
+        return sorted(candidates, key=lambda candidate: (candidate.node != winner, -candidate.score))
+
+    def stop(self) -> Stop:
+        """Which of the rules in `BeamSearch._stop_hopeless` ended the search."""
+        step, limit, unfinished = self._last_step, self._length_limit, self._unfinished()
+        if not unfinished:
+            return Stop(step, "all-finished", limit, None)
+        if step == limit:
+            return Stop(step, "length-limit", limit, None)
+        log_prob = max(self.nodes[self._places[prefix]].log_prob for prefix in unfinished)
+        if len(self._finished()) >= self._options.width:
+            return Stop(step, "enough-finished", limit, log_prob / self._options.divisor(step))
+        return Stop(step, "out-of-reach", limit, log_prob / self._options.divisor(limit))
+
     def follow(self, tokens: Prefix) -> Sentence:
         words, log_probs = zip(*self._teacher_forced(tokens), strict=True)
-        totals = list(accumulate(log_probs))
-        searched = max(node.step for node in self.nodes if node.fate in ("kept", "finished"))
-        nodes, left = [], None
-        for step, total in enumerate(totals, 1):
-            if tokens[:step] not in self._places:
-                self._add(
-                    tokens[:step], total, "pruned" if left is None and step <= searched else "unreached"
-                )
-            nodes.append(self._places[tokens[:step]])
-            if left is None and self.nodes[nodes[-1]].fate not in ("kept", "finished"):
-                left = step
+        nodes, left_beam_at = [], None
+        for step, total in enumerate(accumulate(log_probs), 1):
+            prefix = tokens[:step]
+            if prefix not in self._places:
+                was_considered = left_beam_at is None and step <= self._last_step
+                self._add(prefix, total, "pruned" if was_considered else "unreached")
+            nodes.append(self._places[prefix])
+            if left_beam_at is None and not self.nodes[nodes[-1]].in_beam:
+                left_beam_at = step
         log_prob = self.nodes[nodes[-1]].log_prob
         score = log_prob / self._options.divisor(len(tokens))
-        text = self._pipeline.target.decode(tokens)
-        return Sentence(text, list(words), log_prob, score, tokens[-1] == EOS, nodes, left)
+        text = self._models.target.decode(tokens)
+        return Sentence(text, list(words), log_prob, score, tokens[-1] == EOS, nodes, left_beam_at)
 
     def _teacher_forced(self, tokens: Prefix) -> Iterator[tuple[Word, float]]:
         """Each word with its log-probability. The members step apart, so that their votes show."""
-        members = self._pipeline.networks
+        members = self._models.networks
         states = [member.start(self._source, self._lengths) for member in members]
         for previous, token in zip((BOS, *tokens), tokens, strict=False):
             fed = torch.tensor([previous], device=self._source.device)
             steps = [member.step(fed, state) for member, state in zip(members, states, strict=True)]
             states = [state for _, state, _ in steps]
-            each = torch.cat([log_probs for log_probs, _, _ in steps]).cpu().double()  # [members, V]
-            mean = each.exp().mean(0)
+            by_member = (
+                torch.cat([log_probs for log_probs, _, _ in steps]).cpu().double().exp()
+            )  # [members, V]
+            mean = by_member.mean(0)
             weights = [attention[0] for _, _, attention in steps if attention is not None]
-            others = [one for one in _likeliest(mean, _ALTERNATIVES + 1) if one[0] != token][:_ALTERNATIVES]
+            alternatives = [
+                Choice(self._label(other), probability)
+                for other, probability in _likeliest(mean, _ALTERNATIVES + 1)
+                if other != token
+            ]
             word = Word(
                 token=self._label(token),
                 probability=float(mean[token]),
-                alternatives=[self._choice(*one) for one in others],
-                votes=[Vote(float(own[token]), self._choice(*_likeliest(own, 1)[0])) for own in each.exp()],
+                alternatives=alternatives[:_ALTERNATIVES],
+                votes=[self._vote(probabilities, token) for probabilities in by_member],
                 attention=torch.stack(weights).mean(0).tolist() if weights else None,
             )
             yield word, float(mean[token].log())
 
-    def _choice(self, token: int, probability: float) -> Choice:
-        return Choice(self._label(token), probability)
+    def _vote(self, probabilities: Tensor, token: int) -> Vote:
+        ((favourite, probability),) = _likeliest(probabilities, 1)
+        return Vote(float(probabilities[token]), Choice(self._label(favourite), probability))
 
     def _label(self, token: int) -> str:
-        return self._pipeline.target.tokens([token])[0]
+        return self._models.target.tokens([token])[0]
