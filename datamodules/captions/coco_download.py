@@ -51,8 +51,18 @@ IMAGES, CAPTIONS = 123_287, 616_767
 MEAN_IMAGE_BYTES = sum(archive.size for archive in IMAGE_ARCHIVES.values()) // IMAGES
 
 _ONE_BY_ONE_UP_TO = 20_000  # images of one folder; for more, its archive is quicker
+_SHARES_OF_A_SUBSET = {"train2014": 0.585, "val2014": 0.415}
 _CONNECTIONS = 8
 _IMAGE_NAME = re.compile(r"(train|val)2014/\w[\w.-]*")
+
+
+def download_bytes(images: int) -> int:
+    """Roughly, for a subset of this size. A large one comes in whole archives, though only a part is kept."""
+    total = SPLIT_ARCHIVE.size
+    for part, share in _SHARES_OF_A_SUBSET.items():
+        singly = share * images <= _ONE_BY_ONE_UP_TO
+        total += round(share * images * MEAN_IMAGE_BYTES) if singly else IMAGE_ARCHIVES[part].size
+    return total
 
 
 def is_official_layout(root: Path) -> bool:
@@ -87,7 +97,7 @@ def fetch(root: Path, limit: int | None) -> Path:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / ".download.lock"):
             if not split_file.is_file():
-                total = SPLIT_ARCHIVE.size + (limit or IMAGES) * MEAN_IMAGE_BYTES
+                total = download_bytes(limit or IMAGES)
                 what = f"{limit or IMAGES:,} COCO images with captions"
                 print(f"Downloading {what}, about {decimal(total)}, to {root}", file=sys.stderr)
                 _unpack(SPLIT_ARCHIVE, [SPLIT_FILE], root)

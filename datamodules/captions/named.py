@@ -47,7 +47,7 @@ def caption_facts(name: str, images: int | None = None) -> CaptionFacts:
     return CaptionFacts(
         images=count,
         captions=round(count * coco_download.CAPTIONS / coco_download.IMAGES),
-        download_bytes=coco_download.SPLIT_ARCHIVE.size + image_bytes,
+        download_bytes=coco_download.download_bytes(count),
         disk_bytes=coco_download.SPLIT_FILE_BYTES + image_bytes,
         present=coco_download.seems_present(data_home() / "coco", count),
     )

@@ -29,7 +29,7 @@ _NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFF
 _NUMBERED_LINE = re.compile(rf"\s*({_NAME}{_NUMBER}) +(?![ \t,;|])(.*)", re.IGNORECASE)
 _BARRED_LINE = re.compile(rf"\s*({_NAME}(?:{_NUMBER})?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
 _SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
-_FLAGS = ("is_rejected", "is_precanned")  # VizWiz's, for spam and for its stock text about unusable pictures
+_FLAGS = ("isrejected", "isprecanned")  # VizWiz's, for spam and for its stock text about unusable pictures
 _FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
 _IMAGE = re.compile(r"(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png")
 # In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
@@ -169,12 +169,16 @@ def _layout_by_content(path: Path, sample: list[list[str]]) -> _Layout:
         column: [row[column] for row in body if row[column]] for column in range(width) if column != image
     }
     split = next((c for c, values in cells.items() if values and all(map(split_named, values))), None)
-    texts = [c for c, values in cells.items() if c != split and any(map(str.isalpha, "".join(values)))]
+    texts = [column for column, values in cells.items() if column != split and _are_words(values)]
     if len(texts) > 1:
         texts = [c for c in texts if 2 * sum(" " in value for value in cells[c]) > len(cells[c])]
     if len(texts) != 1:
         raise DataError(f"cannot tell which column of {path} holds the captions: {advice}")
     return _Layout(sample.index(body[0]), width, image, texts, split)
+
+
+def _are_words(cells: list[str]) -> bool:
+    return any(map(str.isalpha, "".join(cell for cell in cells if cell.lower() not in ("true", "false"))))
 
 
 def _fitted(row: list[str], layout: _Layout, place: str) -> list[str]:
@@ -233,7 +237,7 @@ def caption_texts(value: Any) -> list[str]:
 
 def is_flagged(record: Mapping[str, Any]) -> bool:
     """Whether the data set itself marks the record's caption as not describing the image."""
-    return any(str(record.get(flag)).lower() in ("true", "1") for flag in _FLAGS)
+    return any(str(value).lower() in ("true", "1") and _plain(key) in _FLAGS for key, value in record.items())
 
 
 def split_in_name(path: Path) -> str | None:

@@ -241,6 +241,7 @@ def test_the_checksum_is_of_the_content_whatever_the_form(tmp_path, write, photo
         ({"c.csv": "image,caption\n0.jpg,\n1.jpg,...\n2.jpg,\n"}, "3 captions in .*c.csv are empty"),
         ({"c.csv": "image,caption\n0.jpg,A dog\n1.jpg,A cat\n"}, "only 2 different usable images"),
         ({"c.csv": "0.jpg,A dog,Un chien\n1.jpg,A cat,Un chat\n"}, "cannot tell which column"),
+        ({"c.csv": "0.jpg,true\n1.jpg,false\n"}, "cannot tell which column"),
         ({"c.csv": "image,caption,split\n0.jpg,A dog,later\n"}, "row 2: unknown split 'later'"),
         ({"c.csv": "image,caption,split\n0.jpg,A,train\n0.jpg,B,test\n"}, "0.jpg' is in two splits"),
         ({"c.csv": "image,caption,split\n0.jpg,A,test\n1.jpg,A,B,test\n"}, "row 3 has 4 cells"),

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import re
 import zipfile
 from types import SimpleNamespace
 
@@ -94,12 +93,17 @@ def test_all_of_coco_comes_in_archives_that_are_then_deleted(host, root):
     assert files_in(root) == sorted(["dataset_coco.json", *(entry["filename"] for entry in ENTRIES)])
 
 
-@pytest.mark.parametrize(("name", "size"), [("coco", "20.2 GB"), ("coco-subset", r"327\.\d MB")])
-def test_the_size_is_stated_before_anything_arrives(name, size, host, capsys):
-    host.status = 503
-    with pytest.raises(DataUnavailableError, match="503.*--data"):
-        locate_captions(name)
-    assert re.search(f"about {size}", capsys.readouterr().err)
+def test_the_size_is_stated_before_anything_arrives(host, capsys, monkeypatch):
+    monkeypatch.setattr(coco_download, "_ONE_BY_ONE_UP_TO", 2000)
+    host.status = 404
+    with pytest.raises(DataUnavailableError, match="404.*--data"):
+        locate_captions("coco-subset")
+    assert "about 327.0 MB" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("images", "gigabytes"), [(2000, 0.4), (40_000, 16.3), (123_287, 20.2)])
+def test_a_plan_counts_the_archive_that_a_large_subset_needs(root, images, gigabytes):
+    assert round(caption_facts("coco-subset", images).download_bytes / 1e9, 1) == gigabytes
 
 
 def test_an_interrupted_archive_resumes(host, write, root):

@@ -110,7 +110,7 @@ def test_captions_that_vizwiz_flags_are_left_out(tmp_path, write, jpeg):
 def test_a_table_may_flag_its_captions_too(tmp_path, write, jpeg):
     rows = "".join(f"{n}.jpg,A dog.,False\n{n}.jpg,Spam,True\n" for n in range(3))
     write(
-        tmp_path, {"c.csv": "image,caption,is_rejected\n" + rows, **{f"{n}.jpg": jpeg(n) for n in range(3)}}
+        tmp_path, {"c.csv": "image,caption,Is Rejected\n" + rows, **{f"{n}.jpg": jpeg(n) for n in range(3)}}
     )
     facts = describe_captions(open_captions([tmp_path]))
     assert (facts["pairs"], sum(facts["dropped"].values())) == (3, 3)

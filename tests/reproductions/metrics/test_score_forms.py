@@ -10,6 +10,8 @@ from argparse import Namespace
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from datamodules.corpora import read_test_set
 from datamodules.errors import DataError
@@ -173,9 +175,11 @@ def test_a_fault_in_a_pipe_is_told_under_the_pipes_name(score, pipe, tmp_path):
         score(pipe("hyp", b"%PDF-1.4"), "sgm/ref.fr")
 
 
-def test_a_runs_items_serve_as_a_test_set(tmp_path):
-    path = save(tmp_path / "items.jsonl", TWO_REFERENCES["items.jsonl"])
-    assert read_test_set(path, [path]) == (["A."] * 30, [REF, OTHER])
+@given(extra=st.lists(st.text(st.characters(codec="utf-8")), min_size=3, max_size=3))
+def test_a_runs_items_serve_as_a_test_set_whatever_their_text(tmp_path, extra):
+    item = {"source": extra[0], "references": extra[1:]}
+    path = save(tmp_path / "items.jsonl", TWO_REFERENCES["items.jsonl"] + as_jsonl([item]))
+    assert read_test_set(path, [path]) == (["A."] * 30 + extra[:1], [[*REF, extra[1]], [*OTHER, extra[2]]])
 
 
 def test_subword_marks_are_named(score):
