@@ -5,6 +5,7 @@ import re
 import nbformat
 from nbclient import NotebookClient
 
+from reproductions import load_results
 from tests.support.cli import ROOT
 
 NOTEBOOK = ROOT / "examples/lecture.ipynb"
@@ -21,8 +22,10 @@ def test_it_is_committed_without_outputs_and_uses_only_public_names():
     assert not re.search(r"\b(lightning_modules|datamodules|reproductions|reports)\.|\._", code)
 
 
-def test_it_runs_and_shows_the_worked_example_the_trees_and_the_curves(monkeypatch, tmp_path):
+def test_it_runs_and_shows_the_worked_example_the_trees_the_curves_and_a_verdict(monkeypatch, tmp_path):
     monkeypatch.setenv("LECTURE_STEPS", "10")
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)
     for name in ("TMPDIR", "IPYTHONDIR"):
@@ -32,6 +35,14 @@ def test_it_runs_and_shows_the_worked_example_the_trees_and_the_curves(monkeypat
     printed = "".join(output.get("text", "") for output in outputs)
     assert re.findall(r"BLEU +(\S+)", printed) == ["100.0", "50.0", "36.8", "0.0"]
     shown = [output.get("data", {}) for output in outputs]
-    trees = [one["text/html"] for one in shown if 'class="tree"' in one.get("text/html", "")]
+    pages = [data["text/html"] for data in shown if "text/html" in data]
+    trees = [page for page in pages if 'class="tree"' in page]
     assert len(trees) == 2 and "Greedy search takes another token" in trees[0]
-    assert sum("image/png" in one for one in shown) == 2
+    assert sum("image/png" in data for data in shown) == 2
+
+    [results] = tmp_path.glob("runs/*/results.json")
+    claim = load_results(results).claims().set_index("id").loc["attention-helps"]
+    assert claim.low <= claim.effect <= claim.high
+    assert f"Verdict: {claim.verdict}" in printed
+    assert any("attention-helps" in page and f"{claim.effect:.2f}" in page for page in pages)
+    assert pages[-1].count("<td>attention</td>") == 3  # a score for each seed
