@@ -3,6 +3,6 @@
 Importing this does not import wandb.
 """
 
-from reports.wandb_sync.publish import log_rows, publish
+from reports.wandb_sync.publish import log_model, log_rows, publish
 
-__all__ = ["log_rows", "publish"]
+__all__ = ["log_model", "log_rows", "publish"]

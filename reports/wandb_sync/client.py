@@ -20,6 +20,23 @@ def project_name() -> str:
     return os.environ.get("WANDB_PROJECT") or "seqrepro"
 
 
+def group_name(paper: str, scale: str, recipe: str | None, data: str) -> str:
+    """The runs of one experiment share it. W&B takes at most 128 characters."""
+    experiment = f"{paper}-{scale}-{recipe}" if recipe else f"{paper}-{scale}"
+    return os.environ.get("WANDB_RUN_GROUP") or f"{experiment} on {data}"[:128]
+
+
+def tags(*names: str | None) -> list[str]:
+    """With the user's, which wandb would drop in favour of these. W&B takes 1 to 64 characters."""
+    wanted = [*names, *os.environ.get("WANDB_TAGS", "").split(",")]
+    return sorted({name.strip()[:64] for name in wanted if name and name.strip()})
+
+
+def sweep_trial() -> str | None:
+    """The id of the run that a sweep's agent has started this command to fill."""
+    return os.environ.get("WANDB_RUN_ID") if os.environ.get("WANDB_SWEEP_ID") else None
+
+
 def requested_mode() -> str:
     """What the environment asks for: disabled, offline, or else online, which still needs a login."""
     mode = os.environ.get("WANDB_MODE", "").lower()

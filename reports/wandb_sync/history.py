@@ -6,7 +6,8 @@ lacks, so each step arrives once however often training was interrupted, online 
 
 import html
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from pydantic import BaseModel, StrictBool
 from datamodules.stored import write_atomically
 from reports.escape import safe_text
 from reports.files import plain_json
+from reports.wandb_sync import client
 
 SAMPLES_KEY = "samples"
 IDENTITY_FILE = Path("wandb", "run.json")
@@ -26,11 +28,27 @@ Record = dict[str, Any]
 class LoggedRun(BaseModel):
     format: int = 1
     closed: StrictBool  # false while it trains
-    identity: Record  # wandb.init's id, name, group and config
+    identity: Record  # wandb.init's id, name, group, tags and config
+    summary: Record = {}  # the validation of the weights that were kept, and any test scores
 
 
-def save_identity(job: Path, identity: Record, closed: bool) -> None:
-    stored = LoggedRun(closed=closed, identity=plain_json(identity))
+def model_identity(run_id: str, settings: Mapping[str, Any], extras: Mapping[str, Any]) -> Record:
+    """What wandb.init is told of a training job with these settings and extras."""
+    config = {**settings, **extras.get("about", dict.fromkeys(("paper", "scale", "recipe", "data"), ""))}
+    experiment = [config[key] for key in ("paper", "scale", "recipe", "data")]
+    return {
+        "id": run_id,
+        "name": os.environ.get("WANDB_NAME")
+        or f"{extras['name']}, {config['recipe']} recipe, {config['data']}",
+        "group": client.group_name(*experiment),
+        "job_type": "train",
+        "tags": client.tags(*experiment, config["system"]),
+        "config": config,
+    }
+
+
+def save_run(job: Path, identity: Record, closed: bool, summary: Record) -> None:
+    stored = LoggedRun(closed=closed, identity=plain_json(identity), summary=plain_json(summary))
     write_atomically(job / IDENTITY_FILE, json.dumps(stored.model_dump(), default=str))
 
 
@@ -76,11 +94,8 @@ def text_table(headings: list[str], rows: list[list[str]]) -> str:
     """HTML rather than a wandb.Table, which makes an artifact at every step and cannot set text direction."""
 
     def line(tag: str, cells: list[str]) -> str:
-        return (
-            "<tr>"
-            + "".join(f'<{tag} dir="auto">{html.escape(safe_text(c))}</{tag}>' for c in cells)
-            + "</tr>"
-        )
+        inner = "".join(f'<{tag} dir="auto">{html.escape(safe_text(cell))}</{tag}>' for cell in cells)
+        return f"<tr>{inner}</tr>"
 
     style = "td,th{font:14px sans-serif;padding:4px 8px;border-bottom:1px solid #ddd;text-align:start}"
     body = line("th", headings) + "".join(line("td", row) for row in rows)

@@ -5,66 +5,144 @@ import io
 import os
 import shutil
 import sys
+import tempfile
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
 
 from datamodules.errors import DataError
+from datamodules.stored import DamagedError, read_record, write_atomically
 from reports.alignments import readable_figures
 from reports.build import draw_figures
 from reports.escape import safe_text
 from reports.files import Skip, load_results, run_folders, say_skipped
 from reports.wandb_sync import client
-from reports.wandb_sync.history import log_step
-from reports.wandb_sync.ledger import Ledger
+from reports.wandb_sync.history import log_step, model_identity, save_run, stored_history
 from reports.wandb_sync.runs import Picture, PlannedRun, logged_job_run, model_run, overview_run, row_run
 
 if TYPE_CHECKING:
     from reports.wandb_sync.report import Section
 
 _UPLOADS_AT_ONCE = 8
-_ROWS_SECONDS = 30
+_LIVE_SECONDS = 30  # the wait for W&B at the end of a command
 _NOTHING_LOST = (
     "Nothing is lost: the results stay in the store, and `report --publish` sends what is missing."
 )
 
 
-def log_rows(folder: str | Path) -> None:
-    """If the user is logged in and W&B answers, give each row a run now. Otherwise `publish` will."""
-    if client.requested_mode() != "online" or not client.may_be_logged_in():
+class _Published(BaseModel):
+    format: int = 1
+    targets: dict[str, dict[str, str]]
+
+
+class Ledger:
+    """What a store has already sent to each `target`, which is a server, an entity and a project.
+
+    The caller holds the store's W&B lock.
+    """
+
+    def __init__(self, store: Path, target: str) -> None:
+        self._path = store / "wandb" / "published.json"
+        self._lock = threading.Lock()
+        try:
+            self._all = read_record(self._path, _Published) if self._path.exists() else _Published(targets={})
+        except DamagedError as error:
+            raise DataError(f"{error} Delete it, and publishing makes new reports.") from None
+        self._sent = self._all.targets.setdefault(target, {})
+
+    def get(self, name: str) -> str:
+        return self._sent.get(name, "")
+
+    def put(self, name: str, value: str) -> None:
+        with self._lock:
+            self._sent[name] = value
+            write_atomically(self._path, self._all.model_dump_json(indent=1))
+
+    def run_id(self, planned: str) -> str:
+        """The id that a run has in W&B, which is another once its user has deleted it there."""
+        return self.get(f"id {planned}") or planned
+
+
+def log_model(
+    job: Path,
+    settings: Mapping[str, Any],
+    extras: Mapping[str, Any],
+    result: Mapping[str, Any],
+    test: Mapping[str, Any] | None,
+) -> None:
+    """Adds the `test` scores to the run of a finished training job, and fills the run of a sweep's trial.
+
+    The store may have had the trial's model already, and then no training has logged anything to that run.
+    """
+    trial = client.sweep_trial()
+    if client.requested_mode() == "disabled" or not (test or trial):
         return
-    folder = Path(folder).resolve()
-    store = folder.parent
-    problems: list[str] = []
+    identity = model_identity(result["wandb_id"], settings, extras)
+    summary = {"valid/perplexity": result["valid_perplexity"], "valid/bleu": result["valid_bleu"]}
+    if test:
+        section = "test" if test["split"] == "test" else "valid_beam"  # valid/ is greedy search's
+        summary |= {f"{section}/{key}": value for key, value in test["scores"].items()}
+        with contextlib.suppress(OSError):  # the store may be read-only
+            save_run(job, identity, closed=True, summary=summary)
 
     def upload() -> None:
-        try:
-            results = load_results(folder)
-            runs = [row_run(results, folder, row) for row in results.rows]
-            # Asking wandb for the real target takes seconds, which an unchanged table should not cost.
-            names = ("WANDB_BASE_URL", "WANDB_ENTITY", "WANDB_PROJECT")
-            target = "environment " + " ".join(os.environ.get(name, "") for name in names)
-            digest = "".join(run.digest()[:8] for run in runs)
-            with _lock(store):
-                if Ledger(store, target).get(f"rows {folder.name}") == digest:
-                    return
-                with client.session(store):
-                    if not client.logged_in():
-                        return
-                    _upload_all(runs, _connect(store)[1], _ROWS_SECONDS / 3)
-                Ledger(store, target).put(f"rows {folder.name}", digest)
-        except Exception as error:  # W&B being away never fails a run
-            problems.append(str(error))
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            client.session(Path(scratch)),
+        ):
+            if client.logged_in():
+                _require_server()
+                run = PlannedRun(identity, summary, stored_history(job))
+                _upload(run, trial or run.id, _LIVE_SECONDS / 3)
 
-    thread = threading.Thread(target=upload, name="wandb", daemon=True)
+    _send_if_possible(upload, "the model's scores")
+
+
+def log_rows(folder: str | Path) -> None:
+    """Gives each row of a run's results a W&B run."""
+    folder = Path(folder).resolve()
+    store = folder.parent
+
+    def upload() -> None:
+        results = load_results(folder)
+        runs = [row_run(results, folder, row) for row in results.rows]
+        # Asking wandb for the real target takes seconds, which an unchanged table should not cost.
+        names = ("WANDB_BASE_URL", "WANDB_ENTITY", "WANDB_PROJECT")
+        target = "environment " + " ".join(os.environ.get(name, "") for name in names)
+        digest = "".join(run.digest()[:8] for run in runs)
+        with _lock(store):
+            if Ledger(store, target).get(f"rows {folder.name}") == digest:
+                return
+            with client.session(store):
+                if not client.logged_in():
+                    return
+                _upload_all(runs, _connect(store)[1], _LIVE_SECONDS / 3)
+            Ledger(store, target).put(f"rows {folder.name}", digest)
+
+    _send_if_possible(upload, "the table's rows")
+
+
+def _send_if_possible(upload: Callable[[], None], what: str) -> None:
+    """W&B being away neither fails a command nor holds it up for long. `publish` sends what was missed."""
+    if client.requested_mode() != "online" or not client.may_be_logged_in():
+        return
+    sent = threading.Event()
+
+    def attempt() -> None:
+        with contextlib.suppress(Exception):
+            upload()
+            sent.set()
+
+    thread = threading.Thread(target=attempt, name="wandb", daemon=True)
     thread.start()
-    if not client.wait_or_abandon(thread, _ROWS_SECONDS) or problems:
-        _say("W&B did not take the table's rows; `report --publish` will send them.")
+    if not client.wait_or_abandon(thread, _LIVE_SECONDS) or not sent.is_set():
+        _say(f"W&B did not take {what}; `report --publish` will send them.")
 
 
 def publish(store: str | Path, skip: Skip = say_skipped) -> list[str]:
@@ -108,7 +186,8 @@ def _publish(store: Path, skip: Skip) -> list[str]:
         runs += [*section.models, *section.rows.values(), section.overview]
     for job in sorted(store.glob("jobs/*")):  # models from `train` belong to no results
         try:
-            runs += filter(None, [logged_job_run(job)])
+            if logged := logged_job_run(job):
+                runs.append(logged)
         except DataError as error:
             skip(job.name, str(error))
     if not runs:
@@ -145,11 +224,15 @@ def _lock(store: Path) -> FileLock:
     return FileLock(store / "wandb" / "lock", timeout=5)
 
 
+def _require_server() -> None:
+    if not client.server_answers():
+        raise DataError(f"W&B does not answer at {client.server_url()}. {_NOTHING_LOST}")
+
+
 def _connect(store: Path) -> tuple[str, Ledger]:
     import wandb
 
-    if not client.server_answers():
-        raise DataError(f"W&B does not answer at {client.server_url()}. {_NOTHING_LOST}")
+    _require_server()
     entity = wandb.setup().settings.entity or wandb.Api().default_entity
     if not entity:
         raise DataError("this W&B account has no default team: name one in WANDB_ENTITY")
@@ -184,12 +267,14 @@ def _upload(planned: PlannedRun, run_id: str, patience: float) -> str:
     for step, record in planned.history.items():
         if step >= first_missing:
             log_step(run, step, record)
-    if not planned.history:
+    if planned.history:
+        run.summary.update(planned.summary)
+    else:
         # The new values replace the old, which may include a score that no longer exists.
         for key in set(run.summary.keys()) - planned.keys():
             if not key.startswith("_"):
                 del run.summary[key]
-        pictures = {key: list(map(_image, pictures)) for key, pictures in planned.pictures.items()}
+        pictures = {key: [_image(picture) for picture in planned.pictures[key]] for key in planned.pictures}
         run.log(planned.summary | pictures)
     scratch = Path(run.dir).parent
     run.finish()

@@ -61,7 +61,8 @@ def _section_blocks(section: Section) -> list[Any]:
     for figure in results.figures:
         if (key := figure_key(figure.id)) in section.overview.pictures:
             blocks += [wr.H2(safe_text(figure.title)), _pictures(section, key, columns=1)]
-            blocks += [wr.MarkdownBlock(caption)] if (caption := markdown.caption(figure)) else []
+            if caption := markdown.caption(figure):
+                blocks.append(wr.MarkdownBlock(caption))
     if PHOTOGRAPHS_KEY in section.overview.pictures:
         blocks += [wr.H2("Photographs"), _pictures(section, PHOTOGRAPHS_KEY, columns=4)]
     if any(run.history for run in section.models):
@@ -93,7 +94,9 @@ def _live_table(section: Section, table: Table) -> Any:
     runs = [section.rows[row] for row in table.rows]
     logged = _keys(runs)
     first = table.columns[0]
-    measure = capitalised(column_name(first)) + " (lower is better)" * (better(first.key) < 0)
+    measure = capitalised(column_name(first))
+    if better(first.key) < 0:
+        measure += " (lower is better)"
     keys = [
         key
         for column in table.columns
@@ -104,17 +107,15 @@ def _live_table(section: Section, table: Table) -> Any:
     if bars := [key for key in (first.key, f"published_{first.key}") if key in logged]:
         panels.append(wr.BarPlot(title=safe_text(measure), metrics=bars, max_runs_to_show=len(runs)))
     scored = [row for row in table_rows(section.results, table) if row.scores]
-    axes = {
-        "beam width": wr.Config("beam") if len({row.beam for row in scored} - {None}) > 1 else None,
-        "ensemble size": wr.Config("ensemble")
-        if len({row.ensemble for row in scored} - {None}) > 1
-        else None,
-        "sentences a second": wr.SummaryMetric("sentences_per_second")
-        if "sentences_per_second" in keys
-        else None,
-    }
+    axes = {}
+    if len({row.beam for row in scored} - {None}) > 1:
+        axes["beam width"] = wr.Config("beam")
+    if len({row.ensemble for row in scored} - {None}) > 1:
+        axes["ensemble size"] = wr.Config("ensemble")
+    if "sentences_per_second" in keys:
+        axes["sentences a second"] = wr.SummaryMetric("sentences_per_second")
     for name, axis in axes.items():
-        if axis and first.key in logged:
+        if first.key in logged:
             title = safe_text(f"{measure} by {name}")
             y = wr.SummaryMetric(first.key)
             panels.append(wr.ScatterPlot(title=title, x=axis, y=y, log_x=name != "ensemble size"))

@@ -14,6 +14,7 @@ from reports.files import stored_path
 from reports.outputs import read_items, read_outputs, thumbnails
 from reports.schema import Results, Row, TrainedModel
 from reports.sheets import row_label
+from reports.wandb_sync import client
 from reports.wandb_sync.history import IDENTITY_FILE, LoggedRun, Record, stored_history
 from reports.wording import data_name
 
@@ -29,7 +30,7 @@ class Picture:
 
 @dataclass
 class PlannedRun:
-    identity: Record  # wandb.init's id, name, group, job_type and config
+    identity: Record  # wandb.init's id, name, group, tags, job_type and config
     summary: Record = field(default_factory=dict)
     history: dict[int, Record] = field(default_factory=dict)
     pictures: dict[str, list[Picture]] = field(default_factory=dict)
@@ -60,8 +61,9 @@ def _common_fields(results: Results, folder: Path) -> Record:
     }
 
 
-def group_name(results: Results) -> str:
-    return f"{results.paper}-{results.scale}"
+def _group_and_tags(results: Results, system: str | None = None) -> Record:
+    experiment = results.paper, results.scale, results.recipe, results.data.name
+    return {"group": client.group_name(*experiment), "tags": client.tags(*experiment, system)}
 
 
 def row_run(results: Results, folder: Path, row: Row) -> PlannedRun:
@@ -87,7 +89,7 @@ def row_run(results: Results, folder: Path, row: Row) -> PlannedRun:
         {
             "id": "row" + _digest(*experiment),
             "name": row_label(row),
-            "group": group_name(results),
+            **_group_and_tags(results, row.system),
             "job_type": "row",
             "config": config,
         },
@@ -113,7 +115,7 @@ def overview_run(results: Results, folder: Path, figures: dict[str, Path]) -> Pl
         {
             "id": "overview" + _digest(folder.resolve().name, results.data.sha256, results.provenance.seeds),
             "name": f"{folder.resolve().name} overview",
-            "group": group_name(results),
+            **_group_and_tags(results),
             "job_type": "overview",
             "config": _common_fields(results, folder) | {"provenance": provenance},
         },
@@ -144,7 +146,7 @@ def logged_job_run(job: Path) -> PlannedRun | None:
     stored = read_record(job / IDENTITY_FILE, LoggedRun)
     if not stored.closed or "id" not in stored.identity:
         return None
-    return PlannedRun(stored.identity | {"job_type": "train"}, history=stored_history(job))
+    return PlannedRun(stored.identity | {"job_type": "train"}, stored.summary, stored_history(job))
 
 
 def model_run(results: Results, folder: Path, model: TrainedModel) -> PlannedRun:
@@ -158,11 +160,18 @@ def model_run(results: Results, folder: Path, model: TrainedModel) -> PlannedRun
         for key, curve in model.curves.items():
             for step, value in curve:
                 history.setdefault(step, {})[key] = value
-    config = {
-        "system": model.system,
-        "seed": model.seed,
-        "parameters": model.parameters,
-        "scale": results.scale,
+    identity = {
+        "id": model.wandb_id,
+        "name": model.name,
+        **_group_and_tags(results, model.system),
+        "job_type": "train",
+        "config": {
+            "system": model.system,
+            "seed": model.seed,
+            "parameters": model.parameters,
+            "scale": results.scale,
+            "recipe": results.recipe,
+            "data": results.data.name,
+        },
     }
-    identity = {"id": model.wandb_id, "name": model.name, "group": group_name(results), "job_type": "train"}
-    return PlannedRun(identity | {"config": config}, history=dict(sorted(history.items())))
+    return PlannedRun(identity, history=dict(sorted(history.items())))

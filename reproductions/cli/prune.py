@@ -22,13 +22,15 @@ def run(args: argparse.Namespace) -> None:
     removals = prune(store) if args.yes else prunable(Inventory(store))
     total = sum(removal.bytes for removal in removals)
     if args.json:
-        jobs = [{"name": one.name, "label": one.label, "bytes": one.bytes} for one in removals]
+        jobs = [
+            {"name": removal.name, "label": removal.label, "bytes": removal.bytes} for removal in removals
+        ]
         print(json.dumps({"format": 1, "deleted": args.yes, "jobs": jobs, "bytes": total}, indent=1))
         return
-    for one in removals:
-        left = f" (other files stay in {one.folder})" if args.yes and one.folder.exists() else ""
-        print(safe_text(f"{one.name:<26} {decimal(one.bytes):>10}  {one.label}{left}"))
-    amount = f"{len(removals):,} job{'s' * (len(removals) > 1)} ({decimal(total)})"
+    for removal in removals:
+        left = f" (other files stay in {removal.folder})" if args.yes and removal.folder.exists() else ""
+        print(safe_text(f"{removal.name:<26} {decimal(removal.bytes):>10}  {removal.label}{left}"))
+    amount = f"{len(removals):,} {'job' if len(removals) == 1 else 'jobs'} ({decimal(total)})"
     if not removals:
         print("There is nothing to prune.")
     else:

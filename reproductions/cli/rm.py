@@ -1,4 +1,4 @@
-"""`rm`: removes runs, whose jobs `prune` can then delete, or models that no run uses."""
+"""`rm`: removes runs, whose jobs `prune` can then delete, or models and stopped jobs that no run uses."""
 
 import argparse
 import json
@@ -11,7 +11,9 @@ from reproductions.store.removal import remove
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", metavar="RUN", help="a run or a model, as `ls` names it")
+    parser.add_argument(
+        "names", nargs="+", metavar="RUN", help="a run, a model or a stopped job, as `ls` names it"
+    )
     add_out(parser)
     add_json(parser)
 

@@ -1,4 +1,4 @@
-"""One run of one job on this node: a process of multiprocessing's fork server, behind an executor."""
+"""An attempt is one run of one job on this node: a process of multiprocessing's fork server."""
 
 import json
 import math
@@ -9,10 +9,11 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.machinery import ModuleSpec
 from multiprocessing import forkserver, resource_tracker, util
 from multiprocessing.connection import Connection, Pipe
@@ -26,12 +27,14 @@ from lightning_modules.plugins import loaded_plugins
 from reproductions.errors import RunError
 from reproductions.job import Job, JobContext, to_json
 from reproductions.runner import worker
-from reproductions.runner.failures import RESUME_HINT, failure_of_exit
+from reproductions.runner.failures import Answer, failure_of_exit
 from reproductions.runner.launcher import LAUNCHER_VARIABLE
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import Allocation
-from reproductions.runner.signals import holding_back_stops
-from reproductions.store.store import Store, log_path
+from reproductions.runner.signals import handling, holding_back_stops
+from reproductions.store.disk import RESUME_HINT
+from reproductions.store.job_folder import log_path
+from reproductions.store.store import Store
 
 _SECONDS_TO_SAVE = 120  # from a request to stop until the kill
 _SECONDS_TO_EXIT = 5  # once the job has answered
@@ -51,16 +54,70 @@ _starting = threading.Lock()
 
 @dataclass(frozen=True)
 class Order:
-    """What node 0 decides about a job's run. It names no code: each node has its own copy of the job."""
+    """What node 0 decides about an attempt, and tells the other nodes. Each has its own copy of the job."""
 
     key: str
     folder: str  # within the store
     input_results: dict[str, dict[str, Any]]
-    share: Allocation
-    meeting: tuple[str, int] | None  # the address and port at which several ranks meet
+    allocation: Allocation
+    rendezvous: tuple[str, int] | None  # the address and port at which several ranks find each other
 
 
-class _Context(ForkServerContext):
+class Attempts:
+    """This node's running attempts, by their jobs' keys. Each rank of theirs runs `call_job`."""
+
+    def __init__(
+        self, call_job: Callable[[str, JobContext], Answer], store: Store, resources: Resources
+    ) -> None:
+        self._call_job, self._store, self._resources = call_job, store, resources
+        self.running: dict[str, Attempt] = {}
+
+    def start(
+        self, job: Job, order: Order, lock: int | None = None, listener: socket.socket | None = None
+    ) -> None:
+        allocation, visible = order.allocation, self._resources.gpus
+        settings, extras = json.loads(to_json([job.settings, job.extras]))
+        context = JobContext(
+            self._store.path / order.folder,
+            settings,
+            extras,
+            inputs={name: self._store.folder(needed) for name, needed in job.inputs.items()},
+            input_results=order.input_results,
+            threads=allocation.threads,
+            world_size=job.ranks,
+            nodes=allocation.nodes,
+        )
+        gpus = [visible[index] if visible else str(index) for index in allocation.gpus]
+        with _fork_server():
+            # The ranks are the runner's, and not those of a launcher that started the command.
+            environment = {
+                name: os.environ[name] for name in os.environ if not LAUNCHER_VARIABLE.fullmatch(name)
+            }
+            environment["OMP_NUM_THREADS"] = str(allocation.threads)
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+            function = partial(self._call_job, job.function)
+            call = worker.Call(job.label, function, context, loaded_plugins(), environment)
+            self.running[job.key] = Attempt(job, order, call, self._resources.node_rank, lock, listener)
+
+    def following_ctrl_z(self) -> AbstractContextManager[None]:
+        """Ctrl-Z reaches only the terminal's process group, and each job has a group of its own."""
+
+        def suspend(*_: object) -> None:
+            for attempt in self.running.values():
+                attempt.signal_all(signal.SIGSTOP)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            for attempt in self.running.values():
+                attempt.signal_all(signal.SIGCONT)
+
+        return handling([signal.SIGTSTP], suspend)
+
+    def end_all(self) -> None:
+        for attempt in self.running.values():
+            attempt.end()
+            attempt.lock.close()
+
+
+class _KeepsProcess(ForkServerContext):
     """Keeps hold of the process, since an executor can neither signal it nor tell how it died."""
 
     def Process(self, **options: Any) -> ForkServerProcess:  # type: ignore[override]
@@ -69,35 +126,26 @@ class _Context(ForkServerContext):
 
 
 class Attempt:
-    """Each has an executor of its own, because one killed process breaks its whole pool."""
+    """It has an executor of its own, because one killed process breaks its whole pool."""
 
     def __init__(
         self,
         job: Job,
         order: Order,
-        store: Store,
-        resources: Resources,
-        lock: int | None = None,
-        listener: socket.socket | None = None,
+        call: worker.Call,
+        node: int,
+        lock: int | None,
+        listener: socket.socket | None,
     ) -> None:
-        self.job, self.order, self._folder = job, order, store.path / order.folder
+        self.job, self.order, self._log = job, order, log_path(call.context.folder)
         self.began, self.deadline = time.monotonic(), math.inf
-        share, context = order.share, _Context()
-        settings, extras = json.loads(to_json([job.settings, job.extras]))
-        inputs = {name: store.folder(needed) for name, needed in job.inputs.items()}
-        about = JobContext(self._folder, settings, extras, inputs, order.input_results, threads=share.threads,
-                           world_size=job.ranks, nodes=share.nodes)  # fmt: skip
-        gpus = [resources.gpus[index] if resources.gpus else str(index) for index in share.gpus]
-        variables = {"OMP_NUM_THREADS": str(share.threads), "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
         self._reports, reporter = Pipe(duplex=False)
         # The process shares the lock, which so outlasts a killed command. A Connection can carry any file.
         self.lock = Connection(os.open(os.devnull, os.O_RDONLY) if lock is None else os.dup(lock))
-        with reporter, _fork_server():
-            # The ranks are the runner's, and not those of a launcher that started the command.
-            own = {name: value for name, value in os.environ.items() if not LAUNCHER_VARIABLE.fullmatch(name)}
-            task = worker.Task(job.label, job.function, about, loaded_plugins(), own | variables)
+        context = _KeepsProcess()
+        with reporter:
             self._executor = ProcessPoolExecutor(1, context, worker.enter, (reporter, listener, self.lock))
-            self.future = self._executor.submit(worker.work, task, resources.node_rank, order.meeting)
+            self.future = self._executor.submit(worker.work, call, node, order.rendezvous)
         self._process = context.process
 
     def progress(self) -> Iterator[tuple[float, float, str]]:
@@ -109,7 +157,7 @@ class Attempt:
         self.deadline = time.monotonic()  # for a job whose ranks have not started
         with suppress(psutil.Error):
             process = psutil.Process(self._process.pid)
-            for rank in process.children() if self.order.meeting else [process]:
+            for rank in process.children() if self.order.rendezvous else [process]:
                 self.deadline = time.monotonic() + _SECONDS_TO_SAVE
                 rank.terminate()
 
@@ -118,7 +166,7 @@ class Attempt:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, number)  # type: ignore[arg-type]
 
-    def end(self) -> worker.Outcome:
+    def end(self) -> Answer:
         """Leaves no process of the job, whether it has answered or not."""
         killer = threading.Timer(_SECONDS_TO_EXIT if self.future.done() else 0, self._process.kill)
         killer.start()
@@ -129,7 +177,7 @@ class Attempt:
         try:
             return self.future.result()
         except BrokenExecutor:
-            return failure_of_exit(self._process.exitcode or 0, self.job.label, log_path(self._folder))
+            return failure_of_exit(self._process.exitcode or 0, self.job.label, self._log)
 
 
 def load_libraries() -> None:

@@ -1,7 +1,8 @@
-"""Progress on standard error: live bars on a terminal, occasional lines in a log."""
+"""Progress and the time left, on standard error: live bars on a terminal, occasional lines in a log."""
 
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
@@ -10,10 +11,49 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
+from reports.escape import safe_text
 from reproductions.job import Job
-from reproductions.runner.forecast import Forecast
 
 _SECONDS_BETWEEN_LINES = 30
+# The recent pace is measured over at least this long, and over at least this share of all the work.
+_RECENT_SECONDS, _RECENT_SHARE = 180, 0.01
+
+
+class Forecast:
+    """The jobs' estimates, corrected by the pace at which estimated seconds have lately been worked off."""
+
+    def __init__(self, jobs: Iterable[Job], cores: int) -> None:
+        self._left = {job: job.seconds for job in jobs}
+        self._begun: set[Job] = set()
+        self._least_work = _RECENT_SHARE * sum(self._left.values()) or 1
+        self._cores = cores
+        self._worked = 0.0
+        self._readings = deque([(0.0, 0.0)])  # seconds spent and work done, from the recent stretch's start
+
+    def advance(self, job: Job, share_done: float) -> None:
+        left = job.seconds * (1 - min(share_done, 1))
+        if job in self._begun:  # a first report may tell of a resumed job's earlier attempts
+            self._worked += max(self._left[job] - left, 0)
+        self._begun.add(job)
+        self._left[job] = min(left, self._left[job])
+
+    def finish(self, job: Job, ran_here: bool) -> None:
+        left = self._left.pop(job)
+        if ran_here:
+            self._worked += left
+
+    def seconds_left(self, seconds_spent: float) -> float:
+        readings = self._readings
+        readings.append((seconds_spent, self._worked))
+        while (
+            seconds_spent - readings[1][0] >= _RECENT_SECONDS
+            and self._worked - readings[1][1] >= self._least_work
+        ):
+            readings.popleft()
+        seconds, work = seconds_spent - readings[0][0], self._worked - readings[0][1]
+        # Until enough work has been seen, the estimates stand in for the rest of it.
+        unseen = max(self._least_work - work, 0)
+        return (seconds + unseen / self._cores) / (work + unseen) * sum(self._left.values())
 
 
 class _Console(Console):
@@ -53,11 +93,12 @@ class Display:
 
     def say(self, *lines: str) -> None:
         with suppress(OSError):  # a closed terminal or pipe must not end the training
-            self._console.out("\n".join(map(_printable, lines)), highlight=False)
+            self._console.out("\n".join(map(safe_text, lines)), highlight=False)
 
     def started(self, job: Job) -> None:
-        self._began, self._last_line[job] = self._began or time.monotonic(), time.monotonic()
-        self._tasks[job] = self._bars.add_task(_printable(job.label), total=None, note="")
+        self._last_line[job] = time.monotonic()
+        self._began = self._began or self._last_line[job]
+        self._tasks[job] = self._bars.add_task(safe_text(job.label), total=None, note="")
         self._bars.update(self._overall, note=self._time_left())
         if not self._console.is_interactive:
             self.say(f"started {job.label}")
@@ -65,11 +106,9 @@ class Display:
     def progressed(self, job: Job, done: float, total: float, note: str) -> None:
         self._forecast.advance(job, done / total if total else 0)
         self._bars.update(self._overall, note=self._time_left())
-        self._bars.update(self._tasks[job], completed=done, total=total or None, note=_printable(note))
-        if (
-            not self._console.is_interactive
-            and time.monotonic() - self._last_line[job] >= _SECONDS_BETWEEN_LINES
-        ):
+        self._bars.update(self._tasks[job], completed=done, total=total or None, note=safe_text(note))
+        line_is_due = time.monotonic() - self._last_line[job] >= _SECONDS_BETWEEN_LINES
+        if line_is_due and not self._console.is_interactive:
             self._last_line[job] = time.monotonic()
             share = f"/{total:,.0f} ({done / total:.0%})" if total else ""
             self.say(f"  {job.label}: {done:,.0f}{share} {note}".rstrip() + f"; {self._time_left()}")
@@ -91,10 +130,6 @@ class Display:
 
     def _time_left(self) -> str:
         hours, minutes = divmod(round(self._forecast.seconds_left(time.monotonic() - self._began) / 60), 60)
-        return (
-            f"about {f'{hours} h ' if hours else ''}{minutes if hours else max(minutes, 1)} min left in all"
-        )
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+        if hours:
+            return f"about {hours} h {minutes} min left in all"
+        return f"about {max(minutes, 1)} min left in all"

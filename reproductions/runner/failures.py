@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError, DataUnavailableError
-from reproductions.errors import RunError, UsageError
+from reproductions.errors import RunError, UsageError, is_out_of_memory
 from reproductions.store.disk import RESUME_HINT, causes, lack_of_room
 
 _EXPECTED = (DataUnavailableError, DataError, UsageError, RunError)
-_NO_MEMORY_WORDS = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 
 
 class Interrupted(BaseException):
@@ -47,14 +46,12 @@ def failure_of_exception(error: BaseException, label: str, log: Path) -> Failure
     if isinstance(error, SystemExit):
         culprit = f"Its code, or a plugin's, called sys.exit({error.code!r})"
         return Failure("RunError", f"'{label}' did not finish. {culprit}. The details are in {log}")
-    said = " ".join(str(cause).lower() for cause in causes(error))
-    if "shared memory" in said:  # asked first, since it reads like a full disk
+    if any("shared memory" in str(cause).lower() for cause in causes(error)):  # it reads like a full disk
         advice = "Enlarge /dev/shm, or set training.loader_workers to 0."
         return Failure("RunError", f"'{label}' ran out of shared memory. {advice} {RESUME_HINT}")
     if message := lack_of_room(error, log.parent):
         return Failure("RunError", message)
-    no_memory = any(isinstance(cause, MemoryError) for cause in causes(error))
-    if no_memory or any(words in said for words in _NO_MEMORY_WORDS):
+    if any(is_out_of_memory(cause) for cause in causes(error)):
         advice = "Use fewer --jobs, more gradient accumulation or a smaller model."
         return Failure("RunError", f"'{label}' ran out of memory. {advice} {RESUME_HINT}")
     summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:300]

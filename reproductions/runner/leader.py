@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from reproductions.errors import RunError
 from reproductions.job import Job
-from reproductions.runner.attempt import Attempt, Order, load_libraries
+from reproductions.runner.attempt import Attempt, Attempts, Order, load_libraries
+from reproductions.runner.cluster import TICK, Cluster
 from reproductions.runner.display import Display
 from reproductions.runner.failures import Failure, Interrupted
-from reproductions.runner.nodes import TICK, Nodes
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import Allocation, allocate
 from reproductions.runner.signals import StopRequest
@@ -26,14 +26,18 @@ _LOOPBACK = "127.0.0.1"
 @dataclass
 class Leader:
     waiting: list[Job]  # the most urgent first
-    running: dict[str, Attempt]
+    attempts: Attempts
     store: Store
     resources: Resources
-    nodes: Nodes
+    cluster: Cluster
     stop: StopRequest
     display: Display
     on_finished: Callable[[Job], Iterable[str]] | None
     error: BaseException | None = None  # once set, nothing starts and what runs is stopped
+
+    @property
+    def running(self) -> dict[str, Attempt]:
+        return self.attempts.running
 
     def run(self) -> None:
         self.stop.at_once = True
@@ -52,18 +56,20 @@ class Leader:
         if self.stop.signal_number:
             self._wind_down(Interrupted(self.stop.signal_number))
         if self.running:
-            futures.wait([one.future for one in self.running.values()], TICK, futures.FIRST_COMPLETED)
+            answers = [attempt.future for attempt in self.running.values()]
+            futures.wait(answers, TICK, futures.FIRST_COMPLETED)
         for attempt in list(self.running.values()):
             for report in attempt.progress():
                 self.display.progressed(attempt.job, *report)
             if attempt.future.done() or time.monotonic() >= attempt.deadline:
                 self._conclude(attempt)
-        spanning = [attempt for attempt in self.running.values() if attempt.order.share.nodes > 1]
-        if failure := self.nodes.failure():
+        spanning = [attempt for attempt in self.running.values() if attempt.order.allocation.nodes > 1]
+        if failure := self.cluster.failure():
             self._wind_down(failure.to_exception())
-            for attempt in spanning if failure.kind != "interrupted" else ():
-                attempt.deadline = 0  # without the other ranks there is nothing to save
-        self.nodes.post(orders=[attempt.order for attempt in spanning])
+            if failure.kind != "interrupted":
+                for attempt in spanning:
+                    attempt.deadline = 0  # without the other ranks there is nothing to save
+        self.cluster.post(orders=[attempt.order for attempt in spanning])
         if self.error is None:
             self._start_ready_jobs()
             if self.waiting and not self.running:
@@ -82,19 +88,19 @@ class Leader:
         unfinished = {*self.waiting, *(attempt.job for attempt in self.running.values())}
         ready = [job for job in self.waiting if unfinished.isdisjoint(job.inputs.values())]
         while ready:
-            taken = [attempt.order.share for attempt in self.running.values()]
+            taken = [attempt.order.allocation for attempt in self.running.values()]
             if not allocate(ready, taken, self.resources, {}):
                 return  # the usual case, decided without touching the disk
             kept = {job: threads for job in ready if (threads := self.store.resumed_threads(job))}
-            if not (shares := allocate(ready, taken, self.resources, kept)):
+            if not (allocations := allocate(ready, taken, self.resources, kept)):
                 return
-            # One at a time, since a job that turns out to be another command's frees its share.
-            job, share = next(iter(shares.items()))
+            # One at a time, since a job that turns out to be another command's frees its cores.
+            job, allocation = next(iter(allocations.items()))
             ready.remove(job)
-            self._claim(job, share)
+            self._claim(job, allocation)
 
-    def _claim(self, job: Job, share: Allocation) -> None:
-        store, listener, meeting = self.store, None, None
+    def _claim(self, job: Job, allocation: Allocation) -> None:
+        store, listener, rendezvous = self.store, None, None
         if (lock := store.try_lock(job)) is None:
             return self.display.held_elsewhere(job)
         with ExitStack() as stack:
@@ -102,32 +108,34 @@ class Leader:
             self.waiting.remove(job)
             if store.is_done(job):
                 return self._announce(job, None)
-            folder = store.begin(job, share.threads).relative_to(store.path)
+            folder = store.begin(job, allocation.threads).relative_to(store.path)
             if job.ranks > 1:
                 host = os.environ.get("MASTER_ADDR") or socket.gethostname()
-                local = share.nodes == 1 or host in ("localhost", _LOOPBACK)
+                local = allocation.nodes == 1 or host in ("localhost", _LOOPBACK)
                 # A host name may mean a loopback address on its own host, and the real one elsewhere.
                 listener = stack.enter_context(socket.create_server((_LOOPBACK if local else "", 0)))
-                meeting = _LOOPBACK if local else host, listener.getsockname()[1]
+                rendezvous = _LOOPBACK if local else host, listener.getsockname()[1]
             results = {name: store.result(needed) for name, needed in job.inputs.items()}
-            order = Order(job.key, str(folder), results, share, meeting)
-            self.running[job.key] = Attempt(job, order, store, self.resources, lock, listener)
+            self.attempts.start(
+                job, Order(job.key, str(folder), results, allocation, rendezvous), lock, listener
+            )
         self.display.started(job)
 
     def _conclude(self, attempt: Attempt) -> None:
         job, seconds = attempt.job, time.monotonic() - attempt.began
         with self.running.pop(job.key).lock:
             self.display.stopped(job)
-            outcome = attempt.end()
-            if isinstance(outcome, Failure):
-                self._wind_down(outcome.to_exception())
+            answer = attempt.end()
+            if isinstance(answer, Failure):
+                self._wind_down(answer.to_exception())
                 with suppress(RunError):  # on a full disk, which has been reported
                     self.store.add_seconds(job, seconds)
             else:
-                self.store.finish(job, outcome or {}, seconds)
+                self.store.finish(job, answer or {}, seconds)
                 self._announce(job, seconds)
 
     def _announce(self, job: Job, seconds: float | None) -> None:
         self.display.finished(job, seconds)
-        for text in self.on_finished(job) if self.on_finished else ():
-            self.display.say(*text.split("\n"))
+        if self.on_finished:
+            for text in self.on_finished(job):
+                self.display.say(*text.split("\n"))

@@ -7,18 +7,19 @@ import os
 import signal
 from contextlib import suppress
 
+from reproductions import compat
 from reproductions.runner.system import die_with_parent
 
-# Every optimiser imports torch._dynamo, which takes seconds.
-_LIBRARIES = ("torch", "torch._dynamo", "lightning.pytorch", "datasets", "wandb")
-_OWN = ("reproductions.runner.worker", "reproductions.runner.ranks", "reproductions.training")
+# No code that decides a job's outcome is here: the server may outlive an edit to it, as in a notebook.
+_LIBRARIES = ("torch", compat.OPTIMISERS_IMPORT, "lightning.pytorch", "datasets", "wandb")
+_RUNNER = ("reproductions.runner.worker", "reproductions.runner.ranks", "reproductions.training.checkpoints")
 
 die_with_parent(True)  # until the imports are done, the server would not notice the command's end
 _streams = {number: os.dup(number) for number in (1, 2)}
 for _number in _streams:
     os.dup2(os.open(os.devnull, os.O_WRONLY), _number)
 gc.disable()
-for _name in (*_LIBRARIES, *_OWN):
+for _name in (*_LIBRARIES, *_RUNNER):
     with suppress(Exception):  # a job that needs the library reports its error
         importlib.import_module(_name)
 gc.freeze()  # the workers' collectors then neither scan nor copy the libraries' objects

@@ -1,14 +1,27 @@
-"""`run_jobs`: sets up a node's part in the work, and leaves nothing running afterwards."""
+"""A job is one call of its named function. `run_jobs` makes these calls, each in a fresh process."""
 
+import json
 import os
-import signal
 from collections.abc import Callable, Iterable
+from pkgutil import resolve_name
+from typing import Any
 
 from reproductions.errors import UsageError
-from reproductions.job import Job, with_dependencies
+from reproductions.job import Job, JobContext, to_json, with_dependencies
 from reproductions.runner.resources import Resources
 from reproductions.runner.schedule import by_critical_path, nodes_for
+from reproductions.runner.signals import StopRequest
 from reproductions.store.store import Store
+
+
+def call_job(function: str, context: JobContext) -> dict[str, Any] | None:
+    """What each rank of a job does. For a model, `function` is "reproductions.training.job:train"."""
+    result = resolve_name(function)(context)
+    if context.rank != 0:
+        return None
+    if not isinstance(result, dict):
+        raise TypeError(f"{function} returned {type(result).__name__}, not dict")
+    return json.loads(to_json(result))
 
 
 def run_jobs(
@@ -18,14 +31,15 @@ def run_jobs(
     on_finished: Callable[[Job], Iterable[str]] | None = None,
     first: Iterable[Job] = (),
 ) -> None:
-    """Runs those of the jobs and their dependencies that are not done.
+    """Runs those of the jobs and their dependencies that are not done, and leaves no process behind.
 
     The jobs in `first` and their inputs go ahead of the longest chain. Node 0 calls `on_finished` as each job
     ends, and prints the lines that it returns. The first failure stops the other jobs, which save their
     training, and is then raised.
     """
     jobs = with_dependencies(jobs)
-    if not (waiting := by_critical_path(store.unfinished(jobs), first)):
+    waiting = by_critical_path(store.unfinished(jobs), first)
+    if not waiting:
         return
     if not hasattr(os, "fork"):
         raise UsageError("Running jobs needs Linux or macOS. On Windows, use WSL.")
@@ -33,34 +47,24 @@ def run_jobs(
         nodes_for(job, resources)  # refuses what cannot fit before anything starts
     store.create()
     store.read_code(jobs)
-    # Imported here so that --help, and a command with nothing to do, stay quick.
-    from reproductions.runner.attempt import Attempt
+    # These need Unix, and are slow to import for --help or a command with nothing to do.
+    from reproductions.runner.attempt import Attempts
+    from reproductions.runner.cluster import Cluster
     from reproductions.runner.display import Display
     from reproductions.runner.leader import Leader
-    from reproductions.runner.nodes import Nodes
-    from reproductions.runner.signals import StopRequest, handling
 
-    def suspend(*_: object) -> None:
-        """Ctrl-Z reaches only the terminal's process group, and each job has its own."""
-        for attempt in running.values():
-            attempt.signal_all(signal.SIGSTOP)
-        os.kill(os.getpid(), signal.SIGSTOP)
-        for attempt in running.values():
-            attempt.signal_all(signal.SIGCONT)
-
-    running: dict[str, Attempt] = {}
     stop = StopRequest()
-    with stop.listening(), handling([signal.SIGTSTP], suspend), Nodes(jobs, store, resources, stop) as nodes:
+    attempts = Attempts(call_job, store, resources)
+    with stop.listening(), attempts.following_ctrl_z(), Cluster(jobs, store, resources, stop) as cluster:
         try:
-            if not nodes.join(needless=lambda: not store.unfinished(jobs)):
+            if not cluster.join():
                 return
-            if not resources.leads:
-                return nodes.lend_ranks(running)
-            with Display(waiting, resources.cores) as display:
-                Leader(waiting, running, store, resources, nodes, stop, display, on_finished).run()
+            if resources.leads:
+                with Display(waiting, resources.cores) as display:
+                    Leader(waiting, attempts, store, resources, cluster, stop, display, on_finished).run()
+            else:
+                cluster.lend_ranks(attempts)
         finally:
             stop.at_once = False
-            for attempt in running.values():
-                attempt.end()
-                attempt.lock.close()
+            attempts.end_all()
             stop.obey()

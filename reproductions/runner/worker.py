@@ -2,7 +2,6 @@
 
 import fcntl
 import importlib
-import json
 import multiprocessing
 import os
 import signal
@@ -15,28 +14,28 @@ import traceback
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from lightning_modules.plugins import load_plugin
-from reproductions.job import JobContext, to_json
-from reproductions.runner.crowding import rest_when_crowded
-from reproductions.runner.failures import Failure, failure_of_exception
+from reproductions.job import JobContext
+from reproductions.runner.failures import Answer, Failure, failure_of_exception
 from reproductions.runner.signals import holding_back_stops
-from reproductions.runner.system import keep_freed_memory
-from reproductions.store.store import log_path
-
-Outcome = dict[str, Any] | Failure | None  # None from a rank, or a node, that is not the first
+from reproductions.runner.system import keep_freed_memory, stop_spinning_when_busy
+from reproductions.store.job_folder import log_path
 
 _reporter: Connection
 _listener: socket.socket | None
 
 
 @dataclass(frozen=True)
-class Task:
+class Call:
+    """All that a job's process is told."""
+
     label: str
-    function: str
+    function: Callable[[JobContext], Answer]
     context: JobContext  # as far as all ranks share it
     plugins: tuple[str, ...]
     environment: dict[str, str]
@@ -63,32 +62,33 @@ def enter(reporter: Connection, listener: socket.socket | None, lock: Connection
         fcntl.fcntl(command.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
 
-def work(task: Task, node: int, meeting: tuple[str, int] | None) -> Outcome:
+def work(call: Call, node: int, rendezvous: tuple[str, int] | None) -> Answer:
     os.environ.clear()  # the server's, which is older than the command's present one
-    os.environ.update(task.environment)
+    os.environ.update(call.environment)
     tempfile.tempdir = None
     importlib.invalidate_caches()
     keep_freed_memory()
-    # Whatever Python's default, loaders are forked: they import nothing, and `fit` can shield them.
+    # Whatever Python's default, loaders are forked: they import nothing, and can be shielded from SIGTERM.
     multiprocessing.set_start_method("fork", force=True)
-    if meeting is None:
-        return run_rank(task, 0, 0)
-    log = task.context.folder / "logs" / f"node-{node}.txt"
+    if rendezvous is None:
+        return _run_rank(call, 0, 0)
+    log = call.context.folder / "logs" / f"node-{node}.txt"
     try:
         _redirect_output(log)
-        from reproductions.runner.ranks import run_ranks
+        from reproductions.runner.ranks import run_ranks  # it needs torch
 
-        return run_ranks(task, node, meeting, _listener)
+        run_rank = partial(_run_rank, call)
+        return run_ranks(run_rank, call.label, call.context, node, rendezvous, _listener)
     except Exception as error:
-        return _failure(error, task, log)
+        return _failure(error, call, log)
 
 
-def run_rank(
-    task: Task,
+def _run_rank(
+    call: Call,
     rank: int,
     local_rank: int,
     joined: Callable[[JobContext], AbstractContextManager[Any]] = nullcontext,
-) -> Outcome:
+) -> Answer:
     last_report = 0.0
 
     def progress(done: float, total: float, note: str = "") -> None:
@@ -98,7 +98,7 @@ def run_rank(
             _reporter.send((float(done), float(total or 0), note))
 
     device = f"cuda:{local_rank}" if os.environ["CUDA_VISIBLE_DEVICES"] else "cpu"
-    context = replace(task.context, device=device, rank=rank, local_rank=local_rank, progress=progress)
+    context = replace(call.context, device=device, rank=rank, local_rank=local_rank, progress=progress)
     log = log_path(context.folder, rank)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
@@ -109,23 +109,19 @@ def run_rank(
             torch.set_num_threads(context.threads)
             if device != "cpu":
                 torch.cuda.set_device(device)
-            rest_when_crowded(context.threads)
+            stop_spinning_when_busy(context.threads)
         with joined(context):
-            for plugin in task.plugins:
+            for plugin in call.plugins:
                 load_plugin(plugin)
-            module, _, name = task.function.partition(":")
-            result = getattr(importlib.import_module(module), name)(context)
-            if rank == 0 and not isinstance(result, dict):
-                raise TypeError(f"{task.function} returned {type(result).__name__}, not dict")
-            return json.loads(to_json(result)) if rank == 0 else None
+            return call.function(context)
     except BaseException as error:
-        return _failure(error, task, log)
+        return _failure(error, call, log)
 
 
-def _failure(error: BaseException, task: Task, log: Path) -> Failure:
+def _failure(error: BaseException, call: Call, log: Path) -> Failure:
     with suppress(OSError):
         traceback.print_exc()
-    return failure_of_exception(error, task.label, log)
+    return failure_of_exception(error, call.label, log)
 
 
 def _redirect_output(log: Path) -> None:

@@ -11,10 +11,9 @@ from reports.files import RESULTS_NAME, load_results, run_folders
 from reports.schema import Results
 from reproductions.errors import UsageError
 from reproductions.store.job_folder import is_locked
-from reproductions.store.records import read_if_sound
 from reproductions.store.store import Store
 from reproductions.store.stored_jobs import JOB_NAME, stored_jobs
-from reproductions.store.uses import USES, Use, lock_path, record_path
+from reproductions.store.uses import Use, lock_path, record_path, recorded_uses, stamps_now
 
 _JOB_IN_RESULTS = re.compile(rb"jobs/([\w-]+)")
 
@@ -36,10 +35,25 @@ def existing_store(out: Path) -> Path:
     return path
 
 
+def superseded_runs(store: str | Path) -> dict[str, str]:
+    """A warning for each run whose numbers came from jobs that have since run again, with another outcome."""
+    store, warnings = Path(store), {}
+    for name, use in recorded_uses(store).items():
+        if use and use.stamps and (store / name / RESULTS_NAME).exists():
+            present = stamps_now(store, use.stamps)
+            kinds = {job.rpartition("-")[0] for job in present if present[job] != use.stamps[job]}
+            if kinds:
+                warnings[name] = (
+                    f"These numbers are out of date: jobs behind them ({', '.join(sorted(kinds))}) have "
+                    "since run again, with another outcome. Repeat this run's command, without --redo."
+                )
+    return warnings
+
+
 class Inventory:
     def __init__(self, store: Path) -> None:
         self.store, self.jobs = store, stored_jobs(store)
-        self._uses = {path.stem: read_if_sound(path, Use) for path in (store / USES).glob("[!.]*.json")}
+        self._uses = recorded_uses(store)
 
     @cached_property
     def runs(self) -> dict[str, StoredRun]:
@@ -51,7 +65,7 @@ class Inventory:
     def kept_models(self) -> dict[str, set[str]]:
         """The models that `train` gave the user, or may have, each with the jobs that belong with it."""
         old: dict[str, Use | None] = {
-            n: None for n, job in self.jobs.items() if job.is_model_of_unknown_origin
+            name: None for name, job in self.jobs.items() if job.is_model_of_unknown_origin
         }
         return {
             name: self._with_inputs([name, *(use.jobs if use else ())])
@@ -65,10 +79,19 @@ class Inventory:
                 raise UsageError(
                     f"Cannot tell which jobs the run {name} uses: {run.problem} Run it again, or `rm` it."
                 )
-        live = self._with_inputs(name for name, job in self.jobs.items() if job.is_running or job.can_resume)
+        live = self._with_inputs(
+            name
+            for name, job in self.jobs.items()
+            if job.is_running or (job.can_resume and not job.is_abandoned)
+        )
         return set(self.jobs).difference(
             live, *self.kept_models.values(), *(run.jobs for run in self.runs.values())
         )
+
+    def users_of(self, job: str) -> list[str]:
+        """The runs, and the models from `train`, that need this job."""
+        needs = {name: run.jobs for name, run in self.runs.items()} | self.kept_models
+        return [name for name, jobs in needs.items() if job in jobs]
 
     def inputs_of(self, name: str) -> set[str]:
         return {other for stamp in self.jobs[name].input_stamps for other in self._by_stamp.get(stamp, ())}
@@ -91,7 +114,8 @@ class Inventory:
             try:
                 results = load_results(folder)
                 # Results may be older than the record, and their page still shows what they name.
-                jobs.update(map(bytes.decode, _JOB_IN_RESULTS.findall((folder / RESULTS_NAME).read_bytes())))
+                named = _JOB_IN_RESULTS.findall((folder / RESULTS_NAME).read_bytes())
+                jobs.update(job.decode() for job in named)
             except DataError as error:
                 problem, known = f"{str(error).rstrip('.')}.", use is not None
         jobs = self._with_inputs(jobs)

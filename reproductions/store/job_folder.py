@@ -11,9 +11,12 @@ from reproductions.errors import UsageError
 DONE = "done.json"
 STARTED = "job.json"
 LOCK = ".lock"
+ABANDONED = ".abandoned"  # `rm` has removed a run that had stopped in this job
 REDO = "redo"  # where a job runs while its earlier result is kept
 CHECKPOINTS = "checkpoints"
 DISCARD = "discard-when-done"  # a file in CHECKPOINTS
+METRICS = "metrics.jsonl"
+WANDB_ID = "wandb-id.txt"
 NOT_OUTPUTS = {DONE, STARTED, REDO, CHECKPOINTS, "wandb", "logs", "log.txt"}
 
 

@@ -33,7 +33,8 @@ def model_called(name: str, store: Path) -> StoredJob | None:
     jobs = stored_jobs(store, f"train-{parts[2]}*").values()
     for job in jobs:
         complete_swap(job.folder)
-    found = {own: job for own, job in named_models(jobs).items() if parts[1] in ("train", system_of(job))}
+    named = named_models(jobs)
+    found = {short: job for short, job in named.items() if parts[1] in ("train", system_of(job))}
     if len(found) > 1:
         raise UsageError(f"{name} could be {' or '.join(found)}.")
     return next(iter(found.values()), None)
@@ -43,7 +44,9 @@ def named_models(jobs: Iterable[StoredJob]) -> dict[str, StoredJob]:
     models = [job for job in jobs if job.kind == "train" and (job.folder / DONE).exists()]
     keys, named = [job.name.rpartition("-")[2] for job in models], {}
     for job, key in zip(models, keys, strict=True):
-        digits = next(n for n in range(_KEY_DIGITS, 17) if sum(one.startswith(key[:n]) for one in keys) == 1)
+        digits = _KEY_DIGITS
+        while any(other != key and other.startswith(key[:digits]) for other in keys):
+            digits += 1
         named[f"{system_of(job)}-{key[:digits]}"] = job
     return named
 

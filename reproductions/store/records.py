@@ -14,11 +14,11 @@ from datamodules.checksums import files_sha256
 from datamodules.errors import DataError
 from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import UsageError
-from reproductions.store.job_folder import DONE, outputs
+from reproductions.store.job_folder import DONE, METRICS, WANDB_ID, outputs
 
 MODEL_CARD = "model/README.md"  # the user may edit it
 # What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
-_INCIDENTAL_FILES = {"metrics.jsonl", "wandb-id.txt", "location.json", MODEL_CARD}
+_INCIDENTAL_FILES = {METRICS, WANDB_ID, "location.json", MODEL_CARD}
 _INCIDENTAL_RESULTS = ("seconds", "_per_second", "wandb_id")
 
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -51,7 +51,7 @@ class Started(Record):
 
 
 class Done(Record):
-    """done.json. The first release wrote no field after `result`."""
+    """done.json. Older stores have no field after `result`."""
 
     stamp: str  # what the jobs that read this one remember of it
     inputs: dict[str, str]
@@ -63,13 +63,13 @@ class Done(Record):
     redo: str | None = None
     seal: str | None = None
 
-    def own_checksum(self) -> str:
+    def checksum(self) -> str:
         sealed = [self.stamp, self.inputs, self.files, self.seconds, self.result, self.checksums, self.code]
         return hashlib.sha256(json.dumps(sealed, sort_keys=True).encode()).hexdigest()
 
     @property
     def is_altered(self) -> bool:
-        return (self.seal is not None or self.checksums is not None) and self.seal != self.own_checksum()
+        return (self.seal is not None or self.checksums is not None) and self.seal != self.checksum()
 
 
 _Schema = TypeVar("_Schema", bound=Record)
@@ -158,7 +158,8 @@ def _outcome(done: Done) -> str:
     def lasting(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
-        return {key: lasting(one) for key, one in value.items() if not key.endswith(_INCIDENTAL_RESULTS)}
+        return {key: lasting(value[key]) for key in value if not key.endswith(_INCIDENTAL_RESULTS)}
 
-    files = {name: one for name, one in (done.checksums or {}).items() if name not in _INCIDENTAL_FILES}
+    checksums = done.checksums or {}
+    files = {name: checksums[name] for name in checksums if name not in _INCIDENTAL_FILES}
     return stamp_of(lasting(done.result), files)

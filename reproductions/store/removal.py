@@ -9,22 +9,31 @@ from pathlib import Path
 from reports.files import RESULTS_NAME
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.store.inventory import Inventory
-from reproductions.store.job_folder import LOCK, is_locked, locked
+from reproductions.store.job_folder import ABANDONED, LOCK, is_locked, locked
 from reproductions.store.models import model_called, named_models
 from reproductions.store.stored_jobs import StoredJob, files_in
 from reproductions.store.uses import USES, lock_path, record_path
 
 # What results and their reports consist of.
 _RUN_FILES = (
-    *(RESULTS_NAME, "items.jsonl", "report.html", "report.md", ".*.partial"),
-    *(
-        "hypotheses/*.txt",
-        "submission/*.json",
-        "figures/*.png",
-        "tables/*.md",
-        "tables/*.tex",
-        "tables/*.csv",
-    ),
+    RESULTS_NAME,
+    "items.jsonl",
+    "evidence.json",
+    "counts.npz.xz",
+    "report.html",
+    "report.md",
+    ".*.partial",
+    "hypotheses/*.txt",
+    "copies/*.jsonl",
+    "alignments/*.jsonl",
+    "images/*.jpg",
+    "submission/*.json",
+    "figures/*.png",
+    "figures/*.pdf",
+    "figures/*.svg",
+    "tables/*.md",
+    "tables/*.tex",
+    "tables/*.csv",
 )
 
 
@@ -38,7 +47,7 @@ class Removal:
     def __post_init__(self) -> None:
         self.bytes = sum(path.lstat().st_size for path in self.files)
 
-    def carry_out(self) -> None:
+    def delete(self) -> None:
         for path in self.files:
             path.unlink(missing_ok=True)
         for parent, _, _ in os.walk(self.folder, topdown=False):
@@ -54,14 +63,16 @@ def prunable(inventory: Inventory) -> list[Removal]:
 
 def prune(store: Path) -> list[Removal]:
     with _alone(store) as inventory:
-        return _carried_out(prunable(inventory))
+        return _delete_all(prunable(inventory))
 
 
 def remove(store: Path, names: Sequence[str]) -> list[Removal]:
-    """Runs, and models that no other run uses. One bad name stops all of it."""
+    """Runs, and models or stopped jobs that no other run uses. One bad name stops all of it."""
     with _alone(store) as inventory:
         # As a shell completes it, a run is OUT/NAME/.
-        names = [Path(one).name if Path(one).parent.resolve() == store.resolve() else one for one in names]
+        names = [
+            Path(name).name if Path(name).parent.resolve() == store.resolve() else name for name in names
+        ]
         names = list(dict.fromkeys(name.rstrip("/") for name in names))
         runs = [_of_run(name, inventory) for name in names if name in inventory.runs]
         models = [_of_model(name, inventory, names) for name in names if name not in inventory.runs]
@@ -72,7 +83,12 @@ def remove(store: Path, names: Sequence[str]) -> list[Removal]:
             if is_locked(lock_path(store, name)) or is_locked(removal.folder / LOCK):
                 raise UsageError(f"{removal.name} is running. Stop it first.")
             removal.files += [record_path(store, name), lock_path(store, name)]
-        return _carried_out(runs + models)
+        for run in runs:
+            for name in inventory.runs[run.name].jobs:
+                job = inventory.jobs[name]
+                if job.can_resume and not job.is_running and not _is_linked(job.folder):
+                    (job.folder / ABANDONED).touch()  # from now on, `prune` may delete its checkpoints
+        return _delete_all(runs + models)
 
 
 @contextmanager
@@ -82,9 +98,9 @@ def _alone(store: Path) -> Iterator[Inventory]:
         yield Inventory(store)
 
 
-def _carried_out(removals: list[Removal]) -> list[Removal]:
+def _delete_all(removals: list[Removal]) -> list[Removal]:
     for removal in removals:
-        removal.carry_out()
+        removal.delete()
     return removals
 
 
@@ -93,7 +109,7 @@ def _is_linked(folder: Path) -> bool:
 
 
 def _of_job(name: str, job: StoredJob) -> Removal:
-    return Removal(name, job.label, job.folder, job.own_files())
+    return Removal(name, job.label, job.folder, job.written_files())
 
 
 def _of_run(name: str, inventory: Inventory) -> Removal:
@@ -104,10 +120,10 @@ def _of_run(name: str, inventory: Inventory) -> Removal:
 
 
 def _of_model(name: str, inventory: Inventory, going: Iterable[str]) -> Removal:
-    if (job := model_called(name, inventory.store)) is None:
+    job = model_called(name, inventory.store) or inventory.jobs.get(name)
+    if job is None or not (job.kind == "train" or job.can_resume):
         hint = did_you_mean(name, [*inventory.runs, *named_models(inventory.jobs.values())])
         raise UsageError(f"{inventory.store} has no run or model called {name!r}.{hint} `ls` lists them.")
-    needs = {own: run.jobs for own, run in inventory.runs.items()} | inventory.kept_models
-    if users := [own for own, jobs in needs.items() if job.name in jobs and own not in (job.name, *going)]:
+    if users := [user for user in inventory.users_of(job.name) if user not in (job.name, *going)]:
         raise UsageError(f"{name} is used by {', '.join(users)}, which must be removed first.")
     return _of_job(name, job)

@@ -14,11 +14,10 @@ from datamodules.stored import DamagedError
 from reports.escape import safe_text
 from reproductions.errors import RunError, UsageError
 from reproductions.job import Job, to_json, with_dependencies
-from reproductions.store import job_folder, records
+from reproductions.store import code_digest, job_folder, records
 from reproductions.store.code_digest import Code
 from reproductions.store.disk import lack_of_room
-from reproductions.store.job_folder import CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
-from reproductions.store.job_folder import log_path as log_path
+from reproductions.store.job_folder import ABANDONED, CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
 from reproductions.store.records import Done, Record, Started
 
 
@@ -54,7 +53,8 @@ class Store:
     def unfinished(self, jobs: Iterable[Job]) -> list[Job]:
         """Those of the jobs and their dependencies that are not done, inputs first. Reports damage."""
         jobs = with_dependencies(jobs)
-        self._rejoin_redo(jobs)
+        if self.redo:
+            self._rejoin_redo(jobs)
         stamps: dict[Job, str] = {}
         for job in jobs:
             done = self._verified(job)
@@ -108,13 +108,14 @@ class Store:
         """Returns the workspace, which holds only what an interrupted attempt on the same inputs left."""
         workspace, earlier, code = self.workspace(job), self._resumable(job), self._code.digest(job)
         if code != Code().digest(job):
-            code = "edited while the command ran"  # a worker may have imported either version
+            code += ", edited while the command ran"  # a worker may have imported either version
         with self.writing():
             workspace.mkdir(parents=True, exist_ok=True)
+            (self.folder(job) / ABANDONED).unlink(missing_ok=True)
             if earlier is None:
                 job_folder.clear(workspace)
-            elif earlier.code not in (None, code):
-                code = "edited while the job was interrupted"
+            elif code_digest.differs(earlier.code, code):
+                code += ", edited while the job was interrupted"
             Started(
                 label=job.label,
                 settings=json.loads(to_json(job.settings)),
@@ -153,7 +154,7 @@ class Store:
                 redo=self._redo_name,
             )
             done.stamp = records.inherited_stamp(folder / DONE, done) or done.stamp
-            done.seal = done.own_checksum()
+            done.seal = done.checksum()
             done.write(workspace / DONE)
             if workspace != folder:
                 records.carry_users_files(folder, workspace, done.inputs)
@@ -175,17 +176,20 @@ class Store:
             return None
 
     def _is_outdated(self, job: Job, done: Done) -> bool:
-        return done.code is not None and done.code != self._code.digest(job)
+        return code_digest.differs(done.code, self._code.digest(job))
 
     def _must_redo(self, job: Job, done: Done | None) -> bool:
+        if job.kind not in self.redo:
+            return False
         found = (done.seal or done.stamp) if done else None
-        if job.kind not in self.redo or self._first_seen.setdefault(job, found) != found or done is None:
+        has_run_since = self._first_seen.setdefault(job, found) != found  # by this command, or another
+        if done is None or has_run_since:
             return False
         return done.redo != self._redo_name or self._is_outdated(job, done)
 
     def _rejoin_redo(self, jobs: list[Job]) -> None:
         """Takes the name of an interrupted redo of the same kinds, so that what it finished stands."""
-        for job in jobs if self._redo_name else ():
+        for job in jobs:
             name = started.redo if (started := self._started(job)) else None
             if name and set(name.partition(":")[0].split(",")) == self.redo:
                 self._redo_name = name
@@ -204,7 +208,9 @@ class Store:
         started = self._started(job)
         if started is None or (self.workspace(job) / DONE).exists():
             return None
-        if job.kind in self.redo and started.code != self._code.digest(job):
+        if job.kind in self.redo and started.code != self._code.digest(
+            job
+        ):  # a redo wants today's code alone
             return None
         return started if started.inputs == self._input_stamps(job) else None
 

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.checksums import file_sha256
-from reproductions.store.job_folder import DONE, LOCK, REDO, STARTED, is_locked
+from reproductions.store.job_folder import ABANDONED, DONE, LOCK, METRICS, REDO, STARTED, WANDB_ID, is_locked
 from reproductions.store.records import MODEL_CARD, Done, Started, read_if_sound
 
 JOB_NAME = re.compile(r"[a-z][a-z_-]*-[0-9a-f]{16}")
 # What the runner leaves beside a job's outputs.
 _BOOKKEEPING = re.compile(
-    rf"{DONE}|{STARTED}|{LOCK}|log\.txt|logs/(rank|node)-\d+\.txt|wandb/.*|{REDO}/\.old/.*|(.*/)?\.\w+\.partial"
+    rf"{DONE}|{STARTED}|{LOCK}|{ABANDONED}|log\.txt|logs/(rank|node)-\d+\.txt|wandb/.*|(.*/)?\.\w+\.partial"
     r"|\.location\.json|\.overlap\.json|\.preparing\.lock"
 )
-_CHECKPOINT = re.compile(r"checkpoints/(step-\d+\.ckpt|damaged|discard-when-done)")
+# What a stopped job leaves, although no record lists it.
+_PROGRESS = re.compile(
+    rf"checkpoints/(step-\d+\.ckpt|damaged|discard-when-done)|{METRICS}|{WANDB_ID}|{REDO}/.*"
+)
 
 
 @dataclass
@@ -62,16 +65,20 @@ class StoredJob:
     def can_resume(self) -> bool:
         if (self.folder / REDO / STARTED).exists() or (self.folder / REDO / DONE).exists():
             return True
-        return not (self.folder / DONE).exists() and not all(
-            map(_BOOKKEEPING.fullmatch, files_in(self.folder))
-        )
+        if (self.folder / DONE).exists() or not (self.folder / STARTED).exists():
+            return False
+        return not all(_BOOKKEEPING.fullmatch(name) for name in files_in(self.folder))
+
+    @property
+    def is_abandoned(self) -> bool:
+        return (self.folder / ABANDONED).exists()
 
     @property
     def is_model_of_unknown_origin(self) -> bool:
-        """The first release did not record whether `train` or a paper made a model."""
+        """Stores whose records have no seal do not tell whether `train` or a paper made a model."""
         return self.kind == "train" and (self.folder / DONE).exists() and not (self.done and self.done.seal)
 
-    def own_files(self) -> list[Path]:
+    def written_files(self) -> list[Path]:
         """What the store wrote here, its records last."""
         outputs = set(self.done.files if self.done else ())
         card, checksums = self.folder / MODEL_CARD, (self.done and self.done.checksums) or {}
@@ -80,14 +87,18 @@ class StoredJob:
         names = [
             name
             for name in files_in(self.folder)
-            if name in outputs or _BOOKKEEPING.fullmatch(name) or _CHECKPOINT.fullmatch(name)
+            if name in outputs or _BOOKKEEPING.fullmatch(name) or _PROGRESS.fullmatch(name)
         ]
         return [self.folder / name for name in sorted(names, key=lambda name: name in (DONE, LOCK))]
 
 
 def stored_jobs(store: Path, pattern: str = "*") -> dict[str, StoredJob]:
     folders = sorted((store / "jobs").glob(pattern))
-    return {one.name: StoredJob(one) for one in folders if JOB_NAME.fullmatch(one.name) and one.is_dir()}
+    return {
+        folder.name: StoredJob(folder)
+        for folder in folders
+        if JOB_NAME.fullmatch(folder.name) and folder.is_dir()
+    }
 
 
 def files_in(folder: Path) -> Iterator[str]:

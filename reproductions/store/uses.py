@@ -17,6 +17,7 @@ USES = "uses"
 class Use(Record):
     command: list[str] = []
     jobs: list[str]
+    stamps: dict[str, str] | None = None  # of the jobs' outcomes, when the run's results were written
 
 
 @contextmanager
@@ -29,6 +30,7 @@ def recorded_use(
 ) -> Iterator[None]:
     """Keeps `prune` from these jobs from now on, and `rm` from this run while the block lasts.
 
+    The run's results must be written inside the block, whose end records which outcomes they came from.
     `name` is that of the run's folder or, for `train`, of the model's job. `models` are further folders that
     the run reads, which may lie in the store.
     """
@@ -45,17 +47,42 @@ def recorded_use(
             (store.path / USES).mkdir(exist_ok=True)
             for job in jobs:  # a redo would erase the sign of their age
                 if StoredJob(store.folder(job)).is_model_of_unknown_origin:
-                    _record(store.path, job.name, [one.name for one in with_dependencies([job])], ())
+                    _record(store.path, job.name, [needed.name for needed in with_dependencies([job])], ())
+            if store.redo:
+                for other, use in recorded_uses(store.path).items():
+                    if use and use.stamps is None:  # an older record, whose run this redo may supersede
+                        _record_stamps(store.path, other)
             _record(store.path, name, names, command)
             running.enter_context(locked(lock_path(store.path, name), shared=True))
         yield
+        with store.writing(), locked(store.path / LOCK):
+            _record_stamps(store.path, name)
+
+
+def recorded_uses(store: Path) -> dict[str, Use | None]:
+    """None stands for a damaged record."""
+    return {path.stem: read_if_sound(path, Use) for path in (store / USES).glob("[!.]*.json")}
+
+
+def stamps_now(store: Path, jobs: Iterable[str]) -> dict[str, str]:
+    finished = {name: StoredJob(store / "jobs" / name).done for name in jobs if JOB_NAME.fullmatch(name)}
+    return {name: done.stamp for name, done in finished.items() if done}
+
+
+def _record_stamps(store: Path, name: str) -> None:
+    use = read_if_sound(record_path(store, name), Use)
+    if use and (stamps := stamps_now(store, use.jobs)) != use.stamps:
+        use.stamps = stamps
+        use.write(record_path(store, name))
 
 
 def _record(store: Path, name: str, jobs: list[str], command: Sequence[str]) -> None:
     earlier = read_if_sound(record_path(store, name), Use)
     if earlier and (JOB_NAME.fullmatch(name) or is_locked(lock_path(store, name))):
         jobs = jobs + earlier.jobs
-    use = Use(command=list(command) or (earlier.command if earlier else []), jobs=sorted(set(jobs)))
+    use = Use(command=list(command), jobs=sorted(set(jobs)))
+    if earlier:
+        use.command, use.stamps = use.command or earlier.command, earlier.stamps
     if use != earlier:
         use.write(record_path(store, name))
 

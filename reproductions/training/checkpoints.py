@@ -10,18 +10,20 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from datamodules.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.store.store import CHECKPOINTS, DISCARD
+from reproductions.job import JobContext
+from reproductions.store.job_folder import CHECKPOINTS, DISCARD
 
 FORMAT = 1
 _FORMAT_KEY = "seqrepro_format"
+_KEPT = 2  # the older one stands in if the newer is damaged
 
 
 class CheckpointFiles(TorchCheckpointIO):
     """Writes a checkpoint whole or not at all, and then removes all but the newest few."""
 
-    def __init__(self, folder: Path, keep: int) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__()
-        self._folder, self._keep = folder, max(keep, 1)
+        self._folder = folder
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         # Resuming does not need them, and a Path or a dataclass among them would make the file unloadable.
@@ -29,7 +31,7 @@ class CheckpointFiles(TorchCheckpointIO):
             checkpoint.pop(name, None)
         with replacing(Path(path)) as partial, partial.open("wb") as stream:
             torch.save(checkpoint | {_FORMAT_KEY: FORMAT}, stream)
-        for old in _newest_first(self._folder)[self._keep :]:
+        for old in _newest_first(self._folder)[_KEPT:]:
             old.unlink()
 
 
@@ -37,7 +39,16 @@ def checkpoint_path(folder: Path, step: int) -> Path:
     return folder / CHECKPOINTS / f"step-{step:09d}.ckpt"
 
 
-def newest_sound_checkpoint(folder: Path) -> Path | None:
+def checkpoint_to_resume(context: JobContext) -> Path | None:
+    """Rank 0 chooses, so that all ranks resume from the same step."""
+    path = _newest_sound_checkpoint(context.folder) if context.rank == 0 else None
+    names = [path.name if path else None]
+    if context.world_size > 1:
+        torch.distributed.broadcast_object_list(names, src=0)
+    return context.folder / CHECKPOINTS / names[0] if names[0] else None
+
+
+def _newest_sound_checkpoint(folder: Path) -> Path | None:
     for partial in (folder / CHECKPOINTS).glob(".*.partial"):
         partial.unlink()
     for path in _newest_first(folder):
@@ -55,7 +66,7 @@ def newest_sound_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def remove_checkpoints(folder: Path) -> None:
+def discard_when_done(folder: Path) -> None:
     """Has the runner delete them once the job is marked done. A kill before then would cost the training."""
     if (folder / CHECKPOINTS).is_dir():
         (folder / CHECKPOINTS / DISCARD).touch()

@@ -7,9 +7,13 @@ from torch import Tensor, nn
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
+from reproductions import compat
 
-class TouchedRowsDDP(DDPStrategy):
-    def __init__(self) -> None:
+
+class RunnerDDP(DDPStrategy):
+    """`exchange` is the setting of that name: "touched-rows" adds a hook to DDP, and "plain" does not."""
+
+    def __init__(self, exchange: str) -> None:
         super().__init__(
             # Otherwise DDP regroups the gradients after a process's first step. With three ranks or more that
             # changes the order of the sums, and a resumed run would drift from an uninterrupted one.
@@ -17,15 +21,17 @@ class TouchedRowsDDP(DDPStrategy):
             gradient_as_bucket_view=True,
             broadcast_buffers=False,  # a collective in forward would hang on unequal validation shards
         )
+        self._exchange = exchange
 
     def configure_ddp(self) -> None:
         super().configure_ddp()
         assert isinstance(self.model, DistributedDataParallel)
-        tables = {layer.weight for layer in self.model.modules() if isinstance(layer, nn.Embedding)}
-        self.model.register_comm_hook(tables, _average)
+        if self._exchange == "touched-rows":
+            tables = {layer.weight for layer in self.model.modules() if isinstance(layer, nn.Embedding)}
+            self.model.register_comm_hook(tables, _average)
 
     def barrier(self, name: str | None = None) -> None:
-        if name != "Trainer.save_checkpoint":  # rank 0 saves alone, and may do so while the others validate
+        if name != compat.CHECKPOINT_BARRIER:  # rank 0 saves alone, and may do so while the others validate
             super().barrier()
 
 
@@ -43,6 +49,10 @@ def _average(tables: set[Tensor], bucket: dist.GradBucket) -> Future[Tensor]:
     def put_back(done: Future[list[Tensor]]) -> Tensor:
         means = done.value()[0].split([part.numel() for part in parts])
         for gradient, rows, part, mean in zip(gradients, chosen, parts, means, strict=True):
+            if isinstance(rows, Tensor) and rows.is_cuda:
+                # This callback runs on a stream of its own, and `rows` is freed when it returns. Unless told,
+                # the allocator would give that memory to the backward pass before this stream has read it.
+                rows.record_stream(torch.cuda.current_stream(rows.device))
             gradient[rows] = mean.view(part.shape)
         return buffer
 

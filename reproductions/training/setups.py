@@ -18,7 +18,6 @@ from lightning_modules.base import Seq2SeqModule
 from lightning_modules.layers.cnn import load_encoder
 from lightning_modules.locating import pinned_encoder
 from lightning_modules.model_folder import read_model
-from lightning_modules.show_and_tell import ShowAndTellNetwork
 from lightning_modules.systems import system_named
 from reproductions.experiment.settings import Training
 from reproductions.job import JobContext
@@ -39,9 +38,8 @@ class Setup:
     max_words: int | None = None
     all_pairs: int = 0  # with those that `max_words` leaves out
     encoder: str | None = None
-    reading: AbstractContextManager[None] = (
-        nullcontext()
-    )  # guards the user's files, where training reads them
+    # Guards the user's files, where training reads them.
+    reading: AbstractContextManager[None] = nullcontext()
 
 
 def set_up(context: JobContext, training: Training) -> Setup:
@@ -100,8 +98,8 @@ def _captioner(context: JobContext, training: Training) -> Setup:
     encoder = pinned_encoder(context.extras["encoder"], revision)
     sample = torch.tensor(np.load(context.inputs["features"] / "train.npy", "r")[:_STATISTICS_IMAGES])
     module = _module(context, training, sample.shape[1], len(prepared.vocabulary))
-    network, loading = module.network, _loading(context, training)
-    assert isinstance(network, ShowAndTellNetwork)
+    network: Any = module.network  # a ShowAndTellNetwork, or a plugin's
+    loading = _loading(context, training)
     if "frozen" in context.inputs:
         network.cnn = cnn = load_encoder(encoder)
         cnn.set_trainable(True)

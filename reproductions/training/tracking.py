@@ -6,30 +6,48 @@ import queue
 import shutil
 import threading
 import traceback
+import uuid
 from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities import rank_zero_only
 
+from datamodules.vocabulary import Vocabulary
 from reports.wandb_sync import client, history
+from reproductions.job import JobContext
+from reproductions.store.job_folder import WANDB_ID
 
 
 class TrainingLogger(WandbLogger):
-    """All talk with wandb happens on one thread, started by the first thing logged on rank 0."""
+    """Online when logged in and W&B answers, and otherwise offline under `job_folder`/wandb.
 
-    def __init__(self, job_folder: Path, run_id: str, name: str, group: str, config: dict[str, Any]) -> None:
+    All talk with wandb happens on one thread, started by the first thing logged on rank 0.
+    """
+
+    def __init__(self, job_folder: Path, identity: history.Record) -> None:
+        name, run_id = identity["name"], identity["id"]
         super().__init__(name=name, save_dir=job_folder, id=run_id, project=client.project_name())
-        self._job = job_folder
-        self._identity = {"id": run_id, "name": name, "group": group, "config": dict(config)}
+        self.summary: dict[str, float] = {}  # replaces the curves' last values in the run's summary
+        self._job, self._identity = job_folder, identity
         self._mode = client.requested_mode()
         self._records: queue.SimpleQueue[tuple[int, history.Record] | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
         self._run: Any = None
         self._last_step = 0
+
+    @classmethod
+    def of_job(cls, context: JobContext) -> Self:
+        run_id = _run_id(context.folder) if context.rank == 0 else ""
+        return cls(context.folder, history.model_identity(run_id, context.settings, context.extras))
+
+    @property
+    def version(self) -> str:
+        return str(self._identity["id"])
 
     @property
     def experiment(self) -> Any:
@@ -62,7 +80,7 @@ class TrainingLogger(WandbLogger):
             self._records.put(None)
             client.wait_or_abandon(thread, 2 * client.TRAINING_SECONDS)
             with contextlib.suppress(OSError):
-                history.save_identity(self._job, self._identity, closed=True)
+                history.save_run(self._job, self._identity, closed=True, summary=self.summary)
 
     def _send(self, step: int, record: history.Record) -> None:
         if self._mode == "disabled":
@@ -70,7 +88,7 @@ class TrainingLogger(WandbLogger):
         self._last_step = step
         with contextlib.suppress(OSError):
             if self._thread is None:
-                history.save_identity(self._job, self._identity, closed=False)
+                history.save_run(self._job, self._identity, closed=False, summary={})
             if history.SAMPLES_KEY in record:
                 history.save_samples(self._job, step, record[history.SAMPLES_KEY])
         self._records.put((step, record))
@@ -88,13 +106,14 @@ class TrainingLogger(WandbLogger):
                     shutil.rmtree(piece, ignore_errors=True)
                 run = self._run = self._start(mode)
                 self._forward(run)
+                run.summary.update(self.summary)
                 run.finish()
         except Exception:  # whatever went wrong in wandb, training goes on
             with contextlib.suppress(OSError):
                 (self._job / "wandb" / "error.log").write_text(traceback.format_exc(), "utf-8")
 
     def _start(self, mode: str) -> Any:
-        identity = json.loads(json.dumps(self._identity, default=str)) | {"job_type": "train"}
+        identity = json.loads(json.dumps(self._identity, default=str))
         if mode == "online":
             with contextlib.suppress(Exception):
                 if client.logged_in() and client.server_answers():
@@ -118,16 +137,30 @@ class TrainingLogger(WandbLogger):
 
         for index, (step, record) in enumerate(iter(self._records.get, None)):
             if index == 0:
-                waiting.update(
-                    {at: old for at, old in history.stored_history(self._job).items() if at < step}
-                )
+                stored = history.stored_history(self._job)
+                waiting.update({earlier: stored[earlier] for earlier in stored if earlier < step})
             waiting.setdefault(step, {}).update(record)
             log_steps_before(step)
         log_steps_before(float("inf"))
 
 
-def training_logger(
-    job_folder: str | Path, run_id: str, name: str, group: str, config: dict[str, Any]
-) -> TrainingLogger:
-    """Online when logged in and W&B answers, otherwise offline under `job_folder`/wandb."""
-    return TrainingLogger(Path(job_folder), run_id, name, group, config)
+class LogSamples(Callback):
+    """Logs a few outputs of each validation, beside their sources and references."""
+
+    def __init__(self, logger: TrainingLogger, source_vocabulary: Vocabulary | None) -> None:
+        self._logger, self._vocabulary = logger, source_vocabulary
+
+    def on_validation_end(self, trainer: Trainer, module: Any) -> None:
+        rows = [
+            (self._vocabulary.decode(source.tolist()) if self._vocabulary else "", reference, output)
+            for source, reference, output in module.samples
+        ]
+        self._logger.log_samples(trainer.global_step, rows)
+
+
+def _run_id(folder: Path) -> str:
+    """Kept, so that a resumed job continues its W&B run, and new, so that a retrained one does not."""
+    path = folder / WANDB_ID
+    if not path.is_file() or not path.stat().st_size:
+        path.write_text(client.sweep_trial() or uuid.uuid4().hex[:16])
+    return path.read_text()

@@ -74,7 +74,8 @@ def test_a_second_publish_leaves_one_report_per_paper_and_sends_no_run(published
 
 def test_a_row_is_a_run_that_can_be_filtered(published):
     row = rows(published.server)["ensemble"]
-    assert (row.group, row.name) == ("sutskever2014-laptop", "Ensemble of 5 reversed LSTMs, beam 2")
+    assert row.name == "Ensemble of 5 reversed LSTMs, beam 2"
+    assert row.group.startswith("sutskever2014-laptop on ") and {"sutskever", "laptop"} < set(row.tags)
     assert [row.config[key] for key in ("system", "ensemble", "beam", "published")] == [
         "sutskever",
         5,

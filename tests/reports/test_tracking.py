@@ -7,7 +7,8 @@ import psutil
 import pytest
 from lightning.pytorch.utilities import rank_zero_only
 
-from reports.wandb_sync import client, publish
+from reports.wandb_sync import client, log_model, publish
+from reports.wandb_sync.history import model_identity
 from reproductions.training import tracking
 from reproductions.training.history import History
 from tests.support.sample_results import ARABIC
@@ -22,9 +23,22 @@ def job(tmp_path):
     return folder
 
 
+SETTINGS = {"system": "sutskever", "seed": 0}
+EXTRAS = {
+    "name": "reversed, seed 0",
+    "about": {"paper": "paper", "scale": "demo", "recipe": "modern", "data": "ara.txt"},
+}
+RESULT = {"wandb_id": "model0", "valid_perplexity": 9.5, "valid_bleu": 1.5}
+TEST = {"split": "test", "scores": {"bleu": 20.0}}
+
+
+def logger_of(job):
+    return tracking.TrainingLogger(job, model_identity("model0", SETTINGS, EXTRAS))
+
+
 def train(job, steps, midway=None):
     """Logs as a training job does, resuming at the first of `steps`."""
-    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {"seed": 0})
+    logger = logger_of(job)
     history = History(job / "metrics.jsonl", logger)
     history.rewind(steps[0])
     for step in steps:
@@ -50,12 +64,40 @@ def test_a_resumed_run_continues_its_curve_online(server, job, capfd):
     train(job, range(1, 8))
     train(job, range(6, 11))
     (run,) = server.runs.values()
-    assert (run.name, run.group, run.config["seed"]) == ("reversed, seed 0", "paper-demo", 0)
+    assert (run.name, run.group) == (
+        "reversed, seed 0, modern recipe, ara.txt",
+        "paper-demo-modern on ara.txt",
+    )
+    assert [run.config[key] for key in ("seed", "data", "recipe")] == [0, "ara.txt", "modern"]
+    assert run.tags == ["ara.txt", "demo", "modern", "paper", "sutskever"]
     assert run.curve("train/loss") == curve(10)
     assert [step for step, _ in run.curve("samples")] == [5, 10]
     page = run.files[run.summary["samples"]["path"]].decode()
     assert "&lt;b&gt;source" in page and ARABIC in page and "output 10" in page
     assert (capfd.readouterr(), dict(os.environ), services()) == (("", ""), environment, [])
+
+
+def test_the_user_names_the_run_and_it_gets_the_kept_weights_scores_and_the_tests(server, job, monkeypatch):
+    for name, value in {"NAME": "mine", "RUN_GROUP": "thesis", "TAGS": "draft"}.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    logger = logger_of(job)
+    History(job / "metrics.jsonl", logger).add(1, {"valid/perplexity": 12.0})
+    logger.summary = {"valid/perplexity": 9.5}
+    logger.close()
+    assert server.runs["model0"].summary["valid/perplexity"] == 9.5
+    log_model(job, SETTINGS, EXTRAS, RESULT, TEST)
+    (run,) = server.runs.values()
+    assert (run.name, run.group) == ("mine", "thesis") and {"draft", "ara.txt"} < set(run.tags)
+    assert (run.summary["test/bleu"], run.curve("valid/perplexity")) == (20, [(1, 12)])
+
+
+def test_test_scores_from_an_offline_command_are_published_later(server, job, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    History(job / "metrics.jsonl", None).add(1, {"train/loss": 1.0})
+    log_model(job, SETTINGS, EXTRAS, RESULT, TEST)
+    assert server.operations == []
+    publish(job.parents[1])
+    assert server.runs["model0"].summary["test/bleu"] == 20
 
 
 def test_a_run_interrupted_twice_offline_covers_every_step_once(server, job, monkeypatch):
@@ -73,7 +115,7 @@ def test_a_run_interrupted_twice_offline_covers_every_step_once(server, job, mon
 
 def test_a_stop_between_a_steps_samples_and_its_metrics_loses_neither(server, job):
     train(job, range(1, 5))
-    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
+    logger = logger_of(job)
     logger.log_samples(5, [("source", "reference", "output")])
     logger.close()
     publish(job.parents[1])
@@ -86,7 +128,7 @@ def test_every_step_is_logged_while_wandb_is_still_starting(server, job, monkeyp
     """W&B cannot start until the last step is logged, so a step that waited for it would never end."""
     trained, start_run = threading.Event(), client.start_run
     monkeypatch.setattr(client, "start_run", lambda *a, **k: trained.wait() and start_run(*a, **k))
-    logger = tracking.training_logger(job, "model0", "reversed, seed 0", "paper-demo", {})
+    logger = logger_of(job)
     for step in range(1, 6):
         logger.log_metrics({"train/loss": 1 / step}, step)
     assert server.runs == {}

@@ -92,6 +92,8 @@ def fail(context):
             torch.empty(2**60, dtype=torch.uint8)
         case "killed":
             os.kill(os.getpid(), signal.SIGKILL)
+        case "sys.exit":
+            sys.exit(0)
         case "exit":
             os._exit(0)
         case "not-json":

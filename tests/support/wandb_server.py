@@ -20,6 +20,8 @@ class StoredRun:
     name: str = ""
     group: str = ""
     job_type: str = ""
+    sweep: str = ""
+    tags: list = field(default_factory=list)
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
     lines: list = field(default_factory=list)
@@ -92,6 +94,10 @@ class WandbServer:
         """As a user does in W&B's pages. The id can never be used again."""
         self.deleted.add(self.runs.pop(run_id).id)
 
+    def add_sweep(self, config, trials):
+        """An agent is given the trials, {run id: parameters}, one at a time."""
+        self._sweep, self._trials = config, list(trials.items())
+
     def graphql(self, query, variables):
         operation = re.search(r"(?:query|mutation)\s+(\w+)", query)
         name = operation[1] if operation else ""
@@ -136,7 +142,7 @@ class WandbServer:
             "eventsLineCount": 0,
             "eventsTail": "[]",
             "logLineCount": 0,
-            "tags": [],
+            "tags": run.tags,
             "wandbConfig": '{"t": 1}',
         }
         project = {"id": "1", "name": variables["project"], "entity": {"id": "1", "name": ENTITY}}
@@ -150,6 +156,22 @@ class WandbServer:
         page = {"endCursor": None, "hasNextPage": False}
         return {"project": {"runCount": len(edges), "runs": {"edges": edges, "pageInfo": page}}}
 
+    def _SweepWithRuns(self, _):
+        return {"project": {"sweep": {"config": json.dumps(self._sweep), "runs": {"edges": []}}}}
+
+    def _CreateAgent(self, _):
+        return {"createAgent": {"agent": {"id": "agent0"}}}
+
+    def _Heartbeat(self, variables):
+        commands = []
+        if self._trials and not json.loads(variables["runState"]):
+            run_id, parameters = self._trials.pop(0)
+            args = {name: {"value": value} for name, value in parameters.items()}
+            commands.append(
+                {"type": "run", "run_id": run_id, "program": self._sweep["program"], "args": args}
+            )
+        return {"agentHeartbeat": {"agent": {"id": "agent0"}, "commands": json.dumps(commands)}}
+
     def _RunStoppedStatus(self, _):
         return {"project": {"run": {"stopped": False}}}
 
@@ -161,6 +183,8 @@ class WandbServer:
         run.name = variables.get("displayName") or run.name
         run.group = variables.get("groupName") or run.group
         run.job_type = variables.get("jobType") or run.job_type
+        run.sweep = variables.get("sweep") or run.sweep
+        run.tags = variables.get("tags") or run.tags
         if variables.get("config"):
             run.config = {key: item["value"] for key, item in json.loads(variables["config"]).items()}
         bucket = {

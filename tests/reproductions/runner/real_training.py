@@ -14,8 +14,8 @@ from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules import Bahdanau, Cho, ShowAndTell, Sutskever
 from lightning_modules.copier import Copier
-from reproductions.training import FitSettings, fit
 from tests.reproductions.runner.events import happen
+from tests.reproductions.runner.toy_training import fit
 
 _FEATURES = 6
 _TRANSLATORS = {
@@ -82,13 +82,8 @@ def train(context):
     if context.settings["double"]:  # so that rounding hides no small error of weighting
         module.network.double()
     before = torch.nn.utils.parameters_to_vector(module.parameters()).detach().clone()
-    settings = FitSettings(
-        steps=context.settings["steps"],
-        accumulate=context.settings["accumulate"],
-        validate_every=context.settings["validate_every"],
-        log_every=2,
-        checkpoint_steps=4,
-    )
+    names = ("steps", "accumulate", "validate_every", "exchange")
+    given = {name: context.settings[name] for name in names if name in context.settings}
     witness, reduced, all_reduce = Witness(context), [], torch.distributed.all_reduce
 
     def counted(tensor, *arguments, **options):
@@ -97,7 +92,7 @@ def train(context):
         return all_reduce(tensor, *arguments, **options)
 
     torch.distributed.all_reduce = counted
-    summary = fit(module, data, context, settings, None, [witness])
+    summary = fit(module, data, context, given | {"checkpoint_steps": 4}, None, [witness])
     weights = torch.nn.utils.parameters_to_vector(module.parameters()).detach().cpu()
     seen = [{"sources": witness.sources, "validated": witness.validated}] * context.world_size
     if context.world_size > 1:

@@ -120,6 +120,12 @@ def test_ranks_exchange_only_the_embedding_rows_that_a_batch_touched(store):
     assert rows < 14 * (source_rows + target_rows) / 2
 
 
+def test_plain_ddp_does_without_the_hook_and_is_the_same_optimisation(store):
+    result = train(store, model("sutskever", 2, exchange="plain"))
+    assert result["reduced"] == 0  # DDP's own reduction does not pass through Python
+    assert_same_optimisation(result, train(store, model("sutskever")))
+
+
 def test_validation_bleu_over_unequal_shards_is_that_of_one_process(store):
     options = {"batch_size": 64, "steps": 24, "validate_every": 0}
     result, expected = (train(store, model("copier", ranks, **options)) for ranks in (3, 1))
@@ -168,3 +174,18 @@ def test_every_gpu_together_matches_the_cpu_across_a_resume(store, system):
     result, expected = train(store, model(system, **options), resources), train(store, model(system))
     assert result["change"] == pytest.approx(expected["change"], abs=2e-3)
     assert validated(result) == validated(expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("system", ["sutskever", "bahdanau"])
+def test_on_gpus_the_touched_rows_give_the_weights_of_plain_ddp(store, system):
+    resources = detect_resources()
+    if len(resources.gpus) < 2:
+        pytest.skip("needs 2 CUDA devices")
+    options = {"ranks": resources.devices, "steps": 30, "validate_every": 0, "on": "cuda"}
+    touched, plain = (
+        train(store, model(system, exchange=exchange, **options), resources)
+        for exchange in ("touched-rows", "plain")
+    )
+    assert touched["reduced"] > plain["reduced"] == 0
+    assert touched["change"] == pytest.approx(plain["change"], abs=1e-6)

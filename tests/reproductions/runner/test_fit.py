@@ -1,4 +1,4 @@
-"""`fit` on a toy module, in real worker processes."""
+"""The Trainer and its Supervisor on a toy module, in real worker processes."""
 
 import json
 import math
@@ -9,8 +9,7 @@ import torch
 from reproductions.errors import RunError, UsageError
 from reproductions.runner import Interrupted, Resources, attempt, run_jobs
 from reproductions.store.store import Store
-from reproductions.training import FitSettings
-from reproductions.training.trainer import _choose_precision
+from reproductions.training.job import _choose_precision
 from tests.support.toy_jobs import toy, toy_training
 
 
@@ -250,17 +249,30 @@ def test_patience_ends_the_training_at_the_same_step_after_a_resume(store, unint
         with pytest.raises((Interrupted, RunError)):
             train(store, event, **options)
     result = train(store, **options)
-    assert (result["steps"], result["steps_taken"]) == (7, [])
+    assert (result["steps"], result["best_step"], result["steps_taken"]) == (7, 4, [])
     assert_same_run(result, store, *uninterrupted(**options))
 
 
-def test_a_lightning_without_the_private_parts_is_named():
-    from types import SimpleNamespace
+@pytest.mark.parametrize(("steps", "taken"), [(12, 4), (3, 3)])
+def test_patience_keeps_the_best_weights_and_their_scores_across_a_kill(store, uninterrupted, steps, taken):
+    """Whether patience runs out, or the steps do."""
+    options = {"validate_every": 1, "perplexities": [9, 7, 8, 8, 1]}
+    with pytest.raises(RunError, match="was killed"):  # the checkpoint of step 3 must hold step 2's weights
+        train(store, ["validate", 3, 0, "SIGKILL"], steps=steps, patience=2, **options)
+    result, (best, _) = train(store, steps=steps, patience=2, **options), uninterrupted(steps=2, **options)
+    assert (result["steps"], result["best_step"]) == (taken, 2)
+    assert (result["digest"], result["validation"]) == (best["digest"], best["validation"])
 
-    from reproductions.training.internals import leave_signals_to_us
 
-    with pytest.raises(RunError, match="lacks register_signal_handlers"):
-        leave_signals_to_us(SimpleNamespace(fit_loop=SimpleNamespace(epoch_loop=None)))
+def test_without_patience_the_last_weights_are_kept(store):
+    result = train(store, steps=3, validate_every=1, perplexities=[9, 7, 8])
+    assert (result["best_step"], result["validation"]["valid/perplexity"]) == (3, 8)
+
+
+def test_a_limit_on_the_size_of_files_is_named(store, uninterrupted):
+    with pytest.raises(RunError, match=r"grew larger than this system allows.*ulimit -f"):
+        train(store, extras={"largest_file": 30_000})
+    assert train(store)["digest"] == uninterrupted()[0]["digest"]
 
 
 def test_checkpoints_are_removed_only_once_the_job_is_done(store):
@@ -287,4 +299,4 @@ def test_bf16_is_refused_on_a_card_that_only_emulates_it(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla T4")
     with pytest.raises(UsageError, match="Tesla T4 only emulates bf16"):
-        _choose_precision(FitSettings(steps=1, precision="bf16-mixed"), on_gpu=True)
+        _choose_precision("bf16-mixed", on_gpu=True)

@@ -147,6 +147,7 @@ def test_an_expected_error_arrives_unchanged_and_finished_work_stays(store, kind
         ("memory", "ran out of memory"),
         ("shared-memory", "ran out of shared memory"),
         ("killed", "was killed"),
+        ("sys.exit", r"'bad' did not finish. Its code, or a plugin's, called sys.exit\(0\)"),
         ("exit", "exited early with status 0"),
     ],
 )
@@ -190,6 +191,10 @@ def test_a_store_that_cannot_be_used_is_refused(tmp_path):
         Store(tmp_path)
 
 
-def test_the_runner_imports_no_torch():
-    code = "import sys, reproductions.runner.leader; sys.exit('torch' in sys.modules)"
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [("reproductions.runner.leader", "torch"), ("reproductions.store.inventory", "reproductions.runner")],
+)
+def test_the_runner_imports_no_torch_and_the_store_no_runner(module, absent):
+    code = f"import sys, {module}; sys.exit({absent!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY).returncode == 0

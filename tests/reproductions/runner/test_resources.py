@@ -1,14 +1,15 @@
 """Finding the devices and the launcher, and sharing them out. GPUs are a stand-in torch's."""
 
 import os
+from dataclasses import replace
 
 import pytest
 
 from reproductions.errors import UsageError
 from reproductions.runner import Resources, detect_resources, run_jobs
 from reproductions.runner import resources as resources_module
-from reproductions.runner.forecast import Forecast
-from reproductions.runner.schedule import allocate, by_critical_path
+from reproductions.runner.display import Forecast
+from reproductions.runner.schedule import allocate, by_critical_path, jobs_at_once
 from tests.support.toy_jobs import toy
 
 SRUN = {"SLURM_JOB_ID": 7, "SLURM_STEP_ID": 0, "SLURM_NTASKS": 1, "SLURM_STEP_NUM_NODES": 1}
@@ -41,7 +42,8 @@ def ones(size, device):
 
 @pytest.fixture
 def four_gpus(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").touch(0o755)
+    (tmp_path / "nvidia-smi").write_text('#!/bin/sh\necho Default; echo "${COMPUTE_MODE:-Default}"\n')
+    (tmp_path / "nvidia-smi").chmod(0o755)
     (tmp_path / "torch.py").write_text(STAND_IN_TORCH)
     for name in ("PATH", "PYTHONPATH"):
         monkeypatch.setenv(name, str(tmp_path), prepend=os.pathsep)
@@ -71,6 +73,12 @@ def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus
 def test_models_of_two_ranks_share_out_the_gpus(four_gpus):
     shares = allocate(models(3, ranks=2), [], detect_resources(4), {})
     assert [share.gpus for share in shares.values()] == [(0, 1), (2, 3)]
+
+
+def test_a_driver_that_gives_a_gpu_to_one_process_is_noticed(four_gpus, set_variables):
+    assert not detect_resources().exclusive_gpus
+    set_variables({"COMPUTE_MODE": "Exclusive_Process"})
+    assert detect_resources().exclusive_gpus
 
 
 def test_gpus_that_run_no_kernel_go_unused_with_the_reason(four_gpus, set_variables):
@@ -170,6 +178,18 @@ def test_the_time_left_follows_the_real_pace():
     assert forecast.seconds_left(3 * 1250) == pytest.approx(3 * (250 + fresh.seconds), rel=0.05)
 
 
+def test_the_time_left_forgets_a_busy_quarter_of_an_hour():
+    (job,) = models(1, seconds=3600)
+    forecast, worked = Forecast([job], cores=1), 0
+    for second in range(0, 20 * 60, 10):
+        forecast.advance(job, worked / 3600)
+        left = forecast.seconds_left(second)
+        if second == 14 * 60:
+            assert left == pytest.approx(5 * (3600 - worked))
+        worked += 2 if second < 15 * 60 else 10
+    assert left == pytest.approx(3600 - worked, rel=0.01)
+
+
 @pytest.mark.parametrize(("count", "threads"), [(1, [8]), (3, [2, 2, 2]), (9, [1] * 8)])
 def test_spare_cores_become_threads(count, threads):
     shares = allocate(models(count), [], Resources(cores=8), {})
@@ -188,6 +208,38 @@ def test_spare_cores_become_threads(count, threads):
 def test_jobs_spread_over_the_gpus(jobs, limit, gpus):
     shares = allocate(jobs, [], Resources("cuda", 4, jobs=limit, cores=16, gpu_memory=100), {})
     assert [share.gpus for share in shares.values()] == gpus
+
+
+GIB = 2**30
+ONE_GPU = Resources("cuda", 1, cores=16, memory=64 * GIB, gpu_memory=40 * GIB)
+
+
+@pytest.mark.parametrize(
+    ("job", "machine", "count"),
+    [
+        ({"memory": GIB}, {}, 4),
+        ({"memory": GIB}, {"devices": 2}, 8),
+        ({"memory": 3 * GIB}, {"gpu_memory": 15 * GIB}, 2),  # within half of the memory
+        ({"memory": GIB}, {"cores": 2}, 2),
+        ({"memory": GIB}, {"memory": 10 * GIB}, 3),
+        ({"memory": GIB}, {"jobs": 1}, 1),
+        ({"memory": GIB}, {"jobs": 6}, 6),
+        ({"memory": GIB}, {"exclusive_gpus": True}, 1),
+        ({"memory": 5 * GIB}, {}, 1),
+        ({"memory": 0}, {}, 1),  # unknown
+        ({"memory": GIB, "ranks": 2}, {"devices": 2}, 1),
+        ({"memory": GIB}, {"accelerator": "cpu"}, 16),
+    ],
+)
+def test_small_jobs_share_a_gpu(job, machine, count):
+    jobs, resources = models(20, **job), replace(ONE_GPU, **machine)
+    assert len(allocate(jobs, [], resources, {})) == jobs_at_once(jobs[0], resources) == count
+
+
+def test_a_large_job_keeps_its_gpu_to_itself():
+    large = toy("large", needs="device", memory=5 * GIB)
+    allocations = allocate([large, *models(2, memory=GIB)], [], replace(ONE_GPU, devices=2), {})
+    assert [allocation.gpus for allocation in allocations.values()] == [(0,), (1,), (1,)]
 
 
 def test_ranks_that_cannot_fit_are_refused_before_anything_starts(store):

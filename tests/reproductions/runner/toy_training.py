@@ -1,15 +1,19 @@
-"""A regression with dropout, Adam and a schedule, which keeps the contract of `fit`."""
+"""A regression with dropout, Adam and a schedule, which keeps the contract of the Supervisor."""
 
 import hashlib
 import itertools
 import json
+import resource
 from dataclasses import asdict, fields
 
 import torch
 from lightning.pytorch import LightningDataModule, LightningModule
 from lightning.pytorch.loggers import Logger
 
-from reproductions.training import FitSettings, fit, remove_checkpoints
+from reproductions.experiment.settings import Training
+from reproductions.training import checkpoints
+from reproductions.training.job import build_trainer
+from reproductions.training.supervisor import Supervisor
 from tests.reproductions.runner.events import happen
 
 BATCH = 24
@@ -119,16 +123,30 @@ class FileLogger(Logger):
             stream.write(json.dumps({"step": step, **metrics}) + "\n")
 
 
+def fit(module, data, context, given, logger=None, callbacks=()):
+    """As the training job does it, but at the intervals that a test gives."""
+    names = {field.name for field in fields(Training)} & given.keys()
+    training = Training(**{"batch_size": BATCH} | {name: given[name] for name in names})
+    supervisor = Supervisor(context, training, given["steps"], logger, given.get("seed", 1))
+    supervisor.validate_every, supervisor.log_every = given["validate_every"], 2
+    trainer = build_trainer(supervisor, callbacks)
+    checkpoint = checkpoints.checkpoint_to_resume(context)
+    with supervisor.listening_for_stops():
+        trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        return supervisor.finish(trainer, data)
+
+
 def train(context):
-    given = {"steps": 12, "validate_every": 4, "log_every": 2, "checkpoint_steps": 3}
-    given |= context.settings | context.extras
-    settings = FitSettings(**{x.name: given[x.name] for x in fields(FitSettings) if x.name in given})
+    given = {"steps": 12, "validate_every": 4, "checkpoint_steps": 3} | context.settings | context.extras
+    checkpoints._KEPT = given.get("keep_checkpoints", checkpoints._KEPT)
+    if "largest_file" in given:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (given["largest_file"], resource.RLIM_INFINITY))
     torch.manual_seed(0)
     module = Regression(context)
     module.happen("start", 0)
-    summary = fit(module, Data(), context, settings, FileLogger(context))
+    summary = fit(module, Data(), context, given, FileLogger(context))
     if context.extras.get("remove_checkpoints"):
-        remove_checkpoints(context.folder)
+        checkpoints.discard_when_done(context.folder)
     module.happen("end", 0)
     weights = torch.nn.utils.parameters_to_vector(module.parameters()).detach()
     noise = [module.noise]

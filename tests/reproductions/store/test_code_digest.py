@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 from lightning_modules import systems
 from reproductions.job import with_dependencies
 from reproductions.store import code_digest
-from reproductions.store.code_digest import Code, modules_of, path_of
+from reproductions.store.code_digest import Code, path_of
 from reproductions.store.store import Store
 from tests.support.cli import cli
 from tests.support.filled_store import begin, chain, job, run
@@ -45,8 +46,13 @@ def source(tmp_path, monkeypatch):
     return tmp_path / "copy"
 
 
-def append(path, text="\nEDITED = True\n"):
-    path.write_text(path.read_text() + text)
+def edit(path):
+    """Gives every function and class of the file one more statement."""
+    tree = ast.parse(path.read_text())
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            node.body += ast.parse("edited = True").body
+    path.write_text(ast.unparse(tree))
 
 
 def digests(jobs):
@@ -57,18 +63,17 @@ def digests(jobs):
 def marked(jobs, *paths):
     before = digests(jobs)
     for path in paths:
-        append(path)
+        edit(path)
     return {sort_of(job) for job, digest in digests(jobs).items() if digest != before[job]}
 
 
 def test_the_rules_and_the_jobs_name_code_that_exists(planned):
-    rules = ("IRRELEVANT", "IRRELEVANT_TO_TRAINING", "PREPARATION", "READ_IN_TRAINING", "KERNELS")
-    named = [module for rule in rules for module in getattr(code_digest, rule)]
-    named += [module for system in systems.all_systems() if system.built_in for module in modules_of(system)]
+    named = [*code_digest.IGNORED, *code_digest.IGNORED_IN_TRAINING]
     assert [module for module in named if path_of(module) is None] == []
+    nothing = Code().digest(job("none", function="reproductions.store.files:absent"))
     assert len(planned) > 10
     assert [
-        one.function for one in planned if one.function.partition(":")[0] not in Code().sources(one)
+        one.function for one in planned if Code().digest(job("bare", None, one.function)) == nothing
     ] == []
 
 
@@ -86,7 +91,7 @@ def test_a_network_marks_its_own_jobs_alone(planned, source, system):
 
 def test_shared_code_marks_the_jobs_that_use_it(planned, source):
     trainings = {sort_of(one) for one in planned if one.kind == "train"}
-    assert marked(planned, source / "lightning_modules/optimizers.py") >= trainings
+    assert marked(planned, source / "lightning_modules/muon.py") >= trainings
     lstm = marked(planned, source / "lightning_modules/layers/lstm.py")
     assert ("train", "sutskever") in lstm and ("train", "cho") not in lstm
     assert ("decode", "bahdanau") in marked(planned, source / "lightning_modules/kernels/recurrences.py")
@@ -112,6 +117,44 @@ def test_place_comments_docstrings_and_layout_mark_nothing(planned, source):
         assert rewritten == digests(planned)
 
 
+FUNCTION = """
+def run(context):
+    if context:
+        helper()
+    return files.ITEMS
+"""
+HELPER = "LIMIT = 3\ndef helper(): return LIMIT\n"
+FILES = "from reproductions.store import files\n"
+
+
+def test_moving_a_definition_marks_nothing_and_changing_it_does(source):
+    toy, folder = job("toy", function="reproductions.toy:run"), source / "reproductions"
+    (folder / "toy.py").write_text(FILES + HELPER + FUNCTION)
+    before = Code().digest(toy)
+    (folder / "toy.py").write_text(FILES + FUNCTION + "from reproductions.moved import helper\n")
+    (folder / "moved.py").write_text(HELPER + "def unused(): return 1\n")
+    assert Code().digest(toy) == before
+    for name, old, new in [
+        ("moved.py", "3", "4"),
+        ("toy.py", "    return", "        return"),
+        ("store/files.py", "items.jsonl", "other.jsonl"),
+    ]:
+        (folder / name).write_text((folder / name).read_text().replace(old, new))
+        assert before != (before := Code().digest(toy))
+
+
+def test_a_digest_of_an_older_version_is_unknown_and_not_changed(store):
+    run(store, [DATA])
+    path = begin(store, TRAIN, {"checkpoints/step-1.ckpt": ""}) / "job.json"
+    older = json.dumps(json.loads(path.read_text()) | {"code": "0123456789abcdef"})
+    path.write_text(older)
+    begin(store, TRAIN, {})
+    assert json.loads(path.read_text())["code"] == Code().digest(TRAIN)
+    path.write_text(older)
+    store.finish(TRAIN, {}, 1.0)
+    assert Store(store.path).outdated([TRAIN]) == []
+
+
 def test_every_python_reads_source_alike():
     text = """
 class Unit(Base, flag=True):
@@ -126,7 +169,7 @@ class Unit(Base, flag=True):
     assert hashlib.sha256(canonical.encode()).hexdigest()[:16] == "dff6d8bf4128f939"
 
 
-def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
+def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, source, monkeypatch):
     from lightning_modules.plugins import load_plugin
 
     monkeypatch.setattr(systems, "_systems", dict(systems._systems))
@@ -136,7 +179,7 @@ def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
             "from lightning_modules.settings import ModelSettings\n"
             "from lightning_modules.systems import register_system\n"
             "class Network:\n"
-            "    def encoder(self): from lightning_modules import Bahdanau\n"
+            "    def encoder(self): from lightning_modules import Bahdanau; return Bahdanau\n"
             "class Module: task, network_type, settings_type = 'translation', Network, ModelSettings\n"
             f"register_system({name!r}, Module)\n"
         )
@@ -144,12 +187,12 @@ def test_a_plugin_marks_the_jobs_of_its_own_system(tmp_path, monkeypatch):
     models = [job("train", system=name) for name in ("mine", "yours", "cho")]
     jobs = [*models, *(job("decode", {"model-0": model}) for model in models)]
     assert marked(jobs, tmp_path / "mine.py") == {("train", "mine"), ("decode", "mine")}
-    assert Code().sources(models[0]).keys() >= {"lightning_modules.bahdanau", "lightning_modules.base"}
+    assert ("train", "mine") in marked(jobs, source / "lightning_modules/bahdanau.py")
 
 
 def test_outdated_jobs_stay_done_until_they_are_redone(store, source):
     run(store, [DECODE])
-    append(source / "lightning_modules/cho.py")
+    edit(source / "lightning_modules/cho.py")
     later = Store(store.path)
     assert later.is_done(DECODE) and later.outdated([DECODE]) == [TRAIN, DECODE]
     assert run(Store(store.path, redo=["train"]), [DECODE]) == ["train"]
@@ -159,7 +202,7 @@ def test_outdated_jobs_stay_done_until_they_are_redone(store, source):
 def test_a_job_that_two_versions_worked_on_is_outdated(store, source):
     run(store, [DATA])
     begin(store, TRAIN, {"checkpoints/step-1.ckpt": ""})
-    append(source / "lightning_modules/cho.py")
+    edit(source / "lightning_modules/cho.py")
     later = Store(store.path)
     assert (
         later.resumed_threads(TRAIN) == 1 and Store(store.path, redo=["train"]).resumed_threads(TRAIN) is None

@@ -10,6 +10,7 @@ import pytest
 
 from reproductions.errors import UsageError
 from reproductions.store import removal
+from reproductions.store.inventory import superseded_runs
 from reproductions.store.models import find_model
 from reproductions.store.store import Store
 from reproductions.store.uses import recorded_use
@@ -94,17 +95,17 @@ def test_a_running_experiment_loses_nothing_even_to_a_second_of_its_name(store):
 
 def test_a_command_that_starts_during_a_prune_waits_for_its_end(store, monkeypatch):
     run(store, [DECODE])
-    starting, carry_out = (
+    starting, delete_all = (
         threading.Thread(target=experiment, args=(store, "paper", DECODE)),
-        removal._carried_out,
+        removal._delete_all,
     )
 
     def slowly(removals):
         starting.start()
         starting.join(0.3)
-        return carry_out(removals)
+        return delete_all(removals)
 
-    monkeypatch.setattr(removal, "_carried_out", slowly)
+    monkeypatch.setattr(removal, "_delete_all", slowly)
     assert len(removal.prune(store.path)) == 3
     starting.join()
     assert store.is_done(DECODE)
@@ -122,6 +123,70 @@ def test_running_and_resumable_jobs_stay_with_their_inputs(store):
     run(store, [TRAIN])
     begin(Store(store.path, redo=["train"]), TRAIN, {"checkpoints/step-1.ckpt": ""})
     assert pruned(store.path) == set()
+
+
+HALF_TRAINED = {"checkpoints/step-1.ckpt": "state" * 200, "metrics.jsonl": "{}", "wandb-id.txt": "0"}
+
+
+def stopped_experiment(store, name):
+    with recorded_use(store, name, [DECODE]):
+        run(store, [DATA])
+        begin(store, TRAIN, HALF_TRAINED)
+
+
+def test_a_stopped_runs_checkpoints_are_listed_and_go_once_no_run_wants_them(store):
+    for name in ("paper", "grid"):
+        stopped_experiment(store, name)
+    cli("rm", "paper", "--out", store.path)
+    (stopped,) = cli("ls", "--out", store.path, "--json").json["stopped"]
+    assert (stopped["name"], stopped["runs"]) == (TRAIN.name, ["grid"]) and stopped["bytes"] > 1000
+    assert "used by grid" in refusal("rm", TRAIN.name, "--out", store.path) and pruned(store.path) == set()
+    cli("rm", "grid", "--out", store.path)
+    (line,) = [line for line in cli("ls", "--out", store.path).lines if line.startswith(TRAIN.name)]
+    assert line.endswith("nothing")
+    assert pruned(store.path) == {DATA.name, TRAIN.name}
+    assert set(contents(store.path)) == {"store.json", ".lock"}
+
+
+def test_a_job_that_was_taken_up_again_is_no_longer_abandoned(store):
+    stopped_experiment(store, "paper")
+    cli("rm", "paper", "--out", store.path)
+    assert (begin(store, TRAIN, {}) / "checkpoints" / "step-1.ckpt").exists()
+    assert pruned(store.path) == set()
+
+
+def test_a_stopped_train_goes_by_its_jobs_name_and_leaves_the_users_file(store):
+    stopped_experiment(store, TRAIN.name)
+    (store.folder(TRAIN) / "notes.txt").write_text("mine")
+    assert pruned(store.path) == set()
+    cli("rm", TRAIN.name, "--out", store.path)
+    assert set(contents(store.folder(TRAIN))) == {"notes.txt"}
+    assert cli("ls", "--out", store.path, "--json").json["stopped"] == []
+    assert pruned(store.path) == {DATA.name}
+
+
+@pytest.mark.parametrize("record", ["with stamps", "without"])
+def test_a_redo_supersedes_the_other_runs_of_a_model_until_they_are_repeated(store, record):
+    def finished(store, name, weights):
+        with recorded_use(store, name, [DECODE]):
+            run(store, [DECODE], weights=weights)
+            (store.path / name).mkdir(exist_ok=True)
+            shutil.copy(FORMAT_1 / OLD_RUN / "results.json", store.path / name)
+
+    def states():
+        return {run["name"]: run["state"] for run in cli("ls", "--out", store.path, "--json").json["runs"]}
+
+    for name in ("grid", "paper"):
+        finished(store, name, "first")
+    if record == "without":
+        (store.path / "uses" / "grid.json").write_text(json.dumps({"format": 1, "jobs": [TRAIN.name]}))
+    finished(Store(store.path, redo=["train"]), "paper", "first")
+    assert states() == {"grid": "finished", "paper": "finished"}
+    finished(Store(store.path, redo=["train"]), "paper", "second")
+    assert states() == {"grid": "superseded", "paper": "finished"}
+    assert "(train)" in superseded_runs(store.path)["grid"]
+    finished(store, "grid", "unused")
+    assert superseded_runs(store.path) == {}
 
 
 def test_a_model_from_train_goes_only_by_name(store):

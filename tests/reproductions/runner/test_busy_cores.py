@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from reproductions.runner import Resources, crowding, run_jobs
+from reproductions.runner import Resources, run_jobs, system
 from tests.support.toy_jobs import toy, wait_until
 
 
@@ -23,7 +23,7 @@ from tests.support.toy_jobs import toy, wait_until
     ],
 )
 def test_threads_sleep_while_others_want_their_cores(others, spare, answers):
-    assert "".join(".#"[answer] for answer in crowding.crowded(others, spare)) == answers
+    assert "".join(".#"[answer] for answer in system.cores_are_busy(others, spare)) == answers
 
 
 def compute_under_a_pretended_load(context):
@@ -36,11 +36,11 @@ def compute_under_a_pretended_load(context):
             yield samples.get()
             samples.task_done()
 
-    crowding._use_by_others = use_by_others
+    system._used_by_others = use_by_others
     torch.set_num_threads(2)
     numbers = torch.randn(200_000)
     numbers.sum()
-    crowding.rest_when_crowded(2)
+    system.stop_spinning_when_busy(2)
     usual = psutil.Process().num_threads()
     for load in (0, 1000, 0):
         samples.put(load)
@@ -56,8 +56,8 @@ def compute_under_a_pretended_load(context):
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux, 2 cores"
 )
 def test_sleeping_frees_the_cores_and_changes_no_sum(store):
-    job = toy("sums", function="tests.reproductions.runner.test_crowding:compute_under_a_pretended_load")
+    job = toy("sums", function="tests.reproductions.runner.test_busy_cores:compute_under_a_pretended_load")
     run_jobs([job], store, Resources())
-    (idle, crowded, idle_again), sums = zip(*store.result(job)["phases"], strict=True)
-    assert crowded < min(idle, idle_again) / 2  # in seconds of CPU time
+    (idle, busy, idle_again), sums = zip(*store.result(job)["phases"], strict=True)
+    assert busy < min(idle, idle_again) / 2  # in seconds of CPU time
     assert len(set(sums)) == 1

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -18,11 +18,12 @@ from pydantic import BaseModel
 from datamodules.stored import DamagedError, read_record, write_atomically
 from reproductions.errors import RunError, UsageError
 from reproductions.job import Job
-from reproductions.runner.attempt import Attempt, Order
-from reproductions.runner.failures import RESUME_HINT, Failure, failure_of_exception
+from reproductions.runner.attempt import Attempts, Order
+from reproductions.runner.failures import Failure, failure_of_exception
 from reproductions.runner.launcher import whole_number
 from reproductions.runner.resources import Resources
 from reproductions.runner.signals import StopRequest
+from reproductions.store.disk import RESUME_HINT
 from reproductions.store.store import Store
 
 TICK = 0.2  # seconds between two looks
@@ -37,37 +38,33 @@ class _Notice(BaseModel):
     failure: Failure | None = None
 
 
-class Nodes:
-    """Node 0's view of all others, or another node's view of node 0."""
+class Cluster:
+    """Node 0's view of all other nodes, or another node's view of node 0."""
 
     def __init__(self, jobs: Iterable[Job], store: Store, resources: Resources, stop: StopRequest) -> None:
-        self._jobs, self._store, self._resources, self._stop = (
-            {job.key: job for job in jobs},
-            store,
-            resources,
-            stop,
-        )
+        self._jobs = {job.key: job for job in jobs}
+        self._store, self._resources, self._stop = store, resources, stop
         launch = hashlib.sha256(json.dumps([resources.launch_id, *sorted(self._jobs)]).encode())
         self._folder = store.path / f".nodes-{launch.hexdigest()[:16]}"
         self._others = range(1, resources.nodes) if resources.leads else range(1)
         self._notice = _Notice(devices=f"{resources.devices} {resources.accelerator} devices")
         self._lock: int | None = None
 
-    def join(self, needless: Callable[[], bool]) -> bool:
-        """Waits for the others, and is false if `needless()` comes first."""
-        own, seconds = self._resources.node_rank, whole_number("SEQREPRO_JOIN_SECONDS")
+    def join(self) -> bool:
+        """Waits for the others, and is false if the jobs are all done before they have come."""
+        this_node, seconds = self._resources.node_rank, whole_number("SEQREPRO_JOIN_SECONDS")
         deadline = time.monotonic() + (600 if seconds is None else seconds)
         if self._others:
-            if self._is_present(own):
-                raise UsageError(f"Another command is already node {own} of this launch.")
+            if self._is_present(this_node):
+                raise UsageError(f"Another command is already node {this_node} of this launch.")
             self._folder.mkdir(mode=0o700, exist_ok=True)
             self._write()
-            self._lock = os.open(self._folder / f"{own}.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            self._lock = os.open(self._folder / f"{this_node}.lock", os.O_RDWR | os.O_CREAT, 0o600)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
         missing = list(self._others)
         while missing := [node for node in missing if not self._is_present(node)]:
             self._stop.obey()
-            if needless():
+            if not self._store.unfinished(self._jobs.values()):
                 return False
             if time.monotonic() > deadline:
                 raise RunError(
@@ -93,8 +90,9 @@ class Nodes:
                 return notice.failure
         return None
 
-    def lend_ranks(self, running: dict[str, Attempt]) -> None:
+    def lend_ranks(self, attempts: Attempts) -> None:
         """All that another node does. Even a signal or a failure is only told, for node 0 to end the work."""
+        running = attempts.running
         while not (notice := self._read(0)).finished and not self._stop.urgent:
             if notice.failure:
                 raise notice.failure.to_exception()
@@ -102,12 +100,16 @@ class Nodes:
             for key in running.keys() - orders.keys():
                 running.pop(key).end()
             for key in orders.keys() - running.keys():
-                running[key] = Attempt(self._jobs[key], orders[key], self._store, self._resources)
-            failures = [attempt.end() for attempt in running.values() if attempt.future.done()]
+                attempts.start(self._jobs[key], orders[key])
             if self._stop.signal_number:
-                failures.insert(0, Failure("interrupted", signal_number=self._stop.signal_number))
-            self.post(failure=self._notice.failure or next(filter(None, failures), None))
+                self._tell_first_failure(Failure("interrupted", signal_number=self._stop.signal_number))
+            for attempt in running.values():
+                if attempt.future.done() and isinstance(answer := attempt.end(), Failure):
+                    self._tell_first_failure(answer)
             time.sleep(TICK)
+
+    def _tell_first_failure(self, failure: Failure) -> None:
+        self.post(failure=self._notice.failure or failure)
 
     def __enter__(self) -> Self:
         return self
@@ -143,6 +145,8 @@ class Nodes:
         try:
             with (self._folder / f"{node}.lock").open("rb") as stream:
                 fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except (BlockingIOError, FileNotFoundError) as error:
-            return isinstance(error, BlockingIOError)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
         return False
