@@ -34,7 +34,7 @@ class LoggedRun(BaseModel):
 
 def model_identity(run_id: str, settings: Mapping[str, Any], extras: Mapping[str, Any]) -> Record:
     """What wandb.init is told of a training job with these settings and extras."""
-    config = {**settings, **extras.get("about", dict.fromkeys(("paper", "scale", "recipe", "data"), ""))}
+    config = {**settings, **extras["about"]}
     experiment = [config[key] for key in ("paper", "scale", "recipe", "data")]
     return {
         "id": run_id,

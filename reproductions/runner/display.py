@@ -1,5 +1,6 @@
 """Progress and the time left, on standard error: live bars on a terminal, occasional lines in a log."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -65,7 +66,8 @@ class Display:
     def __init__(self, jobs: Sequence[Job], cores: int) -> None:
         self._total, self._done = len(jobs), 0
         self._forecast, self._began = Forecast(jobs, cores), 0.0
-        self._console = _Console(stderr=True, force_jupyter=False)
+        # Jupyter sets FORCE_COLOR, which rich takes for a terminal, but it cannot redraw a bar.
+        self._console = _Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(bar_width=20),

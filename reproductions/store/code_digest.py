@@ -13,6 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from lightning_modules.syntax import canonical
 from lightning_modules.systems import all_systems
 from reproductions.job import Job
 
@@ -116,26 +117,15 @@ def _parse(text: bytes, module: str, package: str) -> _Module:
                 used.add((module, node.id))
                 if isinstance(node.ctx, ast.Store) and not hasattr(statement, "name"):
                     defined.add(node.id)
-        if meaning := _canonical(statement):
+        if meaning := canonical(_WithoutImports().visit(statement)):
             for name in defined:
                 source.hashes[name].add(hashlib.sha256(meaning.encode()).hexdigest())
                 source.uses[name] |= used
     return source
 
 
-def _canonical(node: object) -> str:
-    """Unlike `ast.dump`, the same under every Python, whose releases add fields that start out empty."""
-    if isinstance(node, list):
-        return "".join(_canonical(item) for item in node)
-    if isinstance(node, ast.Constant):
-        return f"{node.value!a},"
-    if not isinstance(node, ast.AST):
-        return f"{node!a},"
-    is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-    if is_docstring or isinstance(node, ast.Pass | ast.Import | ast.ImportFrom):
-        return ""
-    fields = {name: value for name, value in ast.iter_fields(node) if value is not None and name != "ctx"}
-    if isinstance(node, ast.JoinedStr):  # some releases pad an f-string with empty pieces
-        fields["values"] = [piece for piece in node.values if getattr(piece, "value", None) != ""]
-    inner = "".join(f"{name}[{text}]" for name in sorted(fields) if (text := _canonical(fields[name])))
-    return f"{type(node).__name__}({inner})"
+class _WithoutImports(ast.NodeTransformer):
+    """They say only where a definition stands."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        return ast.Pass() if isinstance(node, ast.Import | ast.ImportFrom) else self.generic_visit(node)

@@ -54,7 +54,9 @@ def _module(context: JobContext, training: Training, *sizes: int, **options: Any
         *sizes, recipe=training.recipe(), **options, **settings["model"]
     )
     if earlier := context.inputs.get("start") or context.inputs.get("frozen"):
-        module.network.load_state_dict(read_model(earlier / MODEL).network.state_dict())
+        stored = read_model(earlier / MODEL).network
+        module.network.load_state_dict(stored.state_dict())
+        module.network.length_ratio = stored.length_ratio
     return module
 
 

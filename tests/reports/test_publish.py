@@ -36,7 +36,7 @@ def published(built_store, tmp_path_factory):
                 contextlib.redirect_stdout(io.StringIO()) as output,
                 pytest.raises(UsageError, match="^damaged"),
             ):
-                run(Namespace(out=store, publish=True, export=None, json=True))
+                run(Namespace(out=store, publish=True, export=None, bundle=None, json=True))
             addresses = json.loads(output.getvalue())["published"]
             passes.append(SimpleNamespace(addresses=addresses, operations=list(server.operations)))
     return SimpleNamespace(server=server, store=store, first=passes[0], second=passes[1])
@@ -191,7 +191,7 @@ def test_without_a_login_it_says_what_to_do_and_still_writes_the_pages(server, t
     monkeypatch.delenv("WANDB_API_KEY")
     log_rows(folder)
     with pytest.raises(UsageError, match="run `wandb login`, or set WANDB_API_KEY. Nothing is lost"):
-        run(Namespace(out=tmp_path, publish=True, export=None, json=False))
+        run(Namespace(out=tmp_path, publish=True, export=None, bundle=None, json=False))
     assert (folder / "report.html").is_file()
     assert server.operations == []
 

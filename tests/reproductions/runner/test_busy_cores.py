@@ -3,7 +3,6 @@
 import os
 import queue
 import sys
-import time
 
 import psutil
 import pytest
@@ -46,18 +45,17 @@ def compute_under_a_pretended_load(context):
         samples.put(load)
         samples.join()
         wait_until(lambda load=load: load or psutil.Process().num_threads() <= usual)
-        began = time.process_time()
-        sums = {time.sleep(0.01) or numbers.sum().item() for _ in range(30)}
-        phases.append([time.process_time() - began, *sums])
+        phases.append([psutil.Process().num_threads() - usual, numbers.sum().item()])
     return {"phases": phases}
 
 
 @pytest.mark.skipif(
     sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux, 2 cores"
 )
-def test_sleeping_frees_the_cores_and_changes_no_sum(store):
+def test_busy_cores_get_an_oversized_team_which_changes_no_sum(store):
+    """benchmarks/busy_cores.py measures the CPU time that such a team saves."""
     job = toy("sums", function="tests.reproductions.runner.test_busy_cores:compute_under_a_pretended_load")
     run_jobs([job], store, Resources())
-    (idle, busy, idle_again), sums = zip(*store.result(job)["phases"], strict=True)
-    assert busy < min(idle, idle_again) / 2  # in seconds of CPU time
+    further_threads, sums = zip(*store.result(job)["phases"], strict=True)
+    assert further_threads == (0, len(os.sched_getaffinity(0)) + 1, 0)
     assert len(set(sums)) == 1

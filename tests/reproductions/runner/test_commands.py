@@ -1,5 +1,6 @@
 """Whole commands: signalled from outside, sharing a store, and on a full disk."""
 
+import io
 import json
 import os
 import shutil
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 from reproductions.runner import Resources, run_jobs
+from reproductions.runner.display import Display
 from reproductions.store.store import Store
 from tests.support.toy_jobs import REPOSITORY, toy, toy_training, wait_until
 
@@ -194,12 +196,19 @@ def test_the_callers_own_use_of_the_fork_server_still_prints_and_hears_signals(s
     assert run.stdout == "the script runs\nits child speaks\n-15\n", run.stderr
 
 
-def test_a_terminal_gets_bars_and_labels_stay_text(start, store):
-    environment = {"FORCE_COLOR": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm"}
-    command = start([toy("[bold]a[/red]\x1b]0;title\x07", extras={"sleep": 0.6})], environment=environment)
-    assert command.end() == 0
-    assert "━" in command.output and "[1/1] [bold]a[/red] ]0;title" in command.output
-    assert "\x1b]" not in command.output
+@pytest.mark.parametrize("terminal", [True, False])
+def test_only_a_terminal_gets_bars_and_labels_stay_text(monkeypatch, terminal):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # as Jupyter sets it
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
+    stream.isatty = lambda: terminal
+    job = toy("[bold]a[/red]\x1b]0;title\x07")
+    with Display([job], cores=1) as display:
+        display.started(job)
+        display.finished(job, 1)
+    output = stream.getvalue()
+    assert ("━" in output) == ("\x1b[" in output) == terminal
+    assert r"[1/1] [bold]a[/red]\x1b]0;title" in output and "\x1b]" not in output
 
 
 def test_two_ranks_resume_exactly_after_the_command_is_killed(start, store, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lightning_modules import systems
+from lightning_modules import syntax, systems
 from reproductions.job import with_dependencies
 from reproductions.store import code_digest
 from reproductions.store.code_digest import Code, path_of
@@ -91,7 +91,7 @@ def test_a_network_marks_its_own_jobs_alone(planned, source, system):
 
 def test_shared_code_marks_the_jobs_that_use_it(planned, source):
     trainings = {sort_of(one) for one in planned if one.kind == "train"}
-    assert marked(planned, source / "lightning_modules/muon.py") >= trainings
+    assert marked(planned, source / "lightning_modules/optimizers.py") >= trainings
     lstm = marked(planned, source / "lightning_modules/layers/lstm.py")
     assert ("train", "sutskever") in lstm and ("train", "cho") not in lstm
     assert ("decode", "bahdanau") in marked(planned, source / "lightning_modules/kernels/recurrences.py")
@@ -165,7 +165,7 @@ class Unit(Base, flag=True):
         with open(f"{x!r:>{width}} é {x=}" "." f"{x:{width}.{2}f}") as one:
             return [y async for y in one if not y], {**more, 1: b"", 2: -1e3}
 """
-    canonical = code_digest._canonical(ast.parse(text))
+    canonical = syntax.canonical(ast.parse(text))
     assert hashlib.sha256(canonical.encode()).hexdigest()[:16] == "dff6d8bf4128f939"
 
 
