@@ -95,11 +95,20 @@ class _GatedRecurrence(torch.autograd.Function):
         return grad_drives, grad, trace.recurrent_gradient(grad_drives), None
 
 
+def _energies(keys: Tensor, queries: Tensor, out: Tensor) -> Tensor:
+    """keys [B, S, A], queries [B, A] -> the attention's hidden layer [B, S, A]."""
+    return torch.add(keys, queries[:, None], out=out).sigmoid_()
+
+
 class _AttendingRecurrence(torch.autograd.Function):
+    """The backward pass computes each step's energies again, which is no slower than fetching them.
+
+    Kept, they would be T x B x S x A numbers: most of the memory, on long sentences.
+    """
+
     @staticmethod
     def forward(
         ctx: Any,
-        for_backward: bool,
         drives: Tensor,  # [T, B, 3H]
         first: Tensor,  # [B, H]
         annotations: Tensor,  # [B, S, C]
@@ -122,26 +131,25 @@ class _AttendingRecurrence(torch.autograd.Function):
         )
         states = drives.new_empty(steps + 1, batch, hidden)
         contexts = drives.new_empty(steps, batch, annotations.shape[-1])
-        energies, weights = [], []
+        queries = drives.new_empty(steps, batch, len(score))
+        energy, weights = keys.new_empty(keys.shape), []
         state = states[0].copy_(first)
         flat_bias = bias.flatten()
-        for gate, update, reset, candidate, context, after in zip(
-            gates, *gates.chunk(2, -1), candidates, contexts, states[1:], strict=True
+        for gate, update, reset, candidate, context, step_query, after in zip(
+            gates, *gates.chunk(2, -1), candidates, contexts, queries, states[1:], strict=True
         ):
             of_state = product(state, from_state)  # [B, 2H + A]
-            energy = (keys + of_state[:, None, 2 * hidden :]).sigmoid_()  # [B, S, A]
+            _energies(keys, step_query.copy_(of_state[:, 2 * hidden :]), out=energy)
             weight = torch.addmv(flat_bias, energy.flatten(0, 1), score).view(batch, 1, -1).softmax(-1)
             torch.bmm(weight, annotations, out=context.unsqueeze(1))
             to_gates, of_context = product(context, from_context).split(sizes, 1)
             gate.add_(to_gates).add_(of_state[:, : 2 * hidden]).sigmoid_()
             tanh_(add_product_(candidate.add_(of_context), reset * state, to_candidate))
             state = torch.lerp(state, candidate, update, out=after)
-            if for_backward:  # T * B * S * A numbers: gigabytes on long validation sentences
-                energies.append(energy)
             weights.append(weight)
         ctx.save_for_backward(
             gates, candidates, states, contexts, annotations, query, score, context_drive, recurrent,
-            torch.stack(weights), *energies,
+            torch.stack(weights), keys, queries,
         )  # fmt: skip
         return states, contexts
 
@@ -149,7 +157,7 @@ class _AttendingRecurrence(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_states: Tensor, grad_outputs: Tensor) -> tuple[Tensor | None, ...]:
         gates, candidates, states, contexts, annotations, query, score, *rest = ctx.saved_tensors
-        context_drive, recurrent, weights, *energies = rest
+        context_drive, recurrent, weights, keys, queries = rest
         steps, batch, hidden = candidates.shape
         trace = _Trace(gates, candidates, states[:-1])
         grad_drives, carried, resets = trace.slopes(z_keeps=False)
@@ -157,18 +165,18 @@ class _AttendingRecurrence(torch.autograd.Function):
         grad_contexts = grad_outputs.clone(memory_format=torch.contiguous_format)
         # The gradients of queries and keys lack `factor` until the loop has ended.
         grad_queries = gates.new_empty(steps, batch, len(score))
-        grad_keys = torch.zeros_like(energies[0])
+        grad_keys, energy = keys.new_zeros(keys.shape), keys.new_empty(keys.shape)
         grad_score = torch.zeros_like(score)
         factor = 2 * score[:, None]  # `score` is 2v, and each energy's argument was doubled
         to_state = torch.cat([from_gates, factor * query])
         across = annotations.mT
         grad = grad_states[-1].clone(memory_format=torch.contiguous_format)
         per_step = (
-            grad_states[:-1], carried, resets, weights, energies, grad_contexts, grad_queries,
+            grad_states[:-1], carried, resets, weights, queries, grad_contexts, grad_queries,
             grad_drives, grad_drives[..., : 2 * hidden], *grad_drives.chunk(3, -1),
         )  # fmt: skip
         for step in reversed(list(zip(*per_step, strict=True))):
-            grad_before, carry, reset, weight, energy, grad_context, grad_query = step[:7]
+            grad_before, carry, reset, weight, step_query, grad_context, grad_query = step[:7]
             grad_drive, grad_gates, grad_update, grad_reset, grad_candidate = step[7:]
             grad_update *= grad
             grad_after_reset = product(grad_candidate.mul_(grad), from_candidate)
@@ -177,14 +185,14 @@ class _AttendingRecurrence(torch.autograd.Function):
                 add_product_(grad_context, grad_drive, context_drive).unsqueeze(1), across
             )
             grad_scores = torch._softmax_backward_data(grad_weight, weight, -1, weight.dtype)  # [B, 1, S]
+            _energies(keys, step_query, out=energy)
             grad_score.addmv_(energy.flatten(0, 1).T, grad_scores.flatten())
-            grad_energy = _aten.sigmoid_backward(grad_scores.view(batch, -1, 1), energy)  # [B, S, A]
+            grad_energy = _aten.sigmoid_backward(grad_scores.view(batch, -1, 1), energy, grad_input=energy)
             grad_keys += grad_energy
             torch.sum(grad_energy, 1, out=grad_query)
             grad = torch.addcmul(grad_before, grad, carry).addcmul_(grad_after_reset, reset)
             add_product_(grad, torch.cat([grad_gates, grad_query], 1), to_state)
         return (
-            None,
             grad_drives,
             grad,
             torch.bmm(weights[:, :, 0].permute(1, 2, 0).contiguous(), grad_contexts.transpose(0, 1)),
@@ -210,4 +218,4 @@ def attending_recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The states s_0..s_T [T + 1, B, H] and contexts c_1..c_T [T, B, C]; inputs as `_AttendingRecurrence`."""
     with torch.autocast(inputs[0].device.type, enabled=False):
         tensors = (tensor.to(inputs[-1].dtype) for tensor in inputs)
-        return _AttendingRecurrence.apply(torch.is_grad_enabled(), *tensors)
+        return _AttendingRecurrence.apply(*tensors)

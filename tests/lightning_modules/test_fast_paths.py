@@ -1,7 +1,6 @@
 """Every fused path against the plain one: outputs and gradients."""
 
 import inspect
-import weakref
 from dataclasses import replace
 
 import pytest
@@ -244,22 +243,13 @@ def test_the_loss_stays_finite_where_a_probability_underflows():
     assert loss_module.summed_loss(output, torch.ones(1, 1), torch.tensor([1])).item() == 1000
 
 
-def test_attention_without_gradients_does_not_hoard_its_energies(monkeypatch):
-    network, batch = tiny("bahdanau-released"), batch_of("bahdanau", SOURCES, TARGETS)
-    energies, alive, sigmoid_ = [], [], torch.Tensor.sigmoid_
-
-    def watched(tensor):
-        if tensor.shape[-1] == len(network.attention.score):
-            energies.append(weakref.ref(tensor))
-            alive.append(sum(energy() is not None for energy in energies))
-        return sigmoid_(tensor)
-
-    expected = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-    monkeypatch.setattr(torch.Tensor, "sigmoid_", watched)
-    with torch.no_grad():
-        found = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-    assert torch.equal(found, expected)
-    assert len(alive) == len(batch.previous) > 2 >= max(alive)
+def test_attention_keeps_no_energies_for_its_backward_pass():
+    length, alignment = 30, 200
+    network = Bahdanau(14, 14, embedding=4, hidden=4, maxout=4, alignment=alignment).network
+    batch, kept = batch_of("bahdanau", [[4] * length], [[5] * length]), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.numel()), lambda _: None):
+        network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+    assert 0 < sum(kept) < length * length * alignment / 4
 
 
 def test_the_kernels_are_recorded_as_checked_against_todays_files():
