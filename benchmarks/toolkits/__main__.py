@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
         nargs="+",
         default=[],
         metavar="PART",
-        help="cells named so, e.g. decode or throughput-lstm-128",
+        help="cells named so, such as joined, decode or throughput-lstm-128",
     )
     add("--toolkits", nargs="+", choices=list(TOOLKITS), default=list(TOOLKITS))
     add("--widths", nargs="+", type=int, default=[128, 512], metavar="N", help="default: 128 512")

@@ -6,12 +6,17 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
+
 from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
+from datamodules.joining import EMPTY, draw_runs
+from datamodules.stored import replacing
 from datamodules.text import clean_line, read_lines
 from datamodules.tokens import SPECIAL_TOKENS
 
 VOCABULARY_SIZE = 2000
+MOST_JOINED = 4
 
 _LANGS = {"source": "en", "target": "fr"}
 _SPLITS = {"train": "train", "valid": "val"}
@@ -30,13 +35,28 @@ def prepare(data: Path | None, home: Path) -> Path:
     folder = home / "data" / "".join(file_sha256(path)[:4] for path in files.values())
     if folder.is_dir():
         return folder
-    partial = folder.with_suffix(".partial")
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    for side in _LANGS:
-        _write_side({split: list(read_lines(files[split, side])) for split in _SPLITS}, side, partial)
-    _write(partial / "valid.reference", read_lines(files["valid", "target"]))
-    return partial.rename(folder)
+    with replacing(folder) as partial:
+        partial.mkdir()
+        for side in _LANGS:
+            _write_side({split: list(read_lines(files[split, side])) for split in _SPLITS}, side, partial)
+        _write(partial / "valid.reference", read_lines(files["valid", "target"]))
+    return folder
+
+
+def prepare_joined(pieces: Path) -> Path:
+    """A copy of that folder whose training lines are runs of pairs, as `data.join` draws them."""
+    folder = pieces.with_name(f"{pieces.name}-joined")
+    if folder.is_dir():
+        return folder
+    sides = {side: list(read_lines(pieces / f"train.{side}")) for side in _LANGS}
+    lengths = np.array([[len(line.split()) for line in lines] for lines in sides.values()]).T  # [pairs, 2]
+    runs = draw_runs(np.arange(len(lengths)), MOST_JOINED, lengths, None, np.random.default_rng(1))
+    with replacing(folder) as partial:
+        shutil.copytree(pieces, partial)
+        for side, lines in sides.items():
+            joined = (" ".join(lines[row] for row in run if row != EMPTY) for run in runs)
+            _write(partial / f"train.{side}", joined)
+    return folder
 
 
 def source_tokens_per_target_token(folder: Path) -> float:

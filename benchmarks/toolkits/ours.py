@@ -145,6 +145,6 @@ def _translator(network: Network, vocabularies: dict[str, Vocabulary], beam: int
 
     def translate(lines: list[str]) -> list[str]:
         found = search_all([network], [source.encode(line) for line in lines], SearchOptions(beam, alpha=1.0))
-        return [" ".join(target.tokens(own[0].tokens)) for own in found]
+        return [" ".join(target.tokens(hypotheses[0].tokens)) for hypotheses in found]
 
     return translate

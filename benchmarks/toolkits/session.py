@@ -16,6 +16,7 @@ from benchmarks.toolkits import data
 from benchmarks.toolkits.environments import interpreter
 from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import ROOT, Entrant, measure
+from datamodules.stored import write_atomically
 from reproductions.errors import UsageError
 from reproductions.experiment.provenance import cpu_facts
 
@@ -28,7 +29,7 @@ _FIXED_LENGTH_SENTENCES = 64
 
 
 class Cell(NamedTuple):
-    task: Literal["throughput", "quality", "decode"]
+    task: Literal["throughput", "joined", "quality", "decode"]  # "joined" is throughput on long sentences
     model: Literal["attention", "lstm"]
     width: int
 
@@ -46,8 +47,9 @@ def all_cells(widths: list[int]) -> list[Cell]:
     cells = []
     for width in widths:
         cells += [Cell("throughput", "attention", width), Cell("throughput", "lstm", width)]
-        cells += [Cell("quality", "attention", width)] * (width == TRAINED_WIDTH)
-        cells += [Cell("decode", "attention", width)]
+        if width == TRAINED_WIDTH:
+            cells += [Cell("joined", "attention", width), Cell("quality", "attention", width)]
+        cells.append(Cell("decode", "attention", width))
     return cells
 
 
@@ -61,7 +63,8 @@ class Session:
 
     def complete(self, cell: Cell, toolkits: list[str], fresh: bool = False) -> None:
         """Measures the cell unless the file has it under the same settings."""
-        toolkits = [name for name in toolkits if (name, cell.model) != ("joey", "lstm")]
+        if cell.model == "lstm" or cell.task == "joined":
+            toolkits = [name for name in toolkits if name != "joey"]
         lacking = [name for name in toolkits if fresh or not self._has(cell, name)]
         if not lacking:
             print(f"{cell}: nothing to measure", file=sys.stderr)
@@ -84,23 +87,20 @@ class Session:
             "measured": datetime.now(UTC).isoformat(timespec="seconds"),
             "request": self._settings(cell),
             "matmul_gflops": self._matmul_gflops,
-            "source_tokens_per_target_token": data.source_tokens_per_target_token(self._data),
+            "source_tokens_per_target_token": data.source_tokens_per_target_token(self._data_of(cell)),
         }
         print(f"{cell}: measuring {', '.join(toolkits)}", file=sys.stderr)
         for name, result in measure(entrants, shared["request"]["rounds"]).items():
             self.stored["cells"].setdefault(str(cell), {})[name] = {**shared, **result}
             (self._folder(cell, name) / "finished").touch()
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        partial = self._file.with_name(self._file.name + ".partial")
-        partial.write_text(json.dumps(self.stored, indent=1) + "\n", encoding="utf-8")
-        partial.replace(self._file)
+        write_atomically(self._file, json.dumps(self.stored, indent=1) + "\n")
 
     def _request(self, cell: Cell, toolkit: str) -> Request:
         options = self._options
-        request = Request(
-            *cell, _TRAINING_BATCH, options.threads, str(self._data), str(self._folder(cell, toolkit))
-        )
-        if cell.task == "throughput":
+        task = "throughput" if cell.task == "joined" else cell.task
+        folders = str(self._data_of(cell)), str(self._folder(cell, toolkit))
+        request = Request(task, cell.model, cell.width, _TRAINING_BATCH, options.threads, *folders)
+        if task == "throughput":
             return replace(request, round_seconds=options.round_seconds)
         if cell.task == "quality":
             return replace(request, target_bleu=options.target_bleu, time_limit=options.time_limit)
@@ -109,12 +109,15 @@ class Session:
         sentences = min(options.sentences, _FIXED_LENGTH_SENTENCES)
         return replace(request, batch=_DECODING_BATCH, sentences=sentences, output_length=_FIXED_LENGTH)
 
+    def _data_of(self, cell: Cell) -> Path:
+        return data.prepare_joined(self._data) if cell.task == "joined" else self._data
+
     def _settings(self, cell: Cell) -> dict[str, Any]:
         """What a stored result must share with this run to stand for it."""
         settings = asdict(self._request(cell, ""))
         del settings["folder"], settings["time_limit"]
         rounds = 1 if cell.task == "quality" else self._options.rounds
-        return {**settings, "data": self._data.name, "rounds": rounds}
+        return {**settings, "data": self._data_of(cell).name, "rounds": rounds}
 
     def _has(self, cell: Cell, toolkit: str) -> bool:
         result = self.stored["cells"].get(str(cell), {}).get(toolkit)

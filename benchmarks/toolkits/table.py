@@ -22,7 +22,9 @@ def markdown(stored: Result) -> str:
     for name, cell in stored["cells"].items():
         task, model, width = name.split("-")
         apart = task != "quality" and len({result["measured"] for result in cell.values()}) > 1
-        title = f"**{_TITLES[task]}, {model}, width {width}**{' (not in alternation)' * apart}"
+        title = f"**{_TITLES[task]}, {model}, width {width}**"
+        if apart:
+            title += " (not in alternation)"
         lines.append(_line(title, *[""] * 4))
         for row in _ROWS[task](next(iter(cell.values()))):
             shown = [row.show(cell[toolkit]) if toolkit in cell else "" for toolkit in TOOLKITS]
@@ -70,7 +72,7 @@ def _decode_rows(example: Result) -> Iterator[_Row]:
 def _speed(label: str, key: str) -> _Row:
     def show(result: Result) -> str:
         values = [finished[key] for finished in result["rounds"]]
-        digits = int(median(values) < 100)
+        digits = 1 if median(values) < 100 else 0
         return f"{median(values):,.{digits}f} ({min(values):,.{digits}f}–{max(values):,.{digits}f})"
 
     return _Row(label, show, lambda result: _median(result, key))
@@ -101,5 +103,15 @@ def _line(*cells: str) -> str:
 
 
 _MEMORY = _Row("peak memory, MB", lambda r: f"{r['peak_megabytes']:,.0f}", lambda r: 1 / r["peak_megabytes"])
-_TITLES = {"throughput": "Training", "quality": "Learning", "decode": "Decoding"}
-_ROWS = {"throughput": _throughput_rows, "quality": _quality_rows, "decode": _decode_rows}
+_TITLES = {
+    "throughput": "Training",
+    "joined": "Training on joined sentences",
+    "quality": "Learning",
+    "decode": "Decoding",
+}
+_ROWS = {
+    "throughput": _throughput_rows,
+    "joined": _throughput_rows,
+    "quality": _quality_rows,
+    "decode": _decode_rows,
+}

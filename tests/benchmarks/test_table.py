@@ -5,7 +5,10 @@ from benchmarks.toolkits.table import markdown
 
 def rows(cell, **results):
     shared = {"measured": "then", "matmul_gflops": 12, "request": {"target_bleu": 45}}
-    stored = {"machine": "A CPU", "cells": {cell: {name: shared | own for name, own in results.items()}}}
+    stored = {
+        "machine": "A CPU",
+        "cells": {cell: {name: shared | result for name, result in results.items()}},
+    }
     lines = [line.split("|")[1:-1] for line in markdown(stored).splitlines() if line.startswith("|")]
     return {label.strip(): [value.strip() for value in values] for label, *values in lines}
 
