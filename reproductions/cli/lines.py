@@ -3,12 +3,13 @@
 import codecs
 import io
 import select
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 from typing import IO
 
-from datamodules.text import MAX_LINE_CHARACTERS, UNICODE, encoding_of
+from datamodules.text import MAX_LINE_CHARACTERS, code_page_note, encoding_of
 
 _BLOCK_BYTES = 1 << 16
 _MOST_LINES, _MOST_BYTES = 10_000, 1 << 22  # of a batch, which is sorted by length
@@ -19,16 +20,17 @@ _PATIENCE_SECONDS = 0.02
 def arriving_lines(stream: IO[bytes]) -> Iterator[list[str]]:
     """Only LF ends a line. A batch ends when no more is waiting, so that a typist is answered at once."""
     batch: list[str] = []
+    code_pages: list[str] = []  # those that a warning has named
     pending, size = b"", 0
     for block in _blocks(stream):
         *whole, pending = (pending + block).split(b"\n")
-        batch += map(_text, whole)
+        batch += [_text(line, code_pages) for line in whole]
         pending, size = pending[:_KEPT_BYTES], size + len(block)
         full = len(batch) >= _MOST_LINES or size >= _MOST_BYTES
         if batch and (full or not whole or not _more_waiting(stream)):  # the next line may never end
             yield batch
             batch, size = [], 0
-    if last := _text(pending):
+    if last := _text(pending, code_pages):
         batch.append(last)
     if batch:
         yield batch
@@ -40,16 +42,20 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     head = b""
     while len(head) < 4 and b"\n" not in head and (block := next(blocks, b"")):  # a whole byte-order mark
         head += block
-    encoding = encoding_of(head[:4], UNICODE)
+    encoding = encoding_of(head[:4]).lower()
     if encoding not in ("utf-16", "utf-32"):
         return chain([head], blocks)
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     return (decoder.decode(block).encode() for block in chain([head], blocks))
 
 
-def _text(line: bytes) -> str:
-    text = line.decode(encoding_of(line, ("utf-8", "utf-8-sig", "cp1252")), "replace")
-    return text[:MAX_LINE_CHARACTERS].removesuffix("\r")
+def _text(line: bytes, code_pages: list[str]) -> str:
+    """Each line is decoded by itself, so that one bad byte spoils no other line."""
+    encoding = encoding_of(line)
+    if not line.isascii() and not encoding.lower().startswith("utf") and encoding not in code_pages:
+        code_pages.append(encoding)
+        warnings.warn(code_page_note("A line of standard input", encoding), stacklevel=1)
+    return line.decode(encoding, "replace")[:MAX_LINE_CHARACTERS].removesuffix("\r")
 
 
 def _more_waiting(stream: IO[bytes]) -> bool:

@@ -1,10 +1,13 @@
-"""The device, the length cap and the memory of the commands that run a stored model."""
+"""The device, the input, the length cap and the memory of the commands that run a stored model."""
+
+import io
 
 import pytest
 import torch
 
 from lightning_modules.decoding import search
 from reproductions.cli import devices
+from reproductions.cli.lines import arriving_lines
 from tests.support.cli import cli
 
 SENTENCE, TRANSLATION = "Where is the station?", "Où est la gare ?"
@@ -53,3 +56,17 @@ def test_running_out_of_memory_is_one_line(monkeypatch):
     answer = cli("translate", "builtin:en-fr", "--beam", 10_000, stdin=SENTENCE)
     answer.refuses("out of memory", "beam", status=1)
     assert answer.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [
+        ("Windows-1252", "Un garçon âgé de dix ans court à côté de sa sœur près de la rivière."),
+        ("Windows-1254", "Küçük çocuk öğleden sonra arkadaşlarıyla dışarıda oynadığı için çok yorulmuş."),
+    ],
+)
+def test_a_code_page_on_standard_input_is_read_and_named_once(encoding, line):
+    stream = io.BytesIO(f"{line}\nplain\n{line}\n".encode(encoding) + "déjà\n".encode())
+    with pytest.warns(UserWarning, match=encoding) as notes:
+        assert sum(arriving_lines(stream), []) == [line, "plain", line, "déjà"]
+    assert len(notes) == 1
