@@ -1,6 +1,7 @@
 """The device, the input, the length cap and the memory of the commands that run a stored model."""
 
 import io
+import json
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ import torch
 from lightning_modules.decoding import search
 from reproductions.cli import devices
 from reproductions.cli.lines import arriving_lines
-from tests.support.cli import cli
+from tests.support.cli import ROOT, cli, settings
 
 SENTENCE, TRANSLATION = "Where is the station?", "Où est la gare ?"
 
@@ -49,6 +50,22 @@ def test_outputs_that_reach_the_length_cap_are_counted(beam):
     answer = cli("translate", "builtin:en-fr", "--beam", beam, "--max-length", 3, stdin=f"{SENTENCE}\n\n")
     assert len(answer.lines[0].split()) <= 3 and answer.lines[1] == ""
     assert answer.err.startswith("warning: The search reached its length cap in 1 of 2 outputs")
+
+
+def test_targets_far_longer_than_their_sources_are_written_whole(tmp_path):
+    corpus = ROOT / "tests/cases/thai-cap"
+    command = ["train", "bahdanau", "--scale", "demo", "--data", corpus, "--steps", 300, "--test"]
+    command += [*settings(model__hidden=48, model__embedding=32), "--out", tmp_path, "--json"]
+    model = cli(*command).json["model"]
+    answer = cli("translate", model, stdin=(corpus / "test.en").read_bytes())
+    references = (corpus / "test.th").read_text("utf-8").splitlines()
+    assert (answer.lines, answer.err) == (references, "")
+
+    capped = cli(*command, *settings(decoding__max_length=10))
+    assert capped.status == 0
+    results = [json.loads(path.read_bytes())["result"] for path in tmp_path.glob("jobs/decode-*/done.json")]
+    scores = {result["length_cap"]["cut_short"]: result["scores"]["bleu"] for result in results}
+    assert scores[0] == pytest.approx(100) and scores[len(references)] < 10
 
 
 def test_running_out_of_memory_is_one_line(monkeypatch):
