@@ -17,18 +17,27 @@ from reports.curves import training_figures
 from reports.escape import safe_text
 from reports.exports import table_exports
 from reports.files import file_stem
-from reports.finding import other_claims, ranked_rows
 from reports.glossary import ALIGNMENT_EXPLAINED, Glossary
 from reports.measures import better, capitalised, column_name
-from reports.outline import Outline
-from reports.page.compare import compared_run
-from reports.page.heat import heat_map
+from reports.outline import Outline, other_claims, ranked_rows
 from reports.page.sentences import browser_data, pack_alignment
-from reports.peers import differences, run_title
-from reports.schema import MEAN_SUFFIX, AlignmentFigure, Claim, Results
-from reports.sheets import cell, ours, row_label, training_sheet
+from reports.peers import differences, flat_settings, run_title
+from reports.schema import MEAN_SUFFIX, AlignmentFigure, Claim, Results, Row, Table
+from reports.sheets import (
+    cell,
+    column_heading,
+    grid_axes,
+    interval,
+    ours,
+    published,
+    row_label,
+    table_rows,
+    training_sheet,
+)
+from reports.wording import number
 
 _HERE = Path(__file__).parent
+_SPEED = "sentences_per_second"
 
 
 def report_page(results: Results, outline: Outline, folder: Path, pictures: dict[str, Path]) -> str:
@@ -103,6 +112,89 @@ def compare_page(runs: dict[str, Results]) -> str:
         titles={name: run_title(results) for name, results in runs.items()},
         measures={key: name for run in data.values() for key, name in run["measures"].items()},
     )
+
+
+def heat_map(results: Results, table: Table) -> dict[str, Any]:
+    rows = table_rows(results, table)
+    quality, *others = table.columns
+    scores = [score for row in rows if (score := ours(row, quality)) is not None]
+    worst, best = min(scores, default=0), max(scores, default=0)
+    if better(quality.key) < 0:
+        worst, best = best, worst
+    speeds = [speed for row in rows if (speed := (row.scores or {}).get(_SPEED, 0)) > 0]
+
+    def cell(row: Row) -> dict[str, Any]:
+        score, speed = ours(row, quality), (row.scores or {}).get(_SPEED, 0)
+        shade = (score - worst) / (best - worst) if score is not None and best != worst else 0
+        details = [(column_heading(column), number(ours(row, column), column.digits)) for column in others]
+        details += [
+            (f"{column_heading(column)}, published", number(published(row, column), column.digits))
+            for column in table.columns
+        ]
+        return {
+            "score": number(score, quality.digits),
+            "interval": interval(row, quality),
+            "shade": round(shade, 3),
+            "details": [(name, value) for name, value in details if value],
+            "cost": f"{max(speeds) / speed:.1f}" if speed > 0 else "",
+            "cost_share": round(100 * min(speeds) / speed, 1) if speed > 0 else 0,
+        }
+
+    beams, lines = grid_axes(rows)
+    return {
+        "heading": column_heading(quality),
+        "measure": column_name(quality),
+        "shade_means": "lower" if better(quality.key) < 0 else "higher",
+        "has_cost": bool(speeds),
+        "beams": beams,
+        "lines": {
+            name: [cell(rows[cells[beam]]) if beam in cells else None for beam in beams]
+            for name, cells in lines.items()
+        },
+    }
+
+
+def compared_run(results: Results) -> dict[str, Any]:
+    measures: dict[str, str] = {}
+    scores: dict[str, dict[str, Any]] = {}
+    for table in results.tables:
+        for column in table.columns:
+            for row in table_rows(results, table):
+                if (score := ours(row, column)) is not None:
+                    lower = " (lower is better)" * (better(column.key) < 0)
+                    measures[column.key] = safe_text(capitalised(column_name(column)) + lower)
+                    scores.setdefault(column.key, {})[row.id] = {
+                        "label": safe_text(row_label(row)),
+                        "text": cell(row, column, "ours"),
+                        "value": float(wording.number(score, column.digits)),
+                        "digits": len(wording.number(score, column.digits).partition(".")[2]),
+                    }
+    facts = {
+        "Title": results.title,
+        "Data": wording.data_name(results),
+        "Scale": results.scale,
+        "Recipe": results.recipe or "",
+        "Commit": (results.provenance.commit or "")[:12],
+        "Warnings": " ".join(wording.warnings(results)),
+    }
+    return {
+        "data": f"{wording.data_name(results)} {results.data.sha256}",
+        "facts": {name: safe_text(value) for name, value in facts.items() if value},
+        "settings": {safe_text(name): safe_text(value) for name, value in flat_settings(results).items()},
+        "measures": measures,
+        "scores": scores,
+        "claims": {
+            claim.id: {
+                "statement": safe_text(claim.statement),
+                "style": f"{claim.verdict} {claims.status(claim)}",
+                "tag": safe_text(claims.verdict(results, claim)),
+                "difference": ""
+                if claim.effect is None
+                else safe_text(f"{claims.difference(claim)} in {claims.measure(results, claim)}"),
+            }
+            for claim in results.claims
+        },
+    }
 
 
 def _link(name: str) -> str:

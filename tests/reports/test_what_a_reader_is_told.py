@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from reports import claims
 from reports.alignments import readable, readable_figures
 from reports.files import load_results
-from reports.finding import finding, other_claims
+from reports.outline import finding, other_claims
 from reports.schema import Alignment, Claim, Column
 from reports.terminal import print_results
 
