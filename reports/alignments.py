@@ -54,9 +54,10 @@ def readable_figures(results: Results, folder: Path) -> list[Figure]:
     for figure in results.figures:
         if not isinstance(figure, AlignmentFigure):
             figures.append(figure)
-        elif shown := [
-            readable(one, sentences.get(id(one), "")) for one in figure.panels if one.source and one.target
-        ]:
+            continue
+        filled = [panel for panel in figure.panels if panel.source and panel.target]
+        if filled:
+            shown = [readable(panel, sentences.get(id(panel), "")) for panel in filled]
             figures.append(figure.model_copy(update={"panels": shown}))
     return figures
 
@@ -73,7 +74,7 @@ def _unknown_words(tokens: list[str], sentence: str) -> dict[int, str]:
     ]
     written = list(_PART.finditer(sentence.replace("’", "'")))
     matcher = SequenceMatcher(
-        None, [part for _, part in parts], [one[0].lower() for one in written], autojunk=False
+        None, [part for _, part in parts], [match[0].lower() for match in written], autojunk=False
     )
     words: dict[int, str] = {}
     for change, start, end, first, last in matcher.get_opcodes():

@@ -2,52 +2,72 @@
 
 import hashlib
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.stored import write_atomically
 from reports.alignments import readable_figures
+from reports.citations import bibtex
 from reports.curves import training_figures
 from reports.exports import table_exports
 from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped
-from reports.markdown import markdown_report
-from reports.outline import outline
+from reports.markdown import markdown_report, markdown_scoreboard
+from reports.outline import Outline, outline
 from reports.page import compare_page, has_current_title, index_page, report_page
 from reports.peers import differences
-from reports.schema import Claim, Figure, Results, Row, Table
+from reports.schema import AlignmentFigure, Figure, Results
+from reports.scoreboard import Scoreboard, scoreboard
 from reports.wording import origin
 
 # A path's folders, from the root or a home folder down: all that stands before the file's name.
 _FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])(?:~?/|[A-Za-z]:\\)(?:[^\s/\\'"]+[/\\])*(?=[^\s/\\'"])""")
 
 
-def build_report(folder: str | Path) -> Path:
-    """Write report.md, figures/, tables/ and report.html, whose path is returned."""
+def build_report(folder: str | Path, warning: str = "") -> Path:
+    """Write report.md, figures/, tables/, references.bib and report.html, whose path is returned.
+
+    `warning` is shown before the stored ones, and is not stored.
+    """
     folder = Path(folder)
-    results = load_results(folder)
+    results = _load(folder, warning)
     record_move(folder)
     results.figures = readable_figures(results, folder)
     figures = [*results.figures, *training_figures(results)]
-    pictures = draw_figures(results, figures, folder / "figures")
+    parts = outline(results)
+    pictures = draw_figures(results, _with_claims(figures, parts), folder / "figures")
     for table in results.tables:
         for extension, text in table_exports(results, table).items():
             write_atomically(folder / "tables" / f"{file_stem(table.id)}.{extension}", text)
-    parts = outline(results)
+    if entries := bibtex(results):
+        write_atomically(folder / "references.bib", entries)
     write_atomically(folder / "report.md", markdown_report(results, parts, figures, "figures/"))
     write_atomically(folder / "report.html", report_page(results, parts, folder, pictures))
     return folder / "report.html"
 
 
-def build_index(store: str | Path, problems: dict[str, str] | None = None) -> Path:
+def _load(folder: Path, warning: str) -> Results:
+    results = load_results(folder)
+    if warning:
+        results.warnings.insert(0, warning)
+    return results
+
+
+def build_index(
+    store: str | Path, problems: dict[str, str] | None = None, warnings: dict[str, str] | None = None
+) -> Path:
     """Write index.html and compare.html over every run. A damaged run is listed with what is wrong."""
     runs, damaged = {}, dict(problems or {})
     for folder in run_folders(store):
         if folder.name in damaged:
             continue
         try:
-            results = load_results(folder)
+            warning = (warnings or {}).get(folder.name, "")
+            results = _load(folder, warning)
             if differences(results) and not has_current_title(results):  # a new run has become its peer
-                build_report(folder)
+                build_report(folder, warning)
             runs[folder.name] = results
         except DataError as error:
             damaged[folder.name] = str(error)
@@ -57,8 +77,13 @@ def build_index(store: str | Path, problems: dict[str, str] | None = None) -> Pa
     return path
 
 
-def build_all(store: str | Path, skip: Skip = say_skipped) -> list[Path]:
-    """Rebuild every run's report, then the index. Returns the pages, the index last."""
+def build_all(
+    store: str | Path, skip: Skip = say_skipped, warnings: dict[str, str] | None = None
+) -> list[Path]:
+    """Rebuild every run's report, then the index. Returns the pages, the index last.
+
+    `warnings` has a sentence for some runs, by the name of their folder.
+    """
     folders = run_folders(store)
     if not folders:
         raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
@@ -66,34 +91,51 @@ def build_all(store: str | Path, skip: Skip = say_skipped) -> list[Path]:
     problems = {}
     for folder in folders:
         try:
-            pages.append(build_report(folder))
+            pages.append(build_report(folder, (warnings or {}).get(folder.name, "")))
         except (DataError, OSError) as error:
             problems[folder.name] = str(error)
             skip(folder.name, str(error))
-    return [*pages, build_index(store, problems)]
+    return [*pages, build_index(store, problems, warnings)]
 
 
 def export_summary(folder: str | Path, target: str | Path) -> Path:
     """Write a README.md and its figures for a repository: no test items, photographs or absolute paths."""
-    results = load_results(folder)
-    provenance = results.provenance
-    provenance.command = [_last_name(word) for word in provenance.command]
-    provenance.data_checksums = {_last_name(name): value for name, value in provenance.data_checksums.items()}
-    results.data.name = _FOLDERS.sub("", results.data.name)
-    results.departures = [_FOLDERS.sub("", departure) for departure in results.departures]
-    noted: list[Row | Table | Claim] = [*results.rows, *results.tables, *results.claims]
-    for item in noted:
-        item.note = _FOLDERS.sub("", item.note)
-    for claim in results.claims:
-        claim.remedy = _FOLDERS.sub("", claim.remedy)
+    stored = load_results(folder)
+    results = without_private_parts(stored)
     parts = outline(results)
-    parts.differences = [_last_name(difference) for difference in parts.differences]
-    parts.warnings = [_FOLDERS.sub("", warning) for warning in parts.warnings]
+    parts.differences = [_last_name(difference) for difference in differences(stored)]
     figures = [*readable_figures(results, Path(folder)), *training_figures(results)]
-    draw_figures(results, figures, Path(target))
+    draw_figures(results, _with_claims(figures, parts), Path(target), with_pdf=False)
     path = Path(target) / "README.md"
     write_atomically(path, markdown_report(results, parts, figures, ""))
     return path
+
+
+def export_scoreboard(target: str | Path) -> Path:
+    """Write scoreboard.png and scoreboard.md, of every run that has been exported there."""
+    board = scoreboard({folder.name: load_results(folder) for folder in run_folders(target)})
+    _draw(board, Path(target), "", with_pdf=False)
+    path = Path(target) / "scoreboard.md"
+    write_atomically(path, markdown_scoreboard(board))
+    return path
+
+
+def without_private_parts(results: Results) -> Results:
+    """A copy that names no folder of this machine but in `dir`, and has no figure of real sentences."""
+    stored = results.model_dump()
+    stored["provenance"] = _each_text(stored["provenance"], _last_name)
+    public = Results.model_validate(_each_text(stored, partial(_FOLDERS.sub, "")) | {"dir": results.dir})
+    if not public.data.synthetic:
+        public.figures = [figure for figure in public.figures if not isinstance(figure, AlignmentFigure)]
+    return public
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _last_name(word: str) -> str:
@@ -101,20 +143,29 @@ def _last_name(word: str) -> str:
     return re.sub(r"(^|=)(?:~?/|[A-Za-z]:\\)(?:.*[/\\](?=.))?", r"\1", word)
 
 
-def draw_figures(results: Results, figures: list[Figure], folder: Path) -> dict[str, Path]:
-    """Each figure's PNG by id. A file stamped with the same content and drawing code is kept."""
-    footer = origin(results)
-    drawing_code = Path(__file__).with_name("figures.py").read_bytes()
-    paths = {}
-    for figure in figures:
-        path = paths[figure.id] = folder / f"{file_stem(figure.id)}.png"
-        stamp = hashlib.sha256(drawing_code + ascii((footer, figure.model_dump())).encode()).hexdigest()
-        if path.is_file() and stamp.encode() in path.read_bytes():
-            continue
-        from reports.figures import save_figure
+def _with_claims(figures: list[Figure], parts: Outline) -> Sequence[Figure | Scoreboard]:
+    return [parts.picture, *figures] if isinstance(parts.picture, Scoreboard) else figures
 
-        try:
-            save_figure(figure, path, footer, stamp)
-        except ValueError as error:
-            raise DataError(f"figure {figure.id!r} cannot be drawn: {error}") from None
-    return paths
+
+def draw_figures(
+    results: Results, figures: Sequence[Figure | Scoreboard], folder: Path, with_pdf: bool = True
+) -> dict[str, Path]:
+    """Each figure's PNG by id."""
+    return {figure.id: _draw(figure, folder, origin(results), with_pdf) for figure in figures}
+
+
+def _draw(figure: Figure | Scoreboard, folder: Path, footer: str, with_pdf: bool) -> Path:
+    """Files are kept if the PNG is stamped with the same content and drawing code."""
+    png = folder / f"{file_stem(figure.id)}.png"
+    paths = [png.with_suffix(".pdf"), png] if with_pdf else [png]  # the stamped one is written last
+    drawing_code = Path(__file__).with_name("figures.py").read_bytes()
+    stamp = hashlib.sha256(drawing_code + ascii((footer, figure)).encode()).hexdigest()
+    if all(path.is_file() for path in paths) and stamp.encode() in png.read_bytes():
+        return png
+    from reports.figures import save_figure  # matplotlib is slow to import
+
+    try:
+        save_figure(figure, paths, footer, stamp)
+    except ValueError as error:
+        raise DataError(f"figure {figure.id!r} cannot be drawn: {error}") from None
+    return png

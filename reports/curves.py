@@ -8,8 +8,10 @@ _MOST_CURVES = 10  # that a legend can name
 
 def curve_name(key: str) -> str:
     split, _, name = key.partition("/")
-    remark = {"bleu": ", greedy search"}.get(name, ", lower is better" * (better(name) < 0 or name == "loss"))
-    return f"{'Validation' if split == 'valid' else 'Training'} {metric_name(name)}{remark}"
+    title = f"{'Validation' if split == 'valid' else 'Training'} {metric_name(name)}"
+    if name == "bleu":
+        return f"{title}, greedy search"
+    return f"{title}, lower is better" if better(name) < 0 or name == "loss" else title
 
 
 def training_figures(results: Results) -> list[LineFigure]:

@@ -51,7 +51,7 @@ def markdown_code(text: str, language: str = "") -> str:
 
 
 def latex_text(text: str) -> str:
-    return safe_text(text).translate(_LATEX)
+    return re.sub("-(?=-)", "-{}", safe_text(text).translate(_LATEX))  # an option's "--" is no dash
 
 
 def csv_text(text: str) -> str:

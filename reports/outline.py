@@ -6,9 +6,13 @@ from reports import claims
 from reports.glossary import Glossary
 from reports.measures import better, column_name
 from reports.peers import differences
-from reports.schema import MEAN_SUFFIX, Claim, Results, Row
+from reports.schema import MEAN_SUFFIX, Claim, LineFigure, Results, Row
+from reports.scoreboard import Scoreboard, run_scoreboard
 from reports.sheets import Sheet, cell, has_published, interval, ours, row_label, table_rows, table_sheet
-from reports.wording import conditions, data_name, listed, warnings
+from reports.wording import conditions, data_name, paragraph, warnings
+
+# Main claims that their report's figures are not about.
+_WITHOUT_A_FIGURE = {("sutskever2014", "reversal-helps")}
 
 
 @dataclass
@@ -17,6 +21,7 @@ class Outline:
 
     differences: list[str]
     warnings: list[str]
+    picture: LineFigure | Scoreboard | None  # of the main finding
     finding: list[str]
     finding_terms: list[str]
     sheets: list[Sheet]
@@ -25,13 +30,18 @@ class Outline:
 
 
 def outline(results: Results) -> Outline:
-    glossary, opening = Glossary(), finding(results)
+    glossary, opening, picture = Glossary(), finding(results), _main_picture(results)
+    differing = differences(results)
+    pictured = [picture.caption] if picture else []
+    if isinstance(picture, Scoreboard):
+        pictured += picture.words()
     sheets = [table_sheet(results, table) for table in results.tables]
     return Outline(
-        differences=differences(results),
+        differences=differing,
         warnings=warnings(results),
+        picture=picture,
         finding=opening,
-        finding_terms=glossary.explain(opening),
+        finding_terms=glossary.explain([results.citation, *differing, *pictured, *opening]),
         sheets=sheets,
         sheet_terms=[glossary.explain(sheet.words()) for sheet in sheets],
         claim_terms=glossary.explain(
@@ -40,17 +50,31 @@ def outline(results: Results) -> Outline:
     )
 
 
+def _main_picture(results: Results) -> LineFigure | Scoreboard | None:
+    """The first figure of curves, or the claims themselves where the main one has no figure."""
+    curves = next((figure for figure in results.figures if isinstance(figure, LineFigure)), None)
+    if curves and not any((results.paper, claim.id) in _WITHOUT_A_FIGURE for claim in results.claims[:1]):
+        return curves
+    board = run_scoreboard(results)
+    return board if board.sections else curves
+
+
+def main_claim(results: Results) -> Claim:
+    """The first that was run, since a run may leave out any claim."""
+    return next((claim for claim in results.claims if claims.status(claim) != "not-run"), results.claims[0])
+
+
 def finding(results: Results) -> list[str]:
     """The answer, its evidence and its context, a paragraph each.
 
-    The first claim is the headline. Results without claims lead with their first table.
+    Results without claims lead with their first table.
     """
     if results.claims:
-        answer, *evidence = _headline(results, results.claims[0])
+        answer, *evidence = _headline(results)
     else:
         answer, *evidence = _ranking(results) or [""]
-    paragraphs = [[answer], evidence, [other_claims(results), _whose_data(results)]]
-    return [text for sentences in paragraphs if (text := " ".join(filter(None, sentences)))]
+    paragraphs = [answer, paragraph(*evidence), paragraph(other_claims(results), _whose_data(results))]
+    return [text for text in paragraphs if text]
 
 
 def ranked_rows(results: Results) -> list[Row]:
@@ -83,31 +107,33 @@ def _is_trained(row: Row) -> bool:
     return bool(row.models) or row.seeds > 1
 
 
-def _headline(results: Results, claim: Claim) -> list[str]:
-    status = claims.STATUSES[claims.status(claim)]
-    rests_on = claims.caveat(results, claim)
+def _headline(results: Results) -> list[str]:
+    claim = main_claim(results)
+    which = "The main claim" if claim is results.claims[0] else "The first claim that was run"
+    answer = f"{which} is: “{claim.statement}” Here it {claims.STATUSES[claims.status(claim)].one}"
     if claim.seeds > 1 and claim.effect is not None:
-        rests_on = f"{claim.seeds} seeds"
-    published = claims.published_difference(claim)
-    return [
-        f"The main claim is: “{claim.statement}” Here it {status.one}"
-        + f", judged on {rests_on}" * bool(rests_on)
-        + f" ({claim.remedy})" * bool(claim.remedy)
-        + ".",
-        claims.measured(results, claim),
-        published and f"The published difference is {published}.",
-    ]
+        answer += f", judged on {claims.seed_count(claim)}"
+    elif rests_on := claims.caveat(results, claim):
+        answer += f", judged on {rests_on}"
+    if claim.remedy and not claims.needs(claim):
+        answer += f" ({claim.remedy})"
+    sentences = [f"{answer}.", claims.measured(results, claim)]
+    if claim.published_effect is not None:
+        published = claims.amount(claim, claim.published_effect) + claims.published_measure(claim)
+        sentences.append(f"The published {claims.noun(claim)} is {published}.")
+    return [*sentences, claims.needs(claim)]
 
 
 def other_claims(results: Results) -> str:
-    others = results.claims[1:]
-    counts = [(count, claims.STATUSES[name]) for name, count in claims.status_counts(others).items()]
-    if len(others) < 2:
-        return "".join(f"The other claim {status.one}." for _, status in counts)
-    if len(counts) == 1:
-        return f"The other {len(others)} claims {counts[0][1].many}."
-    parts = [f"{count} {status.many if count > 1 else status.one}" for count, status in counts]
-    return f"Of the other {len(others)} claims, {listed(parts)}."
+    others = [claim for claim in results.claims if claim is not main_claim(results)]
+    if not others:
+        return ""
+    if len(claims.status_counts(others)) > 1:
+        return f"Of the other {len(others)} claims, {claims.tally(others)}."
+    status = claims.STATUSES[claims.status(others[0])]
+    if len(others) == 1:
+        return f"The other claim {status.one}."
+    return f"The other {len(others)} claims {status.many}."
 
 
 def _ranking(results: Results) -> list[str]:
@@ -127,9 +153,8 @@ def _ranking(results: Results) -> list[str]:
     sentences = [f"Of {len(rows)} {kind}, the {most} {name} is {top}.", f"The {least} is {bottom}."]
     if all(interval(row, column) for row in rows[:2]):
         lows, highs = zip(*(row.intervals[column.key] for row in rows[:2]), strict=True)
-        sentences.append(
-            f"The 95% intervals of the leading two {'do not ' * (max(lows) > min(highs))}overlap."
-        )
+        overlap = "do not overlap" if max(lows) > min(highs) else "overlap"
+        sentences.append(f"The 95% intervals of the leading two {overlap}.")
     return sentences
 
 
@@ -139,6 +164,7 @@ def _whose_data(results: Results) -> str:
         for table in results.tables
         if any(has_published(table_rows(results, table), column) for column in table.columns)
     ]
-    setup = " with the ".join(conditions(results))
-    published = f" The published scores are on {theirs[0]}." if theirs and theirs[0] else ""
-    return f"Our data is {data_name(results)}" + f", at {setup}" * bool(setup) + f".{published}"
+    text = f"Our data is {data_name(results)}"
+    if setup := conditions(results):
+        text += f", at {' with the '.join(setup)}"
+    return f"{text}. The published scores are on {theirs[0]}." if theirs and theirs[0] else f"{text}."

@@ -21,6 +21,14 @@ class Item(BaseModel):
     image: str | None = None
 
 
+class Copy(BaseModel):
+    """The training pair whose target a system wrote for the test item with this index."""
+
+    item: int
+    source: str
+    target: str
+
+
 def stored_lines(folder: Path, relative: str) -> Iterator[str]:
     path = stored_path(folder, relative)
     try:
@@ -49,13 +57,18 @@ def read_outputs(row: Row, folder: Path, expected: int) -> list[str]:
     return lines
 
 
+def read_copies(row: Row, folder: Path) -> list[Copy]:
+    try:
+        return [Copy.model_validate_json(line) for line in stored_lines(folder, row.copies or "")]
+    except ValidationError:
+        raise DataError(f"{row.copies} is damaged") from None
+
+
 def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[int, bytes]:
     """Small JPEGs by item index, for the first `most` photographs that are to be had.
 
     One that is out of reach, as after a store has moved, is taken from the run's present page.
     """
-    from PIL import Image, ImageOps
-
     found: dict[int, bytes] = {}
     on_page = _photographs_on_page(folder / "report.html")
     for index, item in enumerate(items):
@@ -64,23 +77,23 @@ def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[in
         if not item.image:
             continue
         try:
-            with Image.open(
-                folder / item.image, formats=("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
-            ) as file:
-                file.draft("RGB", (side, side))  # a JPEG decodes several times faster at a small size
-                image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion turns white
-                image = image.convert("I").point(lambda value: value / 256)
-            image = image.convert("RGB")
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+            found[index] = _thumbnail(folder / item.image, side)
+        except DataError:
             if kept := on_page.get((index, safe_text(item.source))):
                 found[index] = kept
-            continue
-        image.thumbnail((side, side))
-        encoded = io.BytesIO()
-        image.save(encoded, "JPEG", quality=72)
-        found[index] = encoded.getvalue()
     return found
+
+
+def _thumbnail(path: Path, side: int) -> bytes:
+    from datamodules.captions.images import decode_image  # slow to import, and only captions need it
+
+    image = decode_image(path, path.name, rough=True)  # enough for a camera's photograph, and far quicker
+    if max(image.size) < side:
+        image = decode_image(path, path.name)
+    image.thumbnail((side, side))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=72)
+    return encoded.getvalue()
 
 
 def _photographs_on_page(page: Path) -> dict[tuple[int, str], bytes]:

@@ -1,11 +1,20 @@
 """A stored table laid out as cells of text, for any renderer to draw."""
 
+import itertools
 import math
+import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from reports.escape import safe_text
 from reports.measures import better, capitalised, column_name
 from reports.schema import Column, Results, Row, Table
 from reports.wording import duration, number, origin
+
+GAP = 2  # between columns, in characters
+_HEADING_WIDTH = 12
+
+TextWidth = Callable[[str], float]  # in characters
 
 
 @dataclass(frozen=True)
@@ -15,6 +24,11 @@ class Heading:
 
     def __str__(self) -> str:
         return f"{self.label}, {self.side}" if self.side else self.label
+
+    def stacked(self) -> list[str]:
+        label = safe_text(self.label)
+        lines = textwrap.wrap(label, _HEADING_WIDTH, break_long_words=False, break_on_hyphens=False)
+        return [*lines, self.side] if self.side else lines
 
 
 @dataclass(frozen=True)
@@ -30,6 +44,35 @@ class Sheet:
     def words(self) -> list[str]:
         labels = [cell for line in self.lines for cell in line[: self.labels]]
         return [self.title, *map(str, self.headings), *labels, *self.notes]
+
+    def stacked(self, line: list[str], column: int) -> list[str]:
+        """A cell's lines where room is short: an interval goes under its score."""
+        text = safe_text(line[column])
+        return [text] if column < self.labels else text.replace(" (", "\n(").split("\n")
+
+    def width(self, column: int, text_width: TextWidth) -> float:
+        cells = [text for line in self.lines for text in self.stacked(line, column)]
+        return max((text_width(text) for text in [*self.headings[column].stacked(), *cells]), default=0)
+
+    def parts_that_fit(self, width: int, labels_share: float, text_width: TextWidth) -> list[list[int]]:
+        """Column indices for each stacked part of a wide table. No number is cut or parted from its pair.
+
+        The labels are given up to `labels_share` of the width, and are expected to wrap beyond that.
+        """
+
+        def room_for(columns: list[int]) -> float:
+            return sum(self.width(column, text_width) + GAP for column in columns)
+
+        labels = list(range(self.labels))
+        room = width - min(room_for(labels), width * labels_share)
+        parts: list[list[int]] = [[]]
+        numbers = range(self.labels, len(self.headings))
+        for _, group in itertools.groupby(numbers, lambda column: self.headings[column].label):
+            pair = list(group)
+            if parts[-1] and room_for(parts[-1] + pair) > room:
+                parts.append([])
+            parts[-1] += pair
+        return [labels + part for part in parts]
 
 
 def table_rows(results: Results, table: Table) -> list[Row]:
@@ -57,7 +100,8 @@ def row_label(row: Row) -> str:
 
 
 def column_heading(column: Column) -> str:
-    return capitalised(column_name(column)) + " ↓" * (better(column.key) < 0)
+    name = capitalised(column_name(column))
+    return f"{name} ↓" if better(column.key) < 0 else name
 
 
 def interval(row: Row, column: Column) -> str:
@@ -120,7 +164,7 @@ def grid_axes(rows: list[Row]) -> tuple[list[int], dict[str, dict[int, int]]]:
         enumerate(rows), key=lambda pair: (pair[1].system or "", pair[1].alpha or 0, pair[1].ensemble or 1)
     ):
         members = row.ensemble or 1
-        name = f"{members} model{'s' * (members > 1)}"
+        name = f"{members} models" if members > 1 else "1 model"
         name = f"{row.system}, {name}" if several_systems else name
         name = f"{name}, α {row.alpha or 0:g}" if several_alphas else name
         if (row.beam or 1) in lines.get(name, {}):

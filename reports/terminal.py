@@ -1,10 +1,8 @@
 """Results in a terminal or a pipe."""
 
 import io
-import itertools
 import shutil
 import sys
-import textwrap
 from typing import TextIO
 
 from rich import box
@@ -19,12 +17,12 @@ from reports.escape import safe_text
 from reports.outline import outline
 from reports.peers import differences_sentence
 from reports.schema import Results
-from reports.sheets import Heading, Sheet
+from reports.sheets import GAP, Sheet
 
 __all__ = ["print_results", "safe_text"]
 
 _VERDICT_STYLES = {"holds": "green", "unresolved": "yellow", "contradicted": "red"}
-_GAP = 2
+_LABELS_SHARE = 0.45
 _PIPE_WIDTH = 80
 _WIDEST = 120
 
@@ -56,10 +54,12 @@ def print_results(results: Results, stream: TextIO | None = None) -> None:
             verdict = _text(f"[{claims.verdict(results, claim)}] ", _VERDICT_STYLES[claim.verdict])
             console.print(Padding(Text.assemble(verdict, _text(claim.statement)), (0, 0, 0, 1)))
             _print_notes(console, [claims.evidence(results, claim)], indent=4)
+            if command := claims.settling_command(claim):
+                console.print(_text(f"    {command}"), soft_wrap=True)  # unbroken, so that it can be pasted
         console.print()
         _print_notes(console, [*claims.explained(results), " ".join(parts.claim_terms)])
     if results.departures:
-        console.print(Text("\nDepartures from the paper", "bold"))
+        console.print(Text(f"\n{wording.departures_title(results)}", "bold"))
         departures = Table.grid(padding=(0, 1))
         departures.add_column(no_wrap=True)
         departures.add_column(overflow="fold")
@@ -82,56 +82,23 @@ def _text(text: str, style: str = "") -> Text:
 def _print_sheet(console: Console, sheet: Sheet) -> None:
     console.print()
     console.print(_text(sheet.title, "bold"))
-    for index, part in enumerate(_parts_that_fit(sheet, console.width)):
+    for index, part in enumerate(sheet.parts_that_fit(console.width, _LABELS_SHARE, cell_len)):
         if index:
             console.print()
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, _GAP - 1), header_style="")
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, GAP - 1), header_style="")
         for column in part:
             heading = sheet.headings[column]
             if column < sheet.labels:
                 table.add_column(_text(heading.label), overflow="fold")
             else:
-                title = Text("\n".join(_heading_lines(heading)))
-                table.add_column(title, justify="right", no_wrap=True, min_width=_width(sheet, column))
+                title, width = Text("\n".join(heading.stacked())), int(sheet.width(column, cell_len))
+                table.add_column(title, justify="right", no_wrap=True, min_width=width)
         for line in sheet.lines:
-            table.add_row(*(Text("\n".join(_cell_lines(sheet, line, column))) for column in part))
+            table.add_row(*(Text("\n".join(sheet.stacked(line, column))) for column in part))
         console.print(table)
 
 
 def _print_notes(console: Console, notes: list[str], indent: int = 1) -> None:
-    for note in filter(None, notes):
-        console.print(Padding(_text(note, "dim"), (0, 0, 0, indent)))
-
-
-def _cell_lines(sheet: Sheet, line: list[str], column: int) -> list[str]:
-    """An interval goes under its score."""
-    text = safe_text(line[column])
-    return [text] if column < sheet.labels else text.replace(" (", "\n(").split("\n")
-
-
-def _heading_lines(heading: Heading) -> list[str]:
-    label = safe_text(heading.label)
-    words = textwrap.wrap(label, 12, break_long_words=False, break_on_hyphens=False)
-    return [*words, heading.side] if heading.side else words
-
-
-def _width(sheet: Sheet, column: int) -> int:
-    texts = [
-        *_heading_lines(sheet.headings[column]),
-        *(text for line in sheet.lines for text in _cell_lines(sheet, line, column)),
-    ]
-    return max(map(cell_len, texts), default=0)
-
-
-def _parts_that_fit(sheet: Sheet, width: int) -> list[list[int]]:
-    """Column indices for each stacked part of a wide table. No number is cut or parted from its pair."""
-    labels = list(range(sheet.labels))
-    room = width - min(sum(_width(sheet, column) + _GAP for column in labels), width * 9 // 20)
-    parts: list[list[int]] = [[]]
-    numbers = range(sheet.labels, len(sheet.headings))
-    for _, group in itertools.groupby(numbers, lambda column: sheet.headings[column].label):
-        pair = list(group)
-        if parts[-1] and sum(_width(sheet, column) + _GAP for column in parts[-1] + pair) > room:
-            parts.append([])
-        parts[-1] += pair
-    return [labels + part for part in parts]
+    for note in notes:
+        if note:
+            console.print(Padding(_text(note, "dim"), (0, 0, 0, indent)))

@@ -13,7 +13,7 @@ def number(value: float | None, digits: int = 2) -> str:
     """Empty for what was not measured."""
     if value is None or not math.isfinite(value):
         return ""
-    return f"{value:.{min(max(digits, 0), 12)}f}"
+    return f"{value:z.{min(max(digits, 0), 12)}f}"
 
 
 def signed(value: float | None) -> str:
@@ -37,11 +37,19 @@ def data_sizes(results: Results) -> str:
     return ", ".join(f"{size:,} {split}" for split, size in results.data.sizes.items())
 
 
+def has_paper(results: Results) -> bool:
+    """The reverse-copy study follows the lecture, which states no recipe, so both recipes are ours."""
+    return results.paper != "bottleneck"
+
+
 def conditions(results: Results) -> list[str]:
     """What every score depends on besides its data."""
-    return [
-        f"{value} {name}" for name, value in (("scale", results.scale), ("recipe", results.recipe)) if value
-    ]
+    named = {"scale": results.scale, "recipe": results.recipe if has_paper(results) else None}
+    return [f"{value} {name}" for name, value in named.items() if value]
+
+
+def departures_title(results: Results) -> str:
+    return f"Departures from the {'paper' if has_paper(results) else 'lecture'}"
 
 
 def origin(results: Results) -> str:
@@ -55,11 +63,16 @@ def setting(results: Results) -> str:
 
 
 def warnings(results: Results) -> list[str]:
-    return [*results.warnings, *([_SYNTHETIC] if results.data.synthetic else [])]
+    return [*results.warnings, _SYNTHETIC] if results.data.synthetic else list(results.warnings)
 
 
 def listed(parts: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def paragraph(*sentences: str) -> str:
+    """Leaves out the empty ones."""
+    return " ".join(sentence for sentence in sentences if sentence)
 
 
 def command(results: Results) -> str:

@@ -45,6 +45,14 @@ function startBrowser(data) {
       Object.assign(element("dd", className, ...parts.filter(Boolean)), side),
     ];
     const shared = sharedPositions(...written.map(tokens));
+    function trainingPair(row) {
+      if (!(index in row.copies)) return [];
+      const [trainedSource, trainedTarget] = row.copies[index];
+      return [
+        ...line(["Training source"], "trained", sourceSide, [trainedSource]),
+        ...line(["Training target"], "trained", targetSide, [trainedTarget]),
+      ];
+    }
     const lines = element(
       "dl",
       "",
@@ -52,7 +60,8 @@ function startBrowser(data) {
       ...references.flatMap((text, n) => line(n ? [] : ["Reference"], "reference", targetSide, marked(text, query))),
       ...["a", "b"].flatMap((side, n) => {
         const name = [element("b", side, side.toUpperCase()), element("bdi", "", rows[n].label)];
-        return line(name, `output ${side}`, targetSide, marked(written[n], query, side, shared[n]));
+        const output = line(name, `output ${side}`, targetSide, marked(written[n], query, side, shared[n]));
+        return [...output, ...trainingPair(rows[n])];
       }),
     );
     lines.dir = targetSide.dir; // each name stands where its output starts
@@ -61,20 +70,29 @@ function startBrowser(data) {
       const src = `data:image/jpeg;base64,${data.photographs[index]}`;
       card.append(Object.assign(element("img", "photograph"), { src, alt: source }));
     }
-    card.append(element("div", "texts", lines, ...[...new Set(rows)].flatMap((row) => alignment(row, index))));
+    const distinct = rows[0].system === rows[1].system ? rows.slice(1) : rows;
+    card.append(element("div", "texts", lines, ...distinct.flatMap((row) => alignment(row, index))));
     return card;
   }
 
   let sorted = { by: null, indices: [] };
   function render(state) {
-    rows = [state.a, state.b].map((id) => data.rows.find((row) => row.id === id));
+    rows = [state.a, state.b].map((id) => {
+      const row = data.rows.find((other) => other.id === id);
+      return { ...row, ...data.systems[row.system] };
+    });
     query = searchTokens(state.search);
     const by = JSON.stringify([state.a, state.b, state.sort]);
     if (by !== sorted.by) {
       const keys = data.sources.map((_, index) => sortKeys[state.sort](index));
       sorted = { by, indices: [...keys.keys()].sort((left, right) => keys[left] - keys[right]) };
     }
-    const shown = query.length ? sorted.indices.filter(matches) : sorted.indices;
+    const copier = { "a-copied": rows[0], "b-copied": rows[1] }[state.show];
+    const listed = copier ? sorted.indices.filter((index) => index in copier.copies) : sorted.indices;
+    const shown = query.length ? listed.filter(matches) : listed;
+    const nothing = listed.length
+      ? "Nothing matches. The search looks for whole words."
+      : "No copied output is recorded for this system.";
     const pages = Math.ceil(shown.length / PAGE_SIZE);
     const page = (byId("page").value = Math.max(1, Math.min(parseInt(state.page) || 1, pages)));
     const first = (page - 1) * PAGE_SIZE;
@@ -83,26 +101,27 @@ function startBrowser(data) {
     byId("items").replaceChildren(...visible.map(item));
     byId("count").textContent = visible.length
       ? `${count(first + 1)} to ${count(first + visible.length)} of ${count(shown.length)}`
-      : "Nothing matches. The search looks for whole words.";
+      : nothing;
+    const chosen = (id) => byId(id).selectedOptions[0].text;
     const searched = query.length ? `, containing “${state.search}”` : "";
-    byId("printed-view").textContent = byId("sort").selectedOptions[0].text + searched;
+    byId("printed-view").textContent = (copier ? `${chosen("show")}. ` : "") + chosen("sort") + searched;
     byId("previous").disabled = page === 1;
     byId("next").disabled = page >= pages;
   }
 
   const [a, b] = data.start;
-  const update = keepInAddress({ a, b, sort: "order", search: "", page: 1 }, render, "#browser");
-  function show(page) {
+  const update = keepInAddress({ a, b, sort: "order", show: "all", search: "", page: 1 }, render, "#browser");
+  function show(page, options) {
     byId("page").value = page;
-    update();
+    update(options);
   }
   function turn(pages) {
     const scrolledPastTop = byId("items").getBoundingClientRect().top < byId("next").getBoundingClientRect().bottom;
     show(Number(byId("page").value) + pages);
     if (scrolledPastTop) byId("items").scrollIntoView();
   }
-  for (const name of ["a", "b", "sort"]) byId(name).addEventListener("change", () => show(1));
-  byId("search").addEventListener("input", () => show(1));
+  for (const name of ["a", "b", "sort", "show"]) byId(name).addEventListener("change", () => show(1));
+  byId("search").addEventListener("input", () => show(1, { replace: true }));
   byId("previous").addEventListener("click", () => turn(-1));
   byId("next").addEventListener("click", () => turn(1));
 }

@@ -1,7 +1,7 @@
 // Fills a table with a line for each key of either run's entries. Without any, its section says so.
 function fill(id, entries, cells) {
   const keys = [...new Set(entries.flatMap(Object.keys))];
-  const lines = keys.map((key) => cells(key, ...entries.map((own) => (Object.hasOwn(own, key) ? own[key] : null))));
+  const lines = keys.map((key) => cells(key, ...entries.map((run) => (Object.hasOwn(run, key) ? run[key] : null))));
   const rows = lines.filter(Boolean).map(([name, ...values]) => {
     const heading = Object.assign(element("th", "words", name), { scope: "row" });
     return element("tr", "", heading, ...values.map((value) => element("td", "", value ?? "—")));
@@ -40,4 +40,4 @@ function render(state) {
 
 const names = [...byId("a").options].map((option) => option.value);
 const update = keepInAddress({ a: names[0], b: names[1] ?? names[0], measure: "" }, render);
-for (const name of ["a", "b", "measure"]) byId(name).addEventListener("change", update);
+for (const name of ["a", "b", "measure"]) byId(name).addEventListener("change", () => update());

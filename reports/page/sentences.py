@@ -9,7 +9,7 @@ import numpy as np
 from datamodules.errors import DataError
 from reports.alignments import readable, stored_alignments
 from reports.escape import safe_text
-from reports.outputs import Item, read_items, read_outputs, thumbnails
+from reports.outputs import Item, read_copies, read_items, read_outputs, thumbnails
 from reports.schema import MEAN_SUFFIX, Alignment, Results, Row
 
 MOST_ITEMS = 5000
@@ -32,8 +32,10 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
     # Systems often agree, so each item keeps its distinct outputs once and a row points into them.
     distinct: list[dict[str, int]] = [{} for _ in items]
     weights_left = MOST_ALIGNMENT_WEIGHTS
-    menu_ids: dict[str, str] = {}  # a row's id -> that of the row that stands for it in the menus
-    systems: dict[tuple[Any, ...], dict[str, Any]] = {}
+    # One system often has a row in a paper's table and another in the grid, and is embedded once.
+    places: dict[tuple[Any, ...], int] = {}
+    systems: list[dict[str, Any]] = []
+    menu: dict[str, dict[str, Any]] = {}  # by the row's id
     for row in results.rows:
         if not row.hypotheses or not items:
             continue
@@ -43,15 +45,23 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
             problems.append(f"{row.label} is left out: {error}.")
             continue
         picks = [seen.setdefault(line, len(seen)) for seen, line in zip(distinct, lines, strict=False)]
-        # One system often has a row in a paper's table and another in the grid.
-        system = (tuple(row.models) or row.label, row.beam, tuple(picks))
-        label = safe_text(row.label + " (outputs of the first seed)" * (row.seeds > 1))
-        if any(other["label"] == label for other in systems.values()):
+        place = places.setdefault((tuple(row.models) or row.label, row.beam, tuple(picks)), len(places))
+        if place == len(systems):
+            systems.append({"picks": picks, "alignments": [], "copies": {}})
+        entry = systems[place]
+        label = safe_text(f"{row.label} (outputs of the first seed)" if row.seeds > 1 else row.label)
+        if any(other["label"] == label for other in menu.values()):
             label += f" ({safe_text(row.id)})"
-        entry = systems.setdefault(
-            system, {"id": safe_text(row.id), "label": label, "picks": picks, "alignments": []}
-        )
-        menu_ids[row.id] = entry["id"]
+        menu[row.id] = {"id": safe_text(row.id), "label": label, "system": place}
+        if row.copies:
+            try:
+                entry["copies"] = {
+                    copy.item: [safe_text(copy.source), safe_text(copy.target)]
+                    for copy in read_copies(row, folder)
+                    if copy.item < len(items)
+                }
+            except DataError as error:
+                problems.append(f"The copies of {row.label} are left out: {error}.")
         if row.alignments and not entry["alignments"]:
             try:
                 alignments, weights_left = _alignments(row, folder, items, weights_left)
@@ -78,17 +88,17 @@ def browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None,
         "references": [[safe_text(text) for text in item.references if text] for item in items],
         "outputs": [[safe_text(text) for text in seen] for seen in distinct],
         "photographs": {index: base64.b64encode(jpeg).decode() for index, jpeg in photographs.items()},
-        "rows": list(systems.values()),
-        "start": _first_pair(results, menu_ids),
+        "systems": systems,
+        "rows": list(menu.values()),
+        "start": [safe_text(row) for row in _first_pair(results, list(menu))],
     }, problems
 
 
-def _first_pair(results: Results, menu_ids: dict[str, str]) -> list[str]:
+def _first_pair(results: Results, menu: list[str]) -> list[str]:
     """The page opens on the two systems of the first claim that compares two."""
-    menu = list(dict.fromkeys(menu_ids.values()))
     for claim in results.claims:
-        named = {menu_ids.get(row) or menu_ids.get(row.removesuffix(MEAN_SUFFIX)) for row in claim.rows}
-        if len(pair := [name for name in menu if name in named]) == len(named) == 2:
+        named = {row if row in menu else row.removesuffix(MEAN_SUFFIX) for row in claim.rows}
+        if len(pair := [row for row in menu if row in named]) == len(named) == 2:
             return pair
     return [menu[0], menu[-1]]
 

@@ -1,13 +1,24 @@
 """The pages in a real browser."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from reports.build import build_index, build_report
+from reports.build import build_all, build_index, build_report
 from reports.escape import safe_text
-from tests.support.sample_results import ARABIC, HOSTILE, hostile_run, translation_run
+from reports.schema import Column, Table
+from tests.support.sample_results import (
+    ARABIC,
+    HOSTILE,
+    caption_run,
+    editing,
+    hostile_run,
+    seeded_run,
+    translation_run,
+)
 
 TRANSLATION = "sutskever2014-laptop/report.html"
 SEEDED = "sutskever2014-wide/report.html"
@@ -121,6 +132,17 @@ def test_back_a_reload_and_a_link_restore_the_view(visit, built_store):
     for address, expected in (link.partition("?")[0] + "?a=gone&sort=x&page=-3", opening), (link, chosen):
         page.goto(address)
         assert view() == expected
+        assert page.is_visible("#gone") == (expected is opening)
+
+
+def test_back_steps_through_the_pages_of_sentences(visit, built_store):
+    page = visit(built_store / TRANSLATION)
+    page.click("#next")
+    page.click("#next")
+    for first in 11, 1:
+        page.go_back()
+        page.get_by_text(f"{first} to {first + 9} of 30", exact=True).wait_for()
+        assert shown(page)[0] == first
 
 
 def test_search_finds_and_highlights_whole_words_with_either_apostrophe(visit, paired_store):
@@ -136,16 +158,131 @@ def test_search_finds_and_highlights_whole_words_with_either_apostrophe(visit, p
         assert (shown(page), "".join(page.locator(".found").all_text_contents())) == (items, highlighted)
 
 
-def test_each_system_is_listed_once_and_named_beside_its_output_even_in_print(visit, paired_store):
+def test_each_row_is_listed_and_named_beside_its_output_even_in_print(visit, paired_store):
     page = visit(paired_store / SEEDED)
     names = ["Single forward LSTM, beam 12", "Single reversed LSTM, beam 12"]
-    assert page.locator("#a option").all_text_contents() == [*names, "Ensemble of 5 reversed LSTMs, beam 2"]
+    assert page.locator("#a option").all_text_contents() == [
+        *names,
+        "Ensemble of 5 reversed LSTMs, beam 2",
+        "1 model, beam 12",
+    ]
     page.emulate_media(media="print")
     first = page.locator(".item").first
     assert first.locator("dt bdi:visible").all_text_contents() == names
     # The language decides, although A has not one Arabic letter.
     assert first.locator("dd.a").text_content() == "Sam UNK UNK"
     assert [style(line, "direction") for line in first.locator("dd").all()] == ["ltr", "rtl", "rtl", "rtl"]
+
+
+def test_a_link_to_a_row_that_shares_its_outputs_shows_that_row(visit, paired_store):
+    page = visit(paired_store / SEEDED)
+    page.goto(f"{page.url}?a=cell&b=reversed")
+    assert page.locator("dt.a bdi").first.text_content() == "1 model, beam 12"
+    assert page.locator(".item mark").count() == 0
+
+
+def test_copied_outputs_are_listed_beside_their_training_pairs(visit, paired_store):
+    page = visit(paired_store / SEEDED)
+    page.select_option("#show", "a-copied")
+    assert shown(page) == [2]
+    assert page.locator("dd.a, dd.trained").all_text_contents() == ["فهرس", "An index", "فهرس"]
+    page.select_option("#show", "b-copied")
+    assert page.text_content("#count") == "No copied output is recorded for this system."
+
+
+def test_the_scoreboard_leads_to_a_claim_and_that_to_the_table_with_its_numbers(visit, tmp_path):
+    folder = seeded_run(tmp_path)
+    with editing(folder) as results:
+        first, results.figures = results.tables[0], []
+        columns = [Column(key="perplexity", label="Perplexity")]
+        results.tables.append(Table(id="second", title="Second", columns=columns, rows=first.rows))
+        first.columns.pop()
+    page = visit(build_all(tmp_path)[-1])
+    assert page.locator(".board h3").count() == 4
+    line = page.locator(".line").nth(1)
+    assert "a drop of 2.25 (1.45 to 3.05)" in line.text_content()
+    line.locator("a").click()
+    assert page.locator(".claim:target a").first.get_attribute("href") == "#table-second"
+    assert page.locator("header .line").count() == 7
+
+
+def test_compare_keeps_papers_claims_apart_and_says_when_a_run_is_gone(visit, tmp_path):
+    for name in "sutskever2014-demo", "vinyals2015-demo":
+        with editing(translation_run(tmp_path, name, sentences=2, figures=False, grid=False)) as results:
+            results.claims = results.claims[:1]
+    page = visit(build_index(tmp_path).with_name("compare.html"))
+    assert [text == "—" for text in page.locator("#claims td").all_text_contents()] == [
+        False,
+        True,
+        True,
+        False,
+    ]
+    assert page.is_hidden("#gone")
+    page.goto(f"{page.url}?b=cho2014-demo")
+    assert page.is_visible("#gone") and "“cho2014-demo”, which is not here" in page.text_content("#gone")
+
+
+def test_an_empty_store_says_so(visit, tmp_path):
+    index = build_index(tmp_path)
+    for path in index, index.with_name("compare.html"):
+        assert visit(path).get_by_text("No results yet").is_visible()
+
+
+def test_a_damaged_run_is_named_and_hides_no_other(visit, tmp_path):
+    sound = caption_run(tmp_path)
+    (caption_run(tmp_path, "vinyals2015-cut") / "results.json").write_text('{"format": 1, "pa')
+    (sound / "nearest.txt").unlink()
+    page = visit(build_all(tmp_path, skip=lambda name, problem: None)[-1])
+    assert "vinyals2015-cut cannot be shown" in page.text_content(".damaged")
+    page.locator(".run-card h2 a").click()
+    page.wait_for_selector(".item")
+    assert (
+        "Nearest neighbour is left out: cannot read nearest.txt"
+        in page.locator(".problem").first.text_content()
+    )
+    assert "a generated caption" in page.text_content("#browser")
+
+
+def test_real_photographs_keep_their_shapes(visit, tmp_path):
+    from PIL import Image
+
+    photographs = sorted(Path(os.environ.get("SEQREPRO_TEST_DATA", tmp_path), "coco-sample").rglob("*.jpg"))[
+        ::150
+    ][:10]
+    if not photographs:
+        pytest.skip("needs coco-sample in SEQREPRO_TEST_DATA")
+    folder = caption_run(tmp_path, photographs=len(photographs))
+    items = [{"source": path.name, "references": ["a"], "image": str(path)} for path in photographs]
+    (folder / "test.jsonl").write_text("\n".join(map(json.dumps, items)))
+    page = visit(build_report(folder))
+    sizes = page.locator(".photograph").evaluate_all(
+        "all => all.map(img => [img.naturalWidth, img.naturalHeight])"
+    )
+    for (width, height), path in zip(sizes, photographs, strict=True):
+        with Image.open(path) as image:
+            assert max(width, height) == 224
+            assert width / height == pytest.approx(image.width / image.height, rel=0.02)
+
+
+def test_a_phone_shows_the_published_score_enlarges_a_plot_and_keeps_row_labels(
+    visit, built_store, paired_store
+):
+    page = visit(paired_store / SEEDED)
+    page.set_viewport_size({"width": 390, "height": 700})
+    published = page.locator("th.published").first.bounding_box()
+    assert published["x"] + published["width"] < 390 - 45  # clear of the edge that fades
+    page.get_by_text("Enlarge").first.click()
+    assert page.locator(".plot").first.bounding_box()["width"] > 700
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    page.set_viewport_size({"width": 200, "height": 700})
+    label = page.locator(".alignment tbody th").first
+    before = label.bounding_box()["x"]
+    assert (
+        page.locator(".attention .scroll").first.evaluate("node => (node.scrollLeft = 500, node.scrollLeft)")
+        > 20
+    )
+    assert label.bounding_box()["x"] == pytest.approx(before, abs=1)
 
 
 def test_two_runs_are_set_side_by_side(visit, paired_store, built_store):

@@ -2,14 +2,20 @@ import csv
 import io
 import math
 import re
+import shutil
+import subprocess
 
 import pytest
 from PIL import Image
 
 from datamodules.errors import DataError
-from reports.build import build_index, build_report, export_summary
-from reports.files import load_results
+from reports.build import build_all, build_index, build_report, export_scoreboard, export_summary
+from reports.citations import bibtex
+from reports.exports import table_exports
+from reports.files import load_results, save_results
+from reports.outputs import Item, thumbnails
 from reports.schema import Column
+from reports.scoreboard import marks
 from reports.terminal import print_results
 from tests.support.sample_results import editing, translation_run
 
@@ -42,7 +48,9 @@ def test_every_renderer_shows_the_same_table(built_store):
     page = read(folder, "report.html").split("<tbody>")[1].split("</tbody>")[0]
     tables = {
         "md": cells(read(folder, "tables/table1.md"), "|")[2:6],
-        "tex": cells(read(folder, "tables/table1.tex").split("\\midrule\n")[1], "&")[:4],
+        "tex": cells(
+            read(folder, "tables/table1.tex").replace("raggedright", "").split("\\midrule\n")[1], "&"
+        )[:4],
         "csv": [
             [row[key] for key in ("label", "bleu_tokenized", "published_bleu_tokenized", "bleu", "chrf")]
             for row in csv.DictReader(io.StringIO(read(folder, "tables/table1.csv")))
@@ -136,6 +144,8 @@ def test_markdown_links_to_figures_that_exist(built_store):
     links = re.findall(r"!\[.*\]\((.*)\)", read(built_store / RUN, "report.md"))
     assert len(links) == 5
     for link in links:
+        pdf = (built_store / RUN / link).with_suffix(".pdf").read_bytes()
+        assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
         with Image.open(built_store / RUN / link) as image:
             assert len(image.getcolors(1 << 24)) > 50
 
@@ -180,11 +190,14 @@ def test_a_figure_is_redrawn_only_when_it_changed(tmp_path):
         ("forward.txt", None, "cannot read forward.txt"),
         ("forward.txt", "one line\n", "forward.txt has 1 lines for 30 test items"),
         ("reversed.jsonl", "{", "reversed.jsonl is damaged"),
+        ("copies.jsonl", "{", "copies.jsonl is damaged"),
         ("test.jsonl", "[", "test.jsonl is damaged"),
     ],
 )
 def test_a_damaged_output_file_costs_only_its_part_of_the_page(tmp_path, name, content, message):
     folder = translation_run(tmp_path, figures=False, grid=False)
+    with editing(folder) as results:
+        results.rows[1].copies, results.claims = "copies.jsonl", []
     if content is None:
         (folder / name).unlink()
     else:
@@ -217,3 +230,101 @@ def test_an_export_has_the_tables_and_no_folder_of_this_machine(tmp_path):
     assert "The corpus is train.en, and/or 1/2 of it." in text
     assert "this one has lists=a.nbest." in text
     assert "someone" not in text
+
+
+def test_an_export_has_a_scoreboard_of_all_its_runs_and_opens_as_pages(built_store, paired_store, tmp_path):
+    for folder in built_store / RUN, paired_store / "sutskever2014-wide":
+        results = load_results(folder)
+        results.test, results.figures, results.training = None, [], []
+        for row in results.rows:
+            row.hypotheses = row.alignments = row.copies = None
+        save_results(results, tmp_path / folder.name)
+    text = export_scoreboard(tmp_path).read_text("utf-8")
+    assert re.findall("^## (.*)\n\n(\\w+ \\w+)", text, re.MULTILINE) == [
+        ("The papers' claims", "Of 10"),
+        ("The lecture's claims", "The one"),
+        ("The claims of a reader's note", "The one"),
+        ("Our own claims", "The one"),
+    ]
+    assert "| Reversing the source helps. | holds | tokenised BLEU | +5.40 (+4.60 to +6.20) | +4.42 |" in text
+    assert "its own measure and its own scale" in text and "(sutskever2014-wide/README.md)" in text
+    with Image.open(tmp_path / "scoreboard.png") as image:
+        colours = {colour for _, colour in image.convert("RGB").getcolors(1 << 24)}
+    assert {(0x14, 0x69, 0x3C), (0xB0, 0x26, 0x1E)} <= colours  # holds, and contradicted
+
+    *pages, index = build_all(tmp_path, warnings={RUN: "Its model was trained again."})
+    assert all(
+        "25.41" in page.read_text("utf-8") and "left out" not in read(page.parent, page.name)
+        for page in pages
+    )
+    warned = [
+        "trained again" in path.read_text("utf-8")
+        for path in [*pages, index, tmp_path / RUN / "results.json"]
+    ]
+    assert warned == [True, False, True, False]
+
+
+def test_an_export_of_real_data_has_no_figure_of_its_sentences(paired_store, tmp_path):
+    export_summary(paired_store / "sutskever2014-wide", tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "study.png"]
+
+
+def test_a_bar_keeps_zero_in_one_place_and_the_effects_in_proportion(built_store):
+    holds, _, contradicted, not_run = (marks(claim) for claim in load_results(built_store / RUN).claims)
+    assert holds == {"zero": 35, "low": 75, "ours": 85, "high": 95, "published": 90.2}
+    assert contradicted == {"zero": 35, "low": 5, "ours": 15.4, "high": 25.9}
+    assert not_run == {}
+
+
+@pytest.mark.parametrize(
+    ("citation", "data", "keys"),
+    [
+        ("arXiv:1706.03872", "Multi30k", "sutskever2014 koehn2017 elliott2016 elliott2017"),
+        ("arXiv:1409.1259", "WMT'14 (part)", "sutskever2014 cho2014properties bojar2014"),
+        ("arXiv:1609.06647", "coco-subset", "sutskever2014 vinyals2017 lin2014 chen2015"),
+        ("arXiv:1409.3215", "cocoa.tsv", "sutskever2014"),
+    ],
+)
+def test_bibtex_has_the_papers_and_the_data_that_were_used(built_store, citation, data, keys):
+    results = load_results(built_store / RUN)
+    assert read(built_store / RUN, "references.bib") == bibtex(results)
+    results.citation, results.data.name = citation, data
+    assert re.findall(r"^@\w+\{(\w+),", bibtex(results), re.MULTILINE) == keys.split()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
+@pytest.mark.parametrize("size", ["10pt", "12pt"])
+def test_latex_tables_fit_an_article_and_can_be_referred_to(built_store, paired_store, tmp_path, size):
+    wide = load_results(built_store / "vinyals2015-demo")
+    wide.dir = "wide"
+    for row in wide.rows:
+        row.label = "Bidirectional encoder, half the width each way, mean of 3 seeds"
+        row.intervals = {key: (score - 1, score + 1) for key, score in row.scores.items()}
+    tables = [
+        path.read_text("utf-8") for store in (built_store, paired_store) for path in store.rglob("*.tex")
+    ]
+    text = "".join([*tables, table_exports(wide, wide.tables[0])["tex"]])
+    assert r"\caption{Direct translation (after the paper's Table 1).}" in text
+    assert r"\label{tab:sutskever2014-laptop:grid}" in text and "run sutskever2014-laptop." in text
+    assert "(105.50, 107.50)" in text  # the last column of the widest table
+    document = (
+        rf"\documentclass[{size}]{{article}}\usepackage{{booktabs}}\begin{{document}}{text}\end{{document}}"
+    )
+    (tmp_path / "all.tex").write_text(document, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout[-800:]
+    assert not re.findall("Overfull.*|Float too large.*", done.stdout)
+    labels = re.findall(r"\\newlabel\{(.*?)\}", (tmp_path / "all.aux").read_text())
+    assert len(set(labels)) == len(tables) + 1
+
+
+@pytest.mark.parametrize("suffix", ["png", "avif"])
+def test_a_thumbnail_lays_transparency_on_white(tmp_path, suffix):
+    image = Image.new("RGBA", (64, 64), (0, 0, 0, 0))
+    image.paste((255, 0, 0, 255), (32, 0, 64, 64))
+    image.save(tmp_path / f"a.{suffix}")
+    (jpeg,) = thumbnails([Item(image=f"a.{suffix}")], tmp_path, most=1, side=32).values()
+    shown = Image.open(io.BytesIO(jpeg))
+    assert shown.getpixel((2, 16)) == pytest.approx((255, 255, 255), abs=12)
+    assert shown.getpixel((29, 16)) == pytest.approx((255, 0, 0), abs=12)

@@ -14,12 +14,14 @@ from reports.schema import (
     Data,
     EvaluationSet,
     LineFigure,
+    Needs,
     Point,
     Provenance,
     Results,
     Row,
     ScatterFigure,
     Series,
+    Side,
     Table,
     TrainedModel,
 )
@@ -165,6 +167,10 @@ def seeded_run(store, name="sutskever2014-laptop-seeds", hidden=128):
             scores = row.scores | {"bleu_tokenized": bleu, "perplexity": perplexity}
             within = {"bleu_tokenized": (bleu - 1, bleu + 1)}
             means.append(Row(id=f"{row.id}-mean", label=row.label, scores=scores, seeds=3, intervals=within))
+        forward.copies = "copies.jsonl"
+        _write_lines(
+            folder / forward.copies, [json.dumps({"item": 1, "source": "An index", "target": "فهرس"})]
+        )
         results.rows = [baseline, forward, means[0], backward, means[1], ensemble]
         results.tables[0].rows = [row.id for row in results.rows]
         results.tables[0].columns.append(Column(key="perplexity", label="PPL"))
@@ -220,7 +226,19 @@ def _seeded_claims(forward, backward):
         unresolved("too-little-data", seeds=0, **small),
         unresolved("not-learnt", ours=True, compared=(0.5, 0.3), **small),
         unresolved("seeds-disagree", seeds=2, seed_effects=[-0.4, 0.8], margin=1, **small),
-        unresolved("within-noise", seeds=3, margin=1, either_way=True, **small),
+        unresolved(
+            "within-noise",
+            seeds=3,
+            sides=[Side(seeds=5, range=(20, 22)), Side(seeds=3, range=(19.5, 21))],
+            seed_spread="measured",
+            margin=1,
+            either_way=True,
+            source="lecture",
+            remedy="train 9 seeds",
+            needs=Needs(seeds=9, command="seqrepro sutskever2014 --claim within-noise"),
+            **small,
+        ),
+        unresolved("one-seed", seed_spread="unknown", source="note", **small),
     ]
 
 
@@ -262,7 +280,7 @@ def caption_run(store, name="vinyals2015-demo", photographs=6):
     )
     results = _results(name, "captioning", rows, [table], photographs)
     results.title = "Show and Tell: A Neural Image Caption Generator"
-    results.citation = "Vinyals, Toshev, Bengio and Erhan, 2015"
+    results.citation = "Vinyals, Toshev, Bengio and Erhan (2015), arXiv:1411.4555"
     results.data = Data(name="shapes", synthetic=True, sizes={"test": photographs})
     save_results(results, folder)
     return folder
@@ -281,6 +299,9 @@ def hostile_run(store, name="cho2014-demo"):
         results.provenance.data_checksums = {HOSTILE: HOSTILE}
         results.claims[0].statement = results.claims[0].note = results.training[0].name = HOSTILE
         results.warnings, results.claims[3].remedy = [HOSTILE], HOSTILE
+        results.claims[1].needs = Needs(seeds=9, command=HOSTILE)
+        results.rows[1].copies = "copies.jsonl"
+        _write_lines(folder / "copies.jsonl", [json.dumps({"item": 1, "source": HOSTILE, "target": HOSTILE})])
         table = results.tables[0]
         table.columns[1].key = "own"
         table.title = table.note = table.published_on = table.columns[1].label = HOSTILE
