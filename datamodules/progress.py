@@ -1,5 +1,6 @@
 """A bar on standard error that quick steps never show, and that writes seldom to a log file."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ def progress(label: str, total: int | None, unit: str, shown: bool = True) -> It
     from rich.live import Live
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    console = Console(stderr=True)
+    # A notebook's FORCE_COLOR would pass for a terminal, whose cursor codes it cannot show.
+    console = Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
     count = "{task.completed:,.0f} " + (f"of {total:,} " if total else "") + unit
     text = (TextColumn(pattern, markup=False) for pattern in ("{task.description}", count))
     bar = Progress(*text, BarColumn(), TimeRemainingColumn(), console=console)

@@ -23,7 +23,6 @@ from datamodules.errors import DataError
 MAX_LINE_CHARACTERS = 100_000
 MAX_BLANK_LINES = 100_000  # in a row
 MAX_EXPANSION = 200  # of a compressed file; real text expands 3 to 20 times
-UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 
 _BLOCK_BYTES = 1 << 16
@@ -126,14 +125,9 @@ def rereadable(paths: Sequence[Path], limit: int) -> Iterator[dict[Path, Path]]:
             raise DataError(message) from error
 
 
-def encoding_of(sample: bytes, candidates: Sequence[str] = ()) -> str:
+def encoding_of(sample: bytes) -> str:
     import chardet
 
-    if candidates:  # cli/lines.py's
-        found = chardet.detect(
-            sample, include_encodings=candidates, compat_names=False, no_match_encoding=None
-        )
-        return found["encoding"] or "utf-8"
     return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
 
 

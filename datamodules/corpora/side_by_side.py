@@ -25,6 +25,10 @@ _MOST_REFERENCES = 100
 _SAMPLE_LINES = 200
 _SHARED_WORDS = 0.3  # two references share over half their words, a source and its translation very few
 _REFERENCE_HEADER = re.compile(r"(?i)\s*(ref|reference|translation|target)[\s_.-]*\w?\s*")
+_CAPTIONS_WARNING = (
+    "The references are captions, and are scored here as translations, with their case and punctuation. "
+    "A captioning run's own scores follow COCO's conventions, and differ."
+)
 
 Versions = list[list[str]]  # one list of sentences for each reference, or just one
 
@@ -89,13 +93,17 @@ def _from_items(path: Path, role: str) -> Iterator[list[str]]:
     """A run's items.jsonl, whose lines are {"source": ..., "references": [...]}."""
     if role == "hyp":
         raise DataError(f"{path} holds a test set's sources and references, and no system's translations.")
+    if "image" in next(json_values(path))[1]:
+        if role == "src":
+            raise DataError(f"{path} holds images with their captions, and no sentences to translate.")
+        print(f"warning: {_CAPTIONS_WARNING}", file=sys.stderr)
     for where, item in json_values(path):
         match item:
             case {"source": str(source), "references": [*texts]} if all(isinstance(t, str) for t in texts):
                 yield [source] if role == "src" else texts
             case _:
                 raise DataError(
-                    f'{where} must be a translation\'s {{"source": "...", "references": ["..."]}}.'
+                    f'{where} must be an object such as {{"source": "...", "references": ["..."]}}.'
                 )
 
 

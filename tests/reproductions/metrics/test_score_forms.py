@@ -118,7 +118,7 @@ def test_documents_in_another_order_are_matched_by_name(score, tmp_path):
         ("ref", wmt_xml(src=REF, ref=REF).partition("</ref>")[0], "cut short"),
         ("ref", "<refset>\n<seg>a\n<seg>b</seg></refset>", "line 2, has a <seg> that is not one whole"),
         ("hyp", TWO_REFERENCES["items.jsonl"], "no system's translations"),
-        ("ref", TWO_REFERENCES["items.jsonl"] + '{"references": [1]}', "line 31, must be a translation's"),
+        ("ref", TWO_REFERENCES["items.jsonl"] + '{"references": [1]}', "line 31, must be an object"),
         ("ref", "<html>\n" + "<p>a</p>\n" * 29, "HTML"),
         ("hyp", "a\n" * 1_000_001, "limit for a test set"),
     ],
@@ -180,6 +180,12 @@ def test_a_runs_items_serve_as_a_test_set_whatever_their_text(tmp_path, extra):
     item = {"source": extra[0], "references": extra[1:]}
     path = save(tmp_path / "items.jsonl", TWO_REFERENCES["items.jsonl"] + as_jsonl([item]))
     assert read_test_set(path, [path]) == (["A."] * 30 + extra[:1], [[*REF, extra[1]], [*OTHER, extra[2]]])
+
+
+def test_a_captioning_runs_items_are_scored_with_a_warning(score, tmp_path):
+    items = ({"source": "a.jpg", "references": [text], "image": "a.jpg"} for text in REF)
+    assert score("sgm/hyp.fr", save(tmp_path / "items.jsonl", as_jsonl(items))) == 60.03
+    assert "COCO's conventions" in score.warnings
 
 
 def test_subword_marks_are_named(score):
