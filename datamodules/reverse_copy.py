@@ -6,29 +6,16 @@ import numpy as np
 
 from datamodules.batch import Batch, make_batch
 from datamodules.bucketed import BucketedDataModule, Examples
-from datamodules.tokens import EOS, PAD, UNK
+from datamodules.digit_strings import DIGITS, HELD_OUT, as_text, held_out
+from datamodules.tokens import PAD
 
-# The task has no unknown words, so the digit 0 takes UNK's id: ten digits and three special tokens.
-DIGITS = np.array([UNK, *range(EOS + 1, EOS + 10)])
 WORDS = int(DIGITS.max()) + 1
-_HELD_OUT = {"valid": (1, 256), "test": (2, 1000)}  # each split's random stream and size
-
-
-def as_text(ids: Sequence[int]) -> str:
-    names = {int(token): str(digit) for digit, token in enumerate(DIGITS)}
-    return " ".join(names.get(int(token), "?") for token in ids)
-
-
-def held_out(split: str, length: int) -> np.ndarray:
-    """The same strings [count, length] for every model."""
-    stream, count = _HELD_OUT[split]
-    return np.random.default_rng([stream, length]).choice(DIGITS, (count, length))
 
 
 def training_strings(count: int, length: int, seed: int) -> np.ndarray:
     """Fresh strings [count, length], none of which is held out."""
     random = np.random.default_rng([0, length, seed])
-    barred = {row.tobytes() for split in _HELD_OUT for row in held_out(split, length)}
+    barred = {row.tobytes() for split in HELD_OUT for row in held_out(split, length)}
     strings = np.empty((0, length), dtype=DIGITS.dtype)
     while len(strings) < count:
         drawn = random.choice(DIGITS, (count, length))

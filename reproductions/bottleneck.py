@@ -7,7 +7,7 @@ import numpy as np
 
 from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, Term, better
-from reproductions.experiment.figures import over_seeds
+from reproductions.experiment.figures import measured_series, over_seeds
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BottleneckExperiment
 from reproductions.experiment.tables import PER_WORD, WHOLE_GREEDY
@@ -325,8 +325,8 @@ def _claims(arms: _Arms) -> list[Claim]:
 def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Figure]:
     def by_length(label: str, lengths: dict[int, list[Job]], column: Column) -> Series:
         seeds = min(map(len, lengths.values()))
-        scores = [[outcome.scores(job)[column.key] for job in jobs[:seeds]] for jobs in lengths.values()]
-        return over_seeds(label, list(lengths), np.array(scores))
+        points = [outcome.measure(jobs[:seeds], column.key) for jobs in lengths.values()]
+        return measured_series(outcome, label, list(lengths), points, band="seeds")
 
     def by_position(label: str, jobs: list[Job]) -> Series:
         scores = np.array([outcome.result(job)["by_source_position"] for job in jobs]).T

@@ -1,14 +1,13 @@
 """Koehn and Knowles (2017), the sixth challenge: BLEU against beam width, and whose fault an error is."""
 
-import numpy as np
-
 from reports.schema import Column, Figure, LineFigure, Series
 from reproductions import bahdanau2015
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
-from reproductions.experiment.figures import over_seeds
+from reproductions.experiment.figures import measured_series
+from reproductions.experiment.grid import COST_NOTE
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BeamExperiment
-from reproductions.experiment.tables import SACREBLEU, TOKENIZED
+from reproductions.experiment.tables import COST, SACREBLEU, TOKENIZED
 from reproductions.tasks.translation.lab import TextLab
 
 Cell = tuple[str, int]  # a curve and a width
@@ -17,7 +16,6 @@ _CURVES = {"unnormalised": 0.0, "normalised": 1.0}
 _LENGTH = Column(key="length_ratio", label="Length ratio", digits=3)
 _LOG_PROB = Column(key="log_prob", label="Log-probability")
 _REFERENCE = Column(key="reference_wins", label="Reference outranks the output, %", digits=1)
-_SPEED = Column(key="sentences_per_second", label="Sentences a second", digits=0)
 _CAPTIONS = [
     (SACREBLEU, "Published: wide beams hurt, and normalisation delays that."),
     (_LENGTH, "Published: wide beams hurt mainly by shortening the output."),
@@ -61,8 +59,8 @@ def _design(lab: TextLab) -> Design:
         measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
 
         def line(curve: str) -> Series:
-            scores = [[outcome.scores(job)[measure.key] for job in measured[curve, beam]] for beam in beams]
-            return over_seeds(curve, beams, np.array(scores))
+            points = [outcome.measure(measured[curve, beam], measure.key) for beam in beams]
+            return measured_series(outcome, curve, beams, points, band="seeds")
 
         return LineFigure(
             id=f"{measure.key.replace('_', '-')}-by-beam",
@@ -84,9 +82,9 @@ def _design(lab: TextLab) -> Design:
                 "beams",
                 "Beam width, without (α 0) and with (α 1) length normalisation",
                 [name(cell) for cell in jobs],
-                [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, _SPEED],
+                [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, COST],
                 note="The first seed. The paper gives curves and no table. Read off them, its best widths "
-                "are 4 to 30, and 30 to 50 when normalised.",
+                f"are 4 to 30, and 30 to 50 when normalised. {COST_NOTE}",
                 kind="grid",
             ),
             Table(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules.reverse_copy import as_text, held_out
+from datamodules.digit_strings import as_text, held_out
 from datamodules.tokens import BOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
@@ -14,6 +14,7 @@ from lightning_modules.model_folder import read_model
 from reproductions.experiment.outcome import score_of
 from reproductions.job import JobContext
 from reproductions.store.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
+from reproductions.tasks.reverse_copy.scoring import item_statistics
 
 _RECENT = 3  # the lecture finds that the last three digits read come back best
 
@@ -36,8 +37,7 @@ def measure(context: JobContext) -> dict[str, Any]:
         ]
         for width in (1, context.settings["beam"])
     )
-    free = np.array([(one.tokens + [-1] * length)[:length] for one in greedy]) == wanted  # [N, S]
-    after_error = (~free).cumsum(1) - ~free > 0
+    outputs = [as_text(hypothesis.tokens) for hypothesis in greedy]
     middle = np.abs(np.arange(length) - (length - 1) / 2) < length / 4  # the middle half
     statistics = {
         "per_word": shares(taught.sum(1), length),
@@ -46,9 +46,7 @@ def measure(context: JobContext) -> dict[str, Any]:
         "per_word_ends": shares(taught[:, ~middle].sum(1), int((~middle).sum())),
         "per_word_middle": shares(taught[:, middle].sum(1), int(middle.sum())),
         "whole_predicted": np.stack(np.broadcast_arrays(taught.sum(1), length, 1), 1),
-        "per_word_free": shares(free.sum(1), length),
-        "per_word_after_error": shares((free & after_error).sum(1), after_error.sum(1)),
-        "whole_greedy": shares(_exact(greedy, wanted)),
+        **item_statistics(outputs, context.settings["split"], length),
         "whole_beam": shares(_exact(beam, wanted)),
     }
     alignment = gradients = None
@@ -63,7 +61,7 @@ def measure(context: JobContext) -> dict[str, Any]:
             "target": as_text(greedy[0].tokens).split(),
             "weights": greedy[0].attention[: len(greedy[0].tokens)].double().round(decimals=3).tolist(),
         }
-    write_lines(context.folder / HYPOTHESES, (as_text(one.tokens) for one in greedy))
+    write_lines(context.folder / HYPOTHESES, outputs)
     write_statistics(context.folder, statistics)
     scores = {
         name: float(score_of(rows.sum(0), name)) for name, rows in statistics.items() if rows[:, 1].any()

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reports.schema import Column, LineFigure, Series
-from reproductions.experiment.claims import FEWEST_ITEMS, mean_of
+from reproductions.experiment.claims import FEWEST_ITEMS
 from reproductions.experiment.design import Design, Jobs, Row, Subset, Table, Term, each
+from reproductions.experiment.figures import measured_series
 from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
@@ -127,14 +128,8 @@ class JoinedTest:
         x = self._source_words(outcome)
 
         def curve(name: str, measure: str) -> Series:
-            means = [mean_of(self.jobs[name], outcome, f"{measure}_{count}") for count in self.counts]
-            return Series(
-                label=self.labels[name],
-                x=x,
-                y=[mean.effect for mean in means],
-                low=[mean.low for mean in means],
-                high=[mean.high for mean in means],
-            )
+            points = [outcome.measure(self.jobs[name], f"{measure}_{count}") for count in self.counts]
+            return measured_series(outcome, self.labels[name], x, points)
 
         def figure(name: str, title: str, measure: str, y_label: str, caption: str) -> LineFigure:
             return LineFigure(

@@ -1,17 +1,17 @@
 """The columns, subsets and figures that the translation papers share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from reports.schema import Column, LineFigure, Series
 from reproductions.experiment.claims import FEWEST_ITEMS
-from reproductions.experiment.design import Jobs, Subset, each
-from reproductions.experiment.figures import over_seeds
-from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.design import Jobs, each
+from reproductions.experiment.evidence import LENGTH_DROP, SMOOTHED
+from reproductions.experiment.figures import measured_series
+from reproductions.experiment.outcome import OnSubsets, Outcome
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
-from reproductions.metrics.translation import bleu_from_statistics
 from reproductions.tasks.translation.lab import TextLab
 
 NEWSTEST = "WMT'14 English-French, newstest2014"
@@ -64,19 +64,10 @@ def shortest_third(outcome: Outcome) -> np.ndarray:
     return words <= np.quantile(words, 1 / 3)
 
 
-def _score_on(subset: Subset) -> Callable[[Outcome, Job], float | None]:
-    return lambda outcome, job: outcome.score(job, _METRIC, subset)
-
-
-def _drop_of(outcome: Outcome, job: Job) -> float | None:
-    short, long = (outcome.score(job, _METRIC, third) for third in (shortest_third, longest_third))
-    return 100 * (1 - long / short) if short and long is not None else None
-
-
 BY_LENGTH = {
-    "bleu_short": _score_on(shortest_third),
-    "bleu_long": _score_on(longest_third),
-    "length_drop": _drop_of,
+    "bleu_short": OnSubsets(_METRIC, [shortest_third]),
+    "bleu_long": OnSubsets(_METRIC, [longest_third]),
+    LENGTH_DROP: OnSubsets(LENGTH_DROP, [longest_third, shortest_third]),
 }
 
 
@@ -131,9 +122,8 @@ def _binned(
     x = [float(place) for place in range(len(bins))]
 
     def curve(label: str, jobs: list[Job]) -> Series:
-        sums = np.array([[outcome.statistics(job, _METRIC)[own].sum(0) for job in jobs] for own in bins])
-        # Unsmoothed, a bin without one matching 4-gram would score 0.
-        return over_seeds(label, x, bleu_from_statistics(sums, "exp"))
+        points = [outcome.measure(jobs, SMOOTHED, subset) for subset in bins]
+        return measured_series(outcome, label, x, points, band="seeds")
 
     return LineFigure(
         id=f"bleu-by-{name.split()[-1]}",
