@@ -55,7 +55,8 @@ def train(lab: TextLab, member: int, name: str = SEARCH) -> Job:
     """The model behind a row of Table 1."""
     if name.startswith("rnnencdec"):
         return train_rnnencdec(lab, member, name, {}, row=name)
-    return lab.train(name, member, training=_training(lab, name))
+    label = "rnnsearch-longer" if name == _CONVERGED else name  # it may stop at its cap, unconverged
+    return lab.train(label, member, training=_training(lab, name))
 
 
 def train_rnnencdec(

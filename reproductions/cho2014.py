@@ -1,7 +1,7 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
 from reports.schema import Figure
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better, each
 from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
@@ -34,7 +34,8 @@ def _design(lab: TextLab) -> Design:
         name: [lab.decode([lab.train(name, member, model=change)]) for member in lab.seeds]
         for name, (_, change) in _ABLATION.items()
     }
-    baseline, rescored = lab.choose("baseline"), lab.choose("tuned", [_rnnenc(lab, 0)])
+    baseline = lab.phrase_based()
+    rescored = [lab.rescored([_rnnenc(lab, member)], tuned=True) for member in lab.headline_seeds]
 
     def figures(outcome: Outcome) -> list[Figure]:
         systems: dict[str, Jobs] = {
@@ -45,7 +46,7 @@ def _design(lab: TextLab) -> Design:
         return [shared.bleu_by_length(outcome, systems | {"Phrase-based": baseline}, caption)]
 
     departures = ["The pairs are shuffled anew every epoch.", *shared.baseline_departures(lab, "")]
-    if rescored:
+    if each(rescored):
         departures.append("The network rescores whole sentences. The paper's scored phrase pairs.")
     design = Design(
         rows=[

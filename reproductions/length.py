@@ -66,6 +66,7 @@ def _systems(lab: TextLab) -> dict[str, tuple[str, Jobs]]:
     fixed = [bahdanau2015.train(lab, member, FIXED) for member in lab.seeds]
     search = [bahdanau2015.train(lab, member, SEARCH) for member in lab.seeds]
     seeds = range(lab.settings.experiment.remedy_seeds or len(lab.seeds))
+    triples = [fixed[first : first + 3] for first in range(0, len(fixed) - 2, 3)]
 
     def changed(name: str, **model: object) -> Jobs:
         return [lab.decode([bahdanau2015.train_rnnencdec(lab, member, name, model)]) for member in seeds]
@@ -79,7 +80,7 @@ def _systems(lab: TextLab) -> dict[str, tuple[str, Jobs]]:
             "Half the width",
             changed("narrow", hidden=max(2, fixed[0].settings["model"]["hidden"] // 2)),
         ),
-        "ensemble": (f"Ensemble of {len(fixed)}", lab.decode(fixed) if len(fixed) > 1 else None),
+        "ensemble": ("Ensemble of 3", [lab.decode(triple) for triple in triples]),
         "greedy": ("Greedy search", [lab.decode([model], 1) for model in fixed]),
     }
 

@@ -40,7 +40,7 @@ class _Outputs:
     reversed_perplexity: list[Job]
     five: dict[int, list[Job]]  # by beam width, with an ensemble for each five seeds
     baseline: Job | None
-    rescored: Job | None
+    rescored: list[Job | None]
 
 
 def _design(lab: TextLab) -> Design:
@@ -58,8 +58,8 @@ def _design(lab: TextLab) -> Design:
         [lab.likelihood(output) for output in forward],
         [lab.likelihood(output) for output in backward],
         {beam: [lab.decode(five, beam) for five in fives] for beam in (1, 2, 12)},
-        lab.choose("baseline"),
-        lab.choose("equal", models[:5]) if len(models) >= 5 else None,
+        lab.phrase_based(),
+        [lab.rescored(five) for five in fives],
     )
 
     def table_row(name: str, label: str, jobs: Jobs, bleu: float) -> Row:
@@ -84,13 +84,11 @@ def _design(lab: TextLab) -> Design:
     ]
     table2 = [
         phrase_based,
-        table_row(
-            "rescored-forward", "Rescored by a forward LSTM", lab.choose("equal", forward_models[:1]), 35.61
-        ),
-        table_row("rescored-reversed", "Rescored by a reversed LSTM", lab.choose("equal", models[:1]), 35.85),
+        table_row("rescored-forward", "Rescored by a forward LSTM", lab.rescored(forward_models[:1]), 35.61),
+        table_row("rescored-reversed", "Rescored by a reversed LSTM", lab.rescored(models[:1]), 35.85),
         table_row("rescored-ensemble5", "Rescored by 5 reversed LSTMs", out.rescored, 36.5),
         best,
-        Row("oracle", "Oracle of the lists", lab.choose("oracle"), published(45), "Published as about 45."),
+        Row("oracle", "Oracle of the lists", lab.oracle(), published(45), "Published as about 45."),
     ]
     rows = {row.id: row for row in [*table1, *table2]}
     cells, grid_table = grid(lab, models, (1, 2, 5), (1, 2, 12))

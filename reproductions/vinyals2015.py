@@ -24,12 +24,15 @@ def _design(lab: CaptionLab) -> Design:
     models = [shared.nic(lab, member) for member in lab.headline_seeds]
     beam, row = lab.settings.decoding.beam, partial(shared.row, lab)
     nic, greedy, narrow = ([lab.decode([model], width) for model in models] for width in (beam, 1, 3))
-    ensemble = lab.decode(models) if len(models) > 1 else None
+    # More than five seeds make more ensembles and not a larger one, so that they can settle its claim.
+    size = len(models) if len(models) <= 5 else 3
+    groups = [models[first : first + size] for first in range(0, len(models) - size + 1, size)]
+    ensemble = [lab.decode(group) for group in groups] if size > 1 else None
     shuffled, nearest = lab.decode(models[:1], shuffled=True), lab.retrieve("nearest")
     generated = lab.settings.data.corpus == "synthetic" and not lab.corpus.own
     whole = row(
         "nic-ensemble",
-        f"{len(models)} NICs, beam {beam}",
+        f"{size} NICs, beam {beam}",
         ensemble,
         (27.7, 23.7, 85.5),
         "The published scores are those of an ensemble with dropout, whose size the paper does not state.",

@@ -44,7 +44,7 @@ def no_unk_note(outcome: Outcome) -> str:
 
 
 def baseline_departures(lab: TextLab, published_lists: str) -> list[str]:
-    lists = lab.choose("baseline")
+    lists = lab.phrase_based()
     if lists is None or "candidates" not in lists.inputs["lists"].settings:
         return []
     count = lab.settings.experiment.candidates
