@@ -1,67 +1,142 @@
-"""`report`: rebuild every page and table in a store from its stored results, and export or publish them."""
+"""`report`: rebuild every page and table in a store from its stored results, and copy or publish them."""
 
 import argparse
 import json
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from datamodules.errors import DataError
-from reports.build import build_all, export_summary
+from reports.build import build_all, export_scoreboard
 from reports.escape import safe_text
-from reports.files import Skip, run_folders
+from reports.files import load_results, run_folders
 from reports.wandb_sync import publish
-from reproductions.cli.flags import (
-    add_json,
-    add_out,
-)
+from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
+from reproductions.store.inventory import superseded_runs
+from reproductions.verification.copies import bundle_run, export_run
+from reproductions.verification.verify import verify_run
 
-_FORMAT = 1
+_FINDINGS_SHOWN = 3
+
+
+@dataclass
+class _Answer:
+    """What --json prints. The last three hold a sentence for each run's name."""
+
+    format: int = 1
+    index: str | None = None
+    pages: list[str] = field(default_factory=list)
+    exports: list[str] = field(default_factory=list)
+    bundles: list[str] = field(default_factory=list)
+    published: list[str] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    superseded: dict[str, str] = field(default_factory=dict)
+    unverified: dict[str, str] = field(default_factory=dict)
+
+    def skip(self, name: str, problem: str) -> None:
+        self.skipped[name] = problem
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
-    parser.add_argument(
-        "--publish", action="store_true", help="upload to W&B, and build one Report per paper"
-    )
-    parser.add_argument(
-        "--export", type=Path, metavar="DIR", help="write summaries without any corpus text there"
-    )
+    add = parser.add_argument
+    add("--publish", action="store_true", help="upload to W&B, and build one Report per paper")
+    add("--export", type=Path, metavar="DIR", help="write summaries and counts there, without corpus text")
+    add("--bundle", type=Path, metavar="DIR", help="copy the runs there without weights, and render there")
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     """Does all that can be done and prints it. Then one error names whatever could not be."""
-    skipped: dict[str, str] = {}
-    problems = []
-    result: dict[str, Any] = {"format": _FORMAT, "index": None, "pages": [], "exports": [], "published": []}
+    _check_targets(args.out, [target for target in (args.export, args.bundle) if target])
+    answer, problems = _Answer(), []
     try:
-        _render(args, result, skipped.__setitem__)
+        if run_folders(args.out) or not args.publish:  # models from `train` have curves, but no page
+            _write(args.out, args.bundle, args.export, answer)
         if args.publish:
-            result["published"] = publish(args.out, skipped.__setitem__)
+            answer.published = publish(args.out, answer.skip)
     except DataError as error:
         problems.append(str(error))
     except OSError as error:
         problems.append(f"cannot write {error.filename or args.out}: {error.strerror}")
-    if result["index"] or result["published"] or not problems:
-        print(json.dumps(result | {"skipped": skipped}, indent=2) if args.json else _describe(result))
-    problems += [f"{name} was left out: {problem}" for name, problem in skipped.items()]
+    if answer.index or answer.exports or answer.published or not problems:
+        print(json.dumps(asdict(answer), indent=2) if args.json else _describe(answer))
+    for name, warning in answer.superseded.items():
+        print(safe_text(f"warning: {name}: {warning}"), file=sys.stderr)
+    problems += [f"{name}: {finding}" for name, finding in answer.unverified.items()]
+    problems += [f"{name} was left out: {problem}" for name, problem in answer.skipped.items()]
     if problems:
-        raise UsageError("\n".join(map(safe_text, problems)))
+        raise UsageError("\n".join(safe_text(problem) for problem in problems))
 
 
-def _render(args: argparse.Namespace, result: dict[str, Any], skip: Skip) -> None:
-    if args.publish and not run_folders(args.out):
-        return  # models from `train` have curves to publish, but no page
-    *pages, index = build_all(args.out, skip)
-    result.update(index=str(index), pages=[str(page) for page in pages])
-    for page in pages if args.export else []:
-        result["exports"].append(str(export_summary(page.parent, Path(args.export, page.parent.name))))
+def _check_targets(store: Path, targets: list[Path]) -> None:
+    """A copy has its run's name, so in a store it would replace the run."""
+    folders = [folder.resolve() for folder in (store, *targets)]
+    for target in targets:
+        if folders.count(target.resolve()) > 1 or (target / "jobs").is_dir():
+            raise UsageError(f"{target} is a store or is named twice. A copy needs a folder of its own.")
 
 
-def _describe(result: dict[str, Any]) -> str:
-    lines = [f"Page       {page}" for page in result["pages"]]
-    lines += [f"Index      {result['index']}"] if result["index"] else []
-    lines += [f"Exported   {path}" for path in result["exports"]]
-    lines += [f"Published  {address}" for address in result["published"]]
-    return "\n".join(map(safe_text, lines))
+def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answer) -> None:
+    if not run_folders(store):
+        raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
+    answer.superseded, answer.unverified = superseded_runs(store), _unverified_runs(store)
+    if bundle:
+        answer.bundles = _copy_runs(store, bundle, bundle_run, answer)
+        if answer.bundles:
+            _render(bundle, answer)
+    elif not export or os.access(store, os.W_OK):
+        _render(store, answer)
+    if export:
+        for name in answer.unverified:
+            answer.skip(name, "only a run that verifies is exported.")
+        answer.exports = _copy_runs(store, export, export_run, answer)
+        if answer.exports:
+            export_scoreboard(export)
+
+
+def _unverified_runs(store: Path) -> dict[str, str]:
+    """Older results have nothing to be compared with. Those that cannot be read are named later."""
+    unverified = {}
+    for folder in run_folders(store):
+        with suppress(DataError):
+            if load_results(folder).evidence is None:
+                continue
+            found = verify_run(folder, rescore=False)
+            if not found.ok:
+                findings = " ".join([*found.problems, *found.differences][:_FINDINGS_SHOWN])
+                unverified[folder.name] = (
+                    f"This run does not verify. {findings} `verify` gives the whole list."
+                )
+    return unverified
+
+
+def _render(folder: Path, answer: _Answer) -> None:
+    *pages, index = build_all(folder, answer.skip, warnings=answer.superseded | answer.unverified)
+    answer.index, answer.pages = str(index), [str(page) for page in pages]
+
+
+def _copy_runs(store: Path, target: Path, copy: Callable[[Path, Path], Path], answer: _Answer) -> list[str]:
+    written = []
+    for folder in run_folders(store):
+        if folder.name in answer.skipped:
+            continue
+        try:
+            written.append(str(copy(folder, target / folder.name)))
+        except DataError as error:
+            answer.skip(folder.name, str(error))
+    return written
+
+
+def _describe(answer: _Answer) -> str:
+    lines = [f"Bundled    {folder}" for folder in answer.bundles]
+    lines += [f"Page       {page}" for page in answer.pages]
+    if answer.index:
+        lines.append(f"Index      {answer.index}")
+    lines += [f"Exported   {path}" for path in answer.exports]
+    lines += [f"Published  {address}" for address in answer.published]
+    return "\n".join(safe_text(line) for line in lines)

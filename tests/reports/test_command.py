@@ -15,7 +15,9 @@ from tests.support.sample_results import caption_run, editing, translation_run
 
 
 def report(store, **options):
-    run(Namespace(**{"out": store, "publish": False, "export": None, "json": False} | options))
+    run(
+        Namespace(**{"out": store, "publish": False, "export": None, "bundle": None, "json": False} | options)
+    )
 
 
 def test_every_run_is_rebuilt_and_exported(tmp_path, capsys):
@@ -28,8 +30,11 @@ def test_every_run_is_rebuilt_and_exported(tmp_path, capsys):
         "index": str(store / "index.html"),
         "pages": [str(store / name / "report.html") for name in names],
         "exports": [str(tmp_path / "results" / name / "README.md") for name in names],
+        "bundles": [],
         "published": [],
         "skipped": {},
+        "superseded": {},
+        "unverified": {},
     }
     assert all(Path(path).is_file() for path in [printed["index"], *printed["pages"], *printed["exports"]])
 
@@ -56,14 +61,23 @@ def test_a_store_copied_to_another_depth_keeps_its_photographs_and_learns_its_pl
     assert json.loads((copy / "results.json").read_bytes()) == before | {"dir": str(copy)}
 
 
+def test_a_bundle_brings_its_photographs(tmp_path):
+    folder = caption_run(tmp_path / "runs")
+    report(folder.parent, bundle=tmp_path / "bundle")
+    shutil.rmtree(folder.parent)
+    page = tmp_path / "bundle" / folder.name / "report.html"
+    page.unlink()
+    report(tmp_path / "bundle")
+    assert "5 of 6 photographs are shown" in page.read_text("utf-8")
+
+
 def test_a_moved_store_is_rebuilt_without_a_slow_import(built_store, tmp_path):
     store = shutil.copytree(built_store, tmp_path / "moved")
     page = store / "sutskever2014-laptop" / "report.html"
     page.unlink()
     script = (
-        "import argparse, pathlib, sys\n"
-        "from reproductions.cli.report import run\n"
-        "run(argparse.Namespace(out=pathlib.Path(sys.argv[1]), publish=False, export=None, json=False))\n"
+        "import sys, reproductions\n"
+        "reproductions.main(['report', '--out', sys.argv[1]])\n"
         "print(sorted({'torch', 'matplotlib', 'wandb'} & set(sys.modules)))"
     )
     root = Path(__file__).parents[2]
