@@ -12,6 +12,7 @@ from rich.filesize import decimal
 
 from reports.escape import safe_text
 from reports.files import plain_json
+from reports.peers import flattened
 from reproductions.cli.flags import add_json, add_out
 from reproductions.store.files import MODEL
 from reproductions.store.inventory import Inventory, StoredRun, superseded_runs
@@ -112,15 +113,6 @@ def _model(name: str, job: StoredJob, inventory: Inventory) -> dict[str, Any]:
         "scores": {key: result[key] for key in _SCORES if isinstance(result.get(key), int | float)},
         **_users(job.name, inventory),
     }
-
-
-def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for section, value in settings.items():
-        flat |= (
-            {f"{section}.{key}": value[key] for key in value} if isinstance(value, dict) else {section: value}
-        )
-    return flat
 
 
 def _users(job: str, inventory: Inventory) -> dict[str, Any]:

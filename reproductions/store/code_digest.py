@@ -21,9 +21,23 @@ VERSION = "2:"  # begins every digest. Raise it with any change here that moves 
 ROOT = Path(__file__).parents[2]  # the packages lie side by side, in a checkout and when installed
 _PACKAGES = ("reproductions", "lightning_modules", "datamodules")
 # These run, watch or list jobs, and decide nothing of an outcome.
-IGNORED = ("reproductions.runner", "reproductions.training.tracking", "lightning_modules.systems")
-IGNORED += ("reproductions.job", "datamodules.download", "datamodules.stored")
-IGNORED_IN_TRAINING = ("lightning_modules.decoding",)  # training searches only to show its progress
+IGNORED = (
+    "reproductions.job",
+    "reproductions.runner",
+    "reproductions.training.tracking",
+    "lightning_modules.locating",
+    "lightning_modules.systems",
+    "datamodules.download",
+    "datamodules.stored",
+)
+# Training searches only to show its progress, and its data has been prepared by a job of its own.
+IGNORED_IN_TRAINING = ("lightning_modules.decoding.", "datamodules.corpora.", "datamodules.captions.")
+READ_IN_TRAINING = (
+    "datamodules.corpora.prepared",
+    "datamodules.captions.prepared",
+    "datamodules.captions.images",
+)
+KERNELS = "lightning_modules.kernels"  # they name every layer, which counts only where a network uses it
 _EVERYTHING = "*"
 
 
@@ -42,21 +56,23 @@ class Code:
     def digest(self, job: Job) -> str:
         ignored = IGNORED + IGNORED_IN_TRAINING if job.kind == "train" else IGNORED
         module, _, function = job.function.partition(":")
-        waiting, seen, hashes = {(module, function), *_systems_code(job)}, set(), set()
+        waiting, seen, hashes = [(module, function), *_systems_code(job)], set(), set()
         while waiting:
-            seen.add(use := waiting.pop())
-            module, (name, _, attribute) = use[0], use[1].partition(".")
-            if module.startswith(ignored):
+            module, dotted_name = use = waiting.pop()
+            if use in seen or (module.startswith(ignored) and module not in READ_IN_TRAINING):
                 continue
+            seen.add(use)
             if module not in self._modules:
                 self._modules[module] = _read(module)
-            source = self._modules[module]
+            source, (name, _, attribute) = self._modules[module], dotted_name.partition(".")
             hashes |= source.hashes.get(name, set())
             for other, used in source.uses.get(name, ()):
-                waiting.add((other, f"{used}.{attribute}" if attribute and other != module else used))
+                if other == module:
+                    waiting.append((module, used))
+                elif other.startswith(KERNELS) or not module.startswith(KERNELS):
+                    waiting.append((other, f"{used}.{attribute}"))
             if attribute and name not in source.uses and source.is_package:
-                waiting.add((f"{module}.{name}", attribute))  # such as files.MODEL
-            waiting -= seen
+                waiting.append((f"{module}.{name}", attribute))  # such as files.MODEL
         return VERSION + hashlib.sha256(" ".join(sorted(hashes)).encode()).hexdigest()[:16]
 
 

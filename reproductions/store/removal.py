@@ -22,6 +22,7 @@ _RUN_FILES = (
     "counts.npz.xz",
     "report.html",
     "report.md",
+    "references.bib",
     ".*.partial",
     "hypotheses/*.txt",
     "copies/*.jsonl",

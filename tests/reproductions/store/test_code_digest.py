@@ -68,8 +68,8 @@ def marked(jobs, *paths):
 
 
 def test_the_rules_and_the_jobs_name_code_that_exists(planned):
-    named = [*code_digest.IGNORED, *code_digest.IGNORED_IN_TRAINING]
-    assert [module for module in named if path_of(module) is None] == []
+    named = [*code_digest.IGNORED, *code_digest.IGNORED_IN_TRAINING, *code_digest.READ_IN_TRAINING]
+    assert [module for module in named if path_of(module.rstrip(".")) is None] == []
     nothing = Code().digest(job("none", function="reproductions.store.files:absent"))
     assert len(planned) > 10
     assert [
