@@ -15,8 +15,9 @@ import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from benchmarks.training import SamePairs, fit
 from datamodules.batch import Batch, make_batch
-from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.bucketed import Examples
 from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
@@ -24,7 +25,6 @@ from lightning_modules.systems import system_named
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
 from reproductions.job import JobContext
-from reproductions.training import FitSettings, fit
 
 _TOKENS = 28  # of each side: about WMT'14's mean
 _FEATURES, _CAPTION_WORDS = 2048, 10_000
@@ -43,15 +43,6 @@ class _RandomPairs(Examples):
     def batch(self, indices: np.ndarray) -> Batch:
         lengths = self.target_lengths[indices]
         return make_batch(self.source[indices], lengths, self.target[indices], lengths)
-
-
-class _Data(BucketedDataModule):
-    def __init__(self, pairs: Examples, batch_size: int) -> None:
-        super().__init__(batch_size, None, 1, 0, validation_pairs=1)
-        self._pairs = pairs
-
-    def examples(self, split: str) -> Examples:
-        return self._pairs
 
 
 class _Clock(Callback):
@@ -83,14 +74,16 @@ def measure(
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     with tempfile.TemporaryDirectory() as folder:
-        context, plan = JobContext(Path(folder), device=device), FitSettings(steps=steps, precision=precision)
-        fit(module, _Data(pairs, settings.training.batch_size), context, plan, None, [clock])
+        data, context = (
+            SamePairs(pairs, settings.training.batch_size),
+            JobContext(Path(folder), device=device),
+        )
+        fit(module, data, context, steps, clock, precision=precision)
     network = module.network.to(device).eval()
     with torch.no_grad():
         network.output.bias[EOS] = -torch.inf
-    network.length_caps = lambda lengths: torch.full_like(lengths, _TOKENS)  # type: ignore[method-assign]
     began, sources = time.perf_counter(), pairs.source[:sentences]
-    search_all([network], sources if images else sources.tolist(), SearchOptions(12))
+    search_all([network], sources if images else sources.tolist(), SearchOptions(12, max_length=_TOKENS))
     return {
         "tokens_per_second": clock.tokens / clock.seconds,
         "sentences_per_second": sentences / (time.perf_counter() - began),

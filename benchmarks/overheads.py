@@ -5,17 +5,16 @@ python -m benchmarks.overheads [--data FOLDER] [--models MODEL...]
 
 import argparse
 import copy
-import os
 import statistics
 import tempfile
 import time
-import uuid
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from benchmarks.training import fit, offline_logger
 from datamodules import TranslationDataModule
 from datamodules.batch import Batch
 from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
@@ -24,8 +23,6 @@ from lightning_modules.base import Seq2SeqModule
 from lightning_modules.kernels.loss import summed_loss
 from reproductions.job import JobContext
 from reproductions.runner.system import keep_freed_memory
-from reproductions.training import FitSettings, fit
-from reproductions.training.tracking import training_logger
 
 _STRETCH, _STRETCHES, _WARM_UP = 10, 22, 6
 _PIECES = 2000
@@ -36,8 +33,8 @@ class _Alternating(Callback):
     """After each stretch of real steps, repeats its batches on a copy of the model in a bare loop."""
 
     def __init__(self, module: Seq2SeqModule) -> None:
-        self._twin = copy.deepcopy(module)
-        self._optimizer = self._twin.configure_optimizers()
+        self._copy = copy.deepcopy(module)
+        self._optimizer = self._copy.configure_optimizers()
         self._batches: list[Batch] = []
         self._began = time.perf_counter()
         self.shares: list[float] = []
@@ -48,13 +45,13 @@ class _Alternating(Callback):
         self._batches.append(batch)
         if len(self._batches) < _STRETCH:
             return
-        middle, network = time.perf_counter(), self._twin.network
+        middle, network = time.perf_counter(), self._copy.network
         parameters = list(network.parameters())
-        for own in self._batches:
-            features = network.teach(own.source, own.lengths, own.previous, own.positions)
+        for repeated in self._batches:
+            features = network.teach(repeated.source, repeated.lengths, repeated.previous, repeated.positions)
             self._optimizer.zero_grad()
-            (summed_loss(network.output, features, own.targets) / own.tokens).backward()
-            torch.nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+            (summed_loss(network.output, features, repeated.targets) / repeated.tokens).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, 1.0)
             self._optimizer.step()
         end = time.perf_counter()
         self.shares.append(1 - (end - middle) / (middle - self._began))
@@ -63,16 +60,9 @@ class _Alternating(Callback):
 
 def _loop_overhead(module: Seq2SeqModule, corpus: Path, scratch: Path) -> str:
     job = Path(tempfile.mkdtemp(dir=scratch))
-    logger = training_logger(job, uuid.uuid4().hex[:16], "benchmark", "benchmark", {})
+    logger = offline_logger(job)
     alternating, data = _Alternating(module), TranslationDataModule(corpus, batch_size=64, validation_pairs=1)
-    fit(
-        module,
-        data,
-        JobContext(job),
-        FitSettings(steps=_STRETCH * _STRETCHES, log_every=20),
-        logger,
-        [alternating],
-    )
+    fit(module, data, JobContext(job), _STRETCH * _STRETCHES, alternating, logger=logger)
     logger.close()
     low, median, high = statistics.quantiles(alternating.shares[_WARM_UP:])
     return f"{median:.1%} of a step (quartiles {low:.1%} to {high:.1%})"
@@ -99,7 +89,6 @@ def main() -> None:
     parser.add_argument("--models", type=Path, nargs="+", default=[], help="trained members of an ensemble")
     args = parser.parse_args()
     keep_freed_memory()
-    os.environ["WANDB_MODE"] = "offline"  # logged as in a real run, but never to the user's account
     source = open_corpus([args.data]) if args.data else locate_corpus("multi30k", ("en", "fr"))
     with tempfile.TemporaryDirectory() as name:
         scratch, corpus = Path(name), Path(name, "corpus")

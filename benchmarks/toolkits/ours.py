@@ -1,9 +1,7 @@
 """seqrepro, through the training loop and the search that its commands use."""
 
-import os
 import shutil
 import time
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,9 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.toolkits.protocol import LSTM_LAYERS, Meter, ModelSize, Request, Translate
+from benchmarks.training import SamePairs, fit, offline_logger
 from datamodules.batch import Batch, make_batch, padded
-from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.bucketed import Examples
 from datamodules.tokens import EOS, PAD
 from datamodules.vocabulary import Vocabulary, WordVocabulary
 from lightning_modules import Bahdanau, Recipe, Sutskever
@@ -26,8 +25,7 @@ from lightning_modules.model_folder import read_model, write_model
 from lightning_modules.systems import system_named
 from reproductions.job import JobContext
 from reproductions.runner.system import keep_freed_memory
-from reproductions.training import FitSettings, fit
-from reproductions.training.tracking import TrainingLogger, training_logger
+from reproductions.training.tracking import TrainingLogger
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
 _QUALITY_STEPS = 800
@@ -50,15 +48,6 @@ class _Pairs(Examples):
         lengths = self.source_lengths[indices]
         source = self.source[indices, : lengths.max()]
         return make_batch(source, lengths, self.target[indices], self.target_lengths[indices])
-
-
-class _Data(BucketedDataModule):
-    def __init__(self, request: Request, vocabularies: dict[str, Vocabulary]) -> None:
-        super().__init__(request.batch, None, request.seed, 0, validation_pairs=1)
-        self._pairs = _Pairs(request, vocabularies)
-
-    def examples(self, split: str) -> Examples:
-        return self._pairs
 
 
 class _Metered(Callback):
@@ -111,13 +100,13 @@ def train(request: Request, meter: Meter) -> None:
     job = folder / "job"
     shutil.rmtree(job, ignore_errors=True)
     job.mkdir()
-    os.environ["WANDB_MODE"] = "offline"  # logged as in a real run, but never to the user's account
-    logger = training_logger(job, uuid.uuid4().hex[:16], "benchmark", "benchmark", {})
+    logger = offline_logger(job)
     metered = _Metered(meter, ModelSize(parameters, size.reading, size.writing), translate, save)
-    settings = FitSettings(steps=_QUALITY_STEPS if quality else _ENDLESS, log_every=20, seed=request.seed)
+    data = SamePairs(_Pairs(request, vocabularies), request.batch, request.seed)
+    steps = _QUALITY_STEPS if quality else _ENDLESS
     _start(logger)
     with suppress(_Stop):
-        fit(module, _Data(request, vocabularies), JobContext(job), settings, logger, [metered])
+        fit(module, data, JobContext(job), steps, metered, logger=logger, seed=request.seed)
     logger.close()
 
 
@@ -133,18 +122,20 @@ def _start(logger: TrainingLogger) -> None:
 def load(request: Request, beam: int) -> Translate:
     keep_freed_memory()
     stored = read_model(Path(request.folder, "model"))
-    if (length := request.output_length) is not None:
+    if request.output_length is not None:
         with torch.no_grad():
             stored.network.output.bias[[EOS, PAD]] = -torch.inf
-        stored.network.length_caps = lambda lengths: torch.full_like(lengths, length)  # type: ignore[method-assign]
-    return _translator(stored.network, stored.vocabularies, beam)
+    return _translator(stored.network, stored.vocabularies, beam, request.output_length)
 
 
-def _translator(network: Network, vocabularies: dict[str, Vocabulary], beam: int) -> Translate:
+def _translator(
+    network: Network, vocabularies: dict[str, Vocabulary], beam: int, max_length: int | None = None
+) -> Translate:
     source, target = vocabularies["source"], vocabularies["target"]
+    options = SearchOptions(beam, alpha=1.0, max_length=max_length)
 
     def translate(lines: list[str]) -> list[str]:
-        found = search_all([network], [source.encode(line) for line in lines], SearchOptions(beam, alpha=1.0))
+        found = search_all([network], [source.encode(line) for line in lines], options)
         return [" ".join(target.tokens(hypotheses[0].tokens)) for hypotheses in found]
 
     return translate

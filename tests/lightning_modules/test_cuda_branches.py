@@ -98,8 +98,8 @@ def test_the_search_equals_the_cpus_and_seldom_waits(kind):
         network.output.bias[EOS] = -torch.inf  # no end token, so that only the length decides
 
     def searched(tokens):
-        network.length_caps = lambda lengths: torch.full_like(lengths, tokens)
-        return [found[0].tokens for found in search_all([network] * 2, given, SearchOptions(3))]
+        options = SearchOptions(3, max_length=tokens)
+        return [found[0].tokens for found in search_all([network] * 2, given, options)]
 
     waits = []
     for tokens in (4, 16):

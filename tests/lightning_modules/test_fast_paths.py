@@ -58,11 +58,17 @@ def test_the_kernels_equal_the_plain_step_in_outputs_and_gradients(kind):
 def test_the_search_finds_the_same_on_the_plain_step(kind):
     options = SearchOptions(3, nbest=3)
     fast, plain = (
-        [one for own in search_all([tiny(kind, kernels=kernels)], SOURCES, options) for one in own]
+        [
+            hypothesis
+            for listed in search_all([tiny(kind, kernels=kernels)], SOURCES, options)
+            for hypothesis in listed
+        ]
         for kernels in (True, False)
     )
-    assert [one.tokens for one in fast] == [one.tokens for one in plain]
-    assert [one.log_prob for one in fast] == pytest.approx([one.log_prob for one in plain])
+    assert [hypothesis.tokens for hypothesis in fast] == [hypothesis.tokens for hypothesis in plain]
+    assert [hypothesis.log_prob for hypothesis in fast] == pytest.approx(
+        [hypothesis.log_prob for hypothesis in plain]
+    )
 
 
 def halved(result):
@@ -117,7 +123,7 @@ def test_no_kernel_ignores_a_users_change(kind, layer, method, change):
     def losses(network):
         taught = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
         both = taught, stepped_features(network, batch)
-        return [loss_module.summed_loss(network.output, one, batch.targets).item() for one in both]
+        return [loss_module.summed_loss(network.output, features, batch.targets).item() for features in both]
 
     fast, plain = tiny(kind), tiny(kind, kernels=False)
     before = losses(fast)

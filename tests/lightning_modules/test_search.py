@@ -32,8 +32,10 @@ def teacher_forced(network, kind, sentence, tokens):
 
 
 def assert_same(found, expected):
-    assert [one.tokens for one in found] == [one.tokens for one in expected]
-    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-9)
+    assert [hypothesis.tokens for hypothesis in found] == [hypothesis.tokens for hypothesis in expected]
+    assert [hypothesis.score for hypothesis in found] == pytest.approx(
+        [hypothesis.score for hypothesis in expected], abs=1e-9
+    )
 
 
 class Table:
@@ -79,7 +81,10 @@ def test_length_normalisation_prefers_the_longer_sentence():
 
 def test_a_model_that_never_ends_returns_its_best_unfinished_hypothesis_at_each_cap():
     found = search(Table({}, {A: 0.7, B: 0.3}), "cho", [[A], [A]], [2, 5], width=50)
-    assert [(own[0].tokens, own[0].finished) for own in found] == [([A] * 2, False), ([A] * 5, False)]
+    assert [(listed[0].tokens, listed[0].finished) for listed in found] == [
+        ([A] * 2, False),
+        ([A] * 5, False),
+    ]
 
 
 def test_a_poor_sentence_that_wins_because_the_best_was_cut_is_marked():
@@ -164,7 +169,10 @@ def test_the_batched_search_equals_a_textbook_one(seed, caps, width, alpha, pena
 
 def test_padding_and_the_start_token_are_never_predicted_and_unknown_can_be_barred():
     model = Table({(): {PAD: 0.4, BOS: 0.3, UNK: 0.2, A: 0.1}}, {EOS: 1})
-    assert [one.tokens for one in search(model, "cho", [[A]], 4, width=9, nbest=9)[0]] == [[UNK], [A]]
+    assert [hypothesis.tokens for hypothesis in search(model, "cho", [[A]], 4, width=9, nbest=9)[0]] == [
+        [UNK],
+        [A],
+    ]
     assert search(model, "cho", [[A]], 4, allow_unknown=False)[0][0].tokens == [A]
 
 
@@ -177,7 +185,7 @@ def test_width_one_equals_greedy(kind):
             log_probs = network(*sources(kind, [sentence]), torch.tensor([[*words, EOS]]))[0, -1].detach()
             log_probs[[PAD, BOS]] = -math.inf
             words.append(int(log_probs.argmax()))
-        assert found.tokens + [EOS] * found.finished == words
+        assert found.tokens_with_end == words
 
 
 @given(
@@ -202,8 +210,8 @@ def test_a_wide_beam_equals_exhaustive_search(kind, seed, sentence, normalisatio
     )
     best = scores.topk(5)
     found = search(network, kind, [sentence], 4, **options)[0]
-    assert [one.tokens for one in found] == [everything[index] for index in best.indices]
-    assert [one.score for one in found] == pytest.approx(best.values.tolist())
+    assert [hypothesis.tokens for hypothesis in found] == [everything[index] for index in best.indices]
+    assert [hypothesis.score for hypothesis in found] == pytest.approx(best.values.tolist())
 
 
 @given(
@@ -233,9 +241,11 @@ def test_two_words_decode_the_same_beside_sixty(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_reported_log_probabilities_are_the_models(kind):
     network = tiny(kind, 1)
-    for one in search(network, kind, [[6, 7, 8]], 6, width=4, nbest=4, alpha=1)[0]:
-        tokens = one.tokens + [EOS] * one.finished
-        assert one.log_prob == pytest.approx(float(teacher_forced(network, kind, [6, 7, 8], tokens).sum()))
+    for hypothesis in search(network, kind, [[6, 7, 8]], 6, width=4, nbest=4, alpha=1)[0]:
+        tokens = hypothesis.tokens_with_end
+        assert hypothesis.log_prob == pytest.approx(
+            float(teacher_forced(network, kind, [6, 7, 8], tokens).sum())
+        )
 
 
 def test_kept_attention_is_that_of_the_hypothesis():
@@ -244,9 +254,9 @@ def test_kept_attention_is_that_of_the_hypothesis():
     for sentence, found in zip(
         batch, search(network, kind, batch, [6, 4], width=3, nbest=3, keep_attention=True), strict=True
     ):
-        for one in found:
+        for hypothesis in found:
             state = network.start(*sources(kind, [sentence]))
-            for token, kept in zip([BOS, *one.tokens], one.attention, strict=False):
+            for token, kept in zip([BOS, *hypothesis.tokens], hypothesis.attention, strict=False):
                 _, state, weights = network.step(torch.tensor([token]), state)
                 torch.testing.assert_close(kept[: len(sentence) + 1], weights[0].detach())
 
@@ -265,9 +275,7 @@ def test_ensembles_average_probabilities_across_architectures():
     kinds, sentence = ["sutskever", "bahdanau-released"], [4, 5, 6]
     members = [tiny(kind) for kind in kinds]
     best = search(Ensemble(members), "cho", [sentence], 5, width=3)[0][0]
-    each = torch.stack(
-        [teacher_forced(one, "cho", sentence, best.tokens + [EOS] * best.finished) for one in members]
-    )
+    each = torch.stack([teacher_forced(member, "cho", sentence, best.tokens_with_end) for member in members])
     assert best.log_prob == pytest.approx(float(each.exp().mean(0).log().sum()))
     assert best.log_prob != pytest.approx(float(each.mean(0).sum()))
 
@@ -287,7 +295,7 @@ def test_small_batches_keep_order_and_empty_sources_get_nothing(monkeypatch):
     network, batch = tiny("cho"), [[4], [], [5, 6, 7], [8, 9], [], [10, 11, 12, 13]]
     expected = search_all([network], batch, SearchOptions(3))
     monkeypatch.setattr(batches, "_MOST_NUMBERS", 1)
-    assert [len(own) for own in expected] == [1, 0, 1, 1, 0, 1]
+    assert [len(listed) for listed in expected] == [1, 0, 1, 1, 0, 1]
     for found, wanted in zip(search_all([network], batch, SearchOptions(3)), expected, strict=True):
         assert_same(found, wanted)
 
@@ -310,7 +318,9 @@ def test_scoring_over_shared_prefixes_equals_teacher_forcing(kind, lists):
     network = tiny(kind)
     scores = score_candidates([network], *zip(*lists, strict=True))
     for (sentence, candidates), found in zip(lists, scores, strict=True):
-        expected = [float(teacher_forced(network, kind, sentence, [*one, EOS]).sum()) for one in candidates]
+        expected = [
+            float(teacher_forced(network, kind, sentence, [*tokens, EOS]).sum()) for tokens in candidates
+        ]
         assert found == pytest.approx(expected)
 
 

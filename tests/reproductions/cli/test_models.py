@@ -79,9 +79,9 @@ def test_nbest_lists_can_be_rescored(attention_model, tmp_path):
         "translate", attention_model, "--nbest", 3, "--alpha", 0, stdin=(tmp_path / "source").read_text()
     ).lines
     fields = [line.split(" ||| ") for line in listed]
-    assert [own[0] for own in fields] == list("0001222")
+    assert [line[0] for line in fields] == list("0001222")
     (tmp_path / "lists").write_text(
-        "".join(f"{own[0]} ||| {own[1]} ||| LM= 1 ||| {place}\n" for place, own in enumerate(fields))
+        "".join(f"{line[0]} ||| {line[1]} ||| LM= 1 ||| {place}\n" for place, line in enumerate(fields))
     )
     command = ["rescore", attention_model, "--source", tmp_path / "source", "--nbest", tmp_path / "lists"]
     first = cli(*command, "--weight", 1).lines[0].split(" ||| ")
