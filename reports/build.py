@@ -1,7 +1,9 @@
 """Everything that is rendered from results.json, written beside it."""
 
+import contextlib
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -124,6 +126,10 @@ def without_private_parts(results: Results) -> Results:
     """A copy that names no folder of this machine but in `dir`, and has no figure of real sentences."""
     stored = results.model_dump()
     stored["provenance"] = _each_text(stored["provenance"], _last_name)
+    for needs in (claim["needs"] for claim in stored["claims"]):
+        if needs and needs["command"]:
+            with contextlib.suppress(ValueError):  # a command with a stray quote is treated as prose
+                needs["command"] = shlex.join(_last_name(word) for word in shlex.split(needs["command"]))
     public = Results.model_validate(_each_text(stored, partial(_FOLDERS.sub, "")) | {"dir": results.dir})
     if not public.data.synthetic:
         public.figures = [figure for figure in public.figures if not isinstance(figure, AlignmentFigure)]

@@ -10,6 +10,7 @@ import pytest
 from reports.build import build_all, build_index, build_report
 from reports.escape import safe_text
 from reports.schema import Column, Table
+from tests.support.browser import chromium
 from tests.support.sample_results import (
     ARABIC,
     HOSTILE,
@@ -28,23 +29,14 @@ _TEXT_HEIGHTS = """nodes => nodes.map((node) => {
     range.selectNodeContents(node);
     return range.getBoundingClientRect().height;
 })"""
-_NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright, from the dev extra")
-    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if chromium is None:
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", *_NO_BACKGROUND_TRAFFIC]
-        )
+    with chromium() as browser:
         yield browser
-        browser.close()
 
 
 @pytest.fixture
