@@ -228,6 +228,8 @@ def _recipes_differ(paper: Paper, scale: str) -> bool:
 def _planned(request: Request, command: Command, lab: Lab, machine: Machine) -> Run:
     lab = replace(lab, models={}, disk={})
     design = lab.paper.design(lab)
+    if not isinstance(design, Design):
+        raise UsageError(f"The design of {lab.paper.name} must return a Design, and not {design!r:.40}.")
     check_design(design)
     for system in dict.fromkeys(request.add):
         if not isinstance(lab, TextLab):

@@ -25,6 +25,7 @@ _COMMANDS = {
     "data": "show what --data would read, without training",
     "report": "rebuild every report in the store, or publish them to W&B",
     "verify": "recompute a run's scores and verdicts from its stored outputs",
+    "rerun": "repeat the experiment behind a results.json, and list what differs",
     "ls": "list the store's runs, running jobs and models",
     "rm": "remove runs from the store",
     "prune": "list or delete the jobs that no run uses",

@@ -6,17 +6,21 @@ import itertools
 import os
 from pathlib import Path
 
+from datamodules import corpora
+from datamodules.languages import language_of
+from datamodules.stored import DamagedError
 from lightning_modules.description import describe_model
 from lightning_modules.locating import locate_model
 from lightning_modules.systems import system_named
 from reports.schema import EvaluationSet, Results
 from reproductions.api import run_design, write_report
-from reproductions.cli.evaluation_sets import choose_test_set
-from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out
+from reproductions.cli.evaluation_sets import choose_test_set, training_corpus
+from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out, bounded
 from reproductions.cli.outputs import print_json, show_results
 from reproductions.errors import UsageError
 from reproductions.experiment.design import Claim, Design, Row, Table, better, each
 from reproductions.experiment.lab import numbered
+from reproductions.experiment.notices import note
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.provenance import Command
 from reproductions.experiment.tables import keep, tabulate
@@ -30,6 +34,8 @@ from reproductions.store.models import find_model
 from reproductions.store.store import Store
 from reproductions.store.uses import recorded_use
 from reproductions.tasks.translation.given import given_items, taken_in
+from reproductions.tasks.translation.lab import cap_warnings
+from reproductions.tasks.translation.scoring import Items
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A",
         help="length normalisations (default: 1)",
     )
+    add("--max-length", type=bounded(int, 1, 10_000), metavar="N", help="the most tokens of an output")
     add("--ensemble", action="store_true", help="also score the models as one ensemble")
     add_out(parser)
     add_job_options(parser)
@@ -70,8 +77,11 @@ def run(args: argparse.Namespace) -> None:
     check_redo(args.redo, design.jobs())
     identity = " ".join(f"{row.label} {job.key}" for row in design.rows for job in each(row.jobs))
     folder = command.store.path / f"evaluate-{hashlib.sha256(os.fsencode(identity)).hexdigest()[:8]}"
+    warnings = _warnings(folders, items, langs, own_split=bool(args.split))
+    for warning in warnings:
+        note(f"warning: {warning}")
     with recorded_use(command.store, folder.name, design.jobs(), command.line, folders.values()):
-        warnings = run_design(design, command, lambda job, store: [])
+        warnings += run_design(design, command, _warnings_of_job)
         results = Results(
             paper="evaluate",
             title=f"Stored models on {data.name}",
@@ -97,6 +107,28 @@ def run(args: argparse.Namespace) -> None:
         print_json(answer)
 
 
+def _warnings(folders: dict[str, Path], items: Items, langs: list[str], own_split: bool) -> list[str]:
+    """Of the test set, and of each model's code. A split of the first model's corpus is no news to it."""
+    warnings = []
+    for place, (name, folder) in enumerate(folders.items()):
+        if changed_code := describe_model(folder).code_warning():
+            warnings.append(changed_code)
+        if own_split and place == 0:
+            continue
+        try:
+            corpus = training_corpus(folder)
+        except DamagedError:  # the model can be scored without it
+            corpus = None
+        warnings += corpora.test_set_warnings(
+            items.sources, items.references, langs, model=folder, corpus=corpus, name=name
+        )
+    return list(dict.fromkeys(warnings))
+
+
+def _warnings_of_job(job: Job, store: Store) -> list[str]:
+    return cap_warnings(job, store, "--max-length N") if job.kind == "decode" else []
+
+
 def _common_languages(folders: dict[str, Path], ensemble: bool) -> list[str]:
     models = {name: describe_model(folder) for name, folder in folders.items()}
     first_name, first = next(iter(models.items()))
@@ -105,7 +137,7 @@ def _common_languages(folders: dict[str, Path], ensemble: bool) -> list[str]:
     for name, model in models.items():
         if system_named(model.system).task != "translation":
             raise UsageError(f"{name} is a {model.system} model, and `evaluate` scores translators.")
-        if model.langs != first.langs:
+        if [language_of(tag) for tag in model.langs] != [language_of(tag) for tag in first.langs]:
             raise UsageError(
                 f"{name} is for {'-'.join(model.langs)}, and {first_name} for {'-'.join(first.langs)}."
             )
@@ -115,32 +147,28 @@ def _common_languages(folders: dict[str, Path], ensemble: bool) -> list[str]:
 
 
 def _design(args: argparse.Namespace, folders: dict[str, Path], items: Job) -> Design:
-    systems = {f"model{n}": (name, [taken_in(folders[name], name)]) for n, name in enumerate(folders, 1)}
+    models = {name: taken_in(folder, name) for name, folder in folders.items()}
+    systems = {f"model{number}": (name, [model]) for number, (name, model) in enumerate(models.items(), 1)}
     if args.ensemble:
-        systems["ensemble"] = f"Ensemble of {len(folders)}", [own[0] for _, own in systems.values()]
+        systems["ensemble"] = f"Ensemble of {len(models)}", list(models.values())
     alphas, rows, claims = sorted(set(args.alphas)), [], []
     for alpha, beam in itertools.product(alphas, sorted(set(args.beams))):
         # Normalisation ranks finished hypotheses, and greedy search has only one.
-        settings = {"search": {"width": beam, "alpha": alpha if beam > 1 else 0.0}}
-        ending = f"-beam{beam}" + f"-alpha{alpha:g}" * (len(alphas) > 1)
-        search = f"beam {beam}" + f", alpha {alpha:g}" * (len(alphas) > 1)
+        search = {"width": beam, "alpha": alpha if beam > 1 else 0.0}
+        if args.max_length:
+            search["max_length"] = args.max_length
+        id_ending, label_ending = f"-beam{beam}", f", beam {beam}"
+        if len(alphas) > 1:
+            id_ending += f"-alpha{alpha:g}"
+            label_ending += f", alpha {alpha:g}"
         first, *others = (
             Row(
-                key + ending,
-                f"{name}, {search}",
-                Job(
-                    "decode",
-                    f"decode {name}, {search}",
-                    "reproductions.tasks.translation.jobs:translate",
-                    settings,
-                    {"items": items, **numbered("model", models)},
-                    {"systems": [model.extras["systems"][0] for model in models]},
-                    needs="device",
-                    memory=PROCESS_BYTES + 2 * sum(model.extras["bytes"] for model in models),
-                ),
+                key + id_ending,
+                name + label_ending,
+                _decoding(name + label_ending, members, items, search),
                 alpha=alpha,
             )
-            for key, (name, models) in systems.items()
+            for key, (name, members) in systems.items()
         )
         rows += [first, *others]
         claims += [
@@ -155,3 +183,16 @@ def _design(args: argparse.Namespace, folders: dict[str, Path], items: Job) -> D
             for row in others
         ]
     return Design(rows, [Table("scores", "Scores", [row.id for row in rows])], claims)
+
+
+def _decoding(label: str, models: list[Job], items: Job, search: dict[str, float]) -> Job:
+    return Job(
+        "decode",
+        f"decode {label}",
+        "reproductions.tasks.translation.jobs:translate",
+        {"search": search},
+        {"items": items, **numbered("model", models)},
+        {"systems": [model.extras["systems"][0] for model in models]},
+        needs="device",
+        memory=PROCESS_BYTES + 2 * sum(model.extras["bytes"] for model in models),
+    )

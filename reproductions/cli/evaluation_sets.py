@@ -22,42 +22,47 @@ _TRAINING_PAIRS = 3000
 def choose_test_set(
     given: Sequence[str] | None, split: str | None, model: Path, langs: list[str]
 ) -> tuple[Data, Items]:
-    synthetic = False
     if given:
-        named = len(given) == 1 and not Path(given[0]).exists()
-        source, *references = _of_sacrebleu(given[0], langs) if named else map(Path, given)
-        sources, targets = read_test_set(source, references or [source], langs or None)
-        if not references and targets == [sources]:
-            raise UsageError(f"{source} holds one language. Give --test SOURCE REFERENCE.")
-        items = Items(sources, targets, langs[1] if langs else "", None)
-        name = given[0] if named else source.name
-    else:
-        assert split is not None
-        corpus = _corpus_of(model)
-        size = corpus.info["sizes"][split]
-        drawn = set(
-            np.random.default_rng(0).permutation(size)[: _TRAINING_PAIRS if split == "train" else None]
+        return _of_files(given, langs)
+    assert split is not None
+    corpus = training_corpus(model)
+    if corpus is None:
+        raise UsageError(
+            f"--split needs a model that still lies in its store, beside its corpus, and {model} does not. "
+            "Use --test SOURCE REFERENCE."
         )
-        pairs = [pair for row, pair in enumerate(corpus.iter_text(split)) if row in drawn]
-        items = items_of(corpus, pairs)
-        name = f"{corpus.info['name']}, {split} split" + f" ({len(pairs):,} pairs drawn)" * (
-            len(pairs) < size
-        )
-        synthetic = corpus.info["synthetic"]
-    data = Data(name=name, synthetic=synthetic, langs=langs, sizes={split or "test": len(items.sources)})
-    return data, items
+    size = corpus.info["sizes"][split]
+    drawn = set(np.random.default_rng(0).permutation(size)[: _TRAINING_PAIRS if split == "train" else None])
+    pairs = [pair for row, pair in enumerate(corpus.iter_text(split)) if row in drawn]
+    name = f"{corpus.info['name']}, {split} split"
+    if len(pairs) < size:
+        name += f" ({len(pairs):,} pairs drawn)"
+    data = Data(name=name, synthetic=corpus.info["synthetic"], langs=langs, sizes={split: len(pairs)})
+    return data, items_of(corpus, pairs)
 
 
-def _corpus_of(model: Path) -> PreparedCorpus:
+def training_corpus(model: Path) -> PreparedCorpus | None:
+    """None unless the model still lies in its store, beside the corpus that it was trained on."""
     job = StoredJob(model.resolve().parent)
-    for prepared in stored_jobs(job.folder.parent.parent, "prepare-*").values() if job.done else ():
+    if not job.done:
+        return None
+    for prepared in stored_jobs(job.folder.parent.parent, "prepare-*").values():
         if prepared.done and prepared.done.stamp in job.input_stamps:
             records.verified(prepared.folder / DONE)
             return PreparedCorpus(prepared.folder)
-    raise UsageError(
-        f"--split needs a model that still lies in its store, beside its corpus, and {model} does not. "
-        "Use --test SOURCE REFERENCE."
+    return None
+
+
+def _of_files(given: Sequence[str], langs: list[str]) -> tuple[Data, Items]:
+    named = len(given) == 1 and given[0] != "-" and not Path(given[0]).exists()
+    source, *references = _of_sacrebleu(given[0], langs) if named else [Path(name) for name in given]
+    sources, targets = read_test_set(source, references or [source], langs or None)
+    if not references and targets == [sources]:
+        raise UsageError(f"{source} holds one language. Give --test SOURCE REFERENCE.")
+    data = Data(
+        name=given[0] if named else source.name, synthetic=False, langs=langs, sizes={"test": len(sources)}
     )
+    return data, Items(sources, targets, langs[1] if langs else "", None)
 
 
 def _of_sacrebleu(name: str, langs: list[str]) -> list[Path]:
@@ -76,6 +81,7 @@ def _of_sacrebleu(name: str, langs: list[str]) -> list[Path]:
         raise UsageError(f"{name} is not in {folder}, and SEQREPRO_OFFLINE forbids downloading it.")
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            return [*map(Path, [utils.get_source_file(name, pair), *utils.get_reference_files(name, pair)])]
+            files = [utils.get_source_file(name, pair), *utils.get_reference_files(name, pair)]
     except (OSError, SystemExit) as error:  # sacreBLEU exits where a download fails its checksum
         raise UsageError(f"sacreBLEU could not download {name} into {folder}: {error}") from error
+    return [Path(file) for file in files]

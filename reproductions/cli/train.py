@@ -4,6 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
+from datamodules.languages import language_of
 from lightning_modules.description import describe_model
 from lightning_modules.locating import locate_model
 from lightning_modules.systems import all_systems, system_named
@@ -61,7 +62,8 @@ def _options_of_stored_model(args: argparse.Namespace) -> dict[str, Any]:
     for name in (name_of(text) for text in args.set):
         if name in fixed or (name.startswith("model.") and name != "model.dropout"):
             raise UsageError(f"With --from, {name} is the stored model's own, and cannot be set.")
-    if args.langs and model.langs and list(args.langs) != model.langs:
+    asked = [language_of(tag) for tag in args.langs or ()]
+    if asked and model.langs and asked != [language_of(tag) for tag in model.langs]:
         raise UsageError(
             f"{args.start} translates {' to '.join(model.langs)}, not {' to '.join(args.langs)}."
         )

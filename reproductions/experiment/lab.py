@@ -119,6 +119,17 @@ class Lab:
 
     def warnings(self, job: Job, store: Store) -> list[str]:
         """What the user should know of a finished job, whose own output goes only to its log."""
+        if job.kind != "train":
+            return []
+        system, asked = job.settings["system"], job.settings["training"].get("kernels", "fast")
+        if (
+            system_named(system).built_in
+            and asked == "fast"
+            and store.result(job).get("kernels_used") == "plain"
+        ):
+            return [
+                f"The code of {system} has been edited, so it trained as written, without the faster kernels."
+            ]
         return []
 
     def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:

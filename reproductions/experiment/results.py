@@ -23,7 +23,7 @@ _CURVE_POINTS = 120
 _MODEL_FACTS = (
     "steps",
     "best_step",
-    "kernels",
+    "kernels_used",
     "parameters",
     "valid_perplexity",
     "valid_bleu",

@@ -291,9 +291,7 @@ class Settings:
         values = asdict(self)
         for name, section in values.items():
             for declared in fields(getattr(self, name)):
-                newer = declared.metadata.get("newer") or (name, declared.name) == ("model", "bidirectional")
-                if declared.metadata.get("mechanical") or (
-                    newer and section[declared.name] == declared.default
-                ):
+                unset_newer = declared.metadata.get("newer") and section[declared.name] == declared.default
+                if unset_newer or declared.metadata.get("mechanical"):
                     del section[declared.name]
         return values

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from reports.schema import Figure, LineFigure, Series
+from reports.schema import Figure, LineFigure
 from reproductions.errors import UsageError
-from reproductions.experiment.claims import mean_of
 from reproductions.experiment.config import RecipeName, load_settings, name_of, setting_names
 from reproductions.experiment.design import Claim, Design, Row, Table, better
+from reproductions.experiment.figures import measured_series
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import OPTIMISER_SETTINGS, in_use
@@ -110,16 +110,8 @@ def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
     column, axis = USUAL_COLUMNS[outcome.task][0], next(iter(cells[0].values))
     ticks, series = list(dict.fromkeys(cell.values[axis] for cell in cells)), []
     for label in dict.fromkeys(cell.label(1) for cell in cells):
-        found = [mean_of(cell.outputs, outcome, column.key) for cell in cells if cell.label(1) == label]
-        series.append(
-            Series(
-                label=label or column.label,
-                x=list(range(len(ticks))),
-                y=[mean.effect for mean in found],
-                low=[mean.low for mean in found],
-                high=[mean.high for mean in found],
-            )
-        )
+        points = [outcome.measure(cell.outputs, column.key) for cell in cells if cell.label(1) == label]
+        series.append(measured_series(outcome, label or column.label, range(len(ticks)), points))
     return LineFigure(
         id="means",
         title=title,

@@ -160,7 +160,7 @@ class CaptionLab(Lab):
             return caption_warnings(store.result(job))
         if job.kind == "meteor" and (failure := store.result(job).get("failure")):
             return [f"METEOR was not computed ({failure}). To try again, add --redo meteor."]
-        return []
+        return super().warnings(job, store)
 
     def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:
         images = PreparedCaptions(store.folder(self.data)).images(self.settings.decoding.split)

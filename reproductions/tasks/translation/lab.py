@@ -29,6 +29,18 @@ _PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
 _THOT_SECONDS_PER_PAIR = 0.01
 _LISTED_BYTES_PER_WORD = 9
 _FILLED = 0.6  # of the length limit, by an average run of joined pairs
+_HARMLESS_SHARE_CUT = 0.005
+
+
+def cap_warnings(decoded: Job, store: Store, option: str) -> list[str]:
+    """Only an output whose reference is longer than the cap counts, and not one that merely ran on."""
+    cap = store.result(decoded).get("length_cap")
+    if not cap or cap["cut_short"] <= _HARMLESS_SHARE_CUT * cap["sentences"]:
+        return []
+    return [
+        f"In '{decoded.label}', the search's length cap cut {cap['cut_short']:,} of {cap['sentences']:,} "
+        f"outputs short of their references, so its scores are too low. Raise it with {option}."
+    ]
 
 
 class TextLab(Lab):
@@ -84,7 +96,9 @@ class TextLab(Lab):
             (references,) = scoring.read_items(self._inputs(job, store)).references
             if any(clean_line(line).split() != line.split() for line in references):
                 return [f"Scores from before references were normalised are too low. Add --redo {job.kind}."]
-        return []
+        if job.kind == "decode":
+            return cap_warnings(job, store, "--set decoding.max_length=N")
+        return super().warnings(job, store)
 
     def _inputs(self, job: Job, store: Store) -> dict[str, Path]:
         return {name: store.folder(needed) for name, needed in job.inputs.items()}

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import sacrebleu
 
+from reproductions.cli.evaluation_sets import training_corpus
 from tests.support.cli import cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -69,6 +70,18 @@ def test_models_are_compared_and_joined_on_files_and_a_second_run_decodes_nothin
     again = cli(*command)
     assert "started" not in again.err and again.json["rows"] == results["rows"]
     assert Path(results["dir"], "report.html").is_file()
+    assert cli("verify", results["dir"], "--json").json["checked"]["outputs"] > 0
+
+
+def test_a_test_set_that_the_model_trained_on_is_warned_of_and_so_is_a_cap(attention_model, store, tmp_path):
+    pairs = list(training_corpus(attention_model).iter_text("train"))[:60]
+    for name, side in zip(("seen.en", "seen.fr"), zip(*pairs, strict=True), strict=True):
+        (tmp_path / name).write_text("\n".join(side) + "\n")
+    options = ["--beams", 1, "--max-length", 2, "--out", store, "--json"]
+    answer = cli("evaluate", attention_model, "--test", tmp_path / "seen.en", tmp_path / "seen.fr", *options)
+    overlap, cap = answer.json["warnings"]
+    assert "training data" in overlap and answer.err.index(overlap) < answer.err.index("started")
+    assert "--max-length N" in cap
 
 
 def test_mistakes_are_refused_before_any_job(attention_model, files, tmp_path):

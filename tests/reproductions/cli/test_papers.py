@@ -62,6 +62,11 @@ def test_all_gives_an_index_of_every_paper(papers, store):
         assert results["claims"] and results["departures"] and results["provenance"]["versions"]["torch"]
 
 
+def test_every_paper_verifies(papers):
+    for results in papers.values():
+        assert cli("verify", results["dir"], "--json").json["checked"]["outputs"] > 0
+
+
 def test_sutskevers_rows_hold_the_papers_values_and_those_not_run_stay_empty(papers):
     rows = rows_of(papers["sutskever2014"])
     ran = {"forward-beam12": 26.17, "reversed-beam12": 30.59, "ensemble2-beam12": 33.27}

@@ -9,14 +9,20 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from reproductions.experiment.request import Request
 from reproductions.plan.budget import agreed_steps
 from reproductions.reversal import _learning_curves
+from reproductions.run import open_lab
 from tests.support.cli import ROOT, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
 
 TINY = ["--scale", "demo", *settings(training__steps=20, model__embedding=16, data__max_pairs=150)]
 SMALL = [*TINY, *settings(model__hidden=16)]
+PAPER = (
+    "from reproductions import Paper, register_paper\n"
+    "register_paper(Paper(name='mine', title='Mine', system='cho', design="
+)
 
 
 def models_in(store):
@@ -51,6 +57,13 @@ def test_a_study_gives_each_cell_the_mean_of_the_models_that_train_makes(store):
     assert last["intervals"]["bleu"][0] <= last["scores"]["bleu"] <= last["intervals"]["bleu"][1]
     (figure,) = results["figures"]
     assert figure["x_ticks"] == ["8", "16"] and len(figure["series"]) == 2
+    first = results["rows"][0]
+    assert [claim["rows"] for claim in results["claims"]] == [
+        [row["id"], first["id"]] for row in results["rows"][1:]
+    ]
+    gain = last["scores"]["bleu_tokenized"] - first["scores"]["bleu_tokenized"]
+    assert results["claims"][-1]["effect"] == pytest.approx(gain, abs=1e-6)
+    assert cli("verify", results["dir"], "--json").json["checked"]["outputs"] > 0
     assert "hidden 16, beam 2" in Path(results["dir"], "report.html").read_text()
 
 
@@ -72,6 +85,17 @@ def test_each_optimiser_of_a_study_brings_its_own_rate():
     assert rates == [0.7, 0.004, 0.008]
 
 
+def test_a_study_of_systems_trains_each_as_train_does():
+    def lab(name, **options):
+        return open_lab(Request(paper=name, scale="demo", settings=["model.hidden=8"], **options))
+
+    studied = lab("cho", vary={"system": ["cho", "bahdanau"]})
+    design = studied.paper.design(studied)
+    models = [row.jobs[0].inputs["model-0"] for row in design.rows]
+    assert models == [lab("cho2014").train("cho"), lab("bahdanau2015").train("bahdanau")]
+    assert [claim.id for claim in design.claims] == ["system=bahdanau-beats-first"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "phrase"),
     [
@@ -83,6 +107,8 @@ def test_each_optimiser_of_a_study_brings_its_own_rate():
         ("--vary data.seed=1,2", "share their seeds and test set"),
         ("--vary training.matrix_rate=0.1,0.2 --recipe paper", "has no effect"),
         ("--vary training.epochs=1,2 --hours 1", "--hours chooses"),
+        ("--vary system=cho,luong", "--plugin FILE"),
+        ("--vary system=cho,sutskever model.maxout=8,9", "sutskever has no setting model.maxout"),
         ("--vary recipe=paper,old", "The recipes are"),
     ],
 )
@@ -93,7 +119,7 @@ def test_a_mistaken_study_is_refused(arguments, phrase, tmp_path):
 
 def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_last(store):
     results = cli("study", "reversal", *SMALL, "--seeds", 1, "--out", store, "--json").json
-    assert len(results["rows"]) == 6 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
+    assert len(results["rows"]) == 10 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
     before = next(figure for figure in results["figures"] if figure["id"] == "gradient-before")
     norms = {series["label"]: series["y"] for series in before["series"]}
     forward, backward = norms["SGD, forward"], norms["SGD, reversed"]
@@ -138,6 +164,21 @@ def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "phrase"),
+    [
+        ("import sys\nsys.exit(0)", "line 2: it ended the program"),
+        (f"{PAPER}lambda lab: 1 / 0))", "line 2: ZeroDivisionError"),
+        (f"{PAPER}lambda lab: exit(0)))", "line 2: it ended the program"),
+        (f"{PAPER}lambda lab: None))", "must return a Design"),
+    ],
+)
+def test_a_plugin_that_fails_or_exits_is_one_line(text, phrase, tmp_path, monkeypatch):
+    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    (tmp_path / "mine.py").write_text(text)
+    cli("mine", "--plugin", tmp_path / "mine.py", "--scale", "demo", "--dry-run").refuses(phrase)
+
+
 def test_training_goes_on_from_a_stored_models_weights_and_vocabularies(attention_model, store):
     other_data = settings(data__max_pairs=100, training__learning_rate=1e-9, training__embedding_rate=1e-9)
     command = ["train", "bahdanau", "--scale", "demo", "--from", attention_model, "--steps", 2, *other_data]
@@ -147,6 +188,17 @@ def test_training_goes_on_from_a_stored_models_weights_and_vocabularies(attentio
     assert (model / "target.vocab.json").read_bytes() == (attention_model / "target.vocab.json").read_bytes()
     cli("train", "cho", "--from", attention_model).refuses("train bahdanau")
     cli(*command, *settings(model__hidden=8)).refuses("model.hidden", "cannot be set")
+
+
+def test_going_on_with_words_that_the_model_lacks_is_warned_of_before_training(
+    attention_model, store, tmp_path
+):
+    (tmp_path / "new.tsv").write_text(
+        "".join(f"The dog sees zorb{n}.\tQuux{n} blip{n} zap.\n" for n in range(40))
+    )
+    options = ["--data", tmp_path / "new.tsv", "--steps", 2, "--scale", "demo", "--out", store]
+    told = cli("train", "bahdanau", "--from", attention_model, *options).err
+    assert told.index("unknown") < told.index("started train")
 
 
 def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, monkeypatch):

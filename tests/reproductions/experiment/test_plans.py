@@ -5,6 +5,8 @@ import runpy
 import subprocess
 import sys
 from collections import Counter
+from importlib import metadata
+from unittest.mock import Mock
 
 import pytest
 
@@ -88,7 +90,8 @@ def test_hours_fit_the_steps_and_stretch_a_schedule_of_epochs():
         ).json
         for hours in (2, 8)
     )
-    assert (short["seconds"], long["seconds"]) == pytest.approx((2 * 3600, 8 * 3600), rel=0.01)
+    hours = short["seconds"] / 3600, long["seconds"] / 3600
+    assert hours == pytest.approx((0.85 * 2, 0.85 * 8), rel=0.01)  # the rest is a margin
     short, long = (plan["settings"]["training"] for plan in (short, long))
     assert long["first_halving"] / short["first_halving"] == pytest.approx(
         long["steps"] / short["steps"], 0.02
@@ -119,6 +122,57 @@ def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert seconds(2.0) - seconds(1.0) == pytest.approx(8 * 7.5 * -(-29_000 // 64))
+
+
+def test_a_gpu_that_is_here_is_timed_and_one_that_is_only_named_is_not(monkeypatch):
+    def plan(step, *options):
+        monkeypatch.setattr("reproductions.run.time_steps", lambda steps, _: dict.fromkeys(steps, step))
+        command = ["train", "cho", "--scale", "workstation", "--steps", 10_000, *options]
+        return cli(*command, "--dry-run", "--json").json["seconds"]
+
+    here = Resources("cuda", gpus=("0",), gpu_memory=16 << 30, cores=4)
+    monkeypatch.setattr("reproductions.plan.machine.detect_resources", lambda *asked: here)
+    assert plan(0.3) - plan(0.1) == pytest.approx(0.2 * 10_000)
+    assert plan(0.3, "--gpu", "t4") == plan(0.1, "--gpu", "t4")
+    assert plan(0.3, "--gpus", 4) == plan(0.1, "--gpus", 4)
+
+
+def test_a_plan_counts_muons_products():
+    from lightning_modules import ChoNetwork
+
+    def step_flops(optimizer):
+        lab = lab_of("cho2014", "workstation", f"training.optimizer={optimizer}", recipe="modern")
+        return lab.models[lab.train("cho")].step_flops, lab
+
+    (muon, lab), (adam, _) = step_flops("muon"), step_flops("adam")
+    network = ChoNetwork(5, 5, lab.settings.model)
+    matrices = [sorted(weight.shape) for weight in network.parameters() if weight.dim() == 2]
+    # Two products with the long side, and 17 among square matrices of the short one.
+    exact = sum(4 * long * short**2 + 34 * short**3 for short, long in matrices)
+    assert muon - adam == pytest.approx(exact, rel=0.25)
+
+
+def test_a_damaged_budget_says_what_to_do(tmp_path, monkeypatch):
+    monkeypatch.setattr("reproductions.run.budget_path", lambda store, identity: tmp_path / "budget.json")
+    (tmp_path / "budget.json").write_text('{"format": 1, "ste')
+    refused = cli("cho2014", "--scale", "demo", "--hours", 1, "--dry-run")
+    refused.refuses("budget.json is damaged", "Delete it", "training.steps=N")
+
+
+def test_a_dry_run_gives_each_claim_the_cost_that_it_has_alone():
+    command = ["sutskever2014", "--scale", "demo", "--dry-run"]
+    whole = cli(*command, "--json").json
+    claims = {claim["id"]: claim for claim in whole["claims"]}
+    alone = cli(*command, "--claim", "beam-helps", "--json").json
+    assert Counter(job["kind"] for job in alone["jobs"]) == {
+        "prepare": 1,
+        "items": 1,
+        "train": 5,
+        "decode": 2,
+    }
+    assert (claims["beam-helps"]["jobs"], claims["beam-helps"]["seconds"]) == (9, alone["seconds"])
+    assert alone["seconds"] < whole["seconds"] and claims["beats-phrase-based"]["seconds"] is None
+    assert "5 train, 2 decode" in cli(*command).out
 
 
 def test_a_step_of_each_task_is_timed():
@@ -200,7 +254,7 @@ def test_set_reads_numbers_lists_switches_and_text():
         ("cho2014 --set model.hidden", "KEY=VALUE"),
         ("cho2014 --set model.hidden=wide", "model.hidden cannot be 'wide'"),
         ("cho2014 --set model.dropout=1", "less than 1"),
-        ("cho2014 --set training.learning_rate=-1", "training.learning_rate must be above 0"),
+        ("cho2014 --set training.learning_rate=-1", "greater than 0"),
         ("cho2014 --set training.learning_rate=nan", "finite"),
         ("cho2014 --set training.optimizer=adamw", "'adadelta'"),
         ("cho2014 --devices 0", "not a whole number from 1"),
@@ -217,6 +271,14 @@ def test_set_reads_numbers_lists_switches_and_text():
         ("cho2014 --devices 1000000000", "128"),
         ("cho2014 --out ~nouser-at-all/x", "does not exist"),
         ("cho2014 --scale demo --redo trian", "Did you mean train?"),
+        ("cho2014 --scale demo --claim reader-reversed-help", "Did you mean reader-reversed-helps?"),
+        ("cho2014 --scale demo --claim rescoring-helps", "add --with-baseline"),
+        ("all --claim beam-helps", "for one paper"),
+        ("bahdanau2015 --scale demo --add luong", "--plugin FILE"),
+        ("bahdanau2015 --scale demo --add bahdanau", "is the main model"),
+        ("bahdanau2015 --scale demo --add show-and-tell", "is for captioning"),
+        ("vinyals2015 --scale demo --add cho", "for the translation papers"),
+        ("rerun nowhere", "results.json is missing"),
         ("translate nowhere", "not a model folder"),
         ("translate nowhere --beam 2 --nbest 3", "at least as wide"),
     ],
@@ -238,6 +300,21 @@ def test_help_needs_no_library_and_a_run_without_them_names_the_command():
     )
     failed = subprocess.run([*bare, "sutskever2014"], capture_output=True, text=True)
     assert failed.returncode == 2 and "make install" in failed.stderr and "Traceback" not in failed.stderr
+
+
+def test_the_version_is_the_packages():
+    assert cli("--version").lines[0].startswith(f"seqrepro {metadata.version('seqrepro')}")
+
+
+def test_one_flag_takes_several_settings_and_leaves_the_system_alone():
+    plan = cli("train", "--set", "model.hidden=9", "training.steps=3", "cho", "--dry-run", "--json").json
+    assert (plan["settings"]["model"]["hidden"], plan["settings"]["training"]["steps"]) == (9, 3)
+
+
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")])
+def test_running_out_of_memory_is_one_line(error, monkeypatch):
+    monkeypatch.setattr("reproductions.cli.ls.run", Mock(side_effect=error))
+    cli("ls").refuses("ran out of memory", status=1)
 
 
 def test_planning_imports_no_torch():

@@ -6,6 +6,8 @@ import pytest
 
 from reproductions.experiment.config import load_settings
 from reproductions.experiment.papers import PAPERS, load_paper
+from reproductions.experiment.request import ModelRequest
+from reproductions.run import open_lab
 from tests.support.cli import cli
 from tests.support.labs import jobs_of, lab_of
 
@@ -57,8 +59,7 @@ def test_a_command_that_sets_a_rate_means_what_it_did_before_there_were_recipes(
     [("sutskever", "ce865556a1057c3d"), ("cho", "cbf1aca6e799ee3b"), ("bahdanau", "6c007896daf75c66")],
 )
 def test_the_modern_recipe_finds_the_models_of_the_first_release(system, key):
-    lab = lab_of(f"{system}{2014 + (system == 'bahdanau')}", "laptop", recipe="modern")
-    assert lab.train(system).key == key
+    assert open_lab(ModelRequest(paper=system)).train(system).key == key
 
 
 @pytest.mark.parametrize("name", PAPERS)
@@ -93,13 +94,30 @@ def test_halving_keeps_its_place_in_a_longer_or_shorter_run(options, halving):
     assert (training["first_halving"], training["halving_interval"]) == halving
 
 
+@pytest.mark.parametrize("change", ["epochs=30", "steps=50"])
+def test_a_paper_of_ones_own_stretches_the_halving_as_set_does(change):
+    key, value = change.split("=")
+    by_set = lab_of("sutskever2014", "demo", f"training.{change}").train("sutskever")
+    assert by_set.settings["training"]["first_halving"] != 5
+    typed = {key: float(value) if key == "epochs" else int(value)}
+    assert lab_of("sutskever2014").train("sutskever", training=typed) == by_set
+    from_another_paper = lab_of("cho2014", "demo", f"training.{change}", recipe="paper")
+    assert from_another_paper.train("lstm", system="sutskever").settings == by_set.settings
+
+
+def test_a_halving_that_a_paper_chose_itself_is_not_stretched():
+    model = lab_of("sutskever2014").train("lstm", training={"epochs": 30.0, "first_halving": 7.0})
+    assert model.settings["training"]["first_halving"] == 7
+
+
 def test_bahdanaus_rows_take_equal_updates_and_table_2s_at_paper_scale():
     def updates(scale):
         lab = lab_of("bahdanau2015", scale)
-        return [lab.models[row.jobs[0].inputs["model-0"]].steps for row in lab.paper.design(lab).rows[:5]]
+        rows = [row for row in lab.paper.design(lab).rows[:5] if row.jobs]
+        return [lab.models[row.jobs[0].inputs["model-0"]].steps for row in rows]
 
     assert updates("paper") == [846_000, 471_000, 600_000, 288_000, 667_000]
-    assert updates("laptop")[:4] == [updates("laptop")[0]] * 4
+    assert updates("workstation")[:4] == [updates("workstation")[0]] * 4
 
 
 def test_the_reversal_study_shares_the_models_of_both_recipes():
@@ -107,5 +125,5 @@ def test_the_reversal_study_shares_the_models_of_both_recipes():
         return {job.key for job in jobs_of(name, "train", recipe=recipe)}
 
     study = keys("reversal", "paper")
-    assert len(study) == 18
+    assert len(study) == 30
     assert [len(study & keys("sutskever2014", recipe)) for recipe in ("paper", "modern")] == [6, 6]

@@ -1,0 +1,27 @@
+"""A store that release 8f35284 wrote must be reused whole.
+
+earlier_keys.json has the run folder and the jobs that each command had there. It was computed by that release
+and must never be regenerated. It lacks the jobs whose measures have since been redefined: `measure`, and the
+analysis of memorisation.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from reproductions.run import Run
+from tests.support.cli import cli
+
+EARLIER = json.loads(Path(__file__).with_name("earlier_keys.json").read_text())
+
+
+@pytest.mark.parametrize("command", EARLIER)
+def test_a_command_finds_its_earlier_jobs_and_folder(command, no_data, monkeypatch):
+    runs = []
+    monkeypatch.setattr(Run, "describe", lambda run: runs.append(run) or "")
+    assert cli(*command.split(), "--dry-run").status == 0
+    (run,) = runs
+    jobs = {job.name for job in run.plan.jobs}
+    assert set(EARLIER[command]["jobs"].split()) - jobs == set()
+    assert EARLIER[command]["run"] in (jobs if command.startswith("train") else [run.name])
