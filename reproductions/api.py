@@ -9,7 +9,7 @@ from datamodules.errors import DataUnavailableError
 from reports.build import build_index, build_report
 from reports.files import save_results
 from reports.schema import Results
-from reports.wandb_sync import log_rows
+from reports.wandb_sync import log_model, log_rows
 from reproductions.errors import RanksLent
 from reproductions.experiment.design import Design, Paper
 from reproductions.experiment.notices import Notices, WarningsOf, note
@@ -71,7 +71,9 @@ def train_model(system: str, **options: Any) -> dict[str, Any]:
     store, model = run.command.store, run.design.further_jobs[0]
     with recorded_use(store, model.name, run.plan.jobs, run.command.line):
         warnings = run_design(run.design, run.command, run.lab.warnings)
-        return model_facts(run.lab, run.design, store, warnings)
+        facts = model_facts(run.lab, run.design, store, warnings)
+        log_model(store.folder(model), model.settings, model.extras, store.result(model), facts["test"])
+    return facts
 
 
 def run_design(design: Design, command: Command, warnings_of: WarningsOf) -> list[str]:

@@ -61,10 +61,15 @@ class Reproduction:
         results = self.results
         parts = [_tag("h3", results.title), _tag("p", f"{results.data.name}, at {results.scale} scale.")]
         parts += [_tag("p", f"Warning: {warning}") for warning in wording.warnings(results)]
-        if results.claims:
-            parts.append(_as_html(self.claims()))
+        claims = self.claims()
+        not_run = claims["reason"] == "not-run"
+        if not not_run.all():
+            parts.append(_as_html(claims[~not_run]))
+        if not_run.any():
+            parts.append(_tag("p", f"Not run: {not_run.sum()} of the {len(claims)} claims."))
         for table in results.tables:
-            parts += [_tag("h4", table.title), _as_html(self._table(table))]
+            if not (frame := self._table(table)).empty:
+                parts += [_tag("h4", table.title), _as_html(frame)]
         parts.append(_tag("p", f"The departures from the paper, and the figures, are in {self.report}."))
         return "\n".join(parts)
 
@@ -78,18 +83,17 @@ class Reproduction:
         return [(seed, row.scores or {})]
 
     def _table(self, table: Table) -> "pd.DataFrame":
+        """Its rows that were run."""
         import pandas as pd
 
-        rows = {row.id: row for row in self.results.rows}
+        rows, first = {row.id: row for row in self.results.rows}, table.columns[0]
         lines = []
         for row in (rows[name] for name in table.rows):
-            scores = {column.label: (row.scores or {}).get(column.key) for column in table.columns}
-            first = table.columns[0]
-            lines.append(
-                {"": row.label, **scores, f"Published {first.label}": row.published_scores.get(first.key)}
-            )
-        frame = pd.DataFrame(lines).dropna(axis="columns", how="all")
-        return frame
+            if row.scores:
+                scores = {column.label: row.scores.get(column.key) for column in table.columns}
+                published = {f"Published {first.label}": row.published_scores.get(first.key)}
+                lines.append({"": row.label} | scores | published)
+        return pd.DataFrame(lines).dropna(axis="columns", how="all")
 
 
 def load_results(folder: str | os.PathLike[str]) -> Reproduction:
@@ -103,9 +107,5 @@ def _tag(name: str, text: str) -> str:
 
 
 def _as_html(frame: "pd.DataFrame") -> str:
-    return (
-        frame.style.hide()
-        .format(precision=2, na_rep="", escape="html")
-        .format_index(escape="html", axis=1)
-        .to_html()
-    )
+    style = frame.style.hide().format(precision=2, na_rep="", escape="html")
+    return style.format_index(escape="html", axis="columns").to_html()

@@ -40,14 +40,19 @@ def _lines() -> Iterator[str]:
     for section, kinds in _SECTIONS.items():
         yield from ("", f"## {section}")
         for heading, kind in kinds.items():
-            yield from ("", f"### {heading}") if heading else ()
+            if heading:
+                yield from ("", f"### {heading}")
             yield from ("", "| key | meaning |", "| --- | --- |")
             described = descriptions(kind)
             for field in fields(kind):
                 if section != "experiment" or field.name in kind.__annotations__:
-                    choices = get_args(field.type) if get_origin(field.type) is Literal else ()
-                    listed = f" Choices: {', '.join(f'`{one}`' for one in choices)}." * bool(choices)
-                    yield f"| `{field.name}` | {described[field.name]}{listed} |"
+                    yield f"| `{field.name}` | {described[field.name]}{_choices(field.type)} |"
+
+
+def _choices(annotation: object) -> str:
+    if get_origin(annotation) is not Literal:
+        return ""
+    return f" Choices: {', '.join(f'`{choice}`' for choice in get_args(annotation))}."
 
 
 if __name__ == "__main__":

@@ -122,11 +122,7 @@ class Lab:
         if job.kind != "train":
             return []
         system, asked = job.settings["system"], job.settings["training"].get("kernels", "fast")
-        if (
-            system_named(system).built_in
-            and asked == "fast"
-            and store.result(job).get("kernels_used") == "plain"
-        ):
+        if system_named(system).built_in and asked == "fast" and store.result(job).get("kernels") == "plain":
             return [
                 f"The code of {system} has been edited, so it trained as written, without the faster kernels."
             ]
@@ -193,7 +189,6 @@ class Lab:
             {
                 "kind": name,
                 "name": f"{name}, seed {seed}",
-                "group": f"{self.paper.name}-{self.scale}",
                 "mechanical": training.mechanical(),
                 "about": self._about(training),
                 **self._whereabouts,
@@ -234,8 +229,12 @@ class Lab:
         }
 
     def _longest(self, training: Training, tokens: float) -> int:
-        limit = training.max_words or getattr(self.settings.data, "max_words", None) or 10**9
-        return round(min(6 * max(tokens, self.tokens), limit * self.tokens / self.corpus.mean_words))
+        """In tokens. Limits count words, and some sentences have far more tokens to a word than most."""
+        words = training.max_words or getattr(self.settings.data, "max_words", None) or 10**9
+        tokens_per_word = self.tokens / self.corpus.mean_words
+        if getattr(self.settings.data, "vocabulary", None) == "pieces":
+            tokens_per_word *= 1.5
+        return round(min(6 * max(tokens, self.tokens), words * tokens_per_word))
 
     @cached_property
     def _whereabouts(self) -> dict[str, Any]:

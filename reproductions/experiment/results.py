@@ -23,7 +23,7 @@ _CURVE_POINTS = 120
 _MODEL_FACTS = (
     "steps",
     "best_step",
-    "kernels_used",
+    "kernels",
     "parameters",
     "valid_perplexity",
     "valid_bleu",

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Claim, Design, Jobs, Row, Table, Text, each
-from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.outcome import OnSubsets, Outcome
 from reproductions.job import Job, with_dependencies
 from reproductions.store.store import Store
 
@@ -101,7 +101,11 @@ def _selected_row(row: Row, selected: set[Job]) -> Row:
         jobs=jobs,
         note=_optional_text(row.note),
         borrowed={key: kept(lenders, seeds) for key, lenders in row.borrowed.items() if jobs},
-        derived={key: _optional(measure, None) for key, measure in row.derived.items()},
+        derived={
+            # One on subsets reads only the row's own job, and must stay as it is for `verify`.
+            key: measure if isinstance(measure, OnSubsets) else _optional(measure, None)
+            for key, measure in row.derived.items()
+        },
     )
 
 

@@ -10,11 +10,13 @@ from lightning_modules.system_settings import Size
 # The core on which jobs' seconds are counted, until a few steps have been timed on this machine.
 CORE_FLOPS = 55e9
 PROCESS_BYTES = 500 << 20
+_MOST_FREED_BYTES = 1 << 30  # that a job's allocator holds on to
 _STEP_OVERHEAD_SECONDS = 0.004
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
 _UPDATE_FLOPS = {"sgd": 2, "adadelta": 16, "adam": 12, "muon": 12}  # for each weight
 # Orthogonalising a matrix [3n, n] takes 46 n^3 operations, which is about 15 n for each of its weights.
 _MUON_FLOPS_PER_WEIGHT_AND_UNIT = 15
+_CAPTION_SECONDS = 0.06  # in which the phrase-based system translates 12 words
 _SAVED_PER_UNIT = 16  # numbers kept for the backward pass, for each hidden unit and position
 
 
@@ -77,8 +79,11 @@ class Model:
         size = self.size
         copies = 3 + _OPTIMISER_COPIES[self.step.optimizer]  # a step forms the largest gradients twice
         positions = math.ceil(self.step.batch_size / parts) * longest
-        saved = positions * (2 * _SAVED_PER_UNIT * size.units + longest * size.alignment)
-        return PROCESS_BYTES + 4 * (copies * size.weights + saved)
+        # The plain step keeps the attention's hidden layer for every pair of positions. The kernel does not.
+        attention = size.alignment * (longest if self.step.kernels == "plain" else 5)
+        saved = 4 * positions * (2 * _SAVED_PER_UNIT * size.units + attention)
+        # Batches differ in size, so the blocks that one frees are kept and often do not suit the next.
+        return PROCESS_BYTES + 4 * copies * size.weights + saved + min(saved, _MOST_FREED_BYTES)
 
 
 def sentence_flops(size: Size, tokens: float) -> float:
@@ -86,9 +91,15 @@ def sentence_flops(size: Size, tokens: float) -> float:
     return 2 * (tokens * (size.reading + size.writing) + size.once + 8 * tokens**2 * size.alignment)
 
 
+def phrase_based_seconds(pairs: int, tuning_seconds: float, mean_words: float) -> float:
+    """Of training and tuning. `tuning_seconds` buys a number of rounds, and is their time on captions."""
+    return 0.01 * pairs + tuning_seconds * phrase_based_sentence_seconds(mean_words) / _CAPTION_SECONDS
+
+
+def phrase_based_sentence_seconds(words: float) -> float:
+    """Fitted to Thot's time for the n-best lists of sentences of 12, 23 and 46 words."""
+    return _CAPTION_SECONDS * (words / 12) ** 1.35
+
+
 def decoding_bytes(size: Size, members: int) -> int:
     return PROCESS_BYTES + 4 * size.weights * (members + 1)
-
-
-def training_steps(training: Any, pairs: int) -> int:
-    return training.steps_for(pairs)

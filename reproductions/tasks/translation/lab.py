@@ -26,7 +26,6 @@ from reproductions.tasks.translation.given import taken_in
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
 _PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
-_THOT_SECONDS_PER_PAIR = 0.01
 _LISTED_BYTES_PER_WORD = 9
 _FILLED = 0.6  # of the length limit, by an average run of joined pairs
 _HARMLESS_SHARE_CUT = 0.005
@@ -147,8 +146,20 @@ class TextLab(Lab):
             "reproductions.tasks.translation.joined:phrase_based",
             {"joined": self.join_counts, "tuning_seconds": tuning_seconds},
             {"data": self.data, "items": self.items},
-            seconds=tuning_seconds + _THOT_SECONDS_PER_PAIR * self.corpus.pairs,
+            seconds=self._phrase_based_seconds(self.join_counts),
         )
+
+    def _phrase_based_seconds(self, join_counts: Sequence[int] = ()) -> float:
+        """After its training it translates the validation set, the test set, and each joined form of that."""
+        corpus = self.corpus
+        seconds = costs.phrase_based_seconds(
+            corpus.pairs, self.settings.experiment.tuning_seconds, corpus.mean_words
+        )
+        for count in [1, 1, *join_counts]:
+            seconds += (
+                corpus.held_out / count * costs.phrase_based_sentence_seconds(count * corpus.mean_words)
+            )
+        return seconds
 
     def likelihood(self, output: Job) -> Job:
         """What the models behind an output make of it, and of the references."""
@@ -242,7 +253,7 @@ class TextLab(Lab):
                 "tuning_seconds": experiment.tuning_seconds,
             },
             inputs,
-            seconds=experiment.tuning_seconds + _THOT_SECONDS_PER_PAIR * self.corpus.pairs,
+            seconds=self._phrase_based_seconds(),
         )
         words = 2 * self.corpus.held_out * experiment.candidates * self.corpus.mean_words
         self.disk[job] = round(words * _LISTED_BYTES_PER_WORD)

@@ -75,10 +75,11 @@ def test_every_seeds_scores_and_the_claims_are_data_frames(whole):
 
 def test_a_notebook_shows_the_claims_and_users_text_stays_text(whole):
     shown = load_results(whole.folder)
-    shown.results.title = shown.results.rows[0].label = shown.results.claims[0].statement = "<script>"
+    claim = next(claim for claim in shown.results.claims if claim.id == CLAIMS[0])
+    shown.results.title = shown.results.rows[0].label = claim.statement = "<script>"
     shown.results.tables[0].columns[0].label = "<script>"
     page = shown._repr_html_()
-    assert CLAIMS[0] in page and "Synthetic data" in page
+    assert CLAIMS[0] in page and "Synthetic data" in page and "rescoring-helps" not in page
     assert "<script>" not in page and page.count("&lt;script&gt;") >= 4
 
 
@@ -133,7 +134,6 @@ def test_a_row_with_only_some_seeds_selected_shows_no_other_mean():
 
 
 def test_two_machines_share_an_experiment_by_claims_and_copied_jobs(whole, tmp_path):
-    """The second starts from the first one's jobs for its claim, and its own jobs are copied back."""
     here, there = tmp_path / "here", tmp_path / "there"
     assert same_command(whole, "--claim", CLAIMS[0], "--out", here).status == 0
     assert same_command(whole, "--claim", CLAIMS[1], "--out", there).status == 0

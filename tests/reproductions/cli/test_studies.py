@@ -167,7 +167,7 @@ def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("text", "phrase"),
     [
-        ("import sys\nsys.exit(0)", "line 2: it ended the program"),
+        ("import sys\nsys.exit(0)", "line 2: SystemExit"),
         (f"{PAPER}lambda lab: 1 / 0))", "line 2: ZeroDivisionError"),
         (f"{PAPER}lambda lab: exit(0)))", "line 2: it ended the program"),
         (f"{PAPER}lambda lab: None))", "must return a Design"),

@@ -5,6 +5,7 @@ import runpy
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 from importlib import metadata
 from unittest.mock import Mock
 
@@ -150,6 +151,15 @@ def test_a_plan_counts_muons_products():
     # Two products with the long side, and 17 among square matrices of the short one.
     exact = sum(4 * long * short**2 + 34 * short**3 for short, long in matrices)
     assert muon - adam == pytest.approx(exact, rel=0.25)
+
+
+def test_the_phrase_based_systems_time_grows_with_the_sentences_that_it_translates():
+    def seconds(scale):
+        lab = replace(lab_of("cho2014", scale, "data.max_pairs=1000"), with_baseline=True)
+        return lab.phrase_based().inputs["lists"].seconds
+
+    pytest.importorskip("thot", reason="needs the baseline extra")
+    assert seconds("workstation") > 3 * seconds("laptop")  # three times as many, of twice the length
 
 
 def test_a_damaged_budget_says_what_to_do(tmp_path, monkeypatch):
