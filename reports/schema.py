@@ -68,7 +68,7 @@ Reason = Literal[
 # What an interval knows of the spread over seeds.
 SeedSpread = Literal[
     "measured",  # every trained side has several seeds
-    "borrowed",  # a side has one, and is taken to vary as much as the other side
+    "borrowed",  # a side has one, and is taken to vary as much as the other side, or as its members
     "same-models",  # both sides come from one model or ensemble, and the verdict is about that one
     "given",  # no side was trained by this run, and the verdict is about those very systems
     "unknown",  # a side has one seed and there is no spread to borrow, so there is no verdict

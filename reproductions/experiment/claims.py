@@ -27,6 +27,7 @@ FEWEST_ITEMS, FEWEST_PAIRS = 30, 500
 # Greedy BLEU on the validation set, which models that ignore their source stay under.
 LEARNT_BLEU = {"translation": 5, "captioning": 10, "reverse-copy": 10}
 _SEEDS_FOR_A_SPREAD = 3
+_SPREAD_IS_KNOWN = ("measured", "borrowed")
 _SEED_SETTINGS = ("experiment.seeds", "experiment.headline_seeds")
 _RANGES = {
     "cider": (0, 1000),
@@ -80,25 +81,32 @@ def judge(
 
 def weigh(basis: ClaimBasis, evidence: Evidence) -> schema.Claim:
     """A claim's numbers and its verdict, without its words."""
-    scores = _resampled_scores(basis.terms, evidence)
-    arms = _arms(basis.terms, scores, evidence)
+    terms = [term for term in basis.terms if term.weight]
+    scores = _resampled_scores(terms, evidence)
+    arms = _arms(terms, scores, evidence)
     effects, trained = _effects(arms), [arm for arm in arms if arm.trained]
-    found = estimate_from(effects, [arm.by_seed for arm in trained])
+    spread, lender = _seed_spread(arms), np.empty((len(effects), 0))
+    # A term of weight 0 is no part of the effect. It lends its spread to a claim that has none.
+    lending = [term for term in basis.terms if not term.weight and len(term.outputs) > 1]
+    if spread == "unknown" and lending:
+        (lender,) = _resampled_scores([lending[0].model_copy(update={"weight": 1})], evidence)
+        spread = "borrowed"
+    found = estimate_from(effects, [arm.by_seed for arm in trained], lender[0].tolist())
 
     judged = _unresolved(basis, None)
     judged.effect, judged.interval = found.effect, (found.low, found.high)
     judged.seeds = min((arm.seeds for arm in arms if arm.members), default=0)
-    judged.seed_spread, judged.seed_effects = _seed_spread(arms), _seed_effects(arms)
-    if half := len(basis.terms) // 2:
-        first = _arms(basis.terms[:half], scores[:half], evidence)
-        second = _arms(basis.terms[half:], [-score for score in scores[half:]], evidence)
+    judged.seed_spread, judged.seed_effects = spread, _seed_effects(arms)
+    if half := len(terms) // 2:
+        first = _arms(terms[:half], scores[:half], evidence)
+        second = _arms(terms[half:], [-score for score in scores[half:]], evidence)
         judged.compared = float(_effects(first)[0]), float(_effects(second)[0])
         judged.sides = [_side(first), _side(second)]
 
     verdict = _verdict(basis, found.low, found.high)
     if reason := _disqualified(basis, evidence):
         judged.reason = reason
-    elif judged.seed_spread == "unknown":
+    elif spread == "unknown":
         judged.reason = "one-seed"
         judged.needs = schema.Needs(seeds=_SEEDS_FOR_A_SPREAD * max(arm.members for arm in trained))
     elif verdict == "unresolved":
@@ -106,7 +114,9 @@ def weigh(basis: ClaimBasis, evidence: Evidence) -> schema.Claim:
         disagree = least < most and _verdict(basis, least, most) == "unresolved"
         judged.reason = "seeds-disagree" if disagree else "within-noise"
         items = max(evidence.outputs[name].items for term in basis.terms for name in term.outputs)
-        judged.needs = _needs(basis, effects, trained, items)
+        gap = min(abs(found.effect - boundary) for boundary in _boundaries(basis))
+        forecast = Forecast(effects, [arm.scores for arm in trained], lender, gap)
+        judged.needs = _needs(forecast, spread, [arm.members for arm in trained], items)
     else:
         judged.verdict, judged.needs = verdict, None
     return judged
@@ -253,11 +263,9 @@ def _disqualified(basis: ClaimBasis, evidence: Evidence) -> schema.Reason | None
     return None
 
 
-def _needs(basis: ClaimBasis, effects: np.ndarray, trained: Sequence[_Arm], items: int) -> schema.Needs:
-    gap = min(abs(float(effects[0]) - boundary) for boundary in _boundaries(basis))
-    forecast = Forecast(effects, [arm.scores for arm in trained], gap)
-    if any(arm.seeds > 1 for arm in trained):
-        if seeds := forecast.seeds([arm.members for arm in trained]):
+def _needs(forecast: Forecast, spread: schema.SeedSpread, members: list[int], items: int) -> schema.Needs:
+    if spread in _SPREAD_IS_KNOWN:
+        if seeds := forecast.seeds(members):
             return schema.Needs(seeds=seeds)
         if not forecast.items_stand_in_the_way():
             return schema.Needs()
@@ -277,7 +285,7 @@ def _remedy(judged: schema.Claim) -> str:
     if judged.reason in _REMEDIES:
         return _REMEDIES[judged.reason]
     seeds, items = judged.needs.seeds, judged.needs.test_items
-    has_spread = judged.seed_spread in ("measured", "borrowed")
+    has_spread = judged.seed_spread in _SPREAD_IS_KNOWN
     if seeds:
         return f"train {seeds} seeds, with {' '.join(_seed_options(seeds))}"
     if items and has_spread:

@@ -66,44 +66,51 @@ def resampled_sums(
     return {name: np.concatenate(blocks) for name, blocks in sums.items()}
 
 
-def estimate_from(effects: np.ndarray, seed_scores: Sequence[Sequence[float]] = ()) -> Estimate:
+def estimate_from(
+    effects: np.ndarray, seed_scores: Sequence[Sequence[float]] = (), lent_scores: Sequence[float] = ()
+) -> Estimate:
     """`effects` [1 + R] are those of `resampled_sums`. A resample that missed a small subset is left out.
 
     `seed_scores` has, for each arm of trained models whose mean enters the effect, each seed's contribution
     on the whole test set. An arm of one seed is taken to vary as much as the most varied of the others.
+    Where every arm has one seed, they vary as `lent_scores` do, which are no part of the effect.
     """
     observed, resampled = float(effects[0]), effects[1:][np.isfinite(effects[1:])]
     if not np.isfinite(observed):
         raise ValueError("The effect is not finite on the whole test set.")
-    if all(len(set(scores)) == 1 for scores in seed_scores):
+    if all(len(set(scores)) <= 1 for scores in [*seed_scores, lent_scores]):
         low, high = np.percentile(resampled, _PERCENTILES)
         return Estimate(observed, float(low), float(high))
+    variances = _lend([_variance(scores) for scores in seed_scores], _variance(lent_scores))
     seeds = [len(scores) for scores in seed_scores]
-    reach = _half_width(float(resampled.var()), _seed_variances(seed_scores), seeds)
+    reach = _half_width(float(resampled.var()), variances, seeds, len(lent_scores))
     return Estimate(observed, observed - reach, observed + reach)
 
 
-def _seed_variances(seed_scores: Sequence[Sequence[float]]) -> list[float]:
-    return _lend([float(np.var(scores, ddof=1)) if len(scores) > 1 else None for scores in seed_scores])
+def _variance(scores: Sequence[float] | np.ndarray) -> float | None:
+    return float(np.var(scores, ddof=1)) if len(scores) > 1 else None
 
 
-def _lend(variances: Sequence[float | None]) -> list[float]:
-    """An arm that has no variance of its own takes the largest of the others."""
-    largest = max(variance for variance in variances if variance is not None)
+def _lend(variances: Sequence[float | None], lent: float | None) -> list[float]:
+    """An arm that has no variance of its own takes the largest that there is."""
+    largest = max(variance for variance in [*variances, lent] if variance is not None)
     return [largest if variance is None else variance for variance in variances]
 
 
-def _half_width(item_variance: float, variances: Sequence[float], seeds: Sequence[int]) -> float:
+def _half_width(item_variance: float, variances: Sequence[float], seeds: list[int], lent_seeds: int) -> float:
     """Percentiles of a few seeds would cover the truth far less often than they claim, so this is Student's.
 
     Welch and Satterthwaite's degrees of freedom need enough seeds to measure their spread. With fewer, each
     variance is weighted by its own t (Banerjee 1961), which errs on the wide side.
     """
     measured = [(variance, count) for variance, count in zip(variances, seeds, strict=True) if count > 1]
-    measured.sort(reverse=True)
-    parts = np.array([variance / count for variance, count in measured])
-    parts[0] += measured[0][0] * seeds.count(1)  # what the most varied arm lends is as unsure as its own
-    freedoms = np.array([count - 1 for _, count in measured])
+    if measured:
+        measured.sort(reverse=True)
+        parts = np.array([variance / count for variance, count in measured])
+        parts[0] += measured[0][0] * seeds.count(1)  # what the most varied arm lends is as unsure as its own
+        freedoms = np.array([count - 1 for _, count in measured])
+    else:
+        parts, freedoms = np.array([sum(variances)]), np.array([lent_seeds - 1])
     if not parts.any() or freedoms.min() < 2 or freedoms.sum() < 4:
         weights = np.array([_student(freedom) for freedom in freedoms]) ** 2
         return float(np.sqrt(_NORMAL_95**2 * item_variance + weights @ parts))
@@ -115,26 +122,29 @@ def _half_width(item_variance: float, variances: Sequence[float], seeds: Sequenc
 class Forecast:
     """What would separate an effect from a boundary `gap` away, if the effect and its noise are as measured.
 
-    `effects` is [1 + R]. Each arm is [1 + R, seeds], with a column for each seed's contribution.
+    `effects` is [1 + R]. Each arm is [1 + R, seeds], with a column for each seed's contribution, and so is
+    `lender`, which has no columns unless it lends its spread as in `estimate_from`.
     """
 
-    def __init__(self, effects: np.ndarray, arms: Sequence[np.ndarray], gap: float) -> None:
+    def __init__(
+        self, effects: np.ndarray, arms: Sequence[np.ndarray], lender: np.ndarray, gap: float
+    ) -> None:
         usable = np.isfinite(effects)
-        self._arms, self._gap = [arm[usable] for arm in arms], gap
+        self._arms, self._lender, self._gap = [arm[usable] for arm in arms], lender[usable], gap
         self._item_variance = float(effects[usable][1:].var())
         self._seeds = [arm.shape[1] for arm in arms]
 
     def seeds(self, members: Sequence[int]) -> int | None:
         """The fewest that would do, where one unit of each arm takes this many `members`."""
-        seed_variances = _seed_variances([arm[0].tolist() for arm in self._arms])
+        seed_variances = _lend([_variance(arm[0]) for arm in self._arms], _variance(self._lender[0]))
         noises, shared = self._item_variances()
         present = max(count * size for count, size in zip(self._seeds, members, strict=True))
         for total in range(present, MOST_SEEDS + 1):
             seeds = [total // size for size in members]
             item_variance = shared + np.divide(noises, seeds).sum()
             drift = np.sqrt(np.divide(seed_variances, seeds).sum())  # of the effect, as new seeds join it
-            reach = _half_width(item_variance, seed_variances, seeds) + _NORMAL_POWER * drift
-            if seeds != self._seeds and reach < self._gap:
+            reach = _half_width(item_variance, seed_variances, seeds, self._lender.shape[1])
+            if seeds != self._seeds and reach + _NORMAL_POWER * drift < self._gap:
                 return total
         return None
 
@@ -150,12 +160,16 @@ class Forecast:
 
     def _item_variances(self) -> tuple[list[float], float]:
         """Each arm's luck of one seed with the items, which a mean evens out, and what all seeds share."""
-        noises: list[float | None] = []
-        for arm in self._arms:
-            deviations = arm[1:] - arm[1:].mean(1, keepdims=True)
-            noises.append(deviations.var(0).sum() / (arm.shape[1] - 1) if arm.shape[1] > 1 else None)
-        lent = _lend(noises)
-        return lent, max(0.0, self._item_variance - np.divide(lent, self._seeds).sum())
+        noises = _lend([_item_noise(arm) for arm in self._arms], _item_noise(self._lender))
+        return noises, max(0.0, self._item_variance - np.divide(noises, self._seeds).sum())
+
+
+def _item_noise(arm: np.ndarray) -> float | None:
+    """The variance, over resamples, of how far one seed lies from its arm's mean."""
+    if arm.shape[1] < 2:
+        return None
+    deviations = arm[1:] - arm[1:].mean(1, keepdims=True)
+    return float(deviations.var(0).sum() / (arm.shape[1] - 1))
 
 
 @lru_cache(maxsize=256)

@@ -162,6 +162,17 @@ def test_one_seed_borrows_the_other_sides_spread():
     assert [(side.seeds, side.ensemble) for side in borrowing.sides] == [(1, 5), (5, 1)]
 
 
+def test_an_ensemble_against_a_system_without_seeds_borrows_from_a_term_of_weight_0():
+    terms = better(output(0.15, members=5), BASELINE)
+    steady, varied = (
+        judged([*terms, Term(0, seeds(*shares))]) for shares in ([0.2] * 5, [0.1, 0.15, 0.2, 0.25, 0.3])
+    )
+    assert (steady.verdict, steady.seed_spread, varied.verdict) == ("holds", "borrowed", "unresolved")
+    assert steady.compared == varied.compared == judged(terms).compared
+    assert varied.needs.seeds >= 15 and varied.needs.seeds % 5 == 0
+    assert judged([*terms, Term(0, GOOD)]).reason == "one-seed"
+
+
 def test_two_searches_of_one_model_or_two_given_models_get_a_verdict_about_those_models():
     searches = judged(better(output(0.1, model="a", members=5), output(0.3, model="a", members=5)))
     assert (searches.verdict, searches.seed_spread, searches.needs) == ("holds", "same-models", None)

@@ -67,6 +67,16 @@ def test_unequal_items_and_undefined_effects_are_refused():
         paired_bootstrap({"new": np.zeros((3, 2)), "old": np.zeros((3, 2))}, mean_gain)
 
 
+def test_a_lent_spread_covers_one_seed_against_a_system_without_seeds():
+    rng, covered, trials = np.random.default_rng(0), 0, 400
+    for _ in range(trials):
+        effect = rng.normal(0, 0.5) + rng.normal(0, 1)  # the luck of the items, and of the seed
+        effects = np.append(effect, rng.normal(effect, 0.5, 200))
+        estimate = estimate_from(effects, [[effect]], lent_scores=rng.normal(0, 1, 5).tolist())
+        covered += estimate.low < 0 < estimate.high
+    assert 0.925 < covered / trials < 0.975
+
+
 @pytest.mark.parametrize(
     ("seeds", "seed_noise"),
     [((3, 3), 1.0), ((5, 3), 0.3), ((3, 3), 0.1), ((3, 1), 1.0), ((1, 5), 0.5), ((2, 1), 1.0)],
