@@ -264,7 +264,8 @@ def evidence(results: Results, claim: Claim) -> str:
 
 def explained(results: Results) -> list[str]:
     """What the verdicts of these results mean."""
-    over = "seeds and test items" if results.recipe else "test items only, and not over seeds"
+    with_seeds = results.recipe or any(claim.seed_spread == "measured" for claim in results.claims)
+    over = "seeds and test items" if with_seeds else "test items only, and not over seeds"
     method = [
         f"Each claim is judged by a difference between scores, with a 95% bootstrap interval over {over}."
     ]
@@ -289,7 +290,7 @@ def chance(claims: list[Claim]) -> str:
     if count < 2:
         return ""
     return (
-        f"One such interval in 20 misses the truth, so of the {count} claims that were weighed, chance alone "
+        f"One interval in 20 misses the truth, so of the {count} claims that were weighed, chance alone "
         f"would on average give up to {_CHANCE * count:.2g} a wrong verdict."
     )
 
@@ -336,7 +337,9 @@ def _seeds(claim: Claim) -> str:
         if spread:
             sentences.append(f"Seed by seed, the {spread}.")
         if claim.seed_spread == "borrowed":
-            sentences.append("The interval supposes that the single side would vary as much as the other.")
+            sentences.append(
+                "The interval supposes that the single side would vary as much as similar models do."
+            )
         return " ".join(sentences)
     if not spread:
         return f"It rests on {claim.seeds} seeds." if claim.seeds > 1 else ""
