@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from reports.terminal import safe_text
+from reports.escape import safe_text
 from reproductions.cli.flags import ALPHA, bounded
 from reproductions.store.models import find_model
 
