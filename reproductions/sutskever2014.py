@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reports.schema import Column, Figure
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
 from reproductions.experiment.grid import grid
 from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
 from reproductions.experiment.settings import RescoringExperiment
@@ -41,6 +41,7 @@ class _Outputs:
     five: dict[int, list[Job]]  # by beam width, with an ensemble for each five seeds
     baseline: Job | None
     rescored: list[Job | None]
+    rescored_by_one: list[Job | None]
 
 
 def _design(lab: TextLab) -> Design:
@@ -60,6 +61,7 @@ def _design(lab: TextLab) -> Design:
         {beam: [lab.decode(five, beam) for five in fives] for beam in (1, 2, 12)},
         lab.phrase_based(),
         [lab.rescored(five) for five in fives],
+        [lab.rescored([model]) for model in models[:3]],
     )
 
     def table_row(name: str, label: str, jobs: Jobs, bleu: float) -> Row:
@@ -167,6 +169,7 @@ def _how_the_recipe_was_chosen(lab: TextLab) -> list[str]:
 
 def _table_claims(out: _Outputs) -> list[Claim]:
     five = out.five
+    spread = Term(0, out.reversed)  # a lone ensemble borrows its members' spread over seeds
     return [
         Claim(
             "reversal-helps",
@@ -208,7 +211,7 @@ def _table_claims(out: _Outputs) -> list[Claim]:
         Claim(
             "beats-phrase-based",
             "The ensemble beats a phrase-based system.",
-            better(five[12], out.baseline),
+            [*better(five[12], out.baseline), spread],
             ["ensemble5-beam12", "phrase-based"],
             34.81 - 33.30,
             remedy=ADD_BASELINE if five[12] else "",
@@ -216,7 +219,7 @@ def _table_claims(out: _Outputs) -> list[Claim]:
         Claim(
             "rescoring-helps",
             "Rescoring with the ensemble improves the phrase-based system.",
-            better(out.rescored, out.baseline),
+            [*better(out.rescored, out.baseline), Term(0, out.rescored_by_one)],
             ["rescored-ensemble5", "phrase-based"],
             36.5 - 33.30,
             remedy=ADD_BASELINE if five[12] else "",
@@ -232,7 +235,11 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             name,
             f"On sentences of over {words} words, the ensemble keeps at most {KEPT_MARGIN} points less of "
             "its BLEU than a phrase-based system does.",
-            [kept_on_long(ensemble, 1, words), kept_on_long(out.baseline, -1, words)],
+            [
+                kept_on_long(ensemble, 1, words),
+                kept_on_long(out.baseline, -1, words),
+                kept_on_long(out.reversed, 0, words),
+            ],
             ["ensemble5-beam12", "phrase-based"],
             metric=KEPT_ON_SUBSET,
             margin=KEPT_MARGIN,

@@ -9,9 +9,9 @@ import torch
 from datamodules.batch import padded
 from datamodules.corpora import PreparedCorpus
 from datamodules.text import clean_line
-from lightning_modules.decoding.precision import without_tf32
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
+from lightning_modules.precision import without_tf32
 from lightning_modules.systems import system_named
 from lightning_modules.translator import TranslationPipeline
 from reproductions.experiment.outcome import score_of
