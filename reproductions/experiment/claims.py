@@ -11,7 +11,6 @@ from reports import schema
 from reproductions.experiment.design import Claim, each
 from reproductions.experiment.evidence import KEPT, ClaimBasis, Evidence, Measure, score_of
 from reproductions.experiment.outcome import Outcome
-from reproductions.job import Job
 from reproductions.metrics.significance import (
     MISS_RATE,
     MOST_SEEDS,
@@ -126,10 +125,6 @@ def wrong_by_chance(claims: Sequence[schema.Claim]) -> float:
     """A wrong verdict takes an interval that missed the truth, so on average there are at most this many."""
     weighed = [claim for claim in claims if claim.reason in (None, "within-noise", "seeds-disagree")]
     return round(MISS_RATE * len(weighed), 2)
-
-
-def mean_of(jobs: Sequence[Job], outcome: Outcome, metric: str) -> Estimate:
-    return mean_over_seeds(outcome.measure(jobs, metric), outcome.evidence)
 
 
 def mean_over_seeds(measure: Measure, evidence: Evidence) -> Estimate:

@@ -98,10 +98,6 @@ class Outcome:
             return self._recount(self.store, job).get(metric)
         return None
 
-    def statistics(self, job: Job, metric: str, subset: "Subset | None" = None) -> np.ndarray:
-        """[N, K], with zeros for the items outside `subset`."""
-        return self.evidence.counts(self.measure(job, metric, subset), 0)
-
     def score(self, job: Job, metric: str, subset: "Subset | None" = None) -> float | None:
         """None where `subset` is empty."""
         return self.evidence.score(self.measure(job, metric, subset), 0)
