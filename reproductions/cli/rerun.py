@@ -13,7 +13,7 @@ from reproductions.cli.arguments import parse_arguments, split_plugins
 from reproductions.cli.flags import add_json, add_machine_options, add_out, machine_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
 from reproductions.errors import UsageError
-from reproductions.experiment.config import setting_names
+from reproductions.experiment.config import name_of, setting_names
 from reproductions.experiment.lab import Lab
 from reproductions.experiment.notices import note
 from reproductions.experiment.papers import load_paper
@@ -63,7 +63,9 @@ def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dic
     if recipe not in ("mixed", lab.recipe):
         options["recipe"] = recipe
         lab = open_lab(Request.of(paper, options))
-    if restored := _restored_settings(before.provenance.settings, lab):
+    restored = _restored_settings(before.provenance.settings, lab)
+    restored = [text for text in restored if name_of(text) not in request.vary]
+    if restored:
         note(f"note: That run's settings differ from today's defaults, and are kept: {' '.join(restored)}")
     return paper, options | {"settings": [*request.settings, *restored]}
 

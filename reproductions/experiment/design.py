@@ -51,7 +51,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Term:
-    """`weight` times the mean score of `jobs`, on all test items or a `subset`."""
+    """`weight` times the mean score of `jobs`, on all test items or a `subset`.
+
+    A term of weight 0 only lends its spread over seeds, to a claim whose sides have none.
+    """
 
     weight: float
     jobs: Jobs
