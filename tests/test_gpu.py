@@ -53,10 +53,12 @@ def test_gradients_equal_the_cpus(kind):
 def test_search_and_scoring_equal_the_cpus(kind):
     networks = tiny(kind), tiny(kind).cuda()
     expected, found = (
-        [own[0].tokens for own in search_all([one] * 2, SOURCES, SearchOptions(4))] for one in networks
+        [best[0].tokens for best in search_all([network] * 2, SOURCES, SearchOptions(4))]
+        for network in networks
     )
     assert found == expected
-    torch.testing.assert_close(*(score_candidates([one], SOURCES, [TARGETS] * 3) for one in networks))
+    on_cpu, on_gpu = (score_candidates([network], SOURCES, [TARGETS] * 3) for network in networks)
+    torch.testing.assert_close(on_gpu, on_cpu)
 
 
 @gpus(1)

@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_LINES = 30
 _RECENT_SECONDS, _RECENT_SHARE = 180, 0.01
 
 
-class Forecast:
+class TimeLeft:
     """The jobs' estimates, corrected by the pace at which estimated seconds have lately been worked off."""
 
     def __init__(self, jobs: Iterable[Job], cores: int) -> None:
@@ -43,7 +43,7 @@ class Forecast:
         if ran_here:
             self._worked += left
 
-    def seconds_left(self, seconds_spent: float) -> float:
+    def seconds(self, seconds_spent: float) -> float:
         readings = self._readings
         readings.append((seconds_spent, self._worked))
         while (
@@ -65,7 +65,7 @@ class _Console(Console):
 class Display:
     def __init__(self, jobs: Sequence[Job], cores: int) -> None:
         self._total, self._done = len(jobs), 0
-        self._forecast, self._began = Forecast(jobs, cores), 0.0
+        self._time_left, self._began = TimeLeft(jobs, cores), 0.0
         # Jupyter sets FORCE_COLOR, which rich takes for a terminal, but it cannot redraw a bar.
         self._console = _Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
         self._bars = Progress(
@@ -101,19 +101,19 @@ class Display:
         self._last_line[job] = time.monotonic()
         self._began = self._began or self._last_line[job]
         self._tasks[job] = self._bars.add_task(safe_text(job.label), total=None, note="")
-        self._bars.update(self._overall, note=self._time_left())
+        self._bars.update(self._overall, note=self._describe_left())
         if not self._console.is_interactive:
             self.say(f"started {job.label}")
 
     def progressed(self, job: Job, done: float, total: float, note: str) -> None:
-        self._forecast.advance(job, done / total if total else 0)
-        self._bars.update(self._overall, note=self._time_left())
+        self._time_left.advance(job, done / total if total else 0)
+        self._bars.update(self._overall, note=self._describe_left())
         self._bars.update(self._tasks[job], completed=done, total=total or None, note=safe_text(note))
         line_is_due = time.monotonic() - self._last_line[job] >= _SECONDS_BETWEEN_LINES
         if line_is_due and not self._console.is_interactive:
             self._last_line[job] = time.monotonic()
             share = f"/{total:,.0f} ({done / total:.0%})" if total else ""
-            self.say(f"  {job.label}: {done:,.0f}{share} {note}".rstrip() + f"; {self._time_left()}")
+            self.say(f"  {job.label}: {done:,.0f}{share} {note}".rstrip() + f"; {self._describe_left()}")
 
     def held_elsewhere(self, job: Job) -> None:
         if job not in self._last_line:
@@ -126,12 +126,12 @@ class Display:
 
     def finished(self, job: Job, seconds: float | None) -> None:
         self._done += 1
-        self._forecast.finish(job, ran_here=seconds is not None)
+        self._time_left.finish(job, ran_here=seconds is not None)
         how = "already done" if seconds is None else timedelta(seconds=round(seconds))
         self.say(f"[{self._done}/{self._total}] {job.label} ({how})")
 
-    def _time_left(self) -> str:
-        hours, minutes = divmod(round(self._forecast.seconds_left(time.monotonic() - self._began) / 60), 60)
+    def _describe_left(self) -> str:
+        hours, minutes = divmod(round(self._time_left.seconds(time.monotonic() - self._began) / 60), 60)
         if hours:
             return f"about {hours} h {minutes} min left in all"
         return f"about {max(minutes, 1)} min left in all"

@@ -56,7 +56,9 @@ class Code:
     def digest(self, job: Job) -> str:
         ignored = IGNORED + IGNORED_IN_TRAINING if job.kind == "train" else IGNORED
         module, _, function = job.function.partition(":")
-        waiting, seen, hashes = [(module, function), *_systems_code(job)], set(), set()
+        waiting = [(module, function), *_systems_code(job)]
+        seen: set[tuple[str, str]] = set()
+        hashes: set[str] = set()
         while waiting:
             module, dotted_name = use = waiting.pop()
             if use in seen or (module.startswith(ignored) and module not in READ_IN_TRAINING):

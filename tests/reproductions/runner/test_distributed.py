@@ -177,7 +177,7 @@ def test_every_gpu_together_matches_the_cpu_across_a_resume(store, system):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("system", ["sutskever", "bahdanau"])
+@pytest.mark.parametrize("system", ["sutskever", "cho"])
 def test_on_gpus_the_touched_rows_give_the_weights_of_plain_ddp(store, system):
     resources = detect_resources()
     if len(resources.gpus) < 2:

@@ -8,7 +8,7 @@ import pytest
 from reproductions.errors import UsageError
 from reproductions.runner import Resources, detect_resources, run_jobs
 from reproductions.runner import resources as resources_module
-from reproductions.runner.display import Forecast
+from reproductions.runner.display import TimeLeft
 from reproductions.runner.schedule import allocate, by_critical_path, jobs_at_once
 from tests.support.toy_jobs import toy
 
@@ -71,8 +71,8 @@ def test_finds_the_visible_gpus(four_gpus, set_variables, visible, devices, gpus
 
 
 def test_models_of_two_ranks_share_out_the_gpus(four_gpus):
-    shares = allocate(models(3, ranks=2), [], detect_resources(4), {})
-    assert [share.gpus for share in shares.values()] == [(0, 1), (2, 3)]
+    allocations = allocate(models(3, ranks=2), [], detect_resources(4), {})
+    assert [allocation.gpus for allocation in allocations.values()] == [(0, 1), (2, 3)]
 
 
 def test_a_driver_that_gives_a_gpu_to_one_process_is_noticed(four_gpus, set_variables):
@@ -169,21 +169,21 @@ def test_the_longest_chain_starts_first():
 
 def test_the_time_left_follows_the_real_pace():
     done, resumed, fresh, elsewhere = jobs = models(4, seconds=1000)
-    forecast = Forecast(jobs, cores=2)
-    assert forecast.seconds_left(0) == 2000
-    forecast.finish(done, ran_here=True)
-    forecast.finish(elsewhere, ran_here=False)
-    forecast.advance(resumed, 0.5)
-    forecast.advance(resumed, 0.75)
-    assert forecast.seconds_left(3 * 1250) == pytest.approx(3 * (250 + fresh.seconds), rel=0.05)
+    time_left = TimeLeft(jobs, cores=2)
+    assert time_left.seconds(0) == 2000
+    time_left.finish(done, ran_here=True)
+    time_left.finish(elsewhere, ran_here=False)
+    time_left.advance(resumed, 0.5)
+    time_left.advance(resumed, 0.75)
+    assert time_left.seconds(3 * 1250) == pytest.approx(3 * (250 + fresh.seconds), rel=0.05)
 
 
 def test_the_time_left_forgets_a_busy_quarter_of_an_hour():
     (job,) = models(1, seconds=3600)
-    forecast, worked = Forecast([job], cores=1), 0
+    time_left, worked = TimeLeft([job], cores=1), 0
     for second in range(0, 20 * 60, 10):
-        forecast.advance(job, worked / 3600)
-        left = forecast.seconds_left(second)
+        time_left.advance(job, worked / 3600)
+        left = time_left.seconds(second)
         if second == 14 * 60:
             assert left == pytest.approx(5 * (3600 - worked))
         worked += 2 if second < 15 * 60 else 10
@@ -192,8 +192,8 @@ def test_the_time_left_forgets_a_busy_quarter_of_an_hour():
 
 @pytest.mark.parametrize(("count", "threads"), [(1, [8]), (3, [2, 2, 2]), (9, [1] * 8)])
 def test_spare_cores_become_threads(count, threads):
-    shares = allocate(models(count), [], Resources(cores=8), {})
-    assert [share.threads for share in shares.values()] == threads
+    allocations = allocate(models(count), [], Resources(cores=8), {})
+    assert [allocation.threads for allocation in allocations.values()] == threads
 
 
 @pytest.mark.parametrize(
@@ -206,8 +206,8 @@ def test_spare_cores_become_threads(count, threads):
     ],
 )
 def test_jobs_spread_over_the_gpus(jobs, limit, gpus):
-    shares = allocate(jobs, [], Resources("cuda", 4, jobs=limit, cores=16, gpu_memory=100), {})
-    assert [share.gpus for share in shares.values()] == gpus
+    allocations = allocate(jobs, [], Resources("cuda", 4, jobs=limit, cores=16, gpu_memory=100), {})
+    assert [allocation.gpus for allocation in allocations.values()] == gpus
 
 
 GIB = 2**30
