@@ -115,10 +115,9 @@ def test_a_claims_two_numbers_stand_in_its_rows_and_tiny_runs_decide_nothing(pap
             assert claim["verdict"] == "unresolved" and claim["remedy"], claim
             assert claim["reason"] in ("not-run", "not-testable", "too-little-data", "not-learnt")
             if claim["compared"] and claim["id"] != "beam2-gives-most":
-                shown = [value for name in claim["rows"] for value in rows[name]["scores"].values()]
-                assert all(pytest.approx(abs(number)) in map(abs, shown) for number in claim["compared"]), (
-                    claim
-                )
+                shown = [abs(value) for name in claim["rows"] for value in rows[name]["scores"].values()]
+                for number in claim["compared"]:  # which are rounded to nine places
+                    assert pytest.approx(abs(number), rel=1e-6, abs=1e-8) in shown, claim
 
 
 def test_both_numbers_of_every_claim_are_named(papers):
