@@ -19,8 +19,6 @@ from reports.peers import differences_sentence
 from reports.schema import Results
 from reports.sheets import GAP, Sheet
 
-__all__ = ["print_results", "safe_text"]
-
 _VERDICT_STYLES = {"holds": "green", "unresolved": "yellow", "contradicted": "red"}
 _LABELS_SHARE = 0.45
 _PIPE_WIDTH = 80

@@ -11,7 +11,8 @@ from lightning_modules.system_settings import ChoSettings
 from reports.schema import AlignmentFigure, Column, Figure
 from reproductions.experiment.config import name_of
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, Term, better
-from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
+from reproductions.experiment.evidence import KEPT_ON_SUBSET
+from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import BahdanauExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job
@@ -278,7 +279,9 @@ def _trained_on(models: list[Job], outcome: Outcome) -> str:
 
 def _alignments(outcome: Outcome, job: Job) -> AlignmentFigure:
     stored = [alignment for alignment in outcome.alignments(job) if alignment.source]
-    legible = [one for one in stored if len(one.source) in _PANEL_TOKENS and len(one.target) in _PANEL_TOKENS]
+    legible = [
+        panel for panel in stored if len(panel.source) in _PANEL_TOKENS and len(panel.target) in _PANEL_TOKENS
+    ]
     chosen = legible or stored
     return AlignmentFigure(
         id="alignments",

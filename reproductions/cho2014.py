@@ -2,7 +2,8 @@
 
 from reports.schema import Figure
 from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better, each
-from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
+from reproductions.experiment.evidence import KEPT_ON_SUBSET
+from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job

@@ -5,8 +5,9 @@ from functools import partial
 
 from reports.schema import Column, Figure
 from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
+from reproductions.experiment.evidence import KEPT_ON_SUBSET
 from reproductions.experiment.grid import grid
-from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
+from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import RescoringExperiment
 from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
 from reproductions.job import Job

@@ -7,8 +7,13 @@ from pathlib import Path
 from datamodules.captions import load_image
 from datamodules.errors import DataError
 from reports.escape import safe_text
-from reproductions.cli.decoding import add_max_length, named_models, plain_warnings
-from reproductions.cli.devices import add_accelerator, prepared_device
+from reproductions.cli.decoding import (
+    add_accelerator,
+    add_max_length,
+    named_models,
+    plain_warnings,
+    prepared_device,
+)
 from reproductions.cli.flags import BEAM, MODELS_HELP, add_json, add_out
 
 

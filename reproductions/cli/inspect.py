@@ -6,9 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from lightning_modules.inspection.record import WIDEST_BEAM
-from reports.terminal import safe_text
-from reproductions.cli.decoding import add_normalisation, named_models, plain_warnings
-from reproductions.cli.devices import add_accelerator, prepared_device
+from reports.escape import safe_text
+from reproductions.cli.decoding import (
+    add_accelerator,
+    add_normalisation,
+    named_models,
+    plain_warnings,
+    prepared_device,
+)
 from reproductions.cli.flags import MODELS_HELP, add_json, add_out, bounded
 from reproductions.errors import UsageError
 

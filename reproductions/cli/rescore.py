@@ -7,8 +7,7 @@ from pathlib import Path
 
 from datamodules.corpora import read_test_set
 from datamodules.text import clean_line
-from reproductions.cli.decoding import named_models, plain_warnings
-from reproductions.cli.devices import add_accelerator, prepared_device
+from reproductions.cli.decoding import add_accelerator, named_models, plain_warnings, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
 from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
 from reproductions.phrase_based.rescoring import Weights, combined_scores

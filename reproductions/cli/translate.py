@@ -7,8 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from reproductions.cli.decoding import add_normalisation, named_models, plain_warnings
-from reproductions.cli.devices import add_accelerator, prepared_device
+from reproductions.cli.decoding import (
+    add_accelerator,
+    add_normalisation,
+    named_models,
+    plain_warnings,
+    prepared_device,
+)
 from reproductions.cli.flags import BEAM, MODELS_HELP, add_out
 from reproductions.cli.lines import arriving_lines
 from reproductions.errors import UsageError

@@ -10,12 +10,10 @@ import numpy as np
 from reports.schema import Alignment
 from reports.wandb_sync.history import stored_history
 from reproductions.experiment.design import Jobs, Subset, Text, each
-from reproductions.experiment.evidence import KEPT_ON_SUBSET, NO_UNK, Evidence, Measure, Output, score_of
+from reproductions.experiment.evidence import KEPT_ON_SUBSET, NO_UNK, Evidence, Measure, Output
 from reproductions.job import Job
 from reproductions.store import files
 from reproductions.store.store import Store
-
-__all__ = ["KEPT_ON_SUBSET", "OnSubsets", "Outcome", "models_of", "score_of"]
 
 Recount = Callable[[Store, Job], Mapping[str, np.ndarray]]
 

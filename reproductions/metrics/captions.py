@@ -88,6 +88,15 @@ def cider_per_image(hypotheses: Sequence[str], references: References) -> np.nda
     return 100 * cider_d(*tokenised(hypotheses, references))
 
 
+def item_statistics(hypotheses: Sequence[str], references: References) -> dict[str, np.ndarray]:
+    """What resampling needs of each image's caption."""
+    cider = cider_per_image(hypotheses, references)
+    return {
+        "cider": np.stack([cider, np.ones_like(cider)], 1),
+        "bleu4": bleu_per_image(hypotheses, references),
+    }
+
+
 def human_scores(references: References, hypotheses: Sequence[str] | None = None) -> dict[str, float]:
     """The mean score of each image's first, second and so on to fifth caption against its other captions.
 

@@ -23,7 +23,7 @@ from reproductions.experiment.settings import Training
 from reproductions.job import JobContext
 from reproductions.metrics.translation import tokenizer_for
 from reproductions.store.files import MODEL
-from reproductions.tasks.captioning.preparing import opened_captions
+from reproductions.tasks.captioning.jobs import opened_captions
 from reproductions.tasks.translation.scoring import tokenize_of
 
 _STATISTICS_IMAGES = 10_000

@@ -1,19 +1,23 @@
 """The callback that does all that happens between two steps. A step is always an optimiser step."""
 
 import hashlib
+import json
 import math
 import os
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
+from datamodules.stored import write_atomically
 from reproductions import compat
 from reproductions.errors import RunError
 from reproductions.experiment.settings import Training
@@ -22,11 +26,40 @@ from reproductions.runner import Interrupted
 from reproductions.runner.signals import StopRequest
 from reproductions.store.job_folder import METRICS
 from reproductions.training.checkpoints import checkpoint_path
-from reproductions.training.history import History
 
 _LOGGED_POINTS = 200
 _GPU_STEPS_BETWEEN_POLLS = 10  # reading the ranks' flags makes the host wait for the GPU
 _SECONDS_TO_END_A_STEP = 10  # a step that needs longer is given up when a stop is asked for
+
+
+class History:
+    """One JSON object a line, such as {"step": 50, "train/loss": 3.2}, in order and each step once."""
+
+    def __init__(self, path: Path, logger: Logger | None) -> None:
+        self._path, self._logger = path, logger
+
+    def rewind(self, step: int) -> None:
+        """Forgets `step` and all later ones, which a resumed run is about to write."""
+        write_atomically(self._path, b"".join(self._lines_before(step)))
+
+    def add(self, step: int, metrics: dict[str, float]) -> None:
+        row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+        with self._path.open("a") as stream:
+            stream.write(json.dumps({"step": step, **row}) + "\n")
+        if self._logger is not None:
+            try:
+                self._logger.log_metrics(metrics, step)
+            except Exception as error:
+                print(f"The logger failed, and training goes on without it: {error!r}", file=sys.stderr)
+                self._logger = None
+
+    def _lines_before(self, step: int) -> Iterator[bytes]:
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
+            try:
+                if json.loads(line)["step"] < step:
+                    yield line + b"\n"
+            except (ValueError, KeyError, TypeError):
+                continue  # cut short by a kill
 
 
 @dataclass(frozen=True)

@@ -25,10 +25,10 @@ from reproductions.experiment.evidence import (
 )
 from reproductions.experiment.figures import curve_numbers, figure_checksum
 from reproductions.experiment.tables import row_measure, row_numbers
+from reproductions.metrics import captions as captioning
 from reproductions.metrics.captions import score_captions
 from reproductions.metrics.translation import score_translations
 from reproductions.store.files import HYPOTHESES, stored_lines
-from reproductions.tasks.captioning import scoring as captioning
 from reproductions.tasks.reverse_copy import scoring as reverse_copy
 from reproductions.tasks.translation import scoring as translation
 from reproductions.tasks.translation.joined import joined_statistics

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.decoding import batches
-from lightning_modules.decoding.batches import search_all
-from lightning_modules.decoding.ensemble import Ensemble
+from lightning_modules.decoding.batches import Ensemble, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import SearchOptions, beam_search, best_continuations
 from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny

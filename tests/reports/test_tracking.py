@@ -10,7 +10,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from reports.wandb_sync import client, log_model, publish
 from reports.wandb_sync.history import model_identity
 from reproductions.training import tracking
-from reproductions.training.history import History
+from reproductions.training.supervisor import History
 from tests.support.sample_results import ARABIC
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:wandb_workspaces")

@@ -16,9 +16,9 @@ from reproductions.experiment.design import Jobs, each
 from reproductions.experiment.lab import Lab, numbered
 from reproductions.experiment.settings import Training
 from reproductions.job import Job
+from reproductions.metrics.captions import item_statistics
 from reproductions.store import files
 from reproductions.store.store import Store
-from reproductions.tasks.captioning.scoring import item_statistics
 
 _FEATURES = 2048  # for estimates only, like the next three
 _IMAGE_SECONDS = 0.1
@@ -37,7 +37,7 @@ class CaptionLab(Lab):
         return Job(
             "prepare",
             "check the images and captions",
-            "reproductions.tasks.captioning.preparing:captions",
+            "reproductions.tasks.captioning.jobs:captions",
             {"content": self.corpus.fingerprint, "options": options},
             extras=self._whereabouts,
             needs="all-cores",
@@ -64,7 +64,7 @@ class CaptionLab(Lab):
         job = Job(
             "features",
             "compute CNN features",
-            "reproductions.tasks.captioning.preparing:features",
+            "reproductions.tasks.captioning.jobs:features",
             settings,
             {"data": self.data, **inputs},
             self._whereabouts,

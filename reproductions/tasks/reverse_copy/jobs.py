@@ -11,7 +11,7 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.layers.network import Network, State
 from lightning_modules.model_folder import read_model
-from reproductions.experiment.outcome import score_of
+from reproductions.experiment.evidence import score_of
 from reproductions.job import JobContext
 from reproductions.store.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
 from reproductions.tasks.reverse_copy.scoring import item_statistics
@@ -30,8 +30,8 @@ def measure(context: JobContext) -> dict[str, Any]:
     taught = log_probs.argmax(-1).cpu().numpy() == wanted  # [N, S]
     greedy, beam = (
         [
-            own[0]
-            for own in search_all(
+            found[0]
+            for found in search_all(
                 [network], strings.tolist(), SearchOptions(width, keep_attention=width == 1)
             )
         ]
@@ -53,9 +53,9 @@ def measure(context: JobContext) -> dict[str, Any]:
     if greedy[0].attention is not None:
         statistics |= _attention(greedy, length)
         norms = gradient_norms(network.cpu(), source.cpu())
-        gradients = {path: own.mean(0).tolist() for path, own in norms.items()}
-        early = {path: own[:, : length // 2].sum(1) for path, own in norms.items()}
-        statistics |= {f"gradient_{path}": shares(own, sum(early.values())) for path, own in early.items()}
+        gradients = {path: norm.mean(0).tolist() for path, norm in norms.items()}
+        early = {path: norm[:, : length // 2].sum(1) for path, norm in norms.items()}
+        statistics |= {f"gradient_{path}": shares(norm, sum(early.values())) for path, norm in early.items()}
         alignment = {
             "source": as_text(strings[0].tolist()).split(),
             "target": as_text(greedy[0].tokens).split(),
@@ -109,15 +109,17 @@ def gradient_norms(network: Network, source: torch.Tensor) -> dict[str, np.ndarr
 
 
 def _exact(found: list[Hypothesis], wanted: np.ndarray) -> np.ndarray:
-    return np.array([one.tokens == row for one, row in zip(found, wanted.tolist(), strict=True)])
+    return np.array(
+        [hypothesis.tokens == row for hypothesis, row in zip(found, wanted.tolist(), strict=True)]
+    )
 
 
 def _attention(found: list[Hypothesis], length: int) -> dict[str, np.ndarray]:
     """Each output's largest weight, and how many positions after the digit that it copies this lies."""
     peaks, offsets = [], []
-    for one in found:
-        assert one.attention is not None
-        weight, position = one.attention[: min(len(one.tokens), length)].cpu().max(1)  # [T]
+    for hypothesis in found:
+        assert hypothesis.attention is not None
+        weight, position = hypothesis.attention[: min(len(hypothesis.tokens), length)].cpu().max(1)  # [T]
         copied = length - 1 - torch.arange(len(position))
         peaks.append([float(weight.sum()), len(weight)])
         offsets.append([float((position - copied).sum()), len(weight)])

@@ -14,7 +14,7 @@ from lightning_modules.layers.network import Network
 from lightning_modules.precision import without_tf32
 from lightning_modules.systems import system_named
 from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.outcome import score_of
+from reproductions.experiment.evidence import score_of
 from reproductions.experiment.settings import Training
 from reproductions.job import JobContext
 from reproductions.store.files import (
@@ -81,7 +81,7 @@ def memorisation(context: JobContext) -> dict[str, Any]:
     found = pipeline.search(pipeline.encode(items.sources), options, context.progress)
     return _stored(
         context,
-        bleu_training=item_statistics([pipeline.text(own) for own in found], items)["bleu_tokenized"],
+        bleu_training=item_statistics([pipeline.text(best) for best in found], items)["bleu_tokenized"],
         copied=shares(np.array([bool(sources_of[output]) for output in outputs])),
         references_copied=shares(np.array([bool(sources_of[reference]) for reference in references])),
         misremembered=shares(np.array(misremembered)),
@@ -108,7 +108,7 @@ def gradients(context: JobContext) -> dict[str, Any]:
     networks = {"before": untrained.network, "after": pipeline.networks[0]}
     norms = {name: _norms_as_read(network.cpu().eval(), source, target) for name, network in networks.items()}
     order = slice(None, None, -1 if settings["model"]["reverse_source"] else 1)
-    return {name: own[:length][order] for name, own in norms.items()}
+    return {name: by_position[:length][order] for name, by_position in norms.items()}
 
 
 def _norms_as_read(network: Network, source: torch.Tensor, target: torch.Tensor) -> list[float]:

@@ -1,4 +1,4 @@
-"""The job that translates the evaluation sentences with stored models."""
+"""Jobs that prepare a corpus, describe its evaluation sentences, and translate them with stored models."""
 
 import json
 import time
@@ -6,14 +6,51 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
 import torch
 
+from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
+from datamodules.sampler import BucketSampler
+from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import count_capped, length_caps
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.translator import TranslationPipeline
 from reproductions.job import JobContext
-from reproductions.store.files import ALIGNMENTS, model_folders, write_lines
+from reproductions.store.files import ALIGNMENTS, ITEMS, MODEL, model_folders, write_lines
 from reproductions.tasks.translation.scoring import evaluate, read_items
+
+
+def corpus(context: JobContext) -> dict[str, Any]:
+    source, options = CorpusSource.from_json(context.extras["source"]), context.settings["options"]
+    model = context.inputs["start"] / MODEL if "start" in context.inputs else None
+    return prepare_corpus(source, CorpusOptions(**options), context.folder, context.threads, model)
+
+
+def sentences(context: JobContext) -> dict[str, Any]:
+    """The evaluation sentences, and what the figures and the No-UNK column sort them by."""
+    prepared, split = PreparedCorpus(context.inputs["data"]), context.settings["split"]
+    sources, references = prepared.text(split)
+    items = ({"source": s, "references": [r]} for s, r in zip(sources, references, strict=True))
+    write_lines(context.folder / ITEMS, map(json.dumps, items))
+    counts = prepared.source_word_counts()
+    rank = {word: place for place, word in enumerate(sorted(counts, key=lambda w: (-counts[w], w)), 1)}
+    words = [plain_words(source) for source in sources]
+    encoded = prepared.pairs(split).take(np.arange(len(sources)))
+    return {
+        "words": [len(sentence) for sentence in words],
+        "rarity": [sum(rank.get(w, len(rank) + 1) for w in own) / max(1, len(own)) for own in words],
+        "known": (np.concatenate(encoded, 1) != UNK).all(1).tolist(),
+    }
+
+
+def padding(context: JobContext) -> dict[str, Any]:
+    """The per cent of an epoch's positions that hold padding, for each size of the sorted window."""
+    pairs, settings = PreparedCorpus(context.inputs["data"]).pairs("train"), context.settings
+    samplers = (
+        BucketSampler(pairs.source_lengths, pairs.target_lengths, settings["batch_size"], window=window)
+        for window in settings["padding"]
+    )
+    return {"scores": {}, "waste": [100 * sampler.padding_waste() for sampler in samplers]}
 
 
 def translate(context: JobContext) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.corpora import PreparedCorpus
-from reproductions.experiment.outcome import score_of
+from reproductions.experiment.evidence import score_of
 from reproductions.job import JobContext
 from reproductions.metrics.translation import tokenized_bleu_statistics
 from reproductions.phrase_based.nbest import read_nbest
@@ -31,7 +31,7 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
     """
     statistics = {}
     for count, lines in outputs.items():
-        references = [join_lines(own, count) for own in items.references]
+        references = [join_lines(reference_set, count) for reference_set in items.references]
         together, apart = (
             tokenized_bleu_statistics(hypotheses, references, items.lang, items.tokenize)
             for hypotheses in (lines, join_lines(outputs[1], count))

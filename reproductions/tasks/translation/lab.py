@@ -62,7 +62,7 @@ class TextLab(Lab):
         job = Job(
             "prepare",
             "prepare the corpus",
-            "reproductions.tasks.translation.preparing:corpus",
+            "reproductions.tasks.translation.jobs:corpus",
             {"content": content, "options": options},
             self._start,
             extras=self._whereabouts,
@@ -109,7 +109,7 @@ class TextLab(Lab):
     @cached_property
     def items(self) -> Job:
         settings = {"split": self.settings.decoding.split}
-        function = "reproductions.tasks.translation.preparing:sentences"
+        function = "reproductions.tasks.translation.jobs:sentences"
         return Job("items", "describe the evaluation set", function, settings, {"data": self.data})
 
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
@@ -192,22 +192,22 @@ class TextLab(Lab):
 
     def padding(self, windows: Sequence[int | None]) -> Job:
         settings = {"padding": list(windows), "batch_size": self.settings.training.batch_size}
-        function = "reproductions.tasks.translation.preparing:padding"
+        function = "reproductions.tasks.translation.jobs:padding"
         return Job("analyse", "count the padding of batches", function, settings, {"data": self.data})
 
     def phrase_based(self) -> Job | None:
         """The phrase-based system's own output. Like the next two, None where the run has no n-best lists."""
-        return self.choose("baseline")
+        return self._choose("baseline")
 
     def oracle(self) -> Job | None:
         """From each list, the candidate that is closest to the reference."""
-        return self.choose("oracle")
+        return self._choose("oracle")
 
     def rescored(self, models: Sequence[Job], *, tuned: bool = False) -> Job | None:
         """The lists reranked with these models, under equal weights or ones tuned on the validation set."""
-        return self.choose("tuned" if tuned else "equal", models)
+        return self._choose("tuned" if tuned else "equal", models)
 
-    def choose(self, by: str, models: Sequence[Job] = ()) -> Job | None:
+    def _choose(self, by: str, models: Sequence[Job] = ()) -> Job | None:
         """A choice from the phrase-based system's lists, or None where there are no such lists."""
         lists, split = self._lists, self.settings.decoding.split
         if lists is None or not {split, "valid" if by == "tuned" else split} <= set(lists.settings["splits"]):

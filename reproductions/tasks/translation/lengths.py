@@ -12,8 +12,9 @@ import numpy as np
 from reports.schema import Column, LineFigure, Series
 from reproductions.experiment.claims import FEWEST_ITEMS
 from reproductions.experiment.design import Design, Jobs, Row, Subset, Table, Term, each
+from reproductions.experiment.evidence import KEPT_ON_SUBSET
 from reproductions.experiment.figures import measured_series
-from reproductions.experiment.outcome import KEPT_ON_SUBSET, Outcome
+from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation.lab import TextLab

@@ -118,7 +118,7 @@ def _binned(
     values = outcome.of_items(measure).round()
     places = np.searchsorted(_bin_edges(values, measure), values)
     bins = [places == place for place in np.unique(places)]
-    ranges = [(int(values[own].min()), int(values[own].max())) for own in bins]
+    ranges = [(int(values[subset].min()), int(values[subset].max())) for subset in bins]
     x = [float(place) for place in range(len(bins))]
 
     def curve(label: str, jobs: list[Job]) -> Series:
@@ -133,5 +133,5 @@ def _binned(
         y_label=TOKENIZED.label,
         series=[curve(label, each(jobs)) for label, jobs in systems.items() if each(jobs)],
         x_ticks=[str(low) if low == high else f"{low}-{high}" for low, high in ranges],
-        counts=[int(own.sum()) for own in bins],
+        counts=[int(subset.sum()) for subset in bins],
     )

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from lightning_modules.decoding import search
-from reproductions.cli import devices
+from reproductions.cli import decoding as devices
 from reproductions.cli.lines import arriving_lines
 from tests.support.cli import ROOT, cli, settings
 

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.reverse_copy import WORDS, held_out
+from datamodules.digit_strings import held_out
+from datamodules.reverse_copy import WORDS
 from lightning_modules.copier import CopierNetwork
 from lightning_modules.system_settings import CopierSettings
-from reproductions.experiment.outcome import score_of
+from reproductions.experiment.evidence import score_of
 from reproductions.phrase_based.words import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
