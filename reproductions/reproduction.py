@@ -2,6 +2,7 @@
 
 import html
 import os
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -75,8 +76,7 @@ class Reproduction:
 
     def _by_seed(self, row: Row) -> list[tuple[int | None, dict[str, float]]]:
         if row.seed_scores:
-            seeds = row.seed_numbers or [None] * len(row.seed_scores)
-            return list(zip(seeds, row.seed_scores, strict=True))
+            return list(zip_longest(row.seed_numbers, row.seed_scores))
         # Older results hold only the first seed's scores, and the mean in a row of its own.
         seed_of = {model.folder: model.seed for model in self.results.training}
         seed = seed_of.get(row.models[0]) if row.models and row.seeds == 1 else None

@@ -48,8 +48,8 @@ def _design(lab: TextLab) -> Design:
         for name, recipe in labs.items()
         for way in _DIRECTIONS
     }
-    weighed = {key: [cell.lab.likelihood(job) for job in cell.outputs] for key, cell in cells.items()}
-    traced = {key: [cell.lab.gradients(job) for job in cell.models] for key, cell in cells.items()}
+    weighed = {key: [labs[key[0]].likelihood(job) for job in cell.outputs] for key, cell in cells.items()}
+    traced = {key: [labs[key[0]].gradients(job) for job in cell.models] for key, cell in cells.items()}
     rows = {
         key: Row(
             "-".join(key).lower(),

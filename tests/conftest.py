@@ -24,6 +24,8 @@ _DEFAULT_REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 _FAST_FILES = {
     "test_claims.py",
     "test_equations.py",
+    "test_joining.py",
+    "test_lengths.py",
     "test_model_folder.py",
     "test_nbest.py",
     "test_own_corpora.py",

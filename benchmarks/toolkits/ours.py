@@ -77,6 +77,7 @@ def train(request: Request, meter: Meter) -> None:
     source_words, target_words = map(len, vocabularies.values())
     width, quality = request.width, request.task == "quality"
     module: Seq2SeqModule
+    shape: dict[str, Any]
     if request.model == "lstm":
         system, shape = "sutskever", {"embedding": width, "hidden": width, "layers": LSTM_LAYERS}
         module = Sutskever(source_words, target_words, recipe=_RECIPE, **shape)

@@ -3,7 +3,7 @@
 Each lists the layers that it expects. Where a user has changed one of them, it calls the plain step.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -49,7 +49,7 @@ class SummaryKernel(Kernel):
     target_embedding: nn.Embedding
     writer: GatedUnit
     readout: MaxoutReadout
-    factor: nn.Module
+    factor: nn.Linear | nn.Identity
     dropout: nn.Dropout
 
     def kernel_applies(self) -> bool:
@@ -76,7 +76,7 @@ class AttentionKernel(Kernel):
     Greedy search has about as many contexts as annotations, and multiplies those.
     """
 
-    step_order: str
+    step_order: Literal["main-text", "appendix", "released"]
     target_embedding: nn.Embedding
     attention: Any  # with the weights `query` and `score`
     writer: GatedUnit

@@ -25,7 +25,7 @@ from reproductions.experiment.evidence import (
 )
 from reproductions.experiment.figures import curve_numbers, figure_checksum
 from reproductions.experiment.tables import row_measure, row_numbers
-from reproductions.metrics import captions as captioning
+from reproductions.metrics.captions import item_statistics as caption_statistics
 from reproductions.metrics.captions import score_captions
 from reproductions.metrics.translation import score_translations
 from reproductions.store.files import HYPOTHESES, stored_lines
@@ -205,7 +205,7 @@ class _Check:
                 self.found.differences.append(f"The {kind} {name} is missing from {RESULTS_NAME}.")
 
     def _unchecked(self) -> Iterator[str]:
-        from_counts, from_record = set(), set()
+        from_counts, from_record = set[str](), set[str]()
         for basis in self.evidence.rows.values():
             from_record.update(basis.recorded)
             for key in [*self.evidence.outputs[basis.outputs[0]].scores, *basis.measures]:
@@ -237,7 +237,7 @@ def _rescore(
         return {}, reverse_copy.item_statistics(texts[HYPOTHESES], split, digits)
     if results.task == "captioning":
         captions = texts[HYPOTHESES]
-        return score_captions(captions, references), captioning.item_statistics(captions, references)
+        return score_captions(captions, references), caption_statistics(captions, references)
     tokenizer = re.search(r"\btok:([^|]+)", results.provenance.signatures.get("bleu", ""))
     items = translation.Items(
         sources=[],
