@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 
 _DEFAULT_REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
-# `make test-fast` runs these files, wherever they lie. They start no processes and train no network.
+# `make test-fast` runs these files, wherever they lie. They start no jobs, and take seconds each.
 _FAST_FILES = {
     "test_claims.py",
     "test_equations.py",
