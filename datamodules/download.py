@@ -90,6 +90,7 @@ def connect(
     from urllib3.util import Retry
 
     outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    settled = threading.Event()
 
     class CappedRetry(Retry):
         def parse_retry_after(self, retry_after: str) -> float:
@@ -98,6 +99,8 @@ def connect(
             return 0
 
         def sleep(self, response: Any = None) -> None:
+            if settled.is_set():
+                raise ConnectionAbortedError("Another request was answered, or all were given up.")
             outcome.put(None)  # a sign of life
             super().sleep(response)
 
@@ -124,9 +127,11 @@ def connect(
             answer = outcome.get(timeout=multiple * seconds)  # a late answer to an earlier request serves too
             break
     else:
+        settled.set()
         raise DataUnavailableError(f"{host} did not answer within {sum(_PATIENCE) * seconds:g} seconds.")
     while answer is None:
         answer = outcome.get()
+    settled.set()
     if isinstance(answer, Exception):
         raise DataUnavailableError(f"Cannot reach {host} ({type(answer).__name__}).") from answer
     return answer

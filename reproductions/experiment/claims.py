@@ -55,6 +55,9 @@ def judge(
     elif not all(each(term.jobs) for term in claim.terms):
         judged = _unresolved(basis, "not-run")
         judged.remedy = claim.remedy or _REMEDIES["not-run"]
+    elif len({outcome.test_size(term.jobs, term.metric or metric) for term in claim.terms}) > 1:
+        judged = _unresolved(basis, "not-testable")
+        judged.remedy = "give both sides the same test set"
     else:
         basis.terms = [
             outcome.measure(term.jobs, term.metric or metric, term.subset, weight=term.weight)

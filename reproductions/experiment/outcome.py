@@ -51,8 +51,8 @@ class Outcome:
         masks = [subset(self) if callable(subset) else subset for subset in subsets if subset is not None]
         if metric == KEPT_ON_SUBSET:
             masks.append(~masks[0])
-        if metric == NO_UNK:
-            masks = [self.of_items("known")]
+        if metric == NO_UNK:  # by the jobs' own vocabularies, which a study may vary
+            masks = [np.array(self.result(each(jobs)[0].inputs["items"])["known"])]
         names = [self.evidence.add_subset(mask) for mask in masks]
         return Measure(outputs=outputs, metric=metric, subsets=names, weight=weight)
 
@@ -99,6 +99,11 @@ class Outcome:
     def score(self, job: Job, metric: str, subset: "Subset | None" = None) -> float | None:
         """None where `subset` is empty."""
         return self.evidence.score(self.measure(job, metric, subset), 0)
+
+    def test_size(self, jobs: Jobs, metric: str) -> int:
+        name = self.output(each(jobs)[0])
+        self._add_counts(each(jobs)[0], metric)
+        return len(self.evidence.arrays.get(self.evidence.array_name(name, metric), ()))
 
     def of_items(self, name: str) -> np.ndarray:
         """For each evaluation sentence: its "words", their "rarity", or whether all are "known"."""

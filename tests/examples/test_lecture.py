@@ -36,8 +36,8 @@ def test_it_runs_and_shows_the_worked_example_the_trees_the_curves_and_a_verdict
     assert re.findall(r"BLEU +(\S+)", printed) == ["100.0", "50.0", "36.8", "0.0"]
     shown = [output.get("data", {}) for output in outputs]
     pages = [data["text/html"] for data in shown if "text/html" in data]
-    trees = [page for page in pages if 'class="tree"' in page]
-    assert len(trees) == 2 and "Greedy search takes another token" in trees[0]
+    trees = [page for page in pages if 'class="legend"' in page]
+    assert len(trees) == 2 and "parts from the translation at step" in trees[0]
     assert sum("image/png" in data for data in shown) == 2
 
     [results] = tmp_path.glob("runs/*/results.json")

@@ -71,6 +71,8 @@ def test_a_study_of_the_data_lists_no_varied_setting_as_a_departure(store):
     options = [*settings(training__steps=2, model__hidden=8), "--seeds", 1, "--out", store, "--json"]
     results = cli("study", "cho", "--scale", "demo", "--vary", "data.max_pairs=40,150", *options).json
     assert len({row["models"][0] for row in results["rows"]}) == 2
+    # The generated test sets grow with the training set, so these two cannot be paired.
+    assert [claim["reason"] for claim in results["claims"]] == ["not-testable"]
     assert "max_pairs" not in " ".join(results["departures"])
     assert all(0 <= low <= high <= 100 for row in results["rows"] for low, high in row["intervals"].values())
 

@@ -98,11 +98,11 @@ class ShortByDefault:
         return [listed(words) for words in sources]
 
 
-def test_tuning_raises_bleu_until_it_settles_or_time_is_up():
+def test_tuning_raises_bleu_until_it_settles_or_its_rounds_are_used():
     sentences = [list("abcdef"), list("ghijkl")]
-    first, second = thot._tune(ShortByDefault(), sentences, sentences, math.inf)
+    first, second = thot._tune(ShortByDefault(), sentences, sentences, 1000)
     assert (first.bleu, second.bleu) == pytest.approx((100 * math.exp(1 - 6 / 5), 100))
-    assert len(thot._tune(ShortByDefault(), sentences, sentences, -1)) == 1
+    assert len(thot._tune(ShortByDefault(), sentences, sentences, 49)) == 1
 
 
 @needs_thot
