@@ -374,7 +374,8 @@ def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Jo
             id="gradient-by-path",
             title="The gradient by source position, along each path",
             caption="In the trained model with attention: how strongly each output pulls on the embedding of "
-            "the digit that it copies. A band spans the seeds.",
+            "the digit that it copies. A model that is sure of a digit has almost no gradient, so a few "
+            "unsure outputs dominate each mean. A band spans the seeds.",
             x_label="Position in the source",
             y_label="Norm of the gradient",
             log_y=True,
