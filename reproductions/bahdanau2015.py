@@ -200,7 +200,7 @@ def _design(lab: TextLab) -> Design:
                 [FIXED, SEARCH],
                 metric="misremembered",
                 source="note",
-                note="From a reader's note on the paper, which gives no figure.",
+                note="It gives no figure.",
             ),
         ],
         figures=figures,
