@@ -1,10 +1,10 @@
 # The study of length. At laptop scale its fixed summary and its attention are bahdanau2015's own models.
 base: bahdanau2015
-ours: [data.join, experiment.seeds, experiment.remedy_seeds]
+ours: [data.join, experiment.seeds]
 
 paper:
   data: {join: 2}
-  experiment: {seeds: 3}
+  experiment: {seeds: 3, headline_seeds: 3}
 
 laptop:
   data: {join: 4}

@@ -63,13 +63,12 @@ def _design(lab: TextLab) -> Design:
 
 def _systems(lab: TextLab) -> dict[str, tuple[str, Jobs]]:
     """Each row's label, and its outputs on the sentences one by one."""
-    fixed = [bahdanau2015.train(lab, member, FIXED) for member in lab.seeds]
-    search = [bahdanau2015.train(lab, member, SEARCH) for member in lab.seeds]
-    seeds = range(lab.settings.experiment.remedy_seeds or len(lab.seeds))
+    fixed = [bahdanau2015.train(lab, member, FIXED) for member in lab.headline_seeds]
+    search = [bahdanau2015.train(lab, member, SEARCH) for member in lab.headline_seeds]
     triples = [fixed[first : first + 3] for first in range(0, len(fixed) - 2, 3)]
 
     def changed(name: str, **model: object) -> Jobs:
-        return [lab.decode([bahdanau2015.train_rnnencdec(lab, member, name, model)]) for member in seeds]
+        return [lab.decode([bahdanau2015.train_rnnencdec(lab, member, name, model)]) for member in lab.seeds]
 
     return {
         "attention": ("Attention", [lab.decode([model], keep_attention=True) for model in search]),
@@ -160,7 +159,8 @@ def _sutskever_claims(joined: JoinedTest) -> list[Claim]:
             "long-sentences-do-not-suffer",
             f"With the source reversed, a fixed summary keeps at most {KEPT_MARGIN} points less of its BLEU "
             "than a phrase-based system does.",
-            better(joined.jobs["reversed"], joined.jobs[_PHRASE_BASED]),
+            # With one reversed model, the forward ones lend their spread over seeds.
+            [*better(joined.jobs["reversed"], joined.jobs[_PHRASE_BASED]), Term(0, joined.jobs["forward"])],
             [joined.row_id("reversed"), joined.row_id(_PHRASE_BASED)],
             metric=joined.kept,
             margin=KEPT_MARGIN,

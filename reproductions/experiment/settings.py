@@ -254,8 +254,6 @@ class BeamExperiment(BahdanauExperiment):
 
 @dataclass(frozen=True, kw_only=True)
 class LengthExperiment(BahdanauExperiment):
-    remedy_seeds: Seeds | None = None
-    """The models with a reversed encoder, a bidirectional one, or half the width. Unset, it is `seeds`."""
     tuning_seconds: Natural = setting(100, departure=False)
     """How long the phrase-based system tunes its weights, as for sutskever2014."""
 
