@@ -37,6 +37,7 @@ _TABLE_1 = {
     SEARCH: ("RNNsearch, long", published(26.75, 34.16)),
     _CONVERGED: ("RNNsearch, long, with more updates", published(28.45, 36.15)),
 }
+_SMALL_CORPUS, _SMALL_CORPUS_DROPOUT = 20_000, 0.3
 _LONGER = 2.3  # Table 2 gives the converged model this many times the updates of RNNsearch-50
 _VALIDATIONS_TO_CONVERGE = 14
 _MEMORISATION = [
@@ -57,19 +58,27 @@ def train(lab: TextLab, member: int, name: str = SEARCH) -> Job:
     if name.startswith("rnnencdec"):
         return train_rnnencdec(lab, member, name, {}, row=name)
     label = "rnnsearch-longer" if name == _CONVERGED else name  # it may stop at its cap, unconverged
-    return lab.train(label, member, training=_training(lab, name))
+    return lab.train(label, member, model={"dropout": _dropout(lab)}, training=_training(lab, name))
 
 
 def train_rnnencdec(
     lab: TextLab, member: int, name: str, changes: Mapping[str, Any], row: str = FIXED
 ) -> Job:
     """Cho's network with RNNsearch's sizes and recipe, trained as `row` is."""
-    sizes = {key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout", "dropout")}
+    sizes = {key: getattr(lab.settings.model, key) for key in ("embedding", "hidden", "maxout")}
     sizes["hidden"] *= lab.settings.experiment.summary_factor
     training = _training(lab, row)
-    settings = replace(lab.settings, model=ChoSettings(**sizes, z_keeps=False))
+    settings = replace(lab.settings, model=ChoSettings(**sizes, dropout=_dropout(lab), z_keeps=False))
     lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
     return lab.train(name, member, model=changes, training=training)
+
+
+def _dropout(lab: TextLab) -> float:
+    """The laptop's updates pass over a small corpus so often that, without dropout, it is learnt by heart."""
+    given = {name_of(text) for text in lab.overrides}
+    if lab.scale == "laptop" and lab.corpus.pairs < _SMALL_CORPUS and "model.dropout" not in given:
+        return _SMALL_CORPUS_DROPOUT
+    return lab.settings.model.dropout
 
 
 def _training(lab: TextLab, name: str) -> dict[str, Any]:
@@ -262,6 +271,8 @@ def _departures(lab: TextLab, models: list[Job]) -> list[str]:
         departures.append(
             "The compared models take equally many updates. The paper's took about equally many hours."
         )
+    if _dropout(lab) != lab.settings.model.dropout:
+        departures.append(f"The corpus is small, so the models have a dropout of {_dropout(lab):g}.")
     if lab.join_counts:
         departures.append(
             "The models train on joined sentences. Table 1 is of the test sentences as they are."

@@ -9,10 +9,12 @@ from datamodules.reverse_copy import WORDS
 from lightning_modules.copier import CopierNetwork
 from lightning_modules.system_settings import CopierSettings
 from reproductions.experiment.evidence import score_of
+from reproductions.job import with_dependencies
 from reproductions.phrase_based.words import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
 from reproductions.tasks.translation.scoring import Items
+from tests.support.labs import lab_of
 
 REFERENCES = [" ".join(f"w{line}x{word}" for word in range(8)) for line in range(12)]
 ITEMS = Items(REFERENCES, [REFERENCES], "fr", "none")
@@ -63,3 +65,14 @@ def test_the_gradient_takes_no_path_that_is_cut():
         network.combiner.weight[:, :6] = 0  # the columns that take the context
     norms = gradient_norms(network, source)
     assert not norms["attention"].any() and norms["recurrence"].all()
+
+
+@pytest.mark.parametrize(
+    ("settings", "dropout"),
+    [([], 0), (["data.max_pairs=5000"], 0.3), (["data.max_pairs=5000", "model.dropout=0.1"], 0.1)],
+)
+def test_the_laptops_models_join_pairs_within_the_papers_limits(settings, dropout):
+    lab = lab_of("bahdanau2015", "laptop", *settings)
+    models = [job.settings for job in with_dependencies(lab.paper.design(lab).jobs()) if job.kind == "train"]
+    assert sorted(model["training"]["max_words"] for model in models) == [30] * 6 + [50] * 6
+    assert {(model["join"], model["model"]["dropout"]) for model in models} == {(4, dropout)}
