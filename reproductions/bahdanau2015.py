@@ -139,12 +139,11 @@ def _design(lab: TextLab) -> Design:
         return Row(name, label, outputs[name], values, note, borrowed, shared.BY_LENGTH)
 
     def figures(outcome: Outcome) -> list[Figure]:
-        natural = shared.bleu_by_length(outcome, dict(compared.values()), _FIGURE_2)
-        return [
-            *(joined.figures(outcome, _FIGURE_2) if joined else []),
-            natural,
-            _alignments(outcome, search[0]),
-        ]
+        systems, alignments = dict(compared.values()), _alignments(outcome, search[0])
+        if not joined:
+            return [shared.bleu_by_length(outcome, systems, _FIGURE_2), alignments]
+        unjoined = shared.bleu_by_length(outcome, systems, "The test sentences as they are, without joining.")
+        return [*joined.figures(outcome, _FIGURE_2), unjoined, alignments]
 
     published_on = f"{NEWSTEST}, where short and long are 30 and 50 tokens"
     return Design(

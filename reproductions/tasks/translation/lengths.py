@@ -144,7 +144,13 @@ class JoinedTest:
 
         kept = "100 means that joining costs nothing against translating one by one."
         return [
-            figure("bleu-by-joined-length", "BLEU against length", "bleu_joined", TOKENIZED.label, published),
+            figure(
+                "bleu-by-joined-length",
+                "BLEU against length, on joined sentences",
+                "bleu_joined",
+                TOKENIZED.label,
+                published,
+            ),
             figure("kept-by-joined-length", "The share of BLEU kept", "kept", "BLEU kept, %", kept),
         ]
 
