@@ -27,6 +27,9 @@ _CAPTIONS = [
 ]
 _MORE_WIDTHS = "give experiment.beams a width below 4 and one far above it"
 _NARROW = 4  # the narrowest of the paper's best widths
+_LECTURE_ALPHA = 0.65  # the middle of the 0.6 to 0.7 that the lecture quotes
+_ALPHAS = (0.0, 0.3, _LECTURE_ALPHA, 1.0, 1.3)
+_ALPHA_MARGIN = 0.5
 
 
 def _design(lab: TextLab) -> Design:
@@ -41,6 +44,8 @@ def _design(lab: TextLab) -> Design:
         for beam in beams
     }
     weighed = {cell: [lab.likelihood(output) for output in outputs] for cell, outputs in jobs.items()}
+    quoted = [lab.decode([model], alpha=_LECTURE_ALPHA, penalty="power") for model in models]
+    validated = [lab.with_best_alpha(output, _ALPHAS) for output in quoted]
 
     def name(cell: Cell) -> str:
         return f"{cell[0]}-beam{cell[1]}"
@@ -76,7 +81,11 @@ def _design(lab: TextLab) -> Design:
         return [figure(outcome, *described) for described in _CAPTIONS]
 
     return Design(
-        rows=[row(cell) for cell in jobs],
+        rows=[
+            *(row(cell) for cell in jobs),
+            Row("lecture-alpha", f"The lecture's α of {_LECTURE_ALPHA}", quoted),
+            Row("validated-alpha", "The α that validates best", validated),
+        ],
         tables=[
             Table(
                 "beams",
@@ -93,6 +102,14 @@ def _design(lab: TextLab) -> Design:
                 [name(cell) for cell in claimed],
                 [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
                 note="Output and reference are scored from their text, under the row's own normalisation.",
+            ),
+            Table(
+                "alpha",
+                f"The strength of length normalisation, at beam {lab.settings.decoding.beam}",
+                ["lecture-alpha", "validated-alpha"],
+                [TOKENIZED, _LENGTH, Column(key="chosen_alpha", label="Chosen α")],
+                note=f"Each model chooses among {', '.join(f'{alpha:g}' for alpha in _ALPHAS)}, by its "
+                "tokenised BLEU on the validation set.",
             ),
         ],
         claims=[
@@ -118,6 +135,15 @@ def _design(lab: TextLab) -> Design:
                 remedy=_MORE_WIDTHS,
                 source="lecture",
                 note="The model's own maximum is not the best translation.",
+            ),
+            Claim(
+                "lecture-alpha-suffices",
+                f"An α of {_LECTURE_ALPHA} loses at most {_ALPHA_MARGIN} BLEU to the α that validates best.",
+                better(quoted, validated),
+                ["lecture-alpha", "validated-alpha"],
+                margin=_ALPHA_MARGIN,
+                source="lecture",
+                note="The lecture quotes 0.6 to 0.7 from Google's system. The margin is ours.",
             ),
         ],
         figures=figures,

@@ -119,6 +119,15 @@ class TextLab(Lab):
         inputs = {"data": self.data, "items": self.items}
         return self._decoding_job("translation.jobs:translate", models, options, inputs)
 
+    def with_best_alpha(self, output: Job, alphas: Sequence[float]) -> Job:
+        """The models and the search behind an output, under whichever of `alphas` validates best."""
+        options = {name: value for name, value in output.settings["search"].items() if name != "alpha"}
+        settings = {"options": options, "alphas": list(alphas), "split": output.settings["split"]}
+        inputs = {"data": self.data, "items": self.items}
+        action, function = "choose the length penalty of {}", "translation.penalty:translate"
+        passes = options["width"] * (len(alphas) + 1)
+        return self._model_job("choose", action, function, models_of(output), settings, inputs, passes)
+
     @property
     def join_counts(self) -> list[int]:
         """How many test sentences to join at a time: as many as in training, and then half as many again."""
