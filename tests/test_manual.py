@@ -1,0 +1,48 @@
+"""The manual's links lead somewhere, its results verify, and the figures that it quotes are theirs."""
+
+import re
+
+import pytest
+
+from reports.files import run_folders
+from reproductions.verification.verify import verify_run
+from tests.support.cli import ROOT, cli
+
+RESULTS = ROOT / "docs" / "results"
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), flags=re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    links = [
+        (page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose(page))
+    ]
+    broken = []
+    for page, link in links:
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert links and not broken
+
+
+@pytest.mark.parametrize("folder", run_folders(RESULTS), ids=lambda folder: folder.name)
+def test_our_results_verify(folder):
+    found = verify_run(folder)
+    assert (found.problems, found.differences) == ([], [])
+    assert found.checked["rows"] and found.checked["claims"]
+
+
+def test_one_command_opens_our_results_as_pages(tmp_path):
+    cli("report", "--out", RESULTS, "--bundle", tmp_path / "pages")
+    pages = [page.parent.name for page in sorted(tmp_path.glob("pages/*/report.html"))]
+    assert pages and pages == [folder.name for folder in run_folders(RESULTS)]
+    assert (tmp_path / "pages" / "index.html").is_file()
