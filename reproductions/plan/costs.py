@@ -11,6 +11,7 @@ from lightning_modules.system_settings import Size
 CORE_FLOPS = 55e9
 PROCESS_BYTES = 500 << 20
 _MOST_FREED_BYTES = 1 << 30  # that a job's allocator holds on to
+_FREED_BATCHES = 7  # whose blocks it was seen to hold, after some hundred steps on joined sentences
 _STEP_OVERHEAD_SECONDS = 0.004
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
 _UPDATE_FLOPS = {"sgd": 2, "adadelta": 16, "adam": 12, "muon": 12}  # for each weight
@@ -83,7 +84,8 @@ class Model:
         attention = size.alignment * (longest if self.step.kernels == "plain" else 5)
         saved = 4 * positions * (2 * _SAVED_PER_UNIT * size.units + attention)
         # Batches differ in size, so the blocks that one frees are kept and often do not suit the next.
-        return PROCESS_BYTES + 4 * copies * size.weights + saved + min(saved, _MOST_FREED_BYTES)
+        freed = min(_FREED_BATCHES * saved, _MOST_FREED_BYTES)
+        return PROCESS_BYTES + 4 * copies * size.weights + saved + freed
 
 
 def sentence_flops(size: Size, tokens: float) -> float:

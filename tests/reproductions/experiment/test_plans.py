@@ -110,6 +110,12 @@ def test_the_plan_of_rescoring_trained_models_counts_their_memory_and_no_trainin
     assert "FLOP of training" not in text and " 0.0 MB" not in text
 
 
+def test_the_plan_counts_the_blocks_that_the_allocator_keeps():
+    measured = 1.74e9  # the peak resident size of the job that trains RNNencdec on 50 words
+    planned = cli("bahdanau2015", "--dry-run", "--json").json["memory_per_device_bytes"]
+    assert measured <= planned <= 1.25 * measured
+
+
 def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
     leave_unfinished(monkeypatch, "items")
     assert cli("cho2014", "--scale", "demo", "--dry-run", "--json").json["memory_per_device_bytes"] > 1e8
