@@ -4,12 +4,30 @@ import re
 
 import pytest
 
-from reports.files import run_folders
+from reports.files import load_results, run_folders
 from reproductions.verification.verify import verify_run
 from tests.support.cli import ROOT, cli
 
 RESULTS = ROOT / "docs" / "results"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+NEWS = "bahdanau2015-workstation-d57d717b"
+# A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
+QUOTED = [
+    ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
+    (
+        "docs/length.md",
+        NEWS,
+        "attention-helps",
+        "scores {first:.2f} tokenised BLEU and RNNencdec {second:.2f}.",
+    ),
+    (
+        "docs/length.md",
+        NEWS,
+        "attention-helps-more-on-long",
+        "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%",
+    ),
+]
 
 
 def prose(page):
@@ -39,6 +57,14 @@ def test_our_results_verify(folder):
     found = verify_run(folder)
     assert (found.problems, found.differences) == ([], [])
     assert found.checked["rows"] and found.checked["claims"]
+
+
+@pytest.mark.parametrize(("page", "run", "claim_id", "words"), QUOTED)
+def test_a_quoted_figure_is_that_of_its_run(page, run, claim_id, words):
+    claim = next(claim for claim in load_results(RESULTS / run).claims if claim.id == claim_id)
+    (first, second), (low, high) = claim.compared, claim.interval
+    quoted = words.format(first=first, second=second, effect=claim.effect, low=low, high=high)
+    assert quoted in " ".join(prose(ROOT / page).split())
 
 
 def test_one_command_opens_our_results_as_pages(tmp_path):
