@@ -12,6 +12,7 @@ RESULTS = ROOT / "docs" / "results"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 NEWS = "bahdanau2015-workstation-d57d717b"
+ARABIC = "bahdanau2015-laptop-claims-252b03e9"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
@@ -26,6 +27,19 @@ QUOTED = [
         NEWS,
         "attention-helps-more-on-long",
         "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%",
+    ),
+    (
+        "docs/tutorial.md",
+        ARABIC,
+        "attention-helps",
+        "attention scores {first:.2f} tokenised BLEU and the fixed summary {second:.2f}.",
+    ),
+    (
+        "docs/tutorial.md",
+        ARABIC,
+        "fixed-summary-memorises",
+        "answers {first:.1f}% of the test sentences with the translation of another training sentence, "
+        "and attention {second:.1f}%",
     ),
 ]
 
