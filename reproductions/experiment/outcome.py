@@ -51,7 +51,7 @@ class Outcome:
         masks = [subset(self) if callable(subset) else subset for subset in subsets if subset is not None]
         if metric == KEPT_ON_SUBSET:
             masks.append(~masks[0])
-        if metric == NO_UNK:  # by the jobs' own vocabularies, which a study may vary
+        if metric == NO_UNK and outputs:  # by the jobs' own vocabularies, which a study may vary
             masks = [np.array(self.result(each(jobs)[0].inputs["items"])["known"])]
         names = [self.evidence.add_subset(mask) for mask in masks]
         return Measure(outputs=outputs, metric=metric, subsets=names, weight=weight)

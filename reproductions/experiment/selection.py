@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from reports.schema import Figure, LineFigure
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.experiment.design import Claim, Design, Jobs, Row, Table, Text, each
 from reproductions.experiment.outcome import OnSubsets, Outcome
@@ -23,12 +24,18 @@ class SelectedJobs(Store):
 
     def __init__(self, store: Store, jobs: Collection[Job]) -> None:
         super().__init__(store.path)
-        self._selected = set(jobs)
+        self.selected = set(jobs)
 
     def folder(self, job: Job) -> Path:
-        if job not in self._selected:
+        if job not in self.selected:
             raise _NotSelected(job.label)
         return super().folder(job)
+
+
+def were_run(outcome: Outcome, jobs: Jobs) -> bool:
+    """Lets a figure leave out a curve, where asking for its jobs would cost all the figures."""
+    left_out = isinstance(outcome.store, SelectedJobs) and not outcome.store.selected.issuperset(each(jobs))
+    return bool(each(jobs)) and not left_out
 
 
 def jobs_of(claim: Claim) -> list[Job]:
@@ -43,6 +50,11 @@ def select_claims(design: Design, ids: Sequence[str]) -> Design:
     selected = set(with_dependencies(needed))
     rows = [_selected_row(row, selected) for row in design.rows]
     ran = {row.id for row in rows if row.jobs}
+
+    def figures(outcome: Outcome) -> list[Figure]:
+        drawn = design.figures(outcome)
+        return [figure for figure in drawn if not isinstance(figure, LineFigure) or figure.series]
+
     return replace(
         design,
         rows=rows,
@@ -50,7 +62,7 @@ def select_claims(design: Design, ids: Sequence[str]) -> Design:
             replace(table, note=_optional_text(table.note)) for table in design.tables if _shows(table, ran)
         ],
         claims=[_selected_claim(claim, ids) for claim in design.claims],
-        figures=_optional(design.figures, []),
+        figures=_optional(figures, []),
         further_jobs=(),
         first=[job for job in design.first if job in selected],
         departures=[*design.departures, f"Only the jobs that these claims need were run: {', '.join(ids)}."],

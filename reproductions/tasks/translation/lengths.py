@@ -15,6 +15,7 @@ from reproductions.experiment.design import Design, Jobs, Row, Subset, Table, Te
 from reproductions.experiment.evidence import KEPT_ON_SUBSET
 from reproductions.experiment.figures import measured_series
 from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.selection import were_run
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation.lab import TextLab
@@ -127,6 +128,7 @@ class JoinedTest:
     def figures(self, outcome: Outcome, published: str, names: Sequence[str] = ()) -> list[LineFigure]:
         """BLEU against length, and then the share kept, for the systems `names` or for all."""
         x = self._source_words(outcome)
+        systems = [name for name in names or self.jobs if were_run(outcome, self.jobs[name])]
 
         def curve(name: str, measure: str) -> Series:
             points = [outcome.measure(self.jobs[name], f"{measure}_{count}") for count in self.counts]
@@ -139,7 +141,7 @@ class JoinedTest:
                 caption=f"{caption} {self._made_how()} {_BAND}".strip(),
                 x_label="Source length in words, by joining sentences",
                 y_label=y_label,
-                series=[curve(system, measure) for system in names or self.jobs if self.jobs[system]],
+                series=[curve(system, measure) for system in systems],
             )
 
         kept = "100 means that joining costs nothing against translating one by one."

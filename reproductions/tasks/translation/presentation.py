@@ -10,6 +10,7 @@ from reproductions.experiment.design import Jobs, each
 from reproductions.experiment.evidence import LENGTH_DROP, SMOOTHED
 from reproductions.experiment.figures import measured_series
 from reproductions.experiment.outcome import OnSubsets, Outcome
+from reproductions.experiment.selection import were_run
 from reproductions.experiment.tables import TOKENIZED
 from reproductions.job import Job
 from reproductions.tasks.translation.lab import TextLab
@@ -131,7 +132,7 @@ def _binned(
         caption=f"{caption} Bars span the seeds, where there are several. Each bin's BLEU is smoothed.",
         x_label=x_label,
         y_label=TOKENIZED.label,
-        series=[curve(label, each(jobs)) for label, jobs in systems.items() if each(jobs)],
+        series=[curve(label, each(jobs)) for label, jobs in systems.items() if were_run(outcome, jobs)],
         x_ticks=[str(low) if low == high else f"{low}-{high}" for low, high in ranges],
         counts=[int(subset.sum()) for subset in bins],
     )

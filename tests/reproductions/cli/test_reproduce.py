@@ -118,8 +118,20 @@ def test_a_claim_alone_has_the_whole_runs_numbers_and_reads_no_other_job(whole):
             assert claim == in_full and claim["effect"] is not None
         else:
             assert claim["reason"] == "not-run" and f"--claim {claim['id']}" in claim["remedy"]
-    assert full["figures"] and not alone["figures"]  # they draw the other rows too
+    (kept, *_), (drawn, *_) = alone["figures"], full["figures"]
+    assert kept["series"] and kept["series"] == [line for line in drawn["series"] if line in kept["series"]]
     assert cli("verify", alone["dir"]).status == 0
+
+
+def test_the_length_claim_alone_draws_figure_2_for_its_two_systems(tmp_path):
+    settings = TINY | {"data.join": 2, "experiment.seeds": 1, "experiment.headline_seeds": 1}
+    claims = ["attention-helps-more-on-long"]
+    run = reproduce("bahdanau2015", scale="demo", settings=settings, claims=claims, out=tmp_path)
+    figure = next(figure for figure in run.results.figures if figure.id == "bleu-by-joined-length")
+    assert [line.label for line in figure.series] == ["RNNencdec, long", "RNNsearch, long"]
+    scores = scored(run.results.model_dump())["rnnsearch-long"]
+    assert "bleu_tokenized" in scores and "bleu_no_unk" not in scores  # that takes a search of its own
+    assert cli("verify", run.folder).status == 0
 
 
 def test_a_row_with_only_some_seeds_selected_shows_no_other_mean():
