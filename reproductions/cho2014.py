@@ -23,6 +23,7 @@ _ENCODERS = {
     "reader-bidirectional": "A bidirectional encoder with a summary of the same width",
     "reader-doubled": "The lecture's bidirectional encoder, which doubles the summary,",
 }
+_SLOW_START = "Given the summary once, a small network barely learns under Adadelta. Try --recipe modern."
 
 
 def _rnnenc(lab: TextLab, member: int) -> Job:
@@ -130,6 +131,8 @@ def _design(lab: TextLab) -> Design:
                 better(rnnenc, arms["summary-once"]),
                 ["rnnenc", "summary-once"],
                 ours=True,
+                all_must_learn=True,
+                note=_SLOW_START if lab.recipe == "paper" else "",
             ),
             *(
                 Claim(
@@ -138,6 +141,7 @@ def _design(lab: TextLab) -> Design:
                     better(arms[name], rnnenc),
                     [name, "rnnenc"],
                     ours=True,
+                    all_must_learn=True,
                 )
                 for name, encoder in _ENCODERS.items()
             ),

@@ -48,7 +48,13 @@ def judge(
 ) -> schema.Claim:
     """Enters the claim's terms into the evidence, and weighs them. `command` repeats the experiment."""
     metric = claim.metric or PUBLISHED_METRIC[outcome.task]
-    basis = ClaimBasis(terms=[], metric=metric, margin=claim.margin, either_way=claim.either_way)
+    basis = ClaimBasis(
+        terms=[],
+        metric=metric,
+        margin=claim.margin,
+        either_way=claim.either_way,
+        all_must_learn=claim.all_must_learn,
+    )
     if any(term.subset and not term.subset(outcome).any() for term in claim.terms):
         judged = _unresolved(basis, "not-testable")
         judged.remedy = claim.tested_by or _REMEDIES["not-testable"]
@@ -244,7 +250,7 @@ def _verdict(basis: ClaimBasis, low: float, high: float) -> Verdict:
 
 
 def _disqualified(basis: ClaimBasis, evidence: Evidence) -> schema.Reason | None:
-    """One model that has learnt is enough: that the other has not may be the very finding."""
+    """As a rule one model that has learnt is enough: that the other has not may be the very finding."""
     outputs = [evidence.outputs[name] for term in basis.terms for name in term.outputs]
     trained = [output for output in outputs if output.origin == "trained"]
     items = min(
@@ -256,7 +262,7 @@ def _disqualified(basis: ClaimBasis, evidence: Evidence) -> schema.Reason | None
     # A given model has no validation score here, so its score on the test set stands in.
     bleus = [output.valid_bleu for output in trained]
     bleus += [output.scores["bleu"] for output in outputs if output.origin == "given"]
-    if bleus and max(bleus) < LEARNT_BLEU[evidence.task]:
+    if bleus and (min(bleus) if basis.all_must_learn else max(bleus)) < LEARNT_BLEU[evidence.task]:
         return "not-learnt"
     return None
 

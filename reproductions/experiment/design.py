@@ -79,6 +79,7 @@ class Claim:
     metric: str | None = None  # by default tokenised BLEU, or CIDEr for captions
     margin: float = 0.0
     either_way: bool = False  # the sum must also be below `margin`
+    all_must_learn: bool = False  # a side that failed to train would be no control
     ours: bool = False  # the source makes no such claim
     source: Literal["paper", "lecture", "note"] = "paper"  # who makes the claim, unless it is ours
     note: Text = ""

@@ -95,6 +95,7 @@ class ClaimBasis(BaseModel):
     metric: str
     margin: float
     either_way: bool
+    all_must_learn: bool = False
 
 
 class Curve(BaseModel):

@@ -140,8 +140,11 @@ def test_what_cannot_be_decided_says_why(terms, reason, measured):
     assert claim.remedy and claim.needs is not None
 
 
-def test_that_one_side_has_not_learnt_is_a_finding():
-    assert judged(better(seeds(0.1, 0.1, 0.1), seeds(0.9, 0.9, 0.9, valid_bleu=1))).verdict == "holds"
+def test_that_one_side_has_not_learnt_is_a_finding_unless_that_side_is_a_control():
+    learnt, failed = seeds(0.1, 0.1, 0.1), seeds(0.9, 0.9, 0.9, valid_bleu=1)
+    assert judged(better(learnt, failed)).verdict == "holds"
+    assert judged(better(learnt, failed), all_must_learn=True).reason == "not-learnt"
+    assert judged(better(learnt, seeds(0.3, 0.3, 0.3)), all_must_learn=True).verdict == "holds"
 
 
 def test_five_seeds_against_three_keep_each_sides_range_and_no_differences():
