@@ -10,11 +10,12 @@ from reports.schema import Figure
 from reproductions import bahdanau2015
 from reproductions.bahdanau2015 import FIXED, SEARCH
 from reproductions.errors import UsageError
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
+from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better, each
 from reproductions.experiment.outcome import Outcome
 from reproductions.experiment.settings import LengthExperiment
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import KEPT_MARGIN, JoinedTest
+from reproductions.tasks.translation.presentation import PERPLEXITY
 
 _PHRASE_BASED = "phrase-based"
 # For each remedy: its name in a sentence, its row, and the row that it improves on.
@@ -43,13 +44,24 @@ def _design(lab: TextLab) -> Design:
     def figures(outcome: Outcome) -> list[Figure]:
         return [*joined.figures(outcome, "The lecture says that only attention changes the slope.")]
 
+    exposure_rows, exposure_table, exposure_claims = _exposure(lab, systems)
     return Design(
         rows=[
             *joined.rows(),
             *(Row(name, label, jobs, only_mean=True) for name, (label, jobs) in systems.items()),
+            *exposure_rows,
         ],
-        tables=[*joined.tables(), Table("level", "The level: sentences one by one", list(systems))],
-        claims=[*_curve_claims(joined), *_remedy_claims(joined, systems), *_sutskever_claims(joined)],
+        tables=[
+            *joined.tables(),
+            Table("level", "The level: sentences one by one", list(systems)),
+            exposure_table,
+        ],
+        claims=[
+            *_curve_claims(joined),
+            *_remedy_claims(joined, systems),
+            *_sutskever_claims(joined),
+            *exposure_claims,
+        ],
         figures=figures,
         departures=[
             "The fixed summary is bahdanau2015's RNNencdec, and attention is its RNNsearch. The departures "
@@ -176,6 +188,39 @@ def _sutskever_claims(joined: JoinedTest) -> list[Claim]:
             note="Sutskever's claim. The lecture says that reversal leaves the slope.",
         ),
     ]
+
+
+def _exposure(lab: TextLab, systems: dict[str, tuple[str, Jobs]]) -> tuple[list[Row], Table, list[Claim]]:
+    rows, claims = [], []
+    for name, subject in (("forward", "the fixed summary"), ("attention", "attention")):
+        label, outputs = systems[name]
+        own, true = (
+            Row(
+                f"{name}-after-{prefix}",
+                f"{label}, after {words}",
+                [lab.exposure(output, own_prefix=prefix == "own") for output in each(outputs)],
+                only_mean=True,
+            )
+            for prefix, words in (("own", "its own words"), ("references", "the references"))
+        )
+        rows += [true, own]
+        claims.append(
+            Claim(
+                f"own-words-hurt-{subject.split()[-1]}",
+                f"After its own words, {subject} predicts the next sentence worse than after the references.",
+                better(own.jobs, true.jobs),
+                [own.id, true.id],
+                metric=PERPLEXITY.key,
+                source="lecture",
+                note="The lecture's exposure bias. The measure is ours.",
+            )
+        )
+    note = (
+        f"The perplexity of the last of {lab.settings.data.join} joined sentences. The decoder is first fed "
+        "the earlier ones, either as their references or as its own one-by-one translations."
+    )
+    table = Table("exposure", "Exposure bias", [row.id for row in rows], [PERPLEXITY], note=note)
+    return rows, table, claims
 
 
 PAPER = Paper(

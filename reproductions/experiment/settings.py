@@ -255,7 +255,7 @@ class BeamExperiment(BahdanauExperiment):
 @dataclass(frozen=True, kw_only=True)
 class LengthExperiment(BahdanauExperiment):
     tuning_seconds: Natural = setting(100, departure=False)
-    """How long the phrase-based system tunes its weights, as for sutskever2014."""
+    """How far the phrase-based system tunes its weights, as for sutskever2014."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -144,6 +144,14 @@ class TextLab(Lab):
         function = "translation.joined:translate"
         return self._model_job("join", action, function, models_of(output), settings, inputs, passes)
 
+    def exposure(self, output: Job, *, own_prefix: bool) -> Job:
+        """How the model behind an output continues its own translations, or else the references."""
+        settings = {"exposure": {"joined": self.settings.data.join, "own_prefix": own_prefix}}
+        inputs = {"data": self.data, "items": self.items, "output": output}
+        action = f"continue {'its own translations' if own_prefix else 'the references'} with {{}}"
+        function, passes = "translation.exposure:perplexity", self.settings.data.join
+        return self._model_job("analyse", action, function, models_of(output), settings, inputs, passes)
+
     def joined_phrase_based(self) -> Job:
         from reproductions.phrase_based.thot import require_thot
 

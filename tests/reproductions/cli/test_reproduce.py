@@ -231,3 +231,13 @@ def test_luong_stands_in_bahdanaus_table_and_length_curves(tmp_path, no_plugin_s
         assert series[-1].x == series[0].x
     assert run.results.claims[-1].rows == ["luong", "rnnsearch-long"]
     assert cli("verify", run.folder).status == 0
+
+
+def test_the_length_study_measures_each_claim_that_needs_no_baseline_and_verifies(tmp_path):
+    settings = TINY | {"data.join": 2, "experiment.seeds": 1, "experiment.headline_seeds": 3}
+    run = reproduce("length", scale="demo", settings=settings, out=tmp_path)
+    unmeasured = [claim for claim in run.results.claims if claim.effect is None]
+    assert [claim.remedy for claim in unmeasured] == ["add --with-baseline"] * 2
+    exposure = [claim for claim in run.results.claims if claim.id.startswith("own-words-hurt")]
+    assert len(exposure) == 2 and all(claim.effect for claim in exposure)
+    assert cli("verify", run.folder).status == 0

@@ -6,12 +6,16 @@ import torch
 
 from datamodules.digit_strings import held_out
 from datamodules.reverse_copy import WORDS
+from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
+from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.system_settings import CopierSettings
+from lightning_modules.translator import TranslationPipeline
 from reproductions.experiment.evidence import score_of
 from reproductions.job import with_dependencies
 from reproductions.phrase_based.words import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
+from reproductions.tasks.translation.exposure import ending_losses, preceding
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
 from reproductions.tasks.translation.scoring import Items
 from tests.support.labs import lab_of
@@ -43,6 +47,23 @@ def test_a_system_without_any_score_keeps_nothing():
 
 def test_no_sentence_is_lost_in_joining():
     assert join_lines(list("abcde"), 2) == ["a b", "c d", "e"]
+
+
+def test_a_prefix_is_made_of_the_sentences_before_and_never_of_the_sentence_itself():
+    assert preceding(list("abcd"), 2) == ["c d", "d a", "a b", "b c"]
+
+
+def test_an_ending_is_scored_without_its_prefix_and_whatever_its_batch():
+    pipeline = TranslationPipeline("builtin:en-fr")
+    sources = pipeline.encode(["I am here. Where is the station?", "Go! It rains."] * 9)
+    prefixes = [pipeline.target.encode(text) for text in ["Je suis ici.", "Va !"] * 9]
+    endings = [pipeline.target.encode(text) for text in ["Où est la gare ?", "Il pleut."] * 9]
+    network, ended = pipeline.networks[0], [[*ending, EOS] for ending in endings]
+    counts = ending_losses(network, sources, prefixes, ended)
+    of_prefixes = ending_losses(network, sources, [[]] * 18, prefixes)
+    whole = score_candidates([network], sources, [[a + b] for a, b in zip(prefixes, endings, strict=True)])
+    assert counts[:, 0] + of_prefixes[:, 0] == pytest.approx(-np.ravel(whole), rel=1e-4)
+    assert counts[:, 1].tolist() == [len(ending) for ending in ended] and of_prefixes[:, 0].min() > 0
 
 
 def test_the_product_of_accuracies_counts_the_end_token():
