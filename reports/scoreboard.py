@@ -1,6 +1,7 @@
 """Claims at a glance: our effect and its interval beside the published effect, grouped by source."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from reports import claims
@@ -70,7 +71,7 @@ class Scoreboard:
 
 def scoreboard(runs: dict[str, Results]) -> Scoreboard:
     """`runs` is keyed by the names of their folders."""
-    titles = {name: _run_title(results) for name, results in runs.items()}
+    titles = _run_titles(runs)
     sections = []
     for source, title in _SOURCES.items():
         counted: list[Claim] = []
@@ -119,10 +120,14 @@ def _tally(counted: list[Claim]) -> str:
     return f"Of {len(counted)} claims, {claims.tally(counted)}."
 
 
-def _run_title(results: Results) -> str:
-    title = f"{results.paper}: {origin(results)}"
-    differing = chief_differences(results)
-    return f"{title}, {differing}" if differing else title
+def _run_titles(runs: dict[str, Results]) -> dict[str, str]:
+    """Settings are named only where two runs would otherwise have one title."""
+    titles = {name: f"{results.paper}: {origin(results)}" for name, results in runs.items()}
+    uses = Counter(titles.values())
+    for name, results in runs.items():
+        if uses[titles[name]] > 1 and (differing := chief_differences(results)):
+            titles[name] += f", {differing}"
+    return titles
 
 
 def _line(results: Results, claim: Claim) -> Line:

@@ -15,9 +15,9 @@ from reports.exports import table_exports
 from reports.files import load_results, save_results
 from reports.outputs import Item, thumbnails
 from reports.schema import Column
-from reports.scoreboard import marks
+from reports.scoreboard import marks, scoreboard
 from reports.terminal import print_results
-from tests.support.sample_results import editing, translation_run
+from tests.support.sample_results import editing, seeded_run, translation_run
 
 RUN = "sutskever2014-laptop"
 TABLE = [
@@ -262,6 +262,16 @@ def test_an_export_has_a_scoreboard_of_all_its_runs_and_opens_as_pages(built_sto
         for path in [*pages, index, tmp_path / RUN / "results.json"]
     ]
     assert warned == [True, False, True, False]
+
+
+def test_the_scoreboard_names_settings_only_to_tell_two_runs_apart(tmp_path):
+    folders = [seeded_run(tmp_path, f"width-{hidden}", hidden) for hidden in (64, 128, 256)]
+    with editing(folders[2]) as results:
+        results.data.name = "letters"
+    board = scoreboard({folder.name: load_results(folder) for folder in folders})
+    narrow, wide, on_letters = (run.title for run in board.sections[0].runs)
+    assert "model.hidden=64" in narrow and "model.hidden=128" in wide
+    assert "letters" in on_letters and "=" not in on_letters
 
 
 def test_an_export_of_real_data_has_no_figure_of_its_sentences(paired_store, tmp_path):
