@@ -12,7 +12,7 @@ RESULTS = ROOT / "docs" / "results"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 NEWS = "bahdanau2015-workstation-d57d717b"
-JOINED = "bahdanau2015-laptop-claims-d1a89b7c"
+JOINED = "bahdanau2015-laptop"
 ARABIC = "bahdanau2015-laptop-claims-252b03e9"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
@@ -28,6 +28,12 @@ QUOTED = [
         "attention-helps-more-on-long",
         "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%. "
         "The difference is {effect:.1f} points (95% interval {low:.1f} to {high:.1f})",
+    ),
+    (
+        "docs/length.md",
+        JOINED,
+        "long-training-helps",
+        "beats the short one by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})",
     ),
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
     (
