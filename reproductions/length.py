@@ -207,7 +207,8 @@ def _exposure(lab: TextLab, systems: dict[str, tuple[str, Jobs]]) -> tuple[list[
         claims.append(
             Claim(
                 f"own-words-hurt-{subject.split()[-1]}",
-                f"After its own words, {subject} predicts the next sentence worse than after the references.",
+                f"Feeding {subject} the references, in place of its own words, lowers the next "
+                "sentence's perplexity.",
                 better(own.jobs, true.jobs),
                 [own.id, true.id],
                 metric=PERPLEXITY.key,
