@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 
 NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
+REMEDIES = "length-laptop-baseline-6dcc45ba"
 ARABIC = "bahdanau2015-laptop-claims-252b03e9"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
@@ -35,6 +36,10 @@ QUOTED = [
         "long-training-helps",
         "beats the short one by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})",
     ),
+    ("docs/length.md", REMEDIES, "beam-raises-the-level", "It gains {effect:.1f} BLEU."),
+    ("docs/length.md", REMEDIES, "holds-to-20-words", "it keeps only {first:.1f}% of its BLEU"),
+    ("docs/length.md", REMEDIES, "summary-falls-more-than-phrase-based", "no summary, keeps {first:.1f}%"),
+    ("docs/length.md", REMEDIES, "reversal-helps-long-most", "The reversed model keeps {first:.1f}%"),
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
     (
         "docs/length.md",
