@@ -11,6 +11,7 @@ from tests.support.cli import ROOT, cli
 RESULTS = ROOT / "docs" / "results"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
+REVERSAL = "sutskever2014-laptop-paper-recipe-baseline"
 NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
 REMEDIES = "length-laptop-baseline-6dcc45ba"
@@ -40,6 +41,7 @@ QUOTED = [
     ("docs/length.md", REMEDIES, "holds-to-20-words", "it keeps only {first:.1f}% of its BLEU"),
     ("docs/length.md", REMEDIES, "summary-falls-more-than-phrase-based", "no summary, keeps {first:.1f}%"),
     ("docs/length.md", REMEDIES, "reversal-helps-long-most", "The reversed model keeps {first:.1f}%"),
+    ("README.md", REVERSAL, "reversal-helps", "{effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
     (
         "docs/length.md",
