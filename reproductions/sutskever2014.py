@@ -260,7 +260,7 @@ def _length_claims(out: _Outputs) -> list[Claim]:
             margin=KEPT_MARGIN,
             either_way=True,
             source="lecture",
-            note=lambda outcome: f"The lecture's claim, with our margin. {natural_note(outcome)}",
+            note=lambda outcome: f"The margin is ours. {natural_note(outcome)}",
             tested_by=RUN_LENGTH,
         )
 
