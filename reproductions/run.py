@@ -36,6 +36,7 @@ from reproductions.tasks.captioning.lab import CaptionLab
 from reproductions.tasks.reverse_copy.lab import CopyLab
 from reproductions.tasks.translation.added import with_system
 from reproductions.tasks.translation.lab import TextLab
+from reproductions.tasks.translation.study_baseline import study_with_baseline
 
 _LABS: dict[str, type[Lab]] = {"translation": TextLab, "captioning": CaptionLab, "reverse-copy": CopyLab}
 _LARGE_SCALES = ("workstation", "paper")
@@ -172,14 +173,17 @@ def _paper_of(request: Request) -> Paper:
     if isinstance(request, ModelRequest):
         return replace(paper_of_system(request.name), design=partial(_one_model, request.test))
     if request.vary:
-        if request.with_baseline:
-            raise UsageError("A study has no phrase-based rows, so it takes no --with-baseline.")
+        paper = paper_of_system(request.name)
+        if request.with_baseline and not paper.has_baseline:
+            raise UsageError(
+                f"Only a study of sutskever or cho takes --with-baseline, not one of {paper.system}."
+            )
         return replace(
-            paper_of_system(request.name),
+            paper,
             name=f"study-{request.name}",
             title=f"A study of {request.name}: {', '.join(request.vary)}",
             citation="",
-            design=partial(study, axes=request.vary),
+            design=partial(study_with_baseline if request.with_baseline else study, axes=request.vary),
         )
     paper = load_paper(request.paper) if isinstance(request.paper, str) else request.paper
     if request.grid:

@@ -61,9 +61,13 @@ def study_settings(axes: Axes, given: Sequence[str]) -> list[str]:
     return [f"experiment.seeds={SEEDS}", *given, *data]
 
 
-def study(lab: Lab, axes: Axes) -> Design:
+def cells_of(lab: Lab, axes: Axes) -> list[Cell]:
     crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    cells = [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
+    return [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
+
+
+def study(lab: Lab, axes: Axes) -> Design:
+    cells = cells_of(lab, axes)
     for section, _, key in (name.partition(".") for name in axes):
         if section == "training" and not any(in_use(cell.lab.settings.training, key) for cell in cells):
             raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")

@@ -77,6 +77,22 @@ def test_a_study_of_the_data_lists_no_varied_setting_as_a_departure(store):
     assert all(0 <= low <= high <= 100 for row in results["rows"] for low, high in row["intervals"].values())
 
 
+def test_a_study_trains_one_phrase_based_system_for_each_choice_of_data(tmp_path):
+    pytest.importorskip("thot", reason="needs the baseline extra")
+    axes = ["--vary", "decoding.beam=1,2", "data.max_words=7,40", "--seeds", 1]
+    quick = settings(experiment__tuning_seconds=0, experiment__candidates=1)
+    results = cli("study", "cho", *SMALL, *axes, *quick, "--with-baseline", "--out", tmp_path, "--json").json
+    bleu = {row["id"]: row["scores"]["bleu_tokenized"] for row in results["rows"]}
+    few, many = (bleu[f"data.max_words={words},kind=phrase-based"] for words in (7, 40))
+    assert len(bleu) == 6 and len(list(tmp_path.glob("jobs/lists-*"))) == 2 and few != many
+    effects = {claim["id"]: claim["effect"] for claim in results["claims"]}
+    cell = "decoding.beam=2,data.max_words=7"
+    assert effects[f"{cell}-beats-phrase-based"] == pytest.approx(bleu[cell] - few, abs=1e-6)
+    lines = {series["label"]: series["y"] for series in results["figures"][0]["series"]}
+    assert lines["max_words 40, kind phrase-based"] == pytest.approx([many, many]) and len(lines) == 4
+    assert cli("verify", results["dir"], "--json").json["checked"]["claims"] == 7
+
+
 def test_each_optimiser_of_a_study_brings_its_own_rate():
     from reproductions.experiment.study import study
     from tests.support.labs import lab_of

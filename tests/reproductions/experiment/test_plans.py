@@ -281,6 +281,11 @@ def test_set_reads_numbers_lists_switches_and_text():
         ("sutskever2014 --set decoding.beam=3", "sutskever2014 sets decoding.beam itself"),
         ("train cho --set training.finetune_steps=3", "does not apply"),
         ("koehn2017 --with-baseline", "no phrase-based rows"),
+        ("study bahdanau --vary model.hidden=8,16 --with-baseline", "sutskever or cho"),
+        (
+            "study cho --scale demo --vary model.hidden=8,16 --with-baseline --set experiment.nbest=x",
+            "its own",
+        ),
         ("bottleneck --data .", "takes no --data"),
         ("cho2014 --set training.accumulate=1000000000", "1024"),
         ("cho2014 --set training.loader_workers=1000000000", "64"),
