@@ -21,7 +21,7 @@ from reports.outline import Outline, outline
 from reports.page import compare_page, has_current_title, index_page, report_page
 from reports.peers import differences
 from reports.schema import AlignmentFigure, Figure, Results
-from reports.scoreboard import Scoreboard, scoreboard
+from reports.scoreboard import Scoreboard, headlines, scoreboard
 from reports.wording import origin
 
 # A path's folders, from the root or a home folder down: all that stands before the file's name.
@@ -114,9 +114,11 @@ def export_summary(folder: str | Path, target: str | Path) -> Path:
 
 
 def export_scoreboard(target: str | Path) -> Path:
-    """Write scoreboard.png and scoreboard.md, of every run that has been exported there."""
-    board = scoreboard({folder.name: load_results(folder) for folder in run_folders(target)})
-    _draw(board, Path(target), "", with_pdf=False)
+    """Write scoreboard.md, scoreboard.png and headlines.png, of every run that has been exported there."""
+    runs = {folder.name: load_results(folder) for folder in run_folders(target)}
+    board = scoreboard(runs)
+    for picture in (board, headlines(runs)):
+        _draw(picture, Path(target), "", with_pdf=False)
     path = Path(target) / "scoreboard.md"
     write_atomically(path, markdown_scoreboard(board))
     return path

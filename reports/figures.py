@@ -228,9 +228,10 @@ def _scoreboard(board: Scoreboard) -> Canvas:
     top += write(board.title, top, 90, 13, fontweight="bold")
     top += write(board.caption, top, 165, 8.5, color=_GREY)
     for section in board.sections:
-        top += 0.18
-        top += write(section.title, top, 90, 11.5, fontweight="bold")
-        top += write(section.tally, top, 165, 8.5, color=_GREY)
+        if section.title:
+            top += 0.18
+            top += write(section.title, top, 90, 11.5, fontweight="bold")
+            top += write(section.tally, top, 165, 8.5, color=_GREY)
         for run in section.runs:
             measured = [line for line in run.lines if line.marks]
             if measured and run.title:

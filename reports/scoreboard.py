@@ -101,6 +101,15 @@ def run_scoreboard(results: Results) -> Scoreboard:
     return replace(board, sections=sections, id="claims", title="The claims at a glance")
 
 
+def headlines(runs: dict[str, Results]) -> Scoreboard:
+    """The first measured claim of each run, which makes a picture short enough for a README."""
+    titles, groups = _run_titles(runs), []
+    for name, results in runs.items():
+        if measured := [claim for claim in results.claims if marks(claim)]:
+            groups.append(Run(name, titles[name], [_line(results, measured[0])]))
+    return Scoreboard([Section("", "", groups)], "", id="headlines", title="The leading claim of each run")
+
+
 def marks(claim: Claim) -> dict[str, float]:
     """Where zero, the margins, the interval and both effects lie along a bar, in per cent."""
     if claim.effect is None or not math.isfinite(claim.effect):

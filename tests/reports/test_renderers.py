@@ -15,7 +15,7 @@ from reports.exports import table_exports
 from reports.files import load_results, save_results
 from reports.outputs import Item, thumbnails
 from reports.schema import Column
-from reports.scoreboard import marks, scoreboard
+from reports.scoreboard import headlines, marks, scoreboard
 from reports.terminal import print_results
 from tests.support.sample_results import editing, seeded_run, translation_run
 
@@ -251,6 +251,8 @@ def test_an_export_has_a_scoreboard_of_all_its_runs_and_opens_as_pages(built_sto
     with Image.open(tmp_path / "scoreboard.png") as image:
         colours = {colour for _, colour in image.convert("RGB").getcolors(1 << 24)}
     assert {(0x14, 0x69, 0x3C), (0xB0, 0x26, 0x1E)} <= colours  # holds, and contradicted
+    with Image.open(tmp_path / "headlines.png") as short:
+        assert short.height < image.height / 2
 
     *pages, index = build_all(tmp_path, warnings={RUN: "Its model was trained again."})
     assert all(
@@ -262,6 +264,19 @@ def test_an_export_has_a_scoreboard_of_all_its_runs_and_opens_as_pages(built_sto
         for path in [*pages, index, tmp_path / RUN / "results.json"]
     ]
     assert warned == [True, False, True, False]
+
+
+def test_a_runs_headline_is_its_first_measured_claim_whatever_the_verdict(built_store):
+    results = load_results(built_store / RUN)
+    unmeasured = [claim for claim in results.claims if claim.effect is None]
+    against = next(claim for claim in results.claims if claim.verdict == "contradicted")
+    runs = {
+        name: results.model_copy(update={"claims": claims})
+        for name, claims in {"some": [*unmeasured, against, results.claims[0]], "none": unmeasured}.items()
+    }
+    (section,) = headlines(runs).sections
+    assert unmeasured
+    assert [(run.name, line.id) for run in section.runs for line in run.lines] == [("some", against.id)]
 
 
 def test_the_scoreboard_names_settings_only_to_tell_two_runs_apart(tmp_path):
