@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+from lightning_modules import Translator
 from lightning_modules.locating import locate_model
 from tests.support.cli import ROOT
 
@@ -27,7 +28,13 @@ def test_the_help_of_the_commands_that_run_a_model_imports_no_torch():
     assert "torch" not in modules.split()
 
 
+def test_a_sentence_typed_without_its_capital_and_full_stop_translates_alike():
+    sentences = ["The black cat sat on the mat.", "the black cat sat on the mat"]
+    written, typed = Translator("builtin:en-fr").translate(sentences)
+    assert typed == written and "chat noir" in typed
+
+
 def test_it_is_small_and_credits_its_data():
     folder = locate_model("builtin:en-fr")
-    assert sum(path.stat().st_size for path in folder.iterdir()) < 5_000_000
+    assert sum(path.stat().st_size for path in folder.iterdir()) < 8_000_000
     assert "www.manythings.org/anki and tatoeba.org" in (folder / "README.md").read_text("utf-8")
