@@ -10,6 +10,7 @@ from reports.schema import Figure, LineFigure
 from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
 from reproductions.experiment.figures import over_seeds
 from reproductions.experiment.outcome import Outcome
+from reproductions.experiment.selection import were_run
 from reproductions.experiment.settings import Experiment
 from reproductions.experiment.study import Cell, cell_of, means_figure
 from reproductions.experiment.tables import SACREBLEU, TOKENIZED
@@ -79,10 +80,12 @@ def _design(lab: TextLab) -> Design:
         )
 
     def figures(outcome: Outcome) -> list[Figure]:
+        ran = {key: cell for key, cell in cells.items() if were_run(outcome, cell.outputs)}
+        ran_traced = {key: jobs for key, jobs in traced.items() if were_run(outcome, jobs)}
         return [
-            means_figure(outcome, list(cells.values()), "Direction by optimiser"),
-            _learning_curves(outcome, cells),
-            *(_gradients(outcome, traced, when) for when in ("before", "after")),
+            means_figure(outcome, list(ran.values()), "Direction by optimiser"),
+            _learning_curves(outcome, ran),
+            *(_gradients(outcome, ran_traced, when) for when in ("before", "after")),
         ]
 
     return Design(

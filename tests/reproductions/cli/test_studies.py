@@ -144,6 +144,13 @@ def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_
     assert backward[0] > forward[0] and forward[-1] > backward[-1]
 
 
+def test_one_claim_of_the_reversal_study_draws_the_cells_that_it_ran(store):
+    command = ["study", "reversal", *SMALL, "--seeds", 1, "--claim", "reversal-helps-muon"]
+    means, curves = cli(*command, "--out", store, "--json").json["figures"]
+    assert means["x_ticks"] == ["Muon"]
+    assert [series["label"] for series in curves["series"]] == ["Muon, forward", "Muon, reversed"]
+
+
 def test_learning_curves_join_seeds_that_logged_different_steps():
     curves = {1: [(step, 2.0) for step in (10, 20, 30)], 2: [(step, 4.0) for step in (10, 14, 20, 30)]}
     outcome = SimpleNamespace(
