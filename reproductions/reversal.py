@@ -79,6 +79,16 @@ def _design(lab: TextLab) -> Design:
             ours=name != "SGD",
         )
 
+    def gains_more(claim_id: str, more: str, less: str) -> Claim:
+        return Claim(
+            claim_id,
+            f"Reversal gains more under {more} than under {less}.",
+            [*better(*gain(more)), *better(*reversed(gain(less)))],
+            ids(more, less),
+            compared_names=(f"the gain under {more}", f"the gain under {less}"),
+            ours=True,
+        )
+
     def figures(outcome: Outcome) -> list[Figure]:
         ran = {key: cell for key, cell in cells.items() if were_run(outcome, cell.outputs)}
         ran_traced = {key: jobs for key, jobs in traced.items() if were_run(outcome, jobs)}
@@ -103,14 +113,10 @@ def _design(lab: TextLab) -> Design:
         ],
         [
             *(helps(name) for name in labs),
-            Claim(
-                "reversal-helps-sgd-more",
-                "Reversal gains more under SGD than under Muon.",
-                [*better(*gain("SGD")), *better(*reversed(gain("Muon")))],
-                ids("SGD", "Muon"),
-                compared_names=("the gain under SGD", "the gain under Muon"),
-                ours=True,
-            ),
+            gains_more("reversal-helps-sgd-more", "SGD", "Muon"),
+            # SGD and Muon also differ in their initial weights, so each of these holds one thing fixed.
+            gains_more("optimiser-matters", "SGD", "Muon-deep-lstm"),
+            gains_more("initial-weights-matter", "Muon-deep-lstm", "Muon"),
         ],
         figures,
         further_jobs=[job for jobs in traced.values() for job in jobs],

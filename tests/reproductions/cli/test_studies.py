@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from reproductions.experiment.request import Request
+from reproductions.experiment.settings import Training
 from reproductions.plan.budget import agreed_steps
 from reproductions.reversal import _learning_curves
 from reproductions.run import open_lab
@@ -149,6 +150,25 @@ def test_one_claim_of_the_reversal_study_draws_the_cells_that_it_ran(store):
     means, curves = cli(*command, "--out", store, "--json").json["figures"]
     assert means["x_ticks"] == ["Muon"]
     assert [series["label"] for series in curves["series"]] == ["Muon, forward", "Muon, reversed"]
+
+
+@pytest.mark.parametrize(
+    ("claim_id", "more", "less"),
+    [
+        ("optimiser-matters", ("sgd", "deep-lstm"), ("muon", "deep-lstm")),
+        ("initial-weights-matter", ("muon", "deep-lstm"), ("muon", "fan-in")),
+    ],
+)
+def test_the_reversal_study_tells_the_optimiser_from_the_initial_weights(claim_id, more, less):
+    lab = open_lab(Request(paper="reversal"))
+    claim = next(claim for claim in lab.paper.design(lab).claims if claim.id == claim_id)
+    weights = {}
+    for term in claim.terms:
+        for decoded in term.jobs:
+            trained = decoded.inputs["model-0"].settings
+            training = Training(**trained["training"])  # a job leaves out the defaults
+            weights[training.optimizer, training.init, trained["model"]["reverse_source"]] = term.weight
+    assert weights == {(*more, True): 1, (*more, False): -1, (*less, True): -1, (*less, False): 1}
 
 
 def test_learning_curves_join_seeds_that_logged_different_steps():
