@@ -12,7 +12,7 @@ RESULTS = ROOT / "docs" / "results"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 REVERSAL = "sutskever2014-laptop-paper-recipe-baseline"
-CROSSED = "reversal-laptop-paper-recipe-claims-cc150ed1"
+CROSSED = "reversal-laptop-paper-recipe-e25e6892"
 NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
 REMEDIES = "length-laptop-baseline-6dcc45ba"
@@ -45,7 +45,7 @@ QUOTED = [
     ("README.md", REVERSAL, "reversal-helps", "{effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
     *(
         ("docs/papers.md", CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
-        for cell in ("sgd", "sgd-fan-in", "muon", "muon-deep-lstm")
+        for cell in ("sgd", "sgd-fan-in", "adam", "muon", "muon-deep-lstm")
     ),
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
     (
