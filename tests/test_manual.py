@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 
 REVERSAL = "sutskever2014-laptop-paper-recipe-baseline"
 MODERN = "sutskever2014-laptop-baseline"
+LONGER = "sutskever2014-laptop-paper-recipe-claims-15c9d914"
 CROSSED = "reversal-laptop-paper-recipe-e25e6892"
 NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
@@ -45,6 +46,8 @@ QUOTED = [
     ("docs/length.md", REMEDIES, "reversal-helps-long-most", "The reversed model keeps {first:.1f}%"),
     ("README.md", REVERSAL, "reversal-helps", "{effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
     ("docs/papers.md", MODERN, "reversal-helps", "gain there is {effect:.2f} ({low:.2f} to {high:.2f})"),
+    ("docs/papers.md", MODERN, "beam-helps", "it gains {effect:.2f} ({low:.2f} to {high:.2f})"),
+    ("docs/papers.md", LONGER, "beam-helps", "BLEU by {effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
     *(
         ("docs/papers.md", CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
         for cell in ("sgd", "sgd-fan-in", "adam", "muon", "muon-deep-lstm")
