@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 REVERSAL = "sutskever2014-laptop-paper-recipe-baseline"
 MODERN = "sutskever2014-laptop-baseline"
 LONGER = "sutskever2014-laptop-paper-recipe-claims-15c9d914"
+SIZES = "study-sutskever-laptop-baseline-59eb442e"
 CROSSED = "reversal-laptop-paper-recipe-e25e6892"
 NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
@@ -51,6 +52,15 @@ QUOTED = [
     *(
         ("docs/papers.md", CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
         for cell in ("sgd", "sgd-fan-in", "adam", "muon", "muon-deep-lstm")
+    ),
+    *(
+        (
+            "docs/phrase-based.md",
+            SIZES,
+            f"data.max_pairs={pairs}-beats-phrase-based",
+            "{first:.2f} against {second:.2f}",
+        )
+        for pairs in ("7250", "null")
     ),
     ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
     (
