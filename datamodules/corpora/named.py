@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from datamodules.corpora import multi30k, news_commentary, synthetic, wmt14
+from datamodules.corpora import multi30k, news_commentary, synthetic, tatoeba, wmt14
 from datamodules.corpora.source import CorpusSource
 from datamodules.errors import DataError
 from datamodules.languages import checked_langs
@@ -24,6 +24,9 @@ def corpus_facts(name: str) -> CorpusFacts:
         return CorpusFacts(synthetic.DEFAULT_PAIRS, 0, 0, synthetic.MEAN_WORDS, True)
     if name == "multi30k":
         return CorpusFacts(29_000, 1_261_209, 1_261_209, 11.9, multi30k.present())
+    if name == tatoeba.NAME:
+        packed = tatoeba.ARCHIVE_BYTES
+        return CorpusFacts(tatoeba.PAIRS, packed, packed, 6.2, tatoeba.present())
     if name == news_commentary.NAME:
         # The training archive has 80 MB. The test sets' archives and the unpacked text are estimates.
         return CorpusFacts(news_commentary.PAIRS, 85_000_000, 150_000_000, 21.0, news_commentary.present())
@@ -40,6 +43,8 @@ def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> 
         return synthetic.locate(checked_langs(langs), pairs)
     if name == "multi30k":
         return multi30k.locate(checked_langs(langs))
+    if name == tatoeba.NAME:
+        return tatoeba.locate(checked_langs(langs))
     if name == news_commentary.NAME:
         return news_commentary.locate(checked_langs(langs))
     if name == "wmt14":
@@ -49,5 +54,6 @@ def locate_corpus(name: str, langs: Sequence[str], pairs: int | None = None) -> 
 
 def _unknown(name: str) -> DataError:
     return DataError(
-        f"There is no corpus named {name!r}. The names are synthetic, multi30k, news-commentary and wmt14."
+        f"There is no corpus named {name!r}. "
+        "The names are synthetic, multi30k, tatoeba, news-commentary and wmt14."
     )

@@ -13,6 +13,7 @@ from datamodules.corpora.records import inspect_json, inspect_parquet, read_colu
 from datamodules.corpora.segments import inspect_segments, read_segment_pairs
 from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.corpora.synthetic import read_synthetic
+from datamodules.corpora.tatoeba import read_tatoeba
 from datamodules.corpora.tmx import inspect_tmx, read_tmx
 from datamodules.errors import DataError
 from datamodules.languages import Langs, choose_sides, language_of_text, named_pair
@@ -31,6 +32,7 @@ _READERS = {
     "tmx": read_tmx,
     "segments": read_segment_pairs,
     "synthetic": read_synthetic,
+    "tatoeba": read_tatoeba,
 }
 
 

@@ -66,6 +66,8 @@ class CorpusSource:
 
     def matches_files(self) -> bool:
         """Whether the files still have the content that was fingerprinted."""
+        if self.kind == "tatoeba":
+            return True  # its reader checks the content each time
         now = self.of(self.name, self.kind, self.langs, self.parts, (), self.tokenized, self.version)
         return now.fingerprint == self.fingerprint
 

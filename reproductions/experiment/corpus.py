@@ -11,11 +11,12 @@ from reproductions.experiment.settings import DigitData, ImageData, TextData
 
 _CAPTION_WORDS = 10.5
 _CAPTIONS_PER_IMAGE = 5
-_HELD_OUT = {"wmt14": 3003, "news-commentary": 3003, "multi30k": 1000, "synthetic": 500}
+_HELD_OUT = {"wmt14": 3003, "news-commentary": 3003, "tatoeba": 3000, "multi30k": 1000, "synthetic": 500}
 _NAMES = {
     "wmt14": "WMT'14",
     "news-commentary": "News Commentary v9",
     "multi30k": "Multi30k",
+    "tatoeba": "Tatoeba",
     "coco": "COCO",
     "coco-subset": "a subset of COCO",
 }

@@ -61,7 +61,7 @@ class _Section:
 
 @dataclass(frozen=True, kw_only=True)
 class TextData(_Section):
-    corpus: Literal["wmt14", "news-commentary", "multi30k", "synthetic"] = setting(departure=False)
+    corpus: Literal["wmt14", "news-commentary", "tatoeba", "multi30k", "synthetic"] = setting(departure=False)
     """The corpus, unless `--data` names one."""
     vocabulary: Literal["words", "pieces"]
     """`words` is Moses tokens with a shortlist and UNK, and `pieces` is SentencePiece."""
