@@ -9,7 +9,7 @@ import time
 
 import torch
 
-from reproductions.compat import openmp_team_starter
+from reproductions.jobs.compat import openmp_team_starter
 
 
 def _cpu_seconds() -> float:

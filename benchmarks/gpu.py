@@ -16,15 +16,15 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.training import SamePairs, fit
-from datamodules.batch import Batch, make_batch
-from datamodules.bucketed import Examples
+from datamodules.batching.batch import Batch, make_batch
+from datamodules.batching.bucketed import Examples
 from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.systems import system_named
-from reproductions.experiment.config import load_settings
-from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
-from reproductions.job import JobContext
+from reproductions.design.config import load_settings
+from reproductions.design.papers import PAPER_OF_SYSTEM, load_paper
+from reproductions.jobs.job import JobContext
 
 _TOKENS = 28  # of each side: about WMT'14's mean
 _FEATURES, _CAPTION_WORDS = 2048, 10_000

@@ -16,13 +16,13 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.training import fit, offline_logger
 from datamodules import TranslationDataModule
-from datamodules.batch import Batch
+from datamodules.batching.batch import Batch
 from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
 from lightning_modules import Bahdanau, Sutskever, Translator
-from lightning_modules.base import Seq2SeqModule
 from lightning_modules.kernels.loss import summed_loss
-from reproductions.job import JobContext
-from reproductions.runner.system import keep_freed_memory
+from lightning_modules.training.base import Seq2SeqModule
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.system import keep_freed_memory
 
 _STRETCH, _STRETCHES, _WARM_UP = 10, 22, 6
 _PIECES = 2000

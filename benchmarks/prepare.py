@@ -19,8 +19,8 @@ from typing import Any
 
 import numpy as np
 
+from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, open_corpus, prepare_corpus
-from datamodules.sampler import BucketSampler
 
 _VOCABULARY_SIZES = {"words": (160_000, 80_000), "pieces": (8000, 8000)}
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024

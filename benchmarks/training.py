@@ -7,10 +7,10 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
-from datamodules.bucketed import BucketedDataModule, Examples
-from lightning_modules.base import Seq2SeqModule
-from reproductions.experiment.settings import Training
-from reproductions.job import JobContext
+from datamodules.batching.bucketed import BucketedDataModule, Examples
+from lightning_modules.training.base import Seq2SeqModule
+from reproductions.design.settings import Training
+from reproductions.jobs.job import JobContext
 from reproductions.training.job import build_trainer
 from reproductions.training.supervisor import Supervisor
 from reproductions.training.tracking import TrainingLogger

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from datamodules.batch import Batch, make_batch
-from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.batching.batch import Batch, make_batch
+from datamodules.batching.bucketed import BucketedDataModule, Examples
 from datamodules.captions import (
     CaptionOptions,
     PreparedCaptions,
@@ -18,7 +18,7 @@ from datamodules.captions import (
     prepare_captions,
     ptb_tokenize,
 )
-from datamodules.vocabulary import Vocabulary
+from datamodules.text.vocabulary import Vocabulary
 
 Preprocess = Callable[[Any], torch.Tensor]  # an RGB image -> pixels [3, height, width]
 

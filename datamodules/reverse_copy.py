@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from datamodules.batch import Batch, make_batch
-from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.batching.batch import Batch, make_batch
+from datamodules.batching.bucketed import BucketedDataModule, Examples
 from datamodules.digit_strings import DIGITS, HELD_OUT, as_text, held_out
 from datamodules.tokens import PAD
 

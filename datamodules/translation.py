@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
-from datamodules.batch import Batch, make_batch
-from datamodules.bucketed import BucketedDataModule, Examples
+from datamodules.batching.batch import Batch, make_batch
+from datamodules.batching.bucketed import BucketedDataModule, Examples
+from datamodules.batching.joining import EMPTY, JoiningSampler, draw_runs, join_ids, run_lengths
+from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, PreparedCorpus, open_corpus, prepare_corpus
 from datamodules.corpora.prepared import EncodedPairs
-from datamodules.joining import EMPTY, JoiningSampler, draw_runs, join_ids, run_lengths
-from datamodules.sampler import BucketSampler
-from datamodules.text import clean_line
-from datamodules.vocabulary import Vocabulary
+from datamodules.text.lines import clean_line
+from datamodules.text.vocabulary import Vocabulary
 
 
 class _SentencePairs(Examples):

@@ -1,7 +1,5 @@
 from .bahdanau import Bahdanau as Bahdanau
 from .bahdanau import BahdanauNetwork as BahdanauNetwork
-from .base import TranslationModule as TranslationModule
-from .captioner import Captioner as Captioner
 from .cho import Cho as Cho
 from .cho import ChoNetwork as ChoNetwork
 from .inspection import Inspection as Inspection
@@ -11,15 +9,16 @@ from .layers.network import State as State
 from .layers.network import at_positions as at_positions
 from .layers.network import padding_bias as padding_bias
 from .layers.network import reading_order as reading_order
-from .model_folder import load_model as load_model
-from .model_folder import save_model as save_model
 from .plugins import load_plugin as load_plugin
-from .recipe import Recipe as Recipe
 from .settings import Count as Count
 from .settings import ModelSettings as ModelSettings
 from .settings import Probability as Probability
 from .show_and_tell import ShowAndTell as ShowAndTell
 from .show_and_tell import ShowAndTellNetwork as ShowAndTellNetwork
+from .stored.captioner import Captioner as Captioner
+from .stored.model_folder import load_model as load_model
+from .stored.model_folder import save_model as save_model
+from .stored.translator import Translator as Translator
 from .sutskever import Sutskever as Sutskever
 from .sutskever import SutskeverNetwork as SutskeverNetwork
 from .system_settings import BahdanauSettings as BahdanauSettings
@@ -28,4 +27,5 @@ from .system_settings import ShowAndTellSettings as ShowAndTellSettings
 from .system_settings import Size as Size
 from .system_settings import SutskeverSettings as SutskeverSettings
 from .systems import register_system as register_system
-from .translator import Translator as Translator
+from .training.base import TranslationModule as TranslationModule
+from .training.recipe import Recipe as Recipe

@@ -16,12 +16,12 @@ The authors give the step in three orders, all with the same weights:
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.base import TranslationModule
 from lightning_modules.kernels.networks import AttentionKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, padding_bias, reading_order
 from lightning_modules.system_settings import BahdanauSettings
+from lightning_modules.training.base import TranslationModule
 
 Step = tuple[Tensor, tuple[Tensor, ...], Tensor]  # t_i, what the next step needs, and alpha_i
 
@@ -122,4 +122,4 @@ class FastBahdanauNetwork(AttentionKernel, BahdanauNetwork):
     """Computes the same, faster. It is used only while the code above is as it was checked."""
 
 
-register_kernel(BahdanauNetwork, FastBahdanauNetwork, checked="3bf8a02fc307")
+register_kernel(BahdanauNetwork, FastBahdanauNetwork, checked="fe5b9e693313")

@@ -11,12 +11,12 @@ Bahdanau et al.'s baseline, RNNencdec, is this network with their convention for
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.base import TranslationModule
 from lightning_modules.kernels.networks import SummaryKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, reading_order, to_device
 from lightning_modules.system_settings import ChoSettings
+from lightning_modules.training.base import TranslationModule
 
 
 class ChoNetwork(Network):
@@ -72,4 +72,4 @@ class FastChoNetwork(SummaryKernel, ChoNetwork):
     """Computes the same, faster. It is used only while the code above is as it was checked."""
 
 
-register_kernel(ChoNetwork, FastChoNetwork, checked="f239ef03ca18")
+register_kernel(ChoNetwork, FastChoNetwork, checked="ce492764c1d7")

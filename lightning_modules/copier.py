@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.base import Seq2SeqModule
 from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, padding_bias
 from lightning_modules.system_settings import CopierSettings
+from lightning_modules.training.base import Seq2SeqModule
 
 
 class CopierNetwork(Network):
@@ -65,4 +65,4 @@ class FastCopierNetwork(LstmKernel, CopierNetwork):
     """Computes the same, faster. It is used only while the code above is as it was checked."""
 
 
-register_kernel(CopierNetwork, FastCopierNetwork, checked="4e015fe1b87c")
+register_kernel(CopierNetwork, FastCopierNetwork, checked="10830d1d5a0f")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from datamodules.errors import DataError
-from datamodules.stored import DamagedError, read_record
-from datamodules.vocabulary import Vocabulary, load_vocabulary
+from datamodules.storage.stored import DamagedError, read_record
+from datamodules.text.vocabulary import Vocabulary, load_vocabulary
 from lightning_modules.locating import locate_model
 from lightning_modules.settings import Count, ModelSettings, checked
 from lightning_modules.systems import system_named

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from datamodules.download import data_home, offline
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.storage.download import data_home, offline
 
 _BUILTIN, _HUB = "builtin:", "hf:"
 _BUILTIN_MODELS = Path(__file__).with_name("builtin")

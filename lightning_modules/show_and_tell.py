@@ -9,12 +9,12 @@ Departure: the cell is the standard one; the paper prints one without biases or 
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.base import CaptionModule
 from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import LstmDecoder
 from lightning_modules.layers.network import Network, State
 from lightning_modules.system_settings import ShowAndTellSettings
+from lightning_modules.training.base import CaptionModule
 
 _LOWEST_CAP = 30  # tokens of a caption
 
@@ -64,4 +64,4 @@ class FastShowAndTellNetwork(LstmKernel, ShowAndTellNetwork):
     """Computes the same, faster. It is used only while the code above is as it was checked."""
 
 
-register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork, checked="3a30bd0a4a21")
+register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork, checked="d4b871c97373")

@@ -10,12 +10,12 @@ formulation.
 
 from torch import Tensor, nn
 
-from lightning_modules.base import TranslationModule
 from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, reading_order
 from lightning_modules.system_settings import SutskeverSettings
+from lightning_modules.training.base import TranslationModule
 
 
 class SutskeverNetwork(Network):
@@ -50,4 +50,4 @@ class FastSutskeverNetwork(LstmKernel, SutskeverNetwork):
     """Computes the same, faster. It is used only while the code above is as it was checked."""
 
 
-register_kernel(SutskeverNetwork, FastSutskeverNetwork, checked="00d39563ac85")
+register_kernel(SutskeverNetwork, FastSutskeverNetwork, checked="a11a2bc67fe7")

@@ -25,8 +25,8 @@ from lightning_modules.system_settings import (
 )
 
 if TYPE_CHECKING:
-    from lightning_modules.base import Seq2SeqModule
     from lightning_modules.layers.network import Network
+    from lightning_modules.training.base import Seq2SeqModule
 
 Task = Literal["translation", "captioning", "reverse-copy"]
 Estimate = Callable[[Any, int, int], Size]  # settings, source words (or CNN features), target words

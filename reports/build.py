@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.stored import write_atomically
+from datamodules.storage.stored import write_atomically
 from reports.alignments import readable_figures
 from reports.citations import bibtex
 from reports.curves import training_figures

@@ -22,7 +22,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import Bbox
 
 from datamodules.errors import DataError
-from datamodules.stored import write_atomically
+from datamodules.storage.stored import write_atomically
 from reports.alignments import readable
 from reports.escape import safe_text
 from reports.schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure, Series

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.stored import read_record, write_atomically
+from datamodules.storage.stored import read_record, write_atomically
 from reports.escape import safe_text
 from reports.schema import Results
 

@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from reproductions.cli.main import main
+from reproductions.design.design import Claim, Design, Paper, Row, Table, better
+from reproductions.design.papers import register_paper
 from reproductions.errors import RunError, UsageError
-from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
-from reproductions.experiment.papers import register_paper
 
 if TYPE_CHECKING:
     from datamodules.errors import DataError
     from reproductions.api import reproduce
-    from reproductions.reproduction import Reproduction, load_results
-    from reproductions.runner import Interrupted
+    from reproductions.jobs.failures import Interrupted
+    from reproductions.verdicts.reproduction import Reproduction, load_results
 
 # These are imported when they are first used, so that --help needs no library.
 _MODULES = {
     "reproduce": "reproductions.api",
-    "load_results": "reproductions.reproduction",
-    "Reproduction": "reproductions.reproduction",
+    "load_results": "reproductions.verdicts.reproduction",
+    "Reproduction": "reproductions.verdicts.reproduction",
     "DataError": "datamodules.errors",
-    "Interrupted": "reproductions.runner",
+    "Interrupted": "reproductions.jobs.failures",
 }
 
 __all__ = [

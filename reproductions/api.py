@@ -10,17 +10,17 @@ from reports.build import build_index, build_report
 from reports.files import save_results
 from reports.schema import Results
 from reports.wandb_sync import log_model, log_rows
+from reproductions.design.design import Design, Paper
+from reproductions.design.request import ModelRequest, Request
 from reproductions.errors import RanksLent
-from reproductions.experiment.design import Design, Paper
-from reproductions.experiment.notices import Notices, WarningsOf, note
-from reproductions.experiment.provenance import Command
-from reproductions.experiment.request import ModelRequest, Request
-from reproductions.experiment.results import gather_results, model_facts
-from reproductions.job import with_dependencies
-from reproductions.reproduction import Reproduction
+from reproductions.jobs.job import with_dependencies
+from reproductions.jobs.runner import run_jobs
+from reproductions.jobs.uses import recorded_use
 from reproductions.run import Run, announce, open_lab, plan_run
-from reproductions.runner import run_jobs
-from reproductions.store.uses import recorded_use
+from reproductions.verdicts.notices import Notices, WarningsOf, note
+from reproductions.verdicts.provenance import Command
+from reproductions.verdicts.reproduction import Reproduction
+from reproductions.verdicts.results import gather_results, model_facts
 
 Answer = TypeVar("Answer")
 

@@ -9,13 +9,11 @@ import numpy as np
 
 from lightning_modules.system_settings import ChoSettings
 from reports.schema import AlignmentFigure, Column, Figure
-from reproductions.experiment.config import name_of
-from reproductions.experiment.design import Claim, Design, Paper, Row, Table, Term, better
-from reproductions.experiment.evidence import KEPT_ON_SUBSET
-from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.settings import BahdanauExperiment
-from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
-from reproductions.job import Job
+from reproductions.design.config import name_of
+from reproductions.design.design import Claim, Design, Paper, Row, Table, Term, better
+from reproductions.design.settings import BahdanauExperiment
+from reproductions.jobs.job import Job
+from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import (
@@ -27,6 +25,8 @@ from reproductions.tasks.translation.lengths import (
     natural_note,
 )
 from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, published
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
 
 FIXED, SEARCH = "rnnencdec-long", "rnnsearch-long"
 _SHORT_SEARCH, _CONVERGED = "rnnsearch-short", "rnnsearch-converged"

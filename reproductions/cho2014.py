@@ -1,16 +1,16 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
 from reports.schema import Figure
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, better, each
-from reproductions.experiment.evidence import KEPT_ON_SUBSET
-from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.settings import RescoringExperiment
-from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
-from reproductions.job import Job
+from reproductions.design.design import Claim, Design, Jobs, Paper, Row, Table, better, each
+from reproductions.design.settings import RescoringExperiment
+from reproductions.jobs.job import Job
+from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import RUN_LENGTH, kept_on_long, natural_note, with_joined_test
 from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, NO_UNK, published
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
 
 _ABLATION = {
     "summary-once": ("Summary given once", {"summary": "once"}),

@@ -9,34 +9,34 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from datamodules.download import data_home, offline
+from datamodules.storage.download import data_home, offline
 from lightning_modules.plugins import load_plugin
 from lightning_modules.systems import all_systems
+from reproductions.design.config import RecipeName, default_recipe, load_settings, name_of
+from reproductions.design.corpus import find_corpus
+from reproductions.design.design import Design, Paper
+from reproductions.design.lab import Lab
+from reproductions.design.papers import load_paper, paper_of_system
+from reproductions.design.plan.budget import budget_path, steps_within
+from reproductions.design.plan.describe import describe, lack_of_disk, lack_of_memory
+from reproductions.design.plan.estimate import Plan, estimate, steps_worth_timing
+from reproductions.design.plan.machine import Machine, described_machine, this_machine, time_steps
+from reproductions.design.request import Grid, ModelRequest, Request
+from reproductions.design.settings import LENGTH_SETTINGS, OPTIMISER_SETTINGS
 from reproductions.errors import RunError, UsageError, did_you_mean
-from reproductions.experiment.config import RecipeName, default_recipe, load_settings, name_of
-from reproductions.experiment.corpus import find_corpus
-from reproductions.experiment.design import Design, Paper
-from reproductions.experiment.grid import grid
-from reproductions.experiment.lab import Lab
-from reproductions.experiment.notices import note
-from reproductions.experiment.papers import load_paper, paper_of_system
-from reproductions.experiment.provenance import Command
-from reproductions.experiment.request import Grid, ModelRequest, Request
-from reproductions.experiment.selection import select_claims
-from reproductions.experiment.settings import LENGTH_SETTINGS, OPTIMISER_SETTINGS
-from reproductions.experiment.study import study, study_settings
-from reproductions.experiment.tables import check_design
-from reproductions.job import Job, with_dependencies
-from reproductions.plan.budget import budget_path, steps_within
-from reproductions.plan.describe import describe, lack_of_disk, lack_of_memory
-from reproductions.plan.estimate import Plan, estimate, steps_worth_timing
-from reproductions.plan.machine import Machine, described_machine, this_machine, time_steps
-from reproductions.store.store import Store
+from reproductions.jobs.job import Job, with_dependencies
+from reproductions.jobs.store import Store
+from reproductions.studies.added import with_system
+from reproductions.studies.study_baseline import study_with_baseline
+from reproductions.studies.vary import study, study_settings
 from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.tasks.grid import grid
 from reproductions.tasks.reverse_copy.lab import CopyLab
-from reproductions.tasks.translation.added import with_system
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.study_baseline import study_with_baseline
+from reproductions.verdicts.notices import note
+from reproductions.verdicts.provenance import Command
+from reproductions.verdicts.selection import select_claims
+from reproductions.verdicts.tables import check_design
 
 _LABS: dict[str, type[Lab]] = {"translation": TextLab, "captioning": CaptionLab, "reverse-copy": CopyLab}
 _LARGE_SCALES = ("workstation", "paper")

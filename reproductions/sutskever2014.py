@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from reports.schema import Column, Figure
-from reproductions.experiment.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
-from reproductions.experiment.evidence import KEPT_ON_SUBSET
-from reproductions.experiment.grid import grid
-from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.settings import RescoringExperiment
-from reproductions.experiment.tables import CHRF, SACREBLEU, TOKENIZED
-from reproductions.job import Job
+from reproductions.design.design import Claim, Design, Jobs, Paper, Row, Table, Term, better
+from reproductions.design.settings import RescoringExperiment
+from reproductions.jobs.job import Job
+from reproductions.scoring.evidence import KEPT_ON_SUBSET
+from reproductions.tasks.grid import grid
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import (
@@ -23,6 +21,8 @@ from reproductions.tasks.translation.lengths import (
 )
 from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, PERPLEXITY, published
 from reproductions.tasks.translation.summaries import probes, projections
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
 
 _WINDOWS = {"random": 1, "window": 20, "sorted": None}
 

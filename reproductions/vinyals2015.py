@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from reports.schema import Column
-from reproductions.experiment.design import Claim, Design, Paper, Row, Table, better
-from reproductions.experiment.settings import CaptionExperiment
-from reproductions.experiment.tables import BLEU4, CIDER
-from reproductions.job import Job
+from reproductions.design.design import Claim, Design, Paper, Row, Table, better
+from reproductions.design.settings import CaptionExperiment
+from reproductions.jobs.job import Job
 from reproductions.tasks.captioning import presentation as shared
 from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.verdicts.tables import BLEU4, CIDER
 
 _FURTHER = [
     *(Column(key=f"bleu{order}", label=f"BLEU-{order}", digits=1) for order in (1, 2, 3)),

@@ -7,7 +7,7 @@ import torch
 
 from lightning_modules import load_model
 from lightning_modules.description import describe_model
-from lightning_modules.model_folder import write_model
+from lightning_modules.stored.model_folder import write_model
 
 if __name__ == "__main__":
     if len(sys.argv) != 3:

@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 
 from lightning_modules.settings import descriptions
 from lightning_modules.systems import all_systems
-from reproductions.experiment import settings
+from reproductions.design import settings
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 _MARK = "<!-- scripts/settings_tables.py writes the rest of this page. -->\n"

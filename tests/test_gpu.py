@@ -12,8 +12,8 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels.loss import summed_loss
-from reproductions.experiment.config import load_settings
-from reproductions.experiment.papers import PAPER_OF_SYSTEM, load_paper
+from reproductions.design.config import load_settings
+from reproductions.design.papers import PAPER_OF_SYSTEM, load_paper
 from tests.support.cli import cli, settings
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from datamodules.download import offline
+from datamodules.storage.download import offline
 
 ROOT = Path(__file__).parents[1]
 INSTALLER = runpy.run_path(str(ROOT / "scripts" / "install.py"))

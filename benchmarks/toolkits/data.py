@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.checksums import file_sha256
+from datamodules.batching.joining import EMPTY, draw_runs
 from datamodules.errors import DataError
-from datamodules.joining import EMPTY, draw_runs
-from datamodules.stored import replacing
-from datamodules.text import clean_line, read_lines
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import replacing
+from datamodules.text.lines import clean_line, read_lines
 from datamodules.tokens import SPECIAL_TOKENS
 
 VOCABULARY_SIZE = 2000
@@ -68,7 +68,7 @@ def _multi30k(data: Path | None) -> Path:
     if data is not None:
         return data / "multi30k" if (data / "multi30k").is_dir() else data
     from datamodules.corpora import locate_corpus
-    from datamodules.download import data_home
+    from datamodules.storage.download import data_home
 
     locate_corpus("multi30k", ("en", "fr"))
     return data_home() / "multi30k"

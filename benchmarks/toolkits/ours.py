@@ -12,19 +12,19 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.toolkits.protocol import LSTM_LAYERS, Meter, ModelSize, Request, Translate
 from benchmarks.training import SamePairs, fit, offline_logger
-from datamodules.batch import Batch, make_batch, padded
-from datamodules.bucketed import Examples
+from datamodules.batching.batch import Batch, make_batch, padded
+from datamodules.batching.bucketed import Examples
+from datamodules.text.vocabulary import Vocabulary, WordVocabulary
 from datamodules.tokens import EOS, PAD
-from datamodules.vocabulary import Vocabulary, WordVocabulary
 from lightning_modules import Bahdanau, Recipe, Sutskever
-from lightning_modules.base import Seq2SeqModule
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
-from lightning_modules.model_folder import read_model, write_model
+from lightning_modules.stored.model_folder import read_model, write_model
 from lightning_modules.systems import system_named
-from reproductions.job import JobContext
-from reproductions.runner.system import keep_freed_memory
+from lightning_modules.training.base import Seq2SeqModule
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.system import keep_freed_memory
 from reproductions.training.tracking import TrainingLogger
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.

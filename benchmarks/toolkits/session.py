@@ -16,9 +16,9 @@ from benchmarks.toolkits import data
 from benchmarks.toolkits.environments import interpreter
 from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import ROOT, Entrant, measure
-from datamodules.stored import write_atomically
+from datamodules.storage.stored import write_atomically
 from reproductions.errors import UsageError
-from reproductions.experiment.provenance import cpu_facts
+from reproductions.verdicts.provenance import cpu_facts
 
 FORMAT = 1
 TRAINED_WIDTH = 128  # other widths would take too long to train, and decode a fixed number of pieces

@@ -14,10 +14,10 @@ from rich.filesize import decimal
 
 from datamodules.captions.coco_files import karpathy_listings
 from datamodules.captions.images import is_image
-from datamodules.download import download, offline
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.progress import progress
-from datamodules.stored import write_atomically
+from datamodules.storage.download import download, offline
+from datamodules.storage.progress import progress
+from datamodules.storage.stored import write_atomically
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from datamodules.captions.finder import ImageFinder
 from datamodules.captions.source import Listing, choose_subset
 from datamodules.captions.tables import is_flagged
 from datamodules.errors import DataError
-from datamodules.records import read_json
-from datamodules.splits import split_named
+from datamodules.text.records import read_json
+from datamodules.text.splits import split_named
 
 
 @contextmanager

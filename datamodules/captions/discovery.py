@@ -15,8 +15,8 @@ from datamodules.captions.reading import caption_files, identified
 from datamodules.captions.source import CaptionSource
 from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table, split_in_name
 from datamodules.errors import DataError
-from datamodules.files import visible_files
-from datamodules.text import code_page_note, code_page_of, read_lines, refuse_pipe
+from datamodules.text.files import visible_files
+from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe
 
 Paths = Sequence[str | Path]
 

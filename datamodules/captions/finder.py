@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.errors import DataError
-from datamodules.files import visible_files
+from datamodules.text.files import visible_files
 
 
 def path_from(root: str | Path, image: Path) -> str:

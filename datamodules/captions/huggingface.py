@@ -16,8 +16,8 @@ from datamodules.captions.tables import (
     split_in_name,
 )
 from datamodules.errors import DataError
-from datamodules.records import open_columnar
-from datamodules.splits import split_named
+from datamodules.text.records import open_columnar
+from datamodules.text.splits import split_named
 
 SHARD_SUFFIXES = frozenset({".parquet", ".arrow"})
 

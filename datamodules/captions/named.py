@@ -6,9 +6,9 @@ from datamodules.captions import coco_download, synthetic
 from datamodules.captions.discovery import open_captions
 from datamodules.captions.reading import identified
 from datamodules.captions.source import CaptionSource
-from datamodules.download import data_home
 from datamodules.errors import DataError
-from datamodules.splits import SPLITS
+from datamodules.storage.download import data_home
+from datamodules.text.splits import SPLITS
 
 _DEFAULT_IMAGES = {"synthetic": 600, "coco-subset": 2000, "coco": coco_download.IMAGES}
 _MOST_SYNTHETIC_IMAGES = 100_000

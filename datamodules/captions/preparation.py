@@ -26,17 +26,17 @@ from datamodules.captions.ptb import ptb_tokenize
 from datamodules.captions.reading import caption_files, read_listings, unchanged_captions
 from datamodules.captions.source import CaptionSource, Listing, complete_splits
 from datamodules.captions.tables import split_lists
-from datamodules.checks import mark_warnings, unknown_warnings
-from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
-from datamodules.files import unread_files
-from datamodules.prepared import prepare_once
-from datamodules.progress import progress
-from datamodules.splits import SPLITS
-from datamodules.text import clean_line
-from datamodules.tokenizers import UNSPACED
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.prepared import prepare_once
+from datamodules.storage.progress import progress
+from datamodules.text.checks import mark_warnings, unknown_warnings
+from datamodules.text.files import unread_files
+from datamodules.text.lines import clean_line
+from datamodules.text.splits import SPLITS
+from datamodules.text.tokenizers import UNSPACED
+from datamodules.text.vocabulary import WordVocabulary
 from datamodules.tokens import SPECIAL_TOKENS, UNK
-from datamodules.vocabulary import WordVocabulary
 
 _SKIPPED_NAMED = 20
 _FLAGGED = "flagged as rejected or precanned"

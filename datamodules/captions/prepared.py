@@ -11,10 +11,10 @@ import numpy as np
 
 from datamodules.captions.source import CaptionSource
 from datamodules.errors import DataError
-from datamodules.prepared import FORMAT, MappedIds, PreparedRecord, Sentences, read_info
-from datamodules.splits import SPLITS
-from datamodules.stored import write_atomically
-from datamodules.vocabulary import Vocabulary, load_vocabulary
+from datamodules.storage.prepared import FORMAT, MappedIds, PreparedRecord, Sentences, read_info
+from datamodules.storage.stored import write_atomically
+from datamodules.text.splits import SPLITS
+from datamodules.text.vocabulary import Vocabulary, load_vocabulary
 
 VOCABULARY_NAME = "target"
 INFO_FILE = "info.json"

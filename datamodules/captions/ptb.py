@@ -9,7 +9,7 @@ import re
 import unicodedata
 from functools import cache
 
-from datamodules.tokenizers import UNSPACED
+from datamodules.text.tokenizers import UNSPACED
 
 _DROPPED = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
 _OTHER_PUNCTUATION = re.compile("[、。〈-】〔-〟・！（），．：；？～،؛؟۔।॥။၊។៕།]")

@@ -15,9 +15,9 @@ from datamodules.captions.source import CaptionSource, Listing, choose_subset
 from datamodules.captions.synthetic import read_synthetic
 from datamodules.captions.tables import read_table
 from datamodules.errors import DataError
-from datamodules.prepared import unchanged
-from datamodules.splits import split_named
-from datamodules.text import read_lines
+from datamodules.storage.prepared import unchanged
+from datamodules.text.lines import read_lines
+from datamodules.text.splits import split_named
 
 _HASH_WHOLE_BYTES = 2**30
 _SAMPLE_BYTES = 4096

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.splits import SPLITS
+from datamodules.text.splits import SPLITS
 
 MAX_HELD_OUT = 5000  # images in validation, and in test: the size of Karpathy's splits
 

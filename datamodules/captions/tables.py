@@ -13,10 +13,10 @@ from datamodules.captions.finder import ImageFinder
 from datamodules.captions.images import IMAGE_SUFFIXES
 from datamodules.captions.source import Listing
 from datamodules.errors import DataError
-from datamodules.records import json_records
-from datamodules.splits import split_named, splits_in
-from datamodules.tables import read_rows
-from datamodules.text import plain_name, read_lines
+from datamodules.text.lines import plain_name, read_lines
+from datamodules.text.records import json_records
+from datamodules.text.splits import split_named, splits_in
+from datamodules.text.tables import read_rows
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
 

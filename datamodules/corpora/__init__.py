@@ -10,7 +10,7 @@ from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.synthetic import probe_sentences
 from datamodules.corpora.warnings import corpus_warnings, test_set_warnings
 from datamodules.corpora.words import plain_words
-from datamodules.splits import SPLITS
+from datamodules.text.splits import SPLITS
 
 __all__ = [
     "SPLITS",

@@ -11,7 +11,7 @@ from datamodules.corpora.forms import TAG_LINE, form_of
 from datamodules.corpora.segments import Segments, in_order_of, read_segments
 from datamodules.corpora.source import Pair
 from datamodules.errors import DataError
-from datamodules.text import read_lines
+from datamodules.text.lines import read_lines
 
 # WMT's crawled files are taken as they are: cleaning drops their monstrous or undecodable lines.
 _LONGEST_CRAWLED_LINE = 10_000_000

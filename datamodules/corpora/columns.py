@@ -9,9 +9,9 @@ from pathlib import Path
 
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
-from datamodules.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of
-from datamodules.splits import split_named
-from datamodules.tables import numbered_rows
+from datamodules.text.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of
+from datamodules.text.splits import split_named
+from datamodules.text.tables import numbered_rows
 
 _SAMPLE_ROWS = 2000
 _MOST_TITLE_ROWS = 10

@@ -13,8 +13,8 @@ from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Part
 from datamodules.corpora.warnings import corpus_warnings
 from datamodules.corpora.words import count_words
-from datamodules.splits import SPLITS
-from datamodules.text import clean_line, open_binary
+from datamodules.text.lines import clean_line, open_binary
+from datamodules.text.splits import SPLITS
 
 _EXAMPLES = 3
 _SAMPLE_BYTES = 16 << 20

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from datamodules.errors import DataError
-from datamodules.records import is_parquet
-from datamodules.text import plain_name, read_text
+from datamodules.text.lines import plain_name, read_text
+from datamodules.text.records import is_parquet
 
 # Lines that describe a talk in IWSLT's train.tags files, or a sitting in Europarl's own.
 TAG_LINE = re.compile(

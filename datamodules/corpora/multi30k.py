@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from datamodules.checksums import file_sha256
 from datamodules.corpora.source import CorpusSource, Part
-from datamodules.download import data_home, download
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.languages import Langs
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.download import data_home, download
+from datamodules.text.languages import Langs
 
 _URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw"
 _STEMS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datamodules.corpora import multi30k, news_commentary, synthetic, tatoeba, wmt14
 from datamodules.corpora.source import CorpusSource
 from datamodules.errors import DataError
-from datamodules.languages import checked_langs
+from datamodules.text.languages import checked_langs
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from datamodules.corpora import wmt14
 from datamodules.corpora.source import CorpusSource
 from datamodules.corpora.wmt14_fetch import hub_url, unpack
-from datamodules.download import data_home, download
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.languages import Langs
+from datamodules.storage.download import data_home, download
+from datamodules.text.languages import Langs
 
 NAME = "news-commentary"
 PAIRS = 183_000  # roughly

@@ -12,8 +12,8 @@ from datamodules.corpora.forms import form_of
 from datamodules.corpora.readers import inspect_aligned, inspect_file, read_rows
 from datamodules.corpora.source import CorpusSource, Part
 from datamodules.errors import DataError
-from datamodules.files import unread_files
-from datamodules.languages import (
+from datamodules.text.files import unread_files
+from datamodules.text.languages import (
     UNKNOWN_LANGS,
     Langs,
     checked_langs,
@@ -22,8 +22,15 @@ from datamodules.languages import (
     language_of,
     without_variants,
 )
-from datamodules.splits import splits_in
-from datamodules.text import clean_line, code_page_note, code_page_of, plain_name, read_lines, refuse_pipe
+from datamodules.text.lines import (
+    clean_line,
+    code_page_note,
+    code_page_of,
+    plain_name,
+    read_lines,
+    refuse_pipe,
+)
+from datamodules.text.splits import splits_in
 
 PAIR_SUFFIXES = (".tsv", ".csv", ".tab", ".jsonl", ".ndjson", ".json", ".tmx", ".parquet")
 NOT_DATA = re.compile(r"(?i)^[._~]|readme|licen[cs]e|_about|^dataset_info|~$")

@@ -20,13 +20,13 @@ from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
-from datamodules.languages import Langs, language_of
-from datamodules.prepared import Info, prepare_once, read_info, unchanged
-from datamodules.progress import progress
-from datamodules.splits import SPLITS
-from datamodules.tokenizers import TOKENIZERS
+from datamodules.storage.prepared import Info, prepare_once, read_info, unchanged
+from datamodules.storage.progress import progress
+from datamodules.text.languages import Langs, language_of
+from datamodules.text.splits import SPLITS
+from datamodules.text.tokenizers import TOKENIZERS
+from datamodules.text.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
 from datamodules.tokens import UNK
-from datamodules.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
 
 _SIDES = ("source", "target")
 _MOST_COUNTED_WORDS = 1_000_000

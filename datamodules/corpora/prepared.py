@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from datamodules.corpora.source import Pair
-from datamodules.languages import Langs
-from datamodules.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
-from datamodules.splits import SPLITS
-from datamodules.stored import DamagedError
-from datamodules.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
+from datamodules.storage.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
+from datamodules.storage.stored import DamagedError
+from datamodules.text.languages import Langs
+from datamodules.text.splits import SPLITS
+from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
 
 if TYPE_CHECKING:
     import numpy as np

@@ -16,9 +16,9 @@ from datamodules.corpora.synthetic import read_synthetic
 from datamodules.corpora.tatoeba import read_tatoeba
 from datamodules.corpora.tmx import inspect_tmx, read_tmx
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, language_of_text, named_pair
-from datamodules.splits import SPLITS, split_named
-from datamodules.tokenizers import unescape
+from datamodules.text.languages import Langs, choose_sides, language_of_text, named_pair
+from datamodules.text.splits import SPLITS, split_named
+from datamodules.text.tokenizers import unescape
 
 _INSPECTORS = {
     "parquet": inspect_parquet,

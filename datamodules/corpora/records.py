@@ -8,9 +8,9 @@ from typing import Any
 from datamodules.corpora.columns import split_field
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, label_of
-from datamodules.records import json_records, open_columnar
-from datamodules.text import MAX_LINE_CHARACTERS
+from datamodules.text.languages import Langs, choose_sides, label_of
+from datamodules.text.lines import MAX_LINE_CHARACTERS
+from datamodules.text.records import json_records, open_columnar
 
 _SAMPLE_RECORDS = 100
 _LONGEST_JSON_ARRAY = 50_000_000  # characters; it has to be parsed whole

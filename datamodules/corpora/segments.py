@@ -12,8 +12,8 @@ from pathlib import Path
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, language_of
-from datamodules.text import MAX_LINE_CHARACTERS, read_whole
+from datamodules.text.languages import Langs, choose_sides, language_of
+from datamodules.text.lines import MAX_LINE_CHARACTERS, read_whole
 
 MAX_TEST_CHARACTERS = 100_000_000
 

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from datamodules.checks import overlap_key
 from datamodules.corpora.holdout import Holdout, sentence_key
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.relevance import most_relevant
@@ -15,9 +14,10 @@ from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
 from datamodules.corpora.words import count_words
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
 from datamodules.errors import DataError
-from datamodules.progress import progress
-from datamodules.splits import SPLITS
-from datamodules.text import clean_line
+from datamodules.storage.progress import progress
+from datamodules.text.checks import overlap_key
+from datamodules.text.lines import clean_line
+from datamodules.text.splits import SPLITS
 
 _MOST_LENGTH_RATIO = 9  # as in Moses's own cleaning
 _MOST_CHARACTERS_PER_WORD = 25  # bounds text that has few spaces

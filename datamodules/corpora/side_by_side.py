@@ -14,10 +14,17 @@ from datamodules.corpora.readers import inspect_file, read_rows
 from datamodules.corpora.segments import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
 from datamodules.corpora.words import plain_words
 from datamodules.errors import DataError
-from datamodules.languages import Langs, checked_langs, label_of, language_of
-from datamodules.records import is_parquet, json_values
-from datamodules.tables import read_rows as table_rows
-from datamodules.text import clean_line, code_page_note, code_page_of, plain_name, read_lines, rereadable
+from datamodules.text.languages import Langs, checked_langs, label_of, language_of
+from datamodules.text.lines import (
+    clean_line,
+    code_page_note,
+    code_page_of,
+    plain_name,
+    read_lines,
+    rereadable,
+)
+from datamodules.text.records import is_parquet, json_values
+from datamodules.text.tables import read_rows as table_rows
 
 MAX_TEST_SENTENCES = 1_000_000
 

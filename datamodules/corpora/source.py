@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
-from datamodules.languages import Langs
-from datamodules.splits import SPLITS
+from datamodules.storage.checksums import file_sha256
+from datamodules.text.languages import Langs
+from datamodules.text.splits import SPLITS
 from datamodules.tokens import SPECIAL_TOKENS
 
 # Part of every fingerprint. To change what only some files yield, give their parts another form instead.

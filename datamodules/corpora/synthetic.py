@@ -7,7 +7,7 @@ from itertools import islice
 from datamodules.corpora.grammar import Grammar
 from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs
+from datamodules.text.languages import Langs
 
 DEFAULT_PAIRS = 20_000
 MAX_PAIRS = 1_000_000

@@ -10,10 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from datamodules.corpora.source import CorpusSource, Pair, Part
-from datamodules.download import data_home, download
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.languages import Langs
-from datamodules.splits import SPLITS
+from datamodules.storage.download import data_home, download
+from datamodules.text.languages import Langs
+from datamodules.text.splits import SPLITS
 
 NAME = "tatoeba"
 PAIRS = 161_000  # for training, roughly

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.languages import Langs, choose_sides, label_of, language_of, without_variants
-from datamodules.text import MAX_LINE_CHARACTERS, read_text
+from datamodules.text.languages import Langs, choose_sides, label_of, language_of, without_variants
+from datamodules.text.lines import MAX_LINE_CHARACTERS, read_text
 
 _SAMPLE_UNITS = 2000
 _LONGEST_UNIT = 2_000_000  # characters of XML, which bounds nesting and attributes too

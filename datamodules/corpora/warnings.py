@@ -6,16 +6,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datamodules.checks import mark_warnings, overlap_key, overlap_warnings, swap_warnings, unknown_warnings
 from datamodules.corpora.own import NOT_DATA
 from datamodules.corpora.prepared import OVERLAP, PreparedCorpus
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
-from datamodules.languages import UNKNOWN_LANGS
-from datamodules.text import clean_line
+from datamodules.text.checks import (
+    mark_warnings,
+    overlap_key,
+    overlap_warnings,
+    swap_warnings,
+    unknown_warnings,
+)
+from datamodules.text.languages import UNKNOWN_LANGS
+from datamodules.text.lines import clean_line
+from datamodules.text.vocabulary import load_vocabulary
 from datamodules.tokens import UNK
-from datamodules.vocabulary import load_vocabulary
 
 _SAMPLE_PAIRS = 500
 _NAMED_FILES = 12

@@ -8,10 +8,10 @@ from datamodules.corpora import wmt14_fetch
 from datamodules.corpora.aligned import read_aligned
 from datamodules.corpora.records import inspect_parquet
 from datamodules.corpora.source import CorpusSource, Part
-from datamodules.download import data_home
 from datamodules.errors import DataError
-from datamodules.languages import Langs
-from datamodules.text import plain_name
+from datamodules.storage.download import data_home
+from datamodules.text.languages import Langs
+from datamodules.text.lines import plain_name
 
 PAIRS = 40_836_715
 _TEST_PAIRS = 3003

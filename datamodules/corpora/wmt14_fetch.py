@@ -12,11 +12,11 @@ from typing import IO
 
 from pydantic import BaseModel
 
-from datamodules.checksums import file_sha256
-from datamodules.download import connect, data_home, download, offline
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.stored import DamagedError, read_record, replacing
-from datamodules.text import plain_name
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.download import connect, data_home, download, offline
+from datamodules.storage.stored import DamagedError, read_record, replacing
+from datamodules.text.lines import plain_name
 
 SELECTED = ("ep7_pc45", "nc9", "dev08_11", "crawl", "ccb2_pc30", "un2000_pc34")
 _HUB_DATASET, _PAIR = "wmt/wmt14", "fr-en"

@@ -5,7 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Iterable
 
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff])")

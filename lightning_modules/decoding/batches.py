@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.batch import padded
+from datamodules.batching.batch import padded
 from lightning_modules.decoding.search import Hypothesis, SearchOptions, Stepper, beam_search
 from lightning_modules.layers.network import Network, State, to_device
 from lightning_modules.precision import without_tf32

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from datamodules.batch import padded
+from datamodules.batching.batch import padded
 from datamodules.tokens import BOS, EOS
 from lightning_modules.decoding.batches import Progress, groups, joined
 from lightning_modules.decoding.search import Stepper

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from datamodules.stored import write_atomically
+from datamodules.storage.stored import write_atomically
 from lightning_modules.inspection.findings import list_findings
 from lightning_modules.inspection.page import render_page, render_svg
 from lightning_modules.inspection.record import Record

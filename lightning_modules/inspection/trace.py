@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from datamodules.errors import DataError
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
+from datamodules.text.vocabulary import Vocabulary
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from datamodules.vocabulary import Vocabulary
 from lightning_modules.decoding.batches import joined, length_caps, search_all
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
 from lightning_modules.inspection.record import (

@@ -25,7 +25,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from datamodules.captions.images import load_image
 from datamodules.errors import DataError
-from datamodules.stored import read_record, replacing, write_atomically
+from datamodules.storage.stored import read_record, replacing, write_atomically
 from lightning_modules.locating import locate_encoder, missing_encoder_files
 from lightning_modules.precision import without_tf32
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from datamodules.download import offline
+from datamodules.storage.download import offline
 
 _CONNECT_SECONDS = 3
 TRAINING_SECONDS = 10  # the wait for W&B at either end of a training run

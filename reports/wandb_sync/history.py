@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel, StrictBool
 
-from datamodules.stored import write_atomically
+from datamodules.storage.stored import write_atomically
 from reports.escape import safe_text
 from reports.files import plain_json
 from reports.wandb_sync import client

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from datamodules.errors import DataError
-from datamodules.stored import DamagedError, read_record, write_atomically
+from datamodules.storage.stored import DamagedError, read_record, write_atomically
 from reports.alignments import readable_figures
 from reports.build import draw_figures
 from reports.escape import safe_text

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.stored import read_record
+from datamodules.storage.stored import read_record
 from reports.claims import status
 from reports.files import stored_path
 from reports.outputs import read_items, read_outputs, thumbnails

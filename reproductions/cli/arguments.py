@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
 
+from reproductions.design.papers import paper_summaries
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.experiment.papers import paper_summaries
 
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. A paper's module is paper.py.
 _COMMANDS = {
@@ -98,7 +98,7 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
         hint = did_you_mean(flag, chosen._option_string_actions) if flag.startswith("-") else ""
         raise UsageError(f"Unknown argument {unknown[0]!r}.{hint} See {chosen.prog} --help.")
     if args.version:
-        from reproductions.experiment.provenance import release
+        from reproductions.verdicts.provenance import release
 
         print(release())
         raise SystemExit(0)

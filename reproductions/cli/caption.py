@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @plain_warnings()
 def run(args: argparse.Namespace) -> None:
-    from lightning_modules.captioner import Captioner  # here, so that --help needs no torch
+    from lightning_modules.stored.captioner import Captioner  # here, so that --help needs no torch
 
     captioner = Captioner(*named_models(args), device=prepared_device(args.accelerator))
     readable, problems = [], []

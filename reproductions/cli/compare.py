@@ -5,7 +5,7 @@ from typing import Any
 
 from reproductions.cli.flags import ALPHA, BEAM, add_run_options, bounded, run_options
 from reproductions.cli.paper import run as run
-from reproductions.experiment.papers import STUDIES, paper_summaries
+from reproductions.design.papers import STUDIES, paper_summaries
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

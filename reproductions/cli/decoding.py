@@ -11,9 +11,9 @@ from pathlib import Path
 from reports.escape import safe_text
 from reproductions.cli.flags import ALPHA, bounded
 from reproductions.errors import UsageError
-from reproductions.runner.resources import usable_gpus
-from reproductions.runner.system import keep_freed_memory
-from reproductions.store.models import find_model
+from reproductions.jobs.models import find_model
+from reproductions.jobs.resources import usable_gpus
+from reproductions.jobs.system import keep_freed_memory
 
 
 def add_accelerator(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ import os
 from pathlib import Path
 
 from datamodules import corpora
-from datamodules.languages import language_of
-from datamodules.stored import DamagedError
+from datamodules.storage.stored import DamagedError
+from datamodules.text.languages import language_of
 from lightning_modules.description import describe_model
 from lightning_modules.locating import locate_model
 from lightning_modules.systems import system_named
@@ -17,25 +17,25 @@ from reproductions.api import run_design, write_report
 from reproductions.cli.evaluation_sets import choose_test_set, training_corpus
 from reproductions.cli.flags import ALPHA, BEAM, add_job_options, add_json, add_out, bounded
 from reproductions.cli.outputs import print_json, show_results
+from reproductions.design.design import Claim, Design, Row, Table, better, each
+from reproductions.design.lab import numbered
+from reproductions.design.plan.costs import PROCESS_BYTES
 from reproductions.errors import UsageError
-from reproductions.experiment.design import Claim, Design, Row, Table, better, each
-from reproductions.experiment.lab import numbered
-from reproductions.experiment.notices import note
-from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.provenance import Command
-from reproductions.experiment.tables import keep, tabulate
-from reproductions.job import Job, with_dependencies
-from reproductions.plan.costs import PROCESS_BYTES
-from reproductions.reproduction import Reproduction
+from reproductions.jobs.files import ITEMS
+from reproductions.jobs.job import Job, with_dependencies
+from reproductions.jobs.models import find_model
+from reproductions.jobs.resources import detect_resources
+from reproductions.jobs.store import Store
+from reproductions.jobs.uses import recorded_use
 from reproductions.run import check_redo
-from reproductions.runner import detect_resources
-from reproductions.store.files import ITEMS
-from reproductions.store.models import find_model
-from reproductions.store.store import Store
-from reproductions.store.uses import recorded_use
 from reproductions.tasks.translation.given import given_items, taken_in
 from reproductions.tasks.translation.lab import cap_warnings
 from reproductions.tasks.translation.scoring import Items
+from reproductions.verdicts.notices import note
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.provenance import Command
+from reproductions.verdicts.reproduction import Reproduction
+from reproductions.verdicts.tables import keep, tabulate
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

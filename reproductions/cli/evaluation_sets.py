@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.corpora import PreparedCorpus, read_test_set
-from datamodules.download import offline
+from datamodules.storage.download import offline
 from reports.schema import Data
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.store import records
-from reproductions.store.job_folder import DONE
-from reproductions.store.stored_jobs import StoredJob, stored_jobs
+from reproductions.jobs import records
+from reproductions.jobs.job_folder import DONE
+from reproductions.jobs.stored_jobs import StoredJob, stored_jobs
 from reproductions.tasks.translation.scoring import Items, items_of
 
 _TRAINING_PAIRS = 3000

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reproductions.plan.machine import CARDS
-from reproductions.runner.resources import MOST_DEVICES, MOST_NODES
+from reproductions.design.plan.machine import CARDS
+from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES
 
 MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"
 

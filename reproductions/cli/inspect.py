@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     if args.page.suffix.lower() not in _PAGES:
         raise UsageError(f"--page must name a file that ends in .html or .svg, not {args.page}.")
     # Imported here, so that --help needs no torch.
-    from lightning_modules.translator import DEFAULT_BEAM, Translator
+    from lightning_modules.stored.translator import DEFAULT_BEAM, Translator
 
     translator = Translator(*named_models(args), device=prepared_device(args.accelerator))
     inspection = translator.inspect(

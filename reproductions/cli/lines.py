@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain
 from typing import IO
 
-from datamodules.text import MAX_LINE_CHARACTERS, code_page_note, encoding_of
+from datamodules.text.lines import MAX_LINE_CHARACTERS, code_page_note, encoding_of
 
 _BLOCK_BYTES = 1 << 16
 _MOST_LINES, _MOST_BYTES = 10_000, 1 << 22  # of a batch, which is sorted by length

@@ -14,11 +14,11 @@ from reports.escape import safe_text
 from reports.files import plain_json
 from reports.peers import flattened
 from reproductions.cli.flags import add_json, add_out
-from reproductions.store.files import MODEL
-from reproductions.store.inventory import Inventory, StoredRun, superseded_runs
-from reproductions.store.models import named_models, system_of
-from reproductions.store.store import Store
-from reproductions.store.stored_jobs import StoredJob, files_in
+from reproductions.jobs.files import MODEL
+from reproductions.jobs.inventory import Inventory, StoredRun, superseded_runs
+from reproductions.jobs.models import named_models, system_of
+from reproductions.jobs.store import Store
+from reproductions.jobs.stored_jobs import StoredJob, files_in
 
 _SCORES = ("valid_perplexity", "valid_bleu")
 _SHOWN_DIFFERENCES = 5

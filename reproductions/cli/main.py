@@ -59,7 +59,7 @@ def _status_after(error: BaseException, plugins: list[str]) -> int:
         )
     # These two need libraries, which may have been what was missing.
     from datamodules.errors import DataError
-    from reproductions.runner import Interrupted
+    from reproductions.jobs.failures import Interrupted
 
     if isinstance(error, DataError):
         return _fail(str(error), 2)

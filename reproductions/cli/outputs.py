@@ -8,13 +8,13 @@ from typing import Any
 from reports.escape import safe_text
 from reports.files import plain_json
 from reports.terminal import print_results
-from reproductions.experiment.notices import note
-from reproductions.experiment.request import Request
-from reproductions.experiment.selection import jobs_of, remedy_of
-from reproductions.plan.describe import pending_kinds, rough_time
-from reproductions.plan.estimate import estimate
-from reproductions.reproduction import Reproduction
+from reproductions.design.plan.describe import pending_kinds, rough_time
+from reproductions.design.plan.estimate import estimate
+from reproductions.design.request import Request
 from reproductions.run import Run, open_lab, plan_run
+from reproductions.verdicts.notices import note
+from reproductions.verdicts.reproduction import Reproduction
+from reproductions.verdicts.selection import jobs_of, remedy_of
 
 
 def print_json(answer: dict[str, Any]) -> None:

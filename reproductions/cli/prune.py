@@ -7,8 +7,8 @@ from rich.filesize import decimal
 
 from reports.escape import safe_text
 from reproductions.cli.flags import add_json, add_out
-from reproductions.store.inventory import Inventory, existing_store
-from reproductions.store.removal import prunable, prune
+from reproductions.jobs.inventory import Inventory, existing_store
+from reproductions.jobs.removal import prunable, prune
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from reports.files import load_results, run_folders
 from reports.wandb_sync import publish
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
-from reproductions.store.inventory import superseded_runs
+from reproductions.jobs.inventory import superseded_runs
 from reproductions.verification.copies import bundle_run, export_run
 from reproductions.verification.verify import verify_run
 

@@ -12,14 +12,14 @@ from reproductions.api import reproduce
 from reproductions.cli.arguments import parse_arguments, split_plugins
 from reproductions.cli.flags import add_json, add_machine_options, add_out, machine_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
+from reproductions.design.config import name_of, setting_names
+from reproductions.design.lab import Lab
+from reproductions.design.papers import load_paper
+from reproductions.design.request import Request, as_text, stored_options
 from reproductions.errors import UsageError
-from reproductions.experiment.config import name_of, setting_names
-from reproductions.experiment.lab import Lab
-from reproductions.experiment.notices import note
-from reproductions.experiment.papers import load_paper
-from reproductions.experiment.request import Request, as_text, stored_options
-from reproductions.reproduction import load_results
 from reproductions.run import open_lab
+from reproductions.verdicts.notices import note
+from reproductions.verdicts.reproduction import load_results
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

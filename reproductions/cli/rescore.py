@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from datamodules.corpora import read_test_set
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 from reproductions.cli.decoding import add_accelerator, named_models, plain_warnings, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
-from reproductions.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
-from reproductions.phrase_based.rescoring import Weights, combined_scores
+from reproductions.tasks.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
+from reproductions.tasks.phrase_based.rescoring import Weights, combined_scores
 
 _FEATURE = "Seq2Seq"
 
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @plain_warnings()
 def run(args: argparse.Namespace) -> None:
-    from lightning_modules.translator import TranslationPipeline  # here, so that --help needs no torch
+    from lightning_modules.stored.translator import TranslationPipeline  # here, so that --help needs no torch
 
     sources = read_test_set(args.source, [])[0]
     lists = read_nbest(args.nbest, len(sources))

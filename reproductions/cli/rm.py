@@ -6,8 +6,8 @@ import json
 from reports.build import build_index
 from reports.escape import safe_text
 from reproductions.cli.flags import add_json, add_out
-from reproductions.store.inventory import existing_store
-from reproductions.store.removal import remove
+from reproductions.jobs.inventory import existing_store
+from reproductions.jobs.removal import remove
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

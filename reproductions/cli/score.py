@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.checks import mark_warnings
 from datamodules.corpora.side_by_side import read_side_by_side
-from datamodules.languages import language_in_name, language_of_text
-from datamodules.text import clean_line, is_pipe
+from datamodules.text.checks import mark_warnings
+from datamodules.text.languages import language_in_name, language_of_text
+from datamodules.text.lines import clean_line, is_pipe
 from reports.escape import safe_text
 from reproductions.cli.flags import add_json
 from reproductions.errors import UsageError
-from reproductions.metrics.significance import paired_bootstrap
-from reproductions.metrics.translation import (
+from reproductions.scoring.bleu import (
     as_published,
     bleu_from_statistics,
     bleu_parts,
@@ -27,6 +26,7 @@ from reproductions.metrics.translation import (
     score_translations,
     tokenizer_for,
 )
+from reproductions.scoring.significance import paired_bootstrap
 
 _FORMAT = 1
 _FEW_SENTENCES = 20

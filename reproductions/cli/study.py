@@ -6,10 +6,10 @@ from typing import Any
 from lightning_modules.systems import all_systems
 from reproductions.cli.flags import add_claim, add_run_options, bounded, run_options
 from reproductions.cli.paper import run as run
+from reproductions.design.config import name_of
+from reproductions.design.papers import STUDIES
 from reproductions.errors import UsageError
-from reproductions.experiment.config import name_of
-from reproductions.experiment.papers import STUDIES
-from reproductions.experiment.study import SEEDS
+from reproductions.studies.vary import SEEDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from datamodules.languages import language_of
+from datamodules.text.languages import language_of
 from lightning_modules.description import describe_model
 from lightning_modules.locating import locate_model
 from lightning_modules.systems import all_systems, system_named
@@ -13,10 +13,10 @@ from reports.measures import metric_name
 from reproductions.api import train_model
 from reproductions.cli.flags import COUNT, add_run_options, run_options
 from reproductions.cli.outputs import print_json, show_plan
+from reproductions.design.config import name_of
+from reproductions.design.request import ModelRequest
 from reproductions.errors import UsageError
-from reproductions.experiment.config import name_of
-from reproductions.experiment.request import ModelRequest
-from reproductions.store.models import find_model
+from reproductions.jobs.models import find_model
 
 _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 

@@ -17,11 +17,11 @@ from reproductions.cli.decoding import (
 from reproductions.cli.flags import BEAM, MODELS_HELP, add_out
 from reproductions.cli.lines import arriving_lines
 from reproductions.errors import UsageError
-from reproductions.phrase_based.nbest import Candidate, format_nbest
+from reproductions.tasks.phrase_based.nbest import Candidate, format_nbest
 
 if TYPE_CHECKING:
     from lightning_modules.decoding.search import Hypothesis
-    from lightning_modules.translator import TranslationPipeline
+    from lightning_modules.stored.translator import TranslationPipeline
 
 _PICTURES = (".png", ".pdf", ".svg")
 _MOST_PANELS = 6
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     # Imported here, so that --help needs no torch.
     from lightning_modules.decoding.batches import cap_warning, count_capped
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.translator import DEFAULT_BEAM, TranslationPipeline
+    from lightning_modules.stored.translator import DEFAULT_BEAM, TranslationPipeline
 
     nbest = args.nbest or 1
     width = args.beam or max(DEFAULT_BEAM, nbest)

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from datamodules.stored import replacing
+from datamodules.storage.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.job import JobContext
-from reproductions.store.job_folder import CHECKPOINTS, DISCARD
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.job_folder import CHECKPOINTS, DISCARD
 
 FORMAT = 1
 _FORMAT_KEY = "seqrepro_format"

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
-from reproductions import compat
+from reproductions.jobs import compat
 
 
 class RunnerDDP(DDPStrategy):

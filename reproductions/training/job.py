@@ -12,12 +12,12 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
-from lightning_modules.model_folder import write_model
-from reproductions import compat
+from lightning_modules.stored.model_folder import write_model
+from reproductions.design.settings import Training
 from reproductions.errors import UsageError
-from reproductions.experiment.settings import Training
-from reproductions.job import JobContext
-from reproductions.store.files import MODEL
+from reproductions.jobs import compat
+from reproductions.jobs.files import MODEL
+from reproductions.jobs.job import JobContext
 from reproductions.training.checkpoints import CheckpointFiles, checkpoint_to_resume, discard_when_done
 from reproductions.training.exchange import RunnerDDP
 from reproductions.training.setups import set_up

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules.bucketed import BucketedDataModule
+from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.captioning import CaptionDataModule
 from datamodules.captions import CaptionSource, unchanged_captions
 from datamodules.corpora import PreparedCorpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.text.vocabulary import Vocabulary
 from datamodules.translation import TranslationDataModule
-from datamodules.vocabulary import Vocabulary
-from lightning_modules.base import Seq2SeqModule
 from lightning_modules.layers.cnn import load_encoder
 from lightning_modules.locating import pinned_encoder
-from lightning_modules.model_folder import read_model
+from lightning_modules.stored.model_folder import read_model
 from lightning_modules.systems import system_named
-from reproductions.experiment.settings import Training
-from reproductions.job import JobContext
-from reproductions.metrics.translation import tokenizer_for
-from reproductions.store.files import MODEL
+from lightning_modules.training.base import Seq2SeqModule
+from reproductions.design.settings import Training
+from reproductions.jobs.files import MODEL
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.bleu import tokenizer_for
 from reproductions.tasks.captioning.jobs import opened_captions
 from reproductions.tasks.translation.scoring import tokenize_of
 

@@ -17,14 +17,14 @@ import torch
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
-from datamodules.stored import write_atomically
-from reproductions import compat
+from datamodules.storage.stored import write_atomically
+from reproductions.design.settings import Training
 from reproductions.errors import RunError
-from reproductions.experiment.settings import Training
-from reproductions.job import JobContext
-from reproductions.runner import Interrupted
-from reproductions.runner.signals import StopRequest
-from reproductions.store.job_folder import METRICS
+from reproductions.jobs import compat
+from reproductions.jobs.failures import Interrupted
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.job_folder import METRICS
+from reproductions.jobs.signals import StopRequest
 from reproductions.training.checkpoints import checkpoint_path
 
 _LOGGED_POINTS = 200

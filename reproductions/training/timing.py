@@ -10,10 +10,10 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from datamodules.batch import make_batch
+from datamodules.batching.batch import make_batch
 from lightning_modules.systems import system_named
-from reproductions.job import JobContext
-from reproductions.plan.costs import Step
+from reproductions.design.plan.costs import Step
+from reproductions.jobs.job import JobContext
 
 _WARM_UP, _FEWEST_STEPS, _SECONDS = 2, 4, 0.6
 _LOADING_AND_VALIDATION = 1.08

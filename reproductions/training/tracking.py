@@ -17,10 +17,10 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.loggers.logger import DummyLogger
 from lightning.pytorch.utilities import rank_zero_only
 
-from datamodules.vocabulary import Vocabulary
+from datamodules.text.vocabulary import Vocabulary
 from reports.wandb_sync import client, history
-from reproductions.job import JobContext
-from reproductions.store.job_folder import WANDB_ID
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.job_folder import WANDB_ID
 
 
 class TrainingLogger(WandbLogger):

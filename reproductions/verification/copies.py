@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.stored import read_record, write_atomically
+from datamodules.storage.stored import read_record, write_atomically
 from reports.build import export_summary, without_private_parts
 from reports.files import file_stem, load_results, save_results, stored_path
 from reports.outputs import read_items, thumbnails
 from reports.page.sentences import MOST_PHOTOGRAPHS
 from reports.schema import Claim, Results, Row
-from reproductions.experiment.evidence import (
+from reproductions.scoring.evidence import (
     COUNTS_NAME,
     EVIDENCE_NAME,
     Evidence,

@@ -12,8 +12,11 @@ from datamodules.errors import DataError
 from reports.files import RESULTS_NAME, load_results, stored_path
 from reports.outputs import read_items
 from reports.schema import LineFigure, Results
-from reproductions.experiment.claims import weigh, wrong_by_chance
-from reproductions.experiment.evidence import (
+from reproductions.jobs.files import HYPOTHESES, stored_lines
+from reproductions.scoring.bleu import score_translations
+from reproductions.scoring.captions import item_statistics as caption_statistics
+from reproductions.scoring.captions import score_captions
+from reproductions.scoring.evidence import (
     COUNTS_NAME,
     EVIDENCE_NAME,
     Evidence,
@@ -23,15 +26,12 @@ from reproductions.experiment.evidence import (
     load_evidence,
     score_of,
 )
-from reproductions.experiment.figures import curve_numbers, figure_checksum
-from reproductions.experiment.tables import row_measure, row_numbers
-from reproductions.metrics.captions import item_statistics as caption_statistics
-from reproductions.metrics.captions import score_captions
-from reproductions.metrics.translation import score_translations
-from reproductions.store.files import HYPOTHESES, stored_lines
 from reproductions.tasks.reverse_copy import scoring as reverse_copy
 from reproductions.tasks.translation import scoring as translation
 from reproductions.tasks.translation.joined import joined_statistics
+from reproductions.verdicts.figures import curve_numbers, figure_checksum
+from reproductions.verdicts.judge import weigh, wrong_by_chance
+from reproductions.verdicts.tables import row_measure, row_numbers
 
 _CLAIM_FIELDS = {
     *("verdict", "reason", "metric", "margin", "either_way", "compared", "effect", "interval"),

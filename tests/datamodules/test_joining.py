@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules import TranslationDataModule
+from datamodules.batching.joining import EMPTY, JoiningSampler, draw_runs
+from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import PreparedCorpus
-from datamodules.joining import EMPTY, JoiningSampler, draw_runs
 from datamodules.reverse_copy import ReverseCopyDataModule
-from datamodules.sampler import BucketSampler
 from datamodules.tokens import EOS
 from tests.support.tiny_corpus import prepare
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from datamodules.batching.sampler import BucketSampler
 from datamodules.reverse_copy import held_out, training_strings
-from datamodules.sampler import BucketSampler
 
 
 @st.composite

@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from datamodules import DataError
-from datamodules.stored import DamagedError, read_record, replacing, write_atomically
+from datamodules.storage.stored import DamagedError, read_record, replacing, write_atomically
 
 
 class Note(BaseModel):

@@ -17,8 +17,8 @@ from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels.loss import summed_loss
-from lightning_modules.optimizers import orthogonalise
 from lightning_modules.systems import system_named
+from lightning_modules.training.optimizers import orthogonalise
 from tests.support.networks import FEATURES, KINDS, WORDS, batch_of, sources, tiny
 from tests.support.pretend_gpu import CUDA, MPS, PretendGpu
 from tests.support.tiny_corpus import QUIET, weights

@@ -10,8 +10,8 @@ from lightning_modules.kernels.layers import Dropout
 from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.systems import system_named
-from reproductions.experiment.config import load_settings
-from reproductions.experiment.papers import load_paper
+from reproductions.design.config import load_settings
+from reproductions.design.papers import load_paper
 from tests.support.networks import built, sources
 from tests.support.networks import tiny as tiny_network
 

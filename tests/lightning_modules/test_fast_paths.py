@@ -15,8 +15,8 @@ from lightning_modules.kernels import products, switching
 from lightning_modules.kernels.layers import FastLstm, FastMaxoutReadout
 from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.lstm import Lstm
-from lightning_modules.optimizers import MuonWithAdam, orthogonalise
 from lightning_modules.syntax import module_digest
+from lightning_modules.training.optimizers import MuonWithAdam, orthogonalise
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
 SOURCES = [[4, 5, 6, 7, 8], [9, 10], [11], [5, 5, 12]]

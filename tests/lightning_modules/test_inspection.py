@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.errors import DataError
+from datamodules.text.vocabulary import WordVocabulary
 from datamodules.tokens import EOS, UNK
-from datamodules.vocabulary import WordVocabulary
-from lightning_modules import Translator, translator
-from lightning_modules.model_folder import StoredModel
+from lightning_modules import Translator
+from lightning_modules.stored import translator
+from lightning_modules.stored.model_folder import StoredModel
 from tests.support.browser import chromium
 from tests.support.cli import ROOT, cli
 from tests.support.networks import WORDS, tiny

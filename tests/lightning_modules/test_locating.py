@@ -14,8 +14,8 @@ from huggingface_hub import ModelCard, constants
 
 from datamodules import DataError
 from lightning_modules import Translator
-from lightning_modules.card import write_card
 from lightning_modules.locating import encoder_revision, locate_encoder, locate_model, pinned_encoder
+from lightning_modules.stored.card import write_card
 from tests.support.cli import ROOT, cli
 
 JOBS = ROOT / "tests/stored/format-1/runs/jobs"

@@ -23,7 +23,7 @@ from lightning_modules import (
 from lightning_modules.description import describe_model
 from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.network import Network
-from lightning_modules.model_folder import read_model, write_model
+from lightning_modules.stored.model_folder import read_model, write_model
 from tests.support.cli import cli
 from tests.support.tiny_corpus import QUIET, module_for, prepare, weights
 

@@ -9,10 +9,10 @@ from lightning.pytorch import Trainer
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
 from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
-from lightning_modules.recipe import rate_factor, truth_probability
-from lightning_modules.scheduled_sampling import mixed_inputs
-from reproductions.experiment.config import load_settings
-from reproductions.experiment.papers import load_paper
+from lightning_modules.training.recipe import rate_factor, truth_probability
+from lightning_modules.training.scheduled_sampling import mixed_inputs
+from reproductions.design.config import load_settings
+from reproductions.design.papers import load_paper
 from tests.support.networks import KINDS, batch_of, tiny
 
 PUBLISHED = Recipe(**load_settings(load_paper("sutskever2014"), "paper", "paper").training.recipe())

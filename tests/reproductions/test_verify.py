@@ -12,15 +12,15 @@ import pytest
 
 from reports import schema
 from reports.files import save_results
-from reproductions.experiment.design import Claim, Design, Row, Table, Term, better
-from reproductions.experiment.evidence import KEPT_ON_SUBSET, LENGTH_DROP, checksum, score_of
-from reproductions.experiment.figures import measured_series
-from reproductions.experiment.outcome import OnSubsets, Outcome
-from reproductions.experiment.tables import COST, TOKENIZED, tabulate
-from reproductions.job import Job, JobContext
-from reproductions.store import files
+from reproductions.design.design import Claim, Design, Row, Table, Term, better
+from reproductions.jobs import files
+from reproductions.jobs.job import Job, JobContext
+from reproductions.scoring.evidence import KEPT_ON_SUBSET, LENGTH_DROP, checksum, score_of
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.joined import join_lines, joined_statistics, outputs_file
+from reproductions.verdicts.figures import measured_series
+from reproductions.verdicts.outcome import OnSubsets, Outcome
+from reproductions.verdicts.tables import COST, TOKENIZED, tabulate
 from reproductions.verification.verify import verify_run
 from tests.support.cli import ROOT, cli
 

@@ -4,10 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-from reproductions.job import Job
+from reproductions.jobs.job import Job
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1" / "runs"
-FUNCTION = "reproductions.store.files:write_lines"
+FUNCTION = "reproductions.jobs.files:write_lines"
 
 
 def job(kind, inputs=None, function=FUNCTION, **settings):

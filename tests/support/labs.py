@@ -1,7 +1,7 @@
 """Papers' designs, without running them."""
 
-from reproductions.experiment.request import Request
-from reproductions.job import with_dependencies
+from reproductions.design.request import Request
+from reproductions.jobs.job import with_dependencies
 from reproductions.run import open_lab
 
 

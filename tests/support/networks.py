@@ -2,7 +2,7 @@
 
 import torch
 
-from datamodules.batch import make_batch, padded
+from datamodules.batching.batch import make_batch, padded
 from lightning_modules.kernels.switching import use_kernels
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.systems import system_named

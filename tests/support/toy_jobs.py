@@ -12,7 +12,7 @@ import psutil
 
 from datamodules.errors import DataError, DataUnavailableError
 from reproductions.errors import RunError, UsageError
-from reproductions.job import Job
+from reproductions.jobs.job import Job
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 
@@ -25,7 +25,7 @@ def toy(name, inputs=(), function="note", extras=None, **fields):
 
 
 def toy_training(name="model", ranks=1, extras=None, **settings):
-    function = "tests.reproductions.runner.toy_training:train"
+    function = "tests.reproductions.jobs.toy_training:train"
     return Job("train", name, function, {"name": name, **settings}, {}, extras or {}, "device", ranks)
 
 

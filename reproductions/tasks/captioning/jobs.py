@@ -14,16 +14,14 @@ from datamodules.captions import (
     ptb_tokenize,
     unchanged_captions,
 )
-from datamodules.text import clean_line
-from lightning_modules.captioner import CaptionPipeline
+from datamodules.text.lines import clean_line
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.description import OWN_ENCODER
 from lightning_modules.layers.cnn import extract_features, load_encoder
 from lightning_modules.locating import encoder_revision
+from lightning_modules.stored.captioner import CaptionPipeline
 from reproductions.errors import RunError
-from reproductions.job import JobContext
-from reproductions.metrics import captions as metrics
-from reproductions.store.files import (
+from reproductions.jobs.files import (
     HYPOTHESES,
     SUBMISSION,
     model_folders,
@@ -31,6 +29,8 @@ from reproductions.store.files import (
     write_lines,
     write_statistics,
 )
+from reproductions.jobs.job import JobContext
+from reproductions.scoring import captions as metrics
 
 _QUERIES_AT_ONCE = 256
 

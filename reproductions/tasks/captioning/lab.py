@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from datamodules.captions import PreparedCaptions, caption_warnings
-from datamodules.checksums import file_sha256
-from reproductions.experiment.design import Jobs, each
-from reproductions.experiment.lab import Lab, numbered
-from reproductions.experiment.settings import Training
-from reproductions.job import Job
-from reproductions.metrics.captions import item_statistics
-from reproductions.store import files
-from reproductions.store.store import Store
+from datamodules.storage.checksums import file_sha256
+from reproductions.design.design import Jobs, each
+from reproductions.design.lab import Lab, numbered
+from reproductions.design.settings import Training
+from reproductions.jobs import files
+from reproductions.jobs.job import Job
+from reproductions.jobs.store import Store
+from reproductions.scoring.captions import item_statistics
 
 _FEATURES = 2048  # for estimates only, like the next three
 _IMAGE_SECONDS = 0.1

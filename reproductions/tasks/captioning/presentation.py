@@ -1,10 +1,10 @@
 """The columns and rows that the captioning papers share."""
 
 from reports.schema import Column
-from reproductions.experiment.design import Jobs, Row
-from reproductions.experiment.tables import BLEU4, CIDER
-from reproductions.job import Job
+from reproductions.design.design import Jobs, Row
+from reproductions.jobs.job import Job
 from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.verdicts.tables import BLEU4, CIDER
 
 COLUMNS = [BLEU4, Column(key="meteor", label="METEOR", digits=1), CIDER]
 METEOR_NOTE = "Our METEOR needs Java and pycocoevalcap, and is of the first seed."

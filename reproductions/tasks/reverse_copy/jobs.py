@@ -10,10 +10,10 @@ from datamodules.tokens import BOS
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.layers.network import Network, State
-from lightning_modules.model_folder import read_model
-from reproductions.experiment.evidence import score_of
-from reproductions.job import JobContext
-from reproductions.store.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
+from lightning_modules.stored.model_folder import read_model
+from reproductions.jobs.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.evidence import score_of
 from reproductions.tasks.reverse_copy.scoring import item_statistics
 
 _RECENT = 3  # the lecture finds that the last three digits read come back best

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from reproductions.experiment.lab import Lab
-from reproductions.experiment.settings import Training
-from reproductions.job import Job
+from reproductions.design.lab import Lab
+from reproductions.design.settings import Training
+from reproductions.jobs.job import Job
 
 _WORDS = 13
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from datamodules.digit_strings import as_text, held_out
-from reproductions.store.files import shares
+from reproductions.jobs.files import shares
 
 
 def item_statistics(outputs: Sequence[str], split: str, length: int) -> dict[str, np.ndarray]:

@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules.batch import padded
+from datamodules.batching.batch import padded
 from datamodules.corpora import PreparedCorpus
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import without_tf32
+from lightning_modules.stored.translator import TranslationPipeline
 from lightning_modules.systems import system_named
-from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.evidence import score_of
-from reproductions.experiment.settings import Training
-from reproductions.job import JobContext
-from reproductions.store.files import (
+from reproductions.design.settings import Training
+from reproductions.jobs.files import (
     COPIES,
     HYPOTHESES,
     model_folders,
@@ -26,6 +24,8 @@ from reproductions.store.files import (
     write_lines,
     write_statistics,
 )
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.evidence import score_of
 from reproductions.tasks.translation.scoring import item_statistics, items_of, read_items
 
 _TRAINING_PAIRS = 1000

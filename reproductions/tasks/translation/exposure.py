@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from datamodules.batch import padded
+from datamodules.batching.batch import padded
 from datamodules.tokens import EOS
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import without_tf32
-from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.evidence import score_of
-from reproductions.job import JobContext
-from reproductions.store import files
+from lightning_modules.stored.translator import TranslationPipeline
+from reproductions.jobs import files
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.evidence import score_of
 from reproductions.tasks.translation.scoring import read_items
 
 _RUNS_AT_ONCE = 16

@@ -6,11 +6,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from datamodules.checksums import file_sha256
 from datamodules.errors import DataError
+from datamodules.storage.checksums import file_sha256
 from lightning_modules.description import describe_model
-from reproductions.job import Job, JobContext
-from reproductions.store.files import ITEMS, MODEL, write_lines
+from reproductions.jobs.files import ITEMS, MODEL, write_lines
+from reproductions.jobs.job import Job, JobContext
 from reproductions.tasks.translation.scoring import SCORING, Items
 
 _MODEL_FILES = ("model.json", "*.safetensors", "*.vocab.json", "*.spm")

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
-from datamodules.sampler import BucketSampler
 from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import count_capped, length_caps
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
-from lightning_modules.translator import TranslationPipeline
-from reproductions.job import JobContext
-from reproductions.store.files import ALIGNMENTS, ITEMS, MODEL, model_folders, write_lines
+from lightning_modules.stored.translator import TranslationPipeline
+from reproductions.jobs.files import ALIGNMENTS, ITEMS, MODEL, model_folders, write_lines
+from reproductions.jobs.job import JobContext
 from reproductions.tasks.translation.scoring import evaluate, read_items
 
 

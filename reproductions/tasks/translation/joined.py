@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from datamodules.corpora import PreparedCorpus
-from reproductions.experiment.evidence import score_of
-from reproductions.job import JobContext
-from reproductions.metrics.translation import tokenized_bleu_statistics
-from reproductions.phrase_based.nbest import read_nbest
-from reproductions.store import files
+from reproductions.jobs import files
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.bleu import tokenized_bleu_statistics
+from reproductions.scoring.evidence import score_of
+from reproductions.tasks.phrase_based.nbest import read_nbest
 from reproductions.tasks.translation.scoring import Items, read_items
 
 
@@ -45,7 +45,7 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
 
 def translate(context: JobContext) -> dict[str, Any]:
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.translator import TranslationPipeline
+    from lightning_modules.stored.translator import TranslationPipeline
 
     pipeline = TranslationPipeline(*files.model_folders(context.inputs), device=context.device)
     options, items = SearchOptions(**context.settings["search"]), read_items(context.inputs)
@@ -60,7 +60,7 @@ def translate(context: JobContext) -> dict[str, Any]:
 
 def phrase_based(context: JobContext) -> dict[str, Any]:
     """Thot's model is not kept, so this job trains one of its own."""
-    from reproductions.phrase_based.thot import train_and_decode
+    from reproductions.tasks.phrase_based.thot import train_and_decode
 
     corpus, items = PreparedCorpus(context.inputs["data"]), read_items(context.inputs)
     sources = {count: join_lines(items.sources, count) for count in [1, *context.settings["joined"]]}

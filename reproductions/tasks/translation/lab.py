@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.checksums import file_sha256
 from datamodules.corpora import corpus_warnings
 from datamodules.corpora.prepared import stored_overlap
-from datamodules.text import clean_line
+from datamodules.storage.checksums import file_sha256
+from datamodules.text.lines import clean_line
+from reproductions.design.lab import Lab, numbered
+from reproductions.design.plan import costs
+from reproductions.design.settings import Training
 from reproductions.errors import UsageError
-from reproductions.experiment.lab import Lab, numbered
-from reproductions.experiment.outcome import models_of
-from reproductions.experiment.settings import Training
-from reproductions.job import Job
-from reproductions.plan import costs
-from reproductions.store import files
-from reproductions.store.store import Store
+from reproductions.jobs import files
+from reproductions.jobs.job import Job
+from reproductions.jobs.store import Store
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.given import taken_in
+from reproductions.verdicts.outcome import models_of
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
@@ -153,7 +153,7 @@ class TextLab(Lab):
         return self._model_job("analyse", action, function, models_of(output), settings, inputs, passes)
 
     def joined_phrase_based(self) -> Job:
-        from reproductions.phrase_based.thot import require_thot
+        from reproductions.tasks.phrase_based.thot import require_thot
 
         require_thot()
         tuning_seconds = self.settings.experiment.tuning_seconds
@@ -257,7 +257,7 @@ class TextLab(Lab):
                 "At paper scale the phrase-based lists are yours to supply, in Moses format: "
                 "--set experiment.nbest=FILE and, for cho2014, --set experiment.valid_nbest=FILE."
             )
-        from reproductions.phrase_based.thot import require_thot
+        from reproductions.tasks.phrase_based.thot import require_thot
 
         require_thot()
         job = Job(

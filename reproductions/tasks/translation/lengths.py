@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reports.schema import Column, LineFigure, Series
-from reproductions.experiment.claims import FEWEST_ITEMS
-from reproductions.experiment.design import Design, Jobs, Row, Subset, Table, Term, each
-from reproductions.experiment.evidence import KEPT_ON_SUBSET
-from reproductions.experiment.figures import measured_series
-from reproductions.experiment.outcome import Outcome
-from reproductions.experiment.selection import were_run
-from reproductions.experiment.tables import TOKENIZED
-from reproductions.job import Job
+from reproductions.design.design import Design, Jobs, Row, Subset, Table, Term, each
+from reproductions.jobs.job import Job
+from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation.lab import TextLab
+from reproductions.verdicts.figures import measured_series
+from reproductions.verdicts.judge import FEWEST_ITEMS
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.selection import were_run
+from reproductions.verdicts.tables import TOKENIZED
 
 LONG_WORDS = 30  # the limit of Cho's and Bahdanau's short models, beyond which their curves part
 KEPT_MARGIN = 10  # in percentage points: two shares that lie closer than this count as the same

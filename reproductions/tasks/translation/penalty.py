@@ -4,10 +4,10 @@ from typing import Any
 
 from datamodules.corpora import PreparedCorpus
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.evidence import score_of
-from reproductions.job import JobContext
-from reproductions.store.files import model_folders
+from lightning_modules.stored.translator import TranslationPipeline
+from reproductions.jobs.files import model_folders
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.evidence import score_of
 from reproductions.tasks.translation.scoring import evaluate, item_statistics, items_of, read_items
 
 

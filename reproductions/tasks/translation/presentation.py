@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reports.schema import Column, LineFigure, Series
-from reproductions.experiment.claims import FEWEST_ITEMS
-from reproductions.experiment.design import Jobs, each
-from reproductions.experiment.evidence import LENGTH_DROP, SMOOTHED
-from reproductions.experiment.figures import measured_series
-from reproductions.experiment.outcome import OnSubsets, Outcome
-from reproductions.experiment.selection import were_run
-from reproductions.experiment.tables import TOKENIZED
-from reproductions.job import Job
+from reproductions.design.design import Jobs, each
+from reproductions.jobs.job import Job
+from reproductions.scoring.evidence import LENGTH_DROP, SMOOTHED
 from reproductions.tasks.translation.lab import TextLab
+from reproductions.verdicts.figures import measured_series
+from reproductions.verdicts.judge import FEWEST_ITEMS
+from reproductions.verdicts.outcome import OnSubsets, Outcome
+from reproductions.verdicts.selection import were_run
+from reproductions.verdicts.tables import TOKENIZED
 
 NEWSTEST = "WMT'14 English-French, newstest2014"
 NO_UNK = Column(key="bleu_no_unk", label="No-UNK BLEU")

@@ -5,19 +5,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datamodules.checksums import file_sha256
 from datamodules.corpora import PreparedCorpus
-from datamodules.prepared import unchanged
-from lightning_modules.translator import TranslationPipeline
-from reproductions.job import JobContext
-from reproductions.phrase_based import rescoring
-from reproductions.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
-from reproductions.store.files import model_folders
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.prepared import unchanged
+from lightning_modules.stored.translator import TranslationPipeline
+from reproductions.jobs.files import model_folders
+from reproductions.jobs.job import JobContext
+from reproductions.tasks.phrase_based import rescoring
+from reproductions.tasks.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
 from reproductions.tasks.translation.scoring import evaluate, tokenize_of
 
 
 def phrase_based(context: JobContext) -> dict[str, Any]:
-    from reproductions.phrase_based.thot import train_and_decode
+    from reproductions.tasks.phrase_based.thot import train_and_decode
 
     corpus = PreparedCorpus(context.inputs["data"])
     for scratch in context.folder.glob("thot-*"):  # of an attempt that was killed

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from datamodules.corpora import PreparedCorpus
-from reproductions.job import JobContext
-from reproductions.metrics.translation import (
+from reproductions.jobs import files
+from reproductions.jobs.job import JobContext
+from reproductions.scoring.bleu import (
     bleu_from_statistics,
     bleu_statistics,
     score_translations,
     tokenized_bleu_statistics,
 )
-from reproductions.store import files
 
 SCORING = "scoring.json"  # beside the items of a test set that belongs to no prepared corpus
 

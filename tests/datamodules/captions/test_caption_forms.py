@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from datamodules.captions import describe_captions, looks_like_captions, open_captions, ptb_tokenize
 from datamodules.captions.preparation import collect
 from datamodules.errors import DataError
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 
 CAPTIONS = [
     ["A dog runs on the beach.", "A wet dog."],

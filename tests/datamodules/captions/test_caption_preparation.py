@@ -18,7 +18,7 @@ from datamodules.captions import (
 )
 from datamodules.captions.source import Listing, choose_subset, complete_splits
 from datamodules.errors import DataError
-from datamodules.splits import SPLITS
+from datamodules.text.splits import SPLITS
 from datamodules.tokens import PAD, UNK
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from datamodules import corpora
-from datamodules.checks import mark_warnings
 from datamodules.corpora import CorpusOptions, PreparedCorpus, corpus_warnings, open_corpus, prepare_corpus
 from datamodules.corpora.prepared import stored_overlap
+from datamodules.text.checks import mark_warnings
 from tests.support.corpora import numbered_pairs, save_aligned
 
 CASES = Path(__file__).parents[2] / "cases"

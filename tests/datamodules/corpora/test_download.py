@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from datamodules import checksums
-from datamodules.download import download
 from datamodules.errors import DataUnavailableError
+from datamodules.storage import checksums
+from datamodules.storage.download import download
 from tests.support.corpora import save
 from tests.support.file_server import FileServer, refusing_url
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from datamodules.corpora import describe_corpus, estimate_pairs, open_corpus
 from datamodules.errors import DataError
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 from tests.support.corpora import (
     PAIRS,
     as_csv,

@@ -23,7 +23,7 @@ from datamodules.corpora import (
 )
 from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.errors import DataError
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 from datamodules.tokens import PAD
 from tests.support.corpora import PAIRS, as_tsv, numbered_pairs, save, save_aligned
 

@@ -20,7 +20,7 @@ from datamodules.corpora import (
 )
 from datamodules.corpora.prepared import stored_overlap
 from datamodules.errors import DataError
-from reproductions.metrics.translation import score_translations
+from reproductions.scoring.bleu import score_translations
 from tests.support.corpora import (
     PAIRS,
     as_csv,

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules import text as text_module
 from datamodules.errors import DataError
-from datamodules.text import MAX_LINE_CHARACTERS, clean_line, code_page_of, read_lines
+from datamodules.text import lines as text_module
+from datamodules.text.lines import MAX_LINE_CHARACTERS, clean_line, code_page_of, read_lines
 from tests.support.corpora import save
 
 LINES = st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0\n\r\ufeff"), max_size=20))

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.errors import DataError
-from datamodules.text import clean_line
-from datamodules.tokenizers import TOKENIZERS, moses_tokens
+from datamodules.text.lines import clean_line
+from datamodules.text.tokenizers import TOKENIZERS, moses_tokens
+from datamodules.text.vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from datamodules.vocabulary import PieceVocabulary, WordVocabulary, load_vocabulary
 from tests.support.corpora import PAIRS
 
 ARABIC = ["مَرْحَبًا، كَيْفَ حَالُكَ؟", "می\u200cخواهم بروم", "ه\u200d ﻻ ﷲ", "5 m² … <unk> <s>"]

@@ -20,7 +20,7 @@ from datamodules.corpora import (
 from datamodules.corpora.aligned import read_aligned
 from datamodules.corpora.select import Selection
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.text import clean_line
+from datamodules.text.lines import clean_line
 from tests.support.corpora import PAIRS, numbered_pairs, save, save_aligned, save_parquet
 from tests.support.file_server import FileServer, refusing_url
 

@@ -16,9 +16,9 @@ from PIL import Image
 from datamodules import TranslationDataModule
 from datamodules.corpora import locate_corpus
 from datamodules.corpora.synthetic import read_synthetic
-from datamodules.vocabulary import WordVocabulary, load_vocabulary
+from datamodules.text.vocabulary import WordVocabulary, load_vocabulary
 from lightning_modules import Cho, Recipe, Translator, save_model
-from lightning_modules.model_folder import read_model
+from lightning_modules.stored.model_folder import read_model
 from reproductions.cli.lines import arriving_lines
 from tests.support.cli import PROGRAM, cli
 

@@ -15,13 +15,13 @@ from wandb.proto.wandb_internal_pb2 import Record
 
 from datamodules.corpora import locate_corpus
 from datamodules.reverse_copy import as_text, held_out
-from datamodules.vocabulary import load_vocabulary
+from datamodules.text.vocabulary import load_vocabulary
 from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder
 from reports.claims import sides
 from reports.files import load_results
-from reproductions.experiment.papers import PAPERS
-from reproductions.store import files
+from reproductions.design.papers import PAPERS
+from reproductions.jobs import files
 from tests.support.cli import cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")

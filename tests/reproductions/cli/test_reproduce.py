@@ -10,10 +10,10 @@ import reproductions
 from lightning_modules import plugins, systems
 from reproductions import DataError, UsageError, load_results, reproduce
 from reproductions.cli.rerun import differences_between
-from reproductions.experiment.design import Claim, Design, Row, Table, better
-from reproductions.experiment.request import Request
-from reproductions.experiment.selection import select_claims
+from reproductions.design.design import Claim, Design, Row, Table, better
+from reproductions.design.request import Request
 from reproductions.run import open_lab, plan_run
+from reproductions.verdicts.selection import select_claims
 from tests.support.cli import ROOT, cli
 from tests.support.labs import lab_of
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from reproductions.experiment.request import Request
-from reproductions.experiment.settings import Training
-from reproductions.plan.budget import agreed_steps
-from reproductions.reversal import _learning_curves
+from reproductions.design.plan.budget import agreed_steps
+from reproductions.design.request import Request
+from reproductions.design.settings import Training
 from reproductions.run import open_lab
+from reproductions.studies.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -95,7 +95,7 @@ def test_a_study_trains_one_phrase_based_system_for_each_choice_of_data(tmp_path
 
 
 def test_each_optimiser_of_a_study_brings_its_own_rate():
-    from reproductions.experiment.study import study
+    from reproductions.studies.vary import study
     from tests.support.labs import lab_of
 
     lab = lab_of("sutskever2014", "demo", "experiment.seeds=1")
@@ -181,7 +181,7 @@ def test_learning_curves_join_seeds_that_logged_different_steps():
 
 
 def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
-    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    monkeypatch.setattr("reproductions.design.papers._registered", {})
     plugin = ROOT / "examples" / "own_paper.py"
     options = [*SMALL, *settings(experiment__seeds=1), "--out", store, "--json"]
     cli("two-summaries", *options).refuses("Unknown paper or command")
@@ -199,7 +199,7 @@ def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
 
 
 def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch):
-    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    monkeypatch.setattr("reproductions.design.papers._registered", {})
     (tmp_path / "broken.py").write_text("\n\nundefined_name\n")
     cli("ls", "--plugin", tmp_path / "broken.py").refuses("line 3", "undefined_name")
     text = (ROOT / "examples" / "own_paper.py").read_text().replace('Row("cho"', 'Row("chou"')
@@ -219,7 +219,7 @@ def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch
     ],
 )
 def test_a_plugin_that_fails_or_exits_is_one_line(text, phrase, tmp_path, monkeypatch):
-    monkeypatch.setattr("reproductions.experiment.papers._registered", {})
+    monkeypatch.setattr("reproductions.design.papers._registered", {})
     (tmp_path / "mine.py").write_text(text)
     cli("mine", "--plugin", tmp_path / "mine.py", "--scale", "demo", "--dry-run").refuses(phrase)
 

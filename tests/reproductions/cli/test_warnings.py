@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from reproductions.store.code_digest import Code
+from reproductions.jobs.code_digest import Code
 from tests.support.cli import PROGRAM, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")

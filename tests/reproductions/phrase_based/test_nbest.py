@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.errors import DataError
-from datamodules.text import clean_line
-from reproductions.metrics.translation import tokenized_bleu_statistics
-from reproductions.phrase_based.nbest import (
+from datamodules.text.lines import clean_line
+from reproductions.scoring.bleu import tokenized_bleu_statistics
+from reproductions.tasks.phrase_based.nbest import (
     Candidate,
     detokenize_lists,
     read_nbest,

@@ -4,9 +4,9 @@ import math
 import numpy as np
 import pytest
 
-from reproductions.metrics.translation import bleu_from_statistics, bleu_statistics
-from reproductions.phrase_based.nbest import Candidate
-from reproductions.phrase_based.rescoring import (
+from reproductions.scoring.bleu import bleu_from_statistics, bleu_statistics
+from reproductions.tasks.phrase_based.nbest import Candidate
+from reproductions.tasks.phrase_based.rescoring import (
     BASELINE_WEIGHTS,
     Weights,
     combined_scores,

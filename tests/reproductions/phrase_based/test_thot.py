@@ -7,10 +7,10 @@ import pytest
 
 from datamodules.errors import DataError
 from reproductions.errors import UsageError
-from reproductions.phrase_based import thot
-from reproductions.phrase_based.language_model import write_language_model
-from reproductions.phrase_based.nbest import read_nbest
-from reproductions.phrase_based.words import Words
+from reproductions.tasks.phrase_based import thot
+from reproductions.tasks.phrase_based.language_model import write_language_model
+from reproductions.tasks.phrase_based.nbest import read_nbest
+from reproductions.tasks.phrase_based.words import Words
 
 needs_thot = pytest.mark.skipif(importlib.util.find_spec("thot") is None, reason="needs the baseline extra")
 

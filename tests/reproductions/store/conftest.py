@@ -1,6 +1,6 @@
 import pytest
 
-from reproductions.store.store import Store
+from reproductions.jobs.store import Store
 
 
 @pytest.fixture

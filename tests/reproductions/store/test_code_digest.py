@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from lightning_modules import syntax, systems
-from reproductions.job import with_dependencies
-from reproductions.store import code_digest
-from reproductions.store.code_digest import Code, path_of
-from reproductions.store.store import Store
+from reproductions.jobs import code_digest
+from reproductions.jobs.code_digest import Code, path_of
+from reproductions.jobs.job import with_dependencies
+from reproductions.jobs.store import Store
 from tests.support.cli import cli
 from tests.support.filled_store import begin, chain, job, run
 
@@ -70,7 +70,7 @@ def marked(jobs, *paths):
 def test_the_rules_and_the_jobs_name_code_that_exists(planned):
     named = [*code_digest.IGNORED, *code_digest.IGNORED_IN_TRAINING, *code_digest.READ_IN_TRAINING]
     assert [module for module in named if path_of(module.rstrip(".")) is None] == []
-    nothing = Code().digest(job("none", function="reproductions.store.files:absent"))
+    nothing = Code().digest(job("none", function="reproductions.jobs.files:absent"))
     assert len(planned) > 10
     assert [
         one.function for one in planned if Code().digest(job("bare", None, one.function)) == nothing
@@ -91,7 +91,7 @@ def test_a_network_marks_its_own_jobs_alone(planned, source, system):
 
 def test_shared_code_marks_the_jobs_that_use_it(planned, source):
     trainings = {sort_of(one) for one in planned if one.kind == "train"}
-    assert marked(planned, source / "lightning_modules/optimizers.py") >= trainings
+    assert marked(planned, source / "lightning_modules/training/optimizers.py") >= trainings
     lstm = marked(planned, source / "lightning_modules/layers/lstm.py")
     assert ("train", "sutskever") in lstm and ("train", "cho") not in lstm
     assert ("decode", "bahdanau") in marked(planned, source / "lightning_modules/kernels/recurrences.py")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from reproductions.errors import UsageError
-from reproductions.store import removal
-from reproductions.store.inventory import superseded_runs
-from reproductions.store.models import find_model
-from reproductions.store.store import Store
-from reproductions.store.uses import recorded_use
+from reproductions.jobs import removal
+from reproductions.jobs.inventory import superseded_runs
+from reproductions.jobs.models import find_model
+from reproductions.jobs.store import Store
+from reproductions.jobs.uses import recorded_use
 from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, job, old_store, run
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from reproductions.errors import RunError
-from reproductions.runner import Resources, run_jobs
-from reproductions.store.store import Store
+from reproductions.jobs.resources import Resources
+from reproductions.jobs.runner import run_jobs
+from reproductions.jobs.store import Store
 from tests.support.filled_store import begin, chain, contents, run
 from tests.support.toy_jobs import toy
 

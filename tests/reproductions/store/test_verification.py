@@ -8,12 +8,12 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from datamodules import checksums
-from datamodules.stored import DamagedError
+from datamodules.storage import checksums
+from datamodules.storage.stored import DamagedError
 from reproductions.errors import UsageError
-from reproductions.store import records
-from reproductions.store.store import Store
-from reproductions.store.uses import recorded_use
+from reproductions.jobs import records
+from reproductions.jobs.store import Store
+from reproductions.jobs.uses import recorded_use
 from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, old_store, run
 

@@ -9,11 +9,11 @@ from datamodules.reverse_copy import WORDS
 from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
 from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.stored.translator import TranslationPipeline
 from lightning_modules.system_settings import CopierSettings
-from lightning_modules.translator import TranslationPipeline
-from reproductions.experiment.evidence import score_of
-from reproductions.job import with_dependencies
-from reproductions.phrase_based.words import Words
+from reproductions.jobs.job import with_dependencies
+from reproductions.scoring.evidence import score_of
+from reproductions.tasks.phrase_based.words import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
 from reproductions.tasks.translation.exposure import ending_losses, preceding
 from reproductions.tasks.translation.joined import join_lines, joined_statistics

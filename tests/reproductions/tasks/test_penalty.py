@@ -2,8 +2,8 @@ import json
 from types import SimpleNamespace
 
 from datamodules.corpora import PreparedCorpus
-from reproductions.job import JobContext
-from reproductions.store import files
+from reproductions.jobs import files
+from reproductions.jobs.job import JobContext
 from reproductions.tasks.translation import penalty
 from tests.support.tiny_corpus import prepare
 

@@ -1,0 +1,1 @@
+"""What is downloaded, prepared and kept on disk."""

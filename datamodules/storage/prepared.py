@@ -1,0 +1,153 @@
+"""What prepared corpora and caption sets share: how their folder is filled, and their mapped token ids."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, ConfigDict
+
+from datamodules.errors import DataError
+from datamodules.storage.stored import DamagedError, read_record
+from datamodules.tokens import PAD
+
+if TYPE_CHECKING:
+    import numpy as np
+
+FORMAT = 1
+
+Info = dict[str, Any]
+
+
+class PreparedRecord(BaseModel):
+    """Any JSON file of a prepared folder. Subclasses declare the fields that the code relies on."""
+
+    model_config = ConfigDict(extra="allow")
+    format: int = FORMAT
+
+
+def prepare_once(info_file: Path, identity: Info, build: Callable[[Path], Info]) -> Info:
+    """Has `build` write the files of `info_file`'s folder, unless those are of this `identity` already."""
+    from filelock import FileLock
+
+    folder = info_file.parent
+    scratch = folder / "preparing"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".preparing.lock"):
+            if info_file.exists() and identity.items() <= (info := read_info(info_file)).items():
+                return info
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            try:
+                info = {"format": FORMAT, **identity, **build(scratch)}
+                (scratch / info_file.name).write_text(json.dumps(info, indent=1), "utf-8")
+                info_file.unlink(missing_ok=True)
+                for path in sorted(scratch.iterdir(), key=lambda path: path.name == info_file.name):
+                    if path.is_dir():
+                        shutil.copytree(
+                            path, folder / path.name, copy_function=shutil.move, dirs_exist_ok=True
+                        )
+                    else:
+                        path.replace(folder / path.name)  # the info goes last: it marks completion
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise DataError(f"Cannot write the prepared data in {folder}: {error.strerror or error}.") from error
+    return info
+
+
+def read_info(path: Path, schema: type[PreparedRecord] = PreparedRecord) -> Info:
+    with reading(path):
+        return read_record(path, schema).model_dump()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong while a prepared file is read means that it is damaged."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        if type(error) is DataError:  # such as a newer format
+            raise
+        raise DamagedError(
+            f"{path} is missing or damaged. Delete {path.parent} to have the data prepared again."
+        ) from error
+
+
+@contextmanager
+def unchanged(name: str, paths: Sequence[str | Path], matches: Callable[[], bool]) -> Iterator[None]:
+    """Refuses the block's work unless what it read from `paths` is the content that `matches` accepts.
+
+    A file's status-change time cannot be set back, so it shows an edit even after that was undone.
+    """
+
+    def states() -> list[tuple[int, int, int, int] | None]:
+        statuses = (path.stat() if path.exists() else None for path in map(Path, paths))
+        return [s and (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
+
+    changed = DataError(f"The files of {name} changed after the command began. Run it again.")
+    before = states()
+    if not matches():
+        raise changed
+    yield
+    if states() != before or not matches():
+        raise changed
+
+
+class MappedIds:
+    """An Arrow file of token ids without BOS or EOS, mapped so that every rank and loader shares one copy."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        from datasets import Dataset
+
+        self._path, self._size = path, size
+        with reading(path):
+            self.dataset = Dataset.from_file(str(path))
+            if len(self.dataset) != size:
+                raise ValueError("rows are missing")
+
+    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
+        return type(self), (self._path, self._size)
+
+    def __len__(self) -> int:
+        return self._size
+
+
+class Sentences:
+    """One column's record batches as a single array, so that a minibatch is one NumPy gather.
+
+    Asking Arrow for scattered rows of a column in thousands of pieces costs milliseconds.
+    """
+
+    def __init__(self, column: Any) -> None:
+        import numpy as np
+        import pyarrow as pa
+
+        # Every piece lies in one mapping of the file, in order: view the whole stretch as int32.
+        buffers = [chunk.values.buffers()[1] for chunk in column.chunks]
+        filled = [buffer for buffer in buffers if buffer is not None and buffer.size]
+        first, end = (filled[0].address, filled[-1].address + filled[-1].size) if filled else (0, 0)
+        stretch = pa.foreign_buffer(first, end - first, base=column) if filled else b""
+        self._ids = np.frombuffer(stretch, np.int32)
+        self._starts = np.empty(len(column), np.int64)
+        self.lengths = np.empty(len(column), np.int32)
+        row = 0
+        for chunk, buffer in zip(column.chunks, buffers, strict=True):
+            offsets = chunk.offsets.to_numpy().astype(np.int64)
+            shift = (buffer.address - first) // 4 if offsets[-1] else 0
+            self._starts[row : row + len(chunk)] = offsets[:-1] + shift
+            self.lengths[row : row + len(chunk)] = np.diff(offsets)
+            row += len(chunk)
+
+    def take(self, indices: "Sequence[int] | np.ndarray") -> "np.ndarray":
+        """[B, L] as int64, padded on the right with PAD."""
+        import numpy as np
+
+        rows = np.asarray(indices, dtype=np.int64)
+        lengths = self.lengths[rows]  # [B]
+        steps = np.arange(lengths.max(initial=0))  # [L]
+        ids = self._ids.take(self._starts[rows][:, None] + steps, mode="clip")  # [B, L]
+        return np.where(steps < lengths[:, None], ids, PAD).astype(np.int64)

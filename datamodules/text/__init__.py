@@ -1,0 +1,1 @@
+"""From a user's bytes to lines, tables and token ids."""

@@ -1,0 +1,1 @@
+"""How any network is trained: the LightningModule, recipes and optimisers."""

@@ -1,0 +1,317 @@
+"""Training and evaluation, which are the same for every system."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+from torchmetrics.text import Perplexity, SacreBLEUScore
+
+from datamodules.batching.batch import Batch
+from datamodules.batching.bucketed import BucketedDataModule
+from datamodules.errors import DataError
+from lightning_modules.decoding.search import SearchOptions, beam_search
+from lightning_modules.description import ModelDescription
+from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.networks import Kernel
+from lightning_modules.kernels.switching import use_kernels
+from lightning_modules.layers.initialisation import initialise
+from lightning_modules.layers.network import LONGEST_OUTPUT, Network
+from lightning_modules.settings import ModelSettings, as_parameters, checked
+from lightning_modules.systems import Task
+from lightning_modules.training.optimizers import build_optimizer
+from lightning_modules.training.recipe import Recipe, rate_factor, truth_probability
+from lightning_modules.training.scheduled_sampling import mixed_inputs
+
+_SCORED_ROWS = 512
+_SAMPLES = 5
+_COVERED_PAIRS = 0.99  # the share whose ratio of lengths the length cap allows; the rest may be misaligned
+
+
+@dataclass
+class _Tally:
+    """Sums since the last log. They stay on the device, so that no step waits for it."""
+
+    loss: Any = 0.0  # this rank's, as are the tokens
+    tokens: int = 0
+    norm: Any = 0.0
+    steps: Any = 0
+    rate: float = 0.0  # of the latest step
+    epoch: float = 0.0  # of the latest batch
+
+    def add_batch(self, batch: Batch, loss: Tensor) -> None:
+        self.epoch = batch.epoch
+        if not batch.filler:
+            self.loss, self.tokens = self.loss + loss, self.tokens + len(batch.targets)
+
+    def add_step(self, norm: Tensor, rate: float, *, may_overflow: bool) -> None:
+        """A loss scaler skips the steps whose gradient overflowed, and so does the mean norm."""
+        taken = norm.isfinite() if may_overflow else 1
+        self.norm = self.norm + (norm.nan_to_num(0.0, 0.0) if may_overflow else norm)
+        self.steps, self.rate = self.steps + taken, rate
+
+    def take(self, over_ranks: Callable[[Any], Tensor]) -> dict[str, float]:
+        tokens = int(over_ranks(self.tokens))
+        metrics = {
+            "train/loss": float(over_ranks(self.loss)) / max(1, tokens),
+            "train/gradient_norm": float(self.norm) / max(1, int(self.steps)),
+            "train/learning_rate": float(self.rate),
+            "tokens": float(tokens),
+        }
+        self.loss, self.tokens, self.norm, self.steps = 0.0, 0, 0.0, 0
+        return metrics
+
+
+class Seq2SeqModule(LightningModule):
+    """A subclass names its network and its settings. Each setting becomes a keyword of its constructor."""
+
+    task: ClassVar[Task]
+    network_type: ClassVar[type[Network]]
+    settings_type: ClassVar[type[ModelSettings]]
+
+    # The search of `trainer.test` and `trainer.predict`. Validation is greedy.
+    beam, alpha = 12, 1.0
+    origin: ModelDescription | None = None  # the stored model that `load_model` began from
+    logs_training = True  # off where a callback collects `take_training_metrics` itself
+
+    def __init_subclass__(cls) -> None:
+        """Shows the settings in the constructor's signature, where LightningCLI and `help` look."""
+        super().__init_subclass__()
+        if "settings_type" not in vars(cls) or "__init__" in vars(cls):
+            return
+        inherited = cls.__init__
+
+        def __init__(*arguments: Any, **options: Any) -> None:
+            inherited(*arguments, **options)
+
+        settings = {parameter.name: parameter for parameter in as_parameters(cls.settings_type)}
+        others = [
+            parameter
+            for parameter in inspect.signature(inherited).parameters.values()
+            if parameter.kind != parameter.VAR_KEYWORD and parameter.name not in settings
+        ]
+        __init__.__signature__ = inspect.Signature([*others, *settings.values()])  # type: ignore[attr-defined]
+        cls.__init__ = __init__  # type: ignore[assignment, method-assign]
+
+    def __init__(
+        self,
+        sizes: Mapping[str, int],
+        *,
+        recipe: Recipe | dict[str, Any] | None = None,
+        bleu_tokenizer: Any = "13a",
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        self.recipe = Recipe(**recipe) if isinstance(recipe, dict) else recipe or Recipe()
+        self.sizes = {name: int(size) for name, size in sizes.items()}
+        self.settings = checked(self.settings_type, settings)
+        self.network = self.network_type(*self.sizes.values(), self.settings)
+        initialise(self.network, self.recipe.init, self.recipe.init_scale)
+        if self.recipe.kernels == "fast":
+            use_kernels(self.network)
+        # Plain types only: checkpoints are loaded without unpickling.
+        options = {"recipe": asdict(self.recipe), "bleu_tokenizer": bleu_tokenizer}
+        self.save_hyperparameters(self.sizes | options | asdict(self.settings))
+        self.samples: list[tuple[Tensor, str, str]] = []  # of the last validation: source, reference, output
+        self._perplexity = Perplexity()
+        self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)
+        self._tally = _Tally()
+
+    @property
+    def kernels_used(self) -> Literal["fast", "plain"]:
+        """Whether the network trains through its kernel, or on the plain step that its file defines."""
+        return "fast" if isinstance(self.network, Kernel) and self.network.kernel_applies() else "plain"
+
+    def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
+        """Teacher-forced log-probabilities [B, T, V] of the words at each position of target [B, T]."""
+        return self.network(source, lengths, target)
+
+    def setup(self, stage: str) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if isinstance(data, BucketedDataModule) and (stage == "fit" or self.origin is None):
+            self.raise_length_cap(data)
+        stored_vocabularies = self.origin.vocabularies if self.origin else {}
+        for side, fingerprint in stored_vocabularies.items():
+            vocabulary = getattr(data, f"{side}_vocabulary", None)
+            if vocabulary is not None and vocabulary.fingerprint != fingerprint:
+                raise DataError(
+                    f"The data has another {side} vocabulary than the stored model, so its ids would mean "
+                    "other words. Prepare it with `from_files(..., vocabularies_from=module.origin.folder)`."
+                )
+
+    def raise_length_cap(self, data: BucketedDataModule) -> None:
+        """Lets the search write as many tokens for each source token as the training pairs have."""
+        if self.task == "reverse-copy":
+            return
+        pairs = data.examples("train")
+        ratios = pairs.target_lengths / np.maximum(pairs.source_lengths, 1)
+        ratio = min(round(float(np.quantile(ratios, _COVERED_PAIRS)), 2), LONGEST_OUTPUT)
+        self.network.length_ratio = max(self.network.length_ratio, ratio)
+
+    def configure_optimizers(self) -> Any:
+        return build_optimizer(
+            self.recipe, self.network, self.network.output, getattr(self.network, "cnn", None)
+        )
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        recipe, previous = self.recipe, batch.previous
+        if recipe.sampling != "never":
+            truth = truth_probability(recipe, self.global_step, self._total_steps())
+            if truth < 1:
+                previous = mixed_inputs(self.network, batch, truth, recipe.sampling_choice)
+        features = self.network.teach(batch.source, batch.lengths, previous, batch.positions)
+        loss = summed_loss(self.network.output, features, batch.targets)
+        self._tally.add_batch(batch, loss.detach())
+        # DDP and accumulation average over the shares; the global batch's loss is their sum.
+        shares = 0 if batch.filler else batch.shares
+        return loss * (shares / (batch.sentences if recipe.loss_per == "sentence" else batch.tokens))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        trainer, groups = self.trainer, optimizer.param_groups
+        # The recipe schedules its own optimiser, unless the user gave that a scheduler.
+        if "peak" in groups[0] and not trainer.lr_scheduler_configs:
+            steps = self._total_steps() if self.recipe.schedule == "linear" else 0
+            factor = rate_factor(self.recipe, trainer.global_step, steps, self._epochs_done())
+            for group in groups:
+                group["lr"] = group.get("peak", self.recipe.learning_rate) * factor
+        limit = math.inf if trainer.gradient_clip_val else self.recipe.clip_norm
+        parameters = [parameter for group in groups for parameter in group["params"]]
+        norm = torch.nn.utils.clip_grad_norm_(parameters, limit)
+        self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
+        interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
+        if self.logs_training and (trainer.global_step + 1) % interval == 0:
+            self.log_dict(self.take_training_metrics())
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        trainer = self.trainer
+        # Where validation waits for an epoch's end, a run that `max_steps` ends would go without its last.
+        by_epochs = trainer.check_val_every_n_epoch == 1 and trainer.val_check_interval == 1.0
+        if by_epochs and trainer.global_step == trainer.max_steps:
+            trainer.should_stop = True
+
+    def _total_steps(self) -> int:
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 < steps < math.inf:
+            raise ValueError(
+                "The recipe's schedule must know how long training lasts. Give the Trainer max_steps, or "
+                "max_epochs with a loader that has a length, or else choose Recipe(schedule='constant')."
+            )
+        return int(steps)
+
+    def _epochs_done(self) -> float:
+        trainer = self.trainer
+        if isinstance(trainer.datamodule, BucketedDataModule) or trainer.num_training_batches == math.inf:  # type: ignore[attr-defined]
+            return self._tally.epoch or trainer.current_epoch
+        return trainer.global_step / math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
+
+    def take_training_metrics(self) -> dict[str, float]:
+        """Means since the last call, the loss per target token. Every rank must call it together."""
+        return self._tally.take(
+            lambda value: self.trainer.strategy.reduce(
+                torch.as_tensor(value, device=self.device), reduce_op="sum"
+            )
+        )
+
+    def on_validation_epoch_start(self) -> None:
+        self.samples = []
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self._score(batch, SearchOptions())
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("valid")
+
+    def on_test_epoch_start(self) -> None:
+        self.samples = []
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._score(batch, self._search_options())
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def predict_step(self, batch: Batch, batch_idx: int = 0) -> list[str] | list[list[int]]:
+        """A text for each source. Token ids, where the batch comes from a loader that has no vocabulary."""
+        if batch.filler:
+            return []
+        rows = [row for row in range(len(batch.lengths)) if not batch.references or batch.references[row]]
+        found = self._search(batch, rows, self._search_options())
+        return found if batch.decode is None else [batch.decode(tokens) for tokens in found]
+
+    def _search_options(self) -> SearchOptions:
+        return SearchOptions(self.beam, alpha=self.alpha, allow_unknown=self.task != "captioning")
+
+    def _search(self, batch: Batch, rows: Sequence[int], options: SearchOptions) -> list[list[int]]:
+        if not rows:
+            return []
+        source, lengths = batch.source[rows], batch.lengths[rows]
+        found = beam_search(self.network, source, lengths, self.network.length_caps(lengths), options)
+        return [best[0].tokens if best else [] for best in found]
+
+    def _score(self, batch: Batch, options: SearchOptions) -> None:
+        if batch.filler:
+            return
+        features = self.network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
+        for part, targets in zip(
+            features.split(_SCORED_ROWS), batch.targets.split(_SCORED_ROWS), strict=True
+        ):
+            self._perplexity.update(self.network.output(part).float()[None], targets[None])
+        rows = [row for row, references in enumerate(batch.references) if references]
+        if not rows or batch.decode is None:
+            return
+        outputs = [batch.decode(tokens) for tokens in self._search(batch, rows, options)]
+        self._bleu.update(outputs, [batch.references[row] for row in rows])
+        if len(self.samples) < _SAMPLES:
+            last = rows[-1]
+            source = batch.source[last, : batch.lengths[last]].cpu()
+            self.samples.append((source, batch.references[last][0], outputs[-1]))
+
+    def _log_scores(self, split: str) -> None:
+        scores = {f"{split}/perplexity": self._perplexity.compute()}
+        if self.trainer.strategy.reduce_boolean_decision(bool(self.samples), all=False):  # any references
+            scores[f"{split}/bleu"] = 100 * self._bleu.compute()
+        self._perplexity.reset()
+        self._bleu.reset()
+        self.log_dict(scores)
+
+
+class TranslationModule(Seq2SeqModule):
+    """Its network is built as `network_type(source_words, target_words, settings)`."""
+
+    task = "translation"
+
+    def __init__(
+        self,
+        source_words: int,
+        target_words: int,
+        *,
+        recipe: Recipe | dict[str, Any] | None = None,
+        bleu_tokenizer: str = "13a",
+        **settings: Any,
+    ) -> None:
+        sizes = {"source_words": source_words, "target_words": target_words}
+        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)
+
+
+class CaptionModule(Seq2SeqModule):
+    """Its network is built as `network_type(features, target_words, settings)`."""
+
+    task = "captioning"
+    beam, alpha = 3, 0.0
+
+    def __init__(
+        self,
+        features: int,
+        target_words: int,
+        *,
+        recipe: Recipe | dict[str, Any] | None = None,
+        bleu_tokenizer: str = "13a",
+        **settings: Any,
+    ) -> None:
+        sizes = {"features": features, "target_words": target_words}
+        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)

@@ -1,0 +1,1 @@
+"""What to run, and what it will take. Nothing here runs a job."""

@@ -1,1 +1,0 @@
-"""What papers are written in: jobs to plan, rows and claims to fill, and the results made from them."""

@@ -1,0 +1,1 @@
+"""Runs jobs and keeps their outputs. It knows no paper and no model."""

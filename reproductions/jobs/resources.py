@@ -1,0 +1,166 @@
+"""The cores, memory and GPUs that this command may use, found without importing torch."""
+
+import json
+import math
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from reproductions.errors import UsageError
+from reproductions.jobs.launcher import find_placement
+
+MOST_DEVICES, MOST_NODES = 128, 1024
+# Only a kernel shows that the driver, the card and this build of torch go together.
+_PROBE = """
+import json, torch
+torch.cuda.init()
+cards = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
+for index in {card.name: index for index, card in enumerate(cards)}.values():
+    torch.ones(1, device=f"cuda:{index}").sum().item()
+print(json.dumps([[card.name, card.total_memory] for card in cards]))
+"""
+_CGROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+@dataclass(frozen=True)
+class Resources:
+    accelerator: Literal["cpu", "cuda"] = "cpu"
+    devices: int = 1  # on each node: the GPUs that jobs share out, or else a model's gloo ranks
+    nodes: int = 1
+    jobs: int | None = None  # the most that run at once; None lets cores, GPUs and memory decide
+    cores: int = 1
+    memory: int = 0  # available bytes; 0 if unknown
+    gpu_memory: int = 0  # bytes of the smallest GPU
+    gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    exclusive_gpus: bool = False  # the driver lets only one process use a GPU
+    max_threads: int = 16  # of one rank; recurrent layers gain nothing from more
+    node_rank: int = 0
+    launch_id: str = ""
+    unused_gpus: str = ""  # why GPUs that seem to be here go unused, as a sentence
+
+    @property
+    def leads(self) -> bool:
+        """Whether this process runs the plan and writes reports. Other nodes only lend it ranks."""
+        return self.node_rank == 0
+
+
+def detect_resources(
+    devices: int | None = None, nodes: int = 1, jobs: int | None = None, accelerator: str = "auto"
+) -> Resources:
+    """`devices=None` means every GPU, or one rank on CPUs.
+
+    Where a launcher started several tasks on a node, all but the first exit here with status 0.
+    """
+    counts = ("--devices", devices, MOST_DEVICES), ("--nodes", nodes, MOST_NODES), ("--jobs", jobs, math.inf)
+    for option, value, most in counts:
+        if value is not None and not 1 <= value <= most:
+            bound = "at least 1" if value < 1 else f"at most {most}"
+            raise UsageError(f"{option} must be {bound}, not {value}.")
+    if accelerator not in ("auto", "cpu", "cuda"):
+        raise UsageError(f"The accelerator must be auto, cpu or cuda, not {accelerator!r}.")
+    placement = find_placement(nodes)
+    if placement.local_task:
+        raise SystemExit(0)
+
+    gpus, unused = ([], "") if accelerator == "cpu" else usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    advice = (unused or "Check CUDA_VISIBLE_DEVICES and the driver.") + placement.gpu_advice
+    if not gpus and accelerator == "cuda":
+        raise UsageError(f"No GPU is usable. {advice}")
+    if gpus and devices and devices > len(gpus):
+        raise UsageError(f"You ask for {devices}, more GPUs than the {len(gpus)} visible here. {advice}")
+    gpus = gpus[:devices]
+    asked_threads = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked_threads) if asked_threads.isdecimal() else None
+    return Resources(
+        accelerator="cuda" if gpus else "cpu",
+        devices=devices or len(gpus) or 1,
+        nodes=nodes,
+        jobs=jobs,
+        cores=_cores(),
+        memory=_memory(),
+        gpu_memory=min((memory for _, memory in gpus), default=0),
+        gpus=tuple(name for name, _ in gpus),
+        exclusive_gpus=bool(gpus) and _gpus_are_exclusive(),
+        max_threads=threads or Resources.max_threads,
+        node_rank=placement.node_rank,
+        launch_id=placement.launch_id,
+        unused_gpus=unused,
+    )
+
+
+def _cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for folder in _cgroup_folders("cpu"):
+        quota = _words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+        if len(quota) == 2 and quota[0].isdecimal():
+            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
+    return max(cores, 1)
+
+
+def _memory() -> int:
+    limits = [psutil.virtual_memory().available]
+    for folder in _cgroup_folders("memory"):
+        words = _words(folder, "memory.max", "memory.limit_in_bytes")
+        limits += [int(word) for word in words if word.isdecimal()]
+    return min(limits)
+
+
+def _cgroup_folders(controller: str) -> Iterator[Path]:
+    """This process's control groups (version 1 or 2) and their ancestors, any of which may set a limit."""
+    for line in _lines(_MEMBERSHIP):
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            root = _CGROUPS / controller if controllers else _CGROUPS
+            yield from (root / folder for folder in (group, *group.parents))
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(errors="replace").splitlines()
+    except OSError:
+        return []
+
+
+def _words(folder: Path, *names: str) -> list[str]:
+    return [word for name in names for line in _lines(folder / name) for word in line.split()]
+
+
+@cache
+def usable_gpus(visible: str | None) -> tuple[list[tuple[str, int]], str]:
+    """Each GPU's name for CUDA_VISIBLE_DEVICES and its bytes of memory, and why any others go unused."""
+    if visible in ("", "-1") or not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return [], ""
+    command = [sys.executable, "-P", "-c", _PROBE]
+    try:
+        probe = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    except subprocess.TimeoutExpired:
+        return [], "The GPUs go unused, because a test on them did not end in five minutes."
+    if probe.returncode:
+        errors = [line for line in probe.stderr.splitlines() if "Error: " in line] or ["it crashed"]
+        return [], f"The GPUs go unused, because a test on them failed ({errors[-1].strip()})."
+    cards = json.loads(probe.stdout.splitlines()[-1])
+    names = visible.split(",") if visible else map(str, range(len(cards)))
+    gpus = [(name.strip(), memory) for name, (_, memory) in zip(names, cards, strict=False)]
+    if any("MIG" in model for model, _ in cards) and max(len(cards), (visible or "").count(",") + 1) > 1:
+        return gpus[:1], "Only one MIG slice is used, because NCCL cannot join slices."
+    return gpus, ""
+
+
+def _gpus_are_exclusive() -> bool:
+    """Clusters often set this compute mode. Where nvidia-smi does not tell, it is assumed."""
+    command = ["nvidia-smi", "--query-gpu=compute_mode", "--format=csv,noheader"]
+    try:
+        modes = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return True
+    return set(modes.split()) != {"Default"}

@@ -1,0 +1,1 @@
+"""Experiments beyond the four papers."""

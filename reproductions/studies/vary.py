@@ -1,0 +1,171 @@
+"""The cross product of some settings: a row of means over seeds for each cell, judged against the first."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from reports.schema import Figure, LineFigure
+from reproductions.design.config import RecipeName, load_settings, name_of, setting_names
+from reproductions.design.design import Claim, Design, Row, Table, better
+from reproductions.design.lab import Lab
+from reproductions.design.settings import OPTIMISER_SETTINGS, in_use
+from reproductions.errors import UsageError
+from reproductions.jobs.job import Job
+from reproductions.verdicts.figures import measured_series
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.tables import USUAL_COLUMNS
+
+Axes = Mapping[str, Sequence[str]]  # a setting, "recipe" or "system", and its values as --set takes them
+
+SEEDS = 3
+MOST_CELLS = 200
+_RECIPES: tuple[RecipeName, ...] = ("paper", "modern")
+_SAME_TEST_SET = ("data.corpus", "data.seed", "data.images", "decoding.split")
+# For an optimiser that neither recipe of a system has.
+_RATES: dict[str, dict[str, float | None]] = {
+    "sgd": {"learning_rate": 0.7, "embedding_rate": None},
+    "adadelta": {"learning_rate": 1, "embedding_rate": None},
+    "adam": {"learning_rate": 0.004, "embedding_rate": 0.04},
+    "muon": {"learning_rate": 0.008, "embedding_rate": 0.08, "matrix_rate": 0.025},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: Mapping[str, str]
+    lab: Lab
+    models: list[Job]  # one for each seed, like the next
+    outputs: list[Job]
+
+    @property
+    def id(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in self.values.items())
+
+    def label(self, skipped: int = 0) -> str:
+        return _label(dict(list(self.values.items())[skipped:]))
+
+
+def cell_of(lab: Lab, values: Mapping[str, str], name: str = "") -> Cell:
+    models = [lab.train(name or _label(values), member) for member in lab.headline_seeds]
+    return Cell(values, lab, models, [lab.decode([model]) for model in models])
+
+
+def study_settings(axes: Axes, given: Sequence[str]) -> list[str]:
+    """The settings of a study as a whole. Its plan and its report describe the first cell's data."""
+    _check(axes)
+    if twice := axes.keys() & {name_of(text) for text in given}:
+        raise UsageError(f"{min(twice)} is given twice. Put all its values in one --vary.")
+    data = [f"{key}={values[0]}" for key, values in axes.items() if key.startswith("data.")]
+    return [f"experiment.seeds={SEEDS}", *given, *data]
+
+
+def cells_of(lab: Lab, axes: Axes) -> list[Cell]:
+    crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    return [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
+
+
+def study(lab: Lab, axes: Axes) -> Design:
+    cells = cells_of(lab, axes)
+    for section, _, key in (name.partition(".") for name in axes):
+        if section == "training" and not any(in_use(cell.lab.settings.training, key) for cell in cells):
+            raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")
+    rows = [Row(cell.id, cell.label(), cell.outputs, only_mean=True) for cell in cells]
+    first, *others = cells
+    claims = [
+        Claim(
+            f"{cell.id}-beats-first",
+            f"With {cell.label()}, the model is better than with {first.label()}.",
+            better(cell.outputs, first.outputs),
+            [cell.id, first.id],
+            ours=True,
+        )
+        for cell in others
+    ]
+    varied, departures = list(axes), []
+    if "recipe" in axes:
+        varied.append("training")
+    if "system" in axes:
+        varied += ["model", "training"]
+        departures.append(
+            f"Each system has its own size and training settings, on the data of {lab.paper.system}."
+        )
+    if "training.optimizer" in axes:
+        varied += OPTIMISER_SETTINGS
+        if "training.learning_rate" not in axes:
+            for cell in cells:
+                departures.append(
+                    f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
+                )
+    title = f"{lab.paper.system} by {' and '.join(axes)}"
+    return Design(
+        rows,
+        [Table("study", title, [row.id for row in rows])],
+        claims,
+        figures=lambda outcome: [means_figure(outcome, cells, title)],
+        varied=varied,
+        departures=departures,
+    )
+
+
+def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
+    """The first setting is the axis, and each combination of the others a line."""
+    column, axis = USUAL_COLUMNS[outcome.task][0], next(iter(cells[0].values))
+    ticks, series = list(dict.fromkeys(cell.values[axis] for cell in cells)), []
+    for label in dict.fromkeys(cell.label(1) for cell in cells):
+        points = [outcome.measure(cell.outputs, column.key) for cell in cells if cell.label(1) == label]
+        series.append(measured_series(outcome, label or column.label, range(len(ticks)), points))
+    return LineFigure(
+        id="means",
+        title=title,
+        caption="Means over the seeds, with 95% intervals over seeds and test items.",
+        x_label=axis,
+        y_label=column.label,
+        series=series,
+        x_ticks=ticks,
+    )
+
+
+def _label(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in values.items())
+
+
+def _check(axes: Axes) -> None:
+    for key, values in axes.items():
+        if key in _SAME_TEST_SET or key.startswith("experiment."):
+            raise UsageError(
+                f"A study cannot vary {key}, since its rows must share their seeds and test set."
+            )
+        if key == "recipe" and not set(values) <= set(_RECIPES):
+            raise UsageError(f"The recipes are {' and '.join(_RECIPES)}, not {', '.join(values)}.")
+    if (count := math.prod(len(values) for values in axes.values())) > MOST_CELLS:
+        raise UsageError(f"That is {count:,} combinations, and a study takes up to {MOST_CELLS}.")
+
+
+def _lab_of_cell(lab: Lab, values: Mapping[str, str]) -> Lab:
+    changes = {key: value for key, value in values.items() if key not in ("recipe", "system")}
+    recipe = cast(RecipeName, values.get("recipe", lab.recipe))
+    lab = lab.under([f"{key}={value}" for key, value in changes.items()], recipe)
+    system = values.get("system", lab.paper.system)
+    if "training.optimizer" in values:
+        lab = lab.under(_rates(lab.for_system(system)))
+    lab = lab.for_system(system)
+    if lacking := changes.keys() - set(setting_names(lab.paper)):
+        raise UsageError(
+            f"The system {system} has no setting {min(lacking)}, so a study of it cannot vary that."
+        )
+    return lab
+
+
+def _rates(lab: Lab) -> list[str]:
+    """Each optimiser brings its own rates, since another's would ruin it. Those that the user gave stand."""
+    optimizer = lab.settings.training.optimizer
+    rates: Mapping[str, Any] = _RATES[optimizer]
+    for recipe in _RECIPES:
+        training = load_settings(lab.paper, lab.scale, recipe).training
+        if training.optimizer == optimizer:
+            keys = ("learning_rate", "embedding_rate", "matrix_rate", "weight_decay")
+            rates = {key: getattr(training, key) for key in keys}
+    given = {name_of(text) for text in lab.overrides}
+    return [f"training.{key}={rate}" for key, rate in rates.items() if f"training.{key}" not in given]

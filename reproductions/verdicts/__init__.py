@@ -1,0 +1,1 @@
+"""From finished jobs to judged results, and the check of stored ones."""

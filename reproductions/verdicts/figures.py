@@ -1,0 +1,81 @@
+"""The series that the figures of all tasks share."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from reports.schema import Figure, LineFigure, ScatterFigure, Series
+from reproductions.scoring.evidence import Curve, Evidence, FigureBasis, Measure, checksum
+from reproductions.verdicts.judge import mean_over_seeds
+from reproductions.verdicts.outcome import Outcome
+
+
+class _MeasuredSeries(Series):
+    curve: Curve = Field(exclude=True)
+
+
+def over_seeds(label: str, x: Sequence[float], values: np.ndarray) -> Series:
+    """The mean of values [len(x), seeds], in a band that spans the seeds."""
+    return Series(label=label, x=list(x), **_spanning(values.tolist()))
+
+
+def measured_series(
+    outcome: Outcome,
+    label: str,
+    x: Sequence[float],
+    points: Sequence[Measure],
+    band: Literal["interval", "seeds"] = "interval",
+) -> Series:
+    """The mean over seeds of each of `points`, which `outcome.measure` makes. It can be verified."""
+    curve = Curve(points=list(points), band=band)
+    return _MeasuredSeries(label=label, x=list(x), curve=curve, **curve_numbers(curve, outcome.evidence))
+
+
+def curve_numbers(curve: Curve, evidence: Evidence) -> dict[str, Any]:
+    """A series' y, low and high."""
+    if curve.band == "seeds":
+        return _spanning(
+            [
+                [evidence.score(point, seed) or 0.0 for seed in range(len(point.outputs))]
+                for point in curve.points
+            ]
+        )
+    means = [mean_over_seeds(point, evidence) for point in curve.points]
+    return {
+        "y": [mean.effect for mean in means],
+        "low": [mean.low for mean in means],
+        "high": [mean.high for mean in means],
+    }
+
+
+def _spanning(values: list[list[float]]) -> dict[str, Any]:
+    several = any(len(seeds) > 1 for seeds in values)
+    return {
+        "y": [float(np.mean(seeds)) for seeds in values],
+        "low": [min(seeds) for seeds in values] if several else None,
+        "high": [max(seeds) for seeds in values] if several else None,
+    }
+
+
+def figure_basis(figure: Figure) -> FigureBasis:
+    basis = FigureBasis(checksum=figure_checksum(figure))
+    if isinstance(figure, LineFigure):
+        for place, series in enumerate(figure.series):
+            if isinstance(series, _MeasuredSeries):
+                basis.curves[place] = series.curve
+    return basis
+
+
+def figure_checksum(figure: Figure) -> str:
+    numbers: list[Any]
+    if isinstance(figure, LineFigure):
+        numbers = [figure.counts, *([line.x, line.y, line.low, line.high] for line in figure.series)]
+    elif isinstance(figure, ScatterFigure):
+        numbers = [[point.x, point.y] for point in figure.points]
+    else:
+        numbers = [panel.weights for panel in figure.panels]
+    as_floats = json.loads(json.dumps(numbers), parse_int=float)  # a stored 1 is read back as 1.0
+    return checksum(json.dumps(as_floats).encode())

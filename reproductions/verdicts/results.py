@@ -1,0 +1,151 @@
+"""Gathers a design's finished jobs into the stored results that every renderer reads."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from reports.schema import Data, EvaluationSet, Results, TrainedModel
+from reproductions.design.departures import departures
+from reproductions.design.design import Design
+from reproductions.design.lab import Lab
+from reproductions.design.request import Request
+from reproductions.jobs import files
+from reproductions.jobs.job import Job, with_dependencies
+from reproductions.jobs.store import Store
+from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.provenance import Command
+from reproductions.verdicts.selection import SelectedJobs
+from reproductions.verdicts.tables import keep, relative, tabulate
+
+_CURVE_POINTS = 120
+_MODEL_FACTS = (
+    "steps",
+    "best_step",
+    "kernels",
+    "parameters",
+    "valid_perplexity",
+    "valid_bleu",
+    "tokens_per_second",
+    "padding_waste",
+    "seconds",
+)
+
+
+def gather_results(
+    request: Request, lab: Lab, design: Design, command: Command, folder: Path, warnings: Sequence[str]
+) -> Results:
+    paper, store, jobs = lab.paper, command.store, with_dependencies(design.jobs())
+    outcome = Outcome(
+        SelectedJobs(store, jobs) if request.claims else store, paper.task, lab.items, lab.recount
+    )
+    request = _settled(request, lab)
+    info: dict[str, Any] = store.result(lab.data) if lab.data else {"synthetic": True}
+    checksums = {lab.corpus.name: info["sha256"]} if "sha256" in info else {}
+    return Results(
+        paper=paper.name,
+        title=paper.title,
+        citation=paper.citation,
+        task=paper.task,
+        scale=lab.scale,
+        recipe="mixed" if "recipe" in design.varied else lab.recipe,
+        dir=str(folder),
+        data=Data.model_validate(info | {"name": lab.corpus.name}),
+        **tabulate(design, outcome, folder, request.command_line()),
+        departures=[
+            *(departures(paper, lab.settings, lab.corpus, design.varied) if paper.config else ()),
+            *dict.fromkeys([*getattr(lab.corpus.source, "notes", ()), *info.get("notes", ())]),
+            *design.departures,
+            _which_weights([job for job in jobs if job.kind == "train"], store),
+        ],
+        warnings=list(warnings),
+        test=_evaluation_set(lab, store, folder),
+        training=[_trained_model(job, outcome, folder) for job in jobs if job.kind == "train"],
+        provenance=command.provenance(jobs, asdict(lab.settings), checksums, request.stored()),
+    )
+
+
+def model_facts(lab: Lab, design: Design, store: Store, warnings: Sequence[str]) -> dict[str, Any]:
+    """What `train` tells of its model, in place of results."""
+    model, *decoded = design.further_jobs
+    test = None
+    if decoded:
+        hypotheses = str(store.folder(decoded[0]) / files.HYPOTHESES)
+        test = {"split": lab.settings.decoding.split, "hypotheses": hypotheses, **store.result(decoded[0])}
+    result = store.result(model)
+    return {
+        "format": 1,
+        "model": str(store.folder(model) / files.MODEL),
+        "scale": lab.scale,
+        "recipe": lab.recipe,
+        "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
+        **{name: result.get(name) for name in _MODEL_FACTS},
+        "test": test,
+        "warnings": list(warnings),
+    }
+
+
+def _settled(request: Request, lab: Lab) -> Request:
+    """The request with what was chosen for it, so that it gives the same on another machine."""
+    changes: dict[str, Any] = {"scale": lab.scale}
+    if lab.budgeted:
+        changes |= {
+            "hours": None,
+            "settings": [*request.settings, f"training.steps={lab.settings.training.steps}"],
+        }
+    return request.model_copy(update=changes)
+
+
+def _which_weights(models: Sequence[Job], store: Store) -> str:
+    results = [store.result(model) for model in models]
+    if all(result.get("best_step", result["steps"]) == result["steps"] for result in results):
+        return "Every model is scored with its last weights, and not with those that validated best."
+    return (
+        "A model with training.patience is scored with the weights of its lowest validation perplexity, "
+        "and any other with its last weights."
+    )
+
+
+def _trained_model(job: Job, outcome: Outcome, folder: Path) -> TrainedModel:
+    store, curves = outcome.store, outcome.curves(job)
+    return TrainedModel.model_validate(
+        store.result(job)
+        | {
+            "name": job.extras["name"],
+            "folder": relative(store.folder(job) / files.MODEL, folder),
+            "job": relative(store.folder(job), folder),
+            "system": job.settings["system"],
+            "seed": job.settings["seed"],
+            "curves": {key: _thinned(points) for key, points in curves.items()},
+        }
+    )
+
+
+def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
+    """Evenly spaced points, the last among them."""
+    spacing = 1 + len(points) // _CURVE_POINTS
+    return points[(len(points) - 1) % spacing :: spacing]
+
+
+def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | None:
+    if lab.items:
+        return EvaluationSet(
+            items=keep((store.folder(lab.items) / files.ITEMS).read_bytes(), folder, files.ITEMS)
+        )
+    if lab.data is None:
+        return None
+    from datamodules.captions import PreparedCaptions
+
+    def located(image: Path) -> str:
+        """So that it is found from a copy of the store, at whatever depth."""
+        path = image.resolve()
+        return relative(path, folder) if path.is_relative_to(store.path.resolve()) else str(path)
+
+    prepared = PreparedCaptions(store.folder(lab.data))
+    prepared.follow(lab.corpus.source)
+    lines = (
+        json.dumps({"source": image.name, "references": image.captions, "image": located(image.path)}) + "\n"
+        for image in prepared.images(lab.settings.decoding.split)
+    )
+    return EvaluationSet(items=keep("".join(lines).encode(), folder, files.ITEMS))
