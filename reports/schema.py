@@ -36,6 +36,10 @@ class Row(BaseModel):
     ensemble: int | None = None
     beam: int | None = None
     alpha: float | None = None
+    combine: Literal["probability", "log-probability"] | None = None  # what a grid's ensemble averages
+    subsets: int | None = None  # a grid's `scores` are means over this many subsets of the members
+    subset_range: tuple[float, float] | None = None  # the lowest and highest of them, in the first column
+    against_choice: tuple[float, float] | None = None  # paired 95% interval of this cell less the chosen one
     note: str = ""
     seeds: int = 1  # above 1, `scores` are means over that many trained models; the outputs are the first's
     intervals: dict[str, tuple[float, float]] = {}  # 95%, over seeds and test items; keyed like `scores`
@@ -209,6 +213,13 @@ class Provenance(BaseModel):
     request: dict[str, Any] | None = None  # what `rerun` needs to ask for the same experiment again
 
 
+class Choice(BaseModel):
+    """The cheapest cell of a grid that validation data cannot tell from the best."""
+
+    row: str
+    ties: list[str] = []
+
+
 class Results(BaseModel):
     format: int = RESULTS_FORMAT
     paper: str
@@ -221,6 +232,7 @@ class Results(BaseModel):
     data: Data
     rows: list[Row]
     tables: list[Table]
+    choice: Choice | None = None  # None without a grid, or without validation data
     claims: list[Claim] = []
     wrong_by_chance: float | None = None  # at most this many verdicts, on average: 5% of the claims weighed
     figures: list[Figure] = []
