@@ -10,13 +10,13 @@ from reproductions.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from datamodules.errors import DataError
-    from reproductions.api import reproduce
     from reproductions.jobs.failures import Interrupted
+    from reproductions.run import reproduce
     from reproductions.verdicts.reproduction import Reproduction, load_results
 
 # These are imported when they are first used, so that --help needs no library.
 _MODULES = {
-    "reproduce": "reproductions.api",
+    "reproduce": "reproductions.run",
     "load_results": "reproductions.verdicts.reproduction",
     "Reproduction": "reproductions.verdicts.reproduction",
     "DataError": "datamodules.errors",

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from reproductions.cli.arguments import parse_arguments, split_plugins
-from reproductions.errors import RunError, UsageError, is_out_of_memory
+from reproductions.errors import RunError, UsageError, is_out_of_memory, note
 
 _OWN_PACKAGES = ("reproductions", "lightning_modules", "datamodules", "reports")
 
@@ -92,7 +92,5 @@ def _place_in_plugin(error: BaseException, plugins: list[str]) -> str:
 
 
 def _fail(message: str, status: int) -> int:
-    # File names and corpus text in a message must not steer the terminal.
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    print(f"error: {shown}" if status <= 2 else shown, file=sys.stderr)
+    note(f"error: {message}" if status <= 2 else message)
     return status

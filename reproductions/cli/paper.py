@@ -4,15 +4,14 @@ import argparse
 from contextlib import suppress
 from typing import Any
 
-from reproductions.api import reproduce
 from reproductions.cli.flags import add_claim, add_run_options, run_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
 from reproductions.design.config import load_settings, name_of, setting_names
 from reproductions.design.papers import PAPERS, load_paper
 from reproductions.design.request import Request
-from reproductions.errors import RanksLent, UsageError
+from reproductions.errors import RanksLent, UsageError, note
 from reproductions.jobs.store import Store
-from reproductions.verdicts.notices import note
+from reproductions.run import reproduce
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

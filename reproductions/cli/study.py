@@ -7,14 +7,13 @@ from lightning_modules.systems import all_systems
 from reproductions.cli.flags import add_claim, add_run_options, bounded, run_options
 from reproductions.cli.paper import run as run
 from reproductions.design.config import name_of
-from reproductions.design.papers import STUDIES
 from reproductions.errors import UsageError
 from reproductions.studies.vary import SEEDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("system", choices=[*(system.name for system in all_systems()), *STUDIES], help="or a built-in study")
+    add("system", choices=[system.name for system in all_systems()])
     add(
         "--vary",
         nargs="+",
@@ -30,11 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def options(args: argparse.Namespace) -> dict[str, Any]:
     settings = [*args.set, f"experiment.seeds={args.seeds}"] if args.seeds else args.set
-    if args.system in STUDIES:
-        if args.vary:
-            raise UsageError(f"{args.system} chooses what it varies. To choose yourself, name a system.")
-        settings = [f"experiment.seeds={SEEDS}", *settings]
-    elif not args.vary:
+    if not args.vary:
         raise UsageError("Say what to vary, such as --vary model.hidden=64,128.")
     asked = {"paper": args.system, "settings": settings, "vary": _axes(args.vary), "claims": args.claim}
     return run_options(args) | asked

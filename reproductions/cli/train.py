@@ -10,13 +10,13 @@ from lightning_modules.locating import locate_model
 from lightning_modules.systems import all_systems, system_named
 from reports.escape import safe_text
 from reports.measures import metric_name
-from reproductions.api import train_model
 from reproductions.cli.flags import COUNT, add_run_options, run_options
 from reproductions.cli.outputs import print_json, show_plan
 from reproductions.design.config import name_of
 from reproductions.design.request import ModelRequest
 from reproductions.errors import UsageError
 from reproductions.jobs.models import find_model
+from reproductions.run import train_model
 
 _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 

@@ -1,7 +1,8 @@
 """From a paper's YAML file, a scale, a recipe and `--set` overrides to checked settings."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -44,20 +45,57 @@ def default_recipe(paper: Paper, scale: str) -> RecipeName:
 
 def load_settings(paper: Paper, scale: str, recipe: RecipeName, overrides: Sequence[str] = ()) -> Settings:
     types = _section_types(paper)
-    values: dict[str, dict[str, Any]] = {section: {} for section in types}
-    for layer in _layers(paper, scale, recipe):
-        for section, changes in layer.items():
-            values[section] |= changes
+    given: dict[str, dict[str, Any]] = {section: {} for section in types}
     for text in overrides:
         section, key, value = _parse(text, types)
         if f"{section}.{key}" not in _names(types, paper.task):
             raise UsageError(f"The setting {section}.{key} does not apply to {paper.task}.")
-        values[section][key] = value
-    experiment, given = values["experiment"], {name_of(text) for text in overrides}
-    if "experiment.seeds" in given and "experiment.headline_seeds" not in given:
-        asked = _checked("experiment", types["experiment"], experiment)
-        experiment["headline_seeds"] = min(asked.seeds, asked.headline_seeds)
+        given[section][key] = value
+    corpus = _merged([*_layers(paper, scale, recipe), given])["data"].get("corpus")
+    usual = _merged(_layers(paper, scale, recipe, corpus))
+    values = _merged([usual, given])
+    if "learning_rate" in given["training"]:
+        asked = _checked("training", Training, values["training"])
+        values["training"] |= _other_rates(asked, usual["training"]) | given["training"]
+    if "seeds" in given["experiment"] and "headline_seeds" not in given["experiment"]:
+        asked = _checked("experiment", types["experiment"], values["experiment"])
+        values["experiment"]["headline_seeds"] = min(asked.seeds, asked.headline_seeds)
     return Settings(**{section: _checked(section, types[section], values[section]) for section in types})
+
+
+def _other_rates(asked: Training, usual: Mapping[str, Any]) -> dict[str, float | None]:
+    """The embeddings' and Muon's rates keep their proportion to a changed `learning_rate`."""
+    before = _checked("training", Training, dict(usual))
+    if asked.optimizer != before.optimizer and asked.optimizer in ("sgd", "adadelta"):
+        return {"embedding_rate": None}  # their rates are on another scale
+    rates = {"embedding_rate": before.embedding_rate}
+    if asked.optimizer == before.optimizer == "muon":
+        rates["matrix_rate"] = before.matrix_rate
+    factor = asked.learning_rate / before.learning_rate
+    return {name: rate and float(f"{factor * rate:.6g}") for name, rate in rates.items()}
+
+
+def recipes_differ(paper: Paper, scale: str) -> bool:
+    return load_settings(paper, scale, "paper") != load_settings(paper, scale, "modern")
+
+
+def tuned_corpora(paper: Paper, scale: str) -> set[str]:
+    """Those that have settings of their own at this scale."""
+    return {name for file in _files(config_of(paper)) for name in file.get(scale, {}).get("corpora", ())}
+
+
+def own_data_settings(paper: Paper, scale: str) -> list[str]:
+    """Settings that were tuned for one corpus do not suit a user's data, which takes the scale's own."""
+    if not tuned_corpora(paper, scale):
+        return []
+    alone = load_settings(replace(paper, system_alone=True), scale, "modern")
+    return [f"data.corpus={alone.data.corpus}"]
+
+
+def fallback_settings(paper: Paper) -> list[str]:
+    """What shortens the demo that runs in place of a paper whose corpus cannot be had."""
+    own_command = paper.config and not paper.system_alone
+    return _files(config_of(paper))[-1].get("fallback", []) if own_command else []
 
 
 def name_of(override: str) -> str:
@@ -107,9 +145,17 @@ def _files(name: str) -> list[dict[str, Any]]:
     return [*(_files(stored["base"]) if "base" in stored else []), stored]
 
 
-def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
+def _merged(layers: Iterable[Layer]) -> dict[str, dict[str, Any]]:
+    values: dict[str, dict[str, Any]] = defaultdict(dict)
+    for layer in layers:
+        for section, changes in layer.items():
+            values[section] |= changes
+    return values
+
+
+def _layers(paper: Paper, scale: str, recipe: RecipeName, corpus: str | None = None) -> Iterator[Layer]:
     system = system_named(paper.system)
-    left_out = {"recipes", "whole_paper"}
+    left_out = {"recipes", "whole_paper", "corpora"}
     if not system.built_in:
         left_out.add("model")
     if paper.config is None:
@@ -117,12 +163,14 @@ def _layers(paper: Paper, scale: str, recipe: RecipeName) -> Iterator[Layer]:
     for file in _files(config_of(paper)):
         for name in _LAYERS[scale]:
             layer = file.get(name, {})
-            parts = [layer, layer.get("recipes", {}).get(recipe, {})]
+            parts = [layer]
             if name == scale and paper.config and not paper.system_alone:
-                whole = layer.get("whole_paper", {})
-                parts += [whole, whole.get("recipes", {}).get(recipe, {})]
+                parts.append(layer.get("whole_paper", {}))
+            if name == scale:
+                parts.append(layer.get("corpora", {}).get(corpus, {}))
             for part in parts:
-                yield {section: changes for section, changes in part.items() if section not in left_out}
+                for sections in (part, part.get("recipes", {}).get(recipe, {})):
+                    yield {key: changes for key, changes in sections.items() if key not in left_out}
     if paper.config is None:
         yield {"experiment": {"seeds": 3}}
     if recipe == "modern":

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 
 from lightning_modules.systems import system_named
-from reproductions.design.config import RecipeName, load_settings, name_of, setting_names
+from reproductions.design.config import RecipeName, load_settings, name_of, setting_names, tuned_corpora
 from reproductions.design.corpus import Corpus
 from reproductions.design.design import Paper
 from reproductions.design.papers import paper_of_system
 from reproductions.design.plan import costs
-from reproductions.design.settings import LENGTH_SETTINGS, Settings, Training
+from reproductions.design.settings import Settings, Training
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.jobs.store import Store
@@ -33,6 +33,7 @@ class Lab:
     overrides: Sequence[str]
     settings: Settings
     find_corpus: Callable[[Any], Corpus]  # from the data settings
+    store: Store
     seed: int = 1
     ranks: int = 1
     with_baseline: bool = False
@@ -41,13 +42,15 @@ class Lab:
     step_seconds: Mapping[costs.Step, float] = field(default_factory=dict)  # timed on one core
     # A lab shares these two with those that are derived from it.
     models: dict[Job, costs.Model] = field(default_factory=dict)
-    disk: dict[Job, int] = field(
-        default_factory=dict
-    )  # estimated bytes of what a job other than training keeps
+    disk: dict[Job, int] = field(default_factory=dict)  # estimated bytes that other jobs keep
 
     @cached_property
     def corpus(self) -> Corpus:
         return self.find_corpus(self.settings.data)
+
+    @property
+    def on_tuned_corpus(self) -> bool:
+        return getattr(self.settings.data, "corpus", None) in tuned_corpora(self.paper, self.scale)
 
     @property
     def seeds(self) -> range:
@@ -103,14 +106,14 @@ class Lab:
         )
 
     def _stretched(self, training: Training) -> Training:
-        """Halving counts in epochs, so a longer run would stall, and a shorter one would never slow down."""
+        """Halving counts in epochs. They are scaled so that it begins at the same share of any training."""
         chosen = any(name_of(text) in _HALVING for text in self.overrides)
         as_published = self.scale == "paper" and not self.budgeted
         if training.schedule != "halving" or chosen or as_published:
             return training
-        usual = replace(load_settings(self.paper, self.scale, self.recipe).training, max_steps=None)
-        pairs = max(1, self.corpus.pairs)
-        stretch = training.steps_for(pairs) / usual.steps_for(pairs)
+        corpus = [text for text in self.overrides if name_of(text) == "data.corpus"]
+        usual = replace(load_settings(self.paper, self.scale, self.recipe, corpus).training, max_steps=None)
+        stretch = training.epochs_for(self.corpus.pairs) / usual.epochs_for(self.corpus.pairs)
         return replace(
             training,
             first_halving=float(f"{stretch * usual.first_halving:.3g}"),
@@ -156,8 +159,7 @@ class Lab:
             recipe = replace(lab.settings.training, **(training or {}))
         except (TypeError, ValueError) as error:
             raise UsageError(f"The model {name!r} has a wrong setting: {error}.") from error
-        changed = {f"training.{key}" for key in training or {}}
-        if changed.intersection(LENGTH_SETTINGS) and changed.isdisjoint(_HALVING):
+        if training and _HALVING.isdisjoint(f"training.{key}" for key in training):
             recipe = lab._stretched(recipe)
         return lab._train(name, member, shape, recipe)
 
@@ -213,8 +215,7 @@ class Lab:
             training.sampling != "never",
         )
         size = system_named(self.paper.system).size(shape, *self.vocabulary_sizes)
-        share = 1 if training.count_all_pairs else training.length_share
-        return costs.Model(size, step, training.steps_for(max(1, round(self.corpus.pairs * share))))
+        return costs.Model(size, step, training.steps_on(self.corpus.pairs))
 
     def _about(self, training: Training) -> dict[str, Any]:
         """What W&B is told of a model, beside its job's settings."""

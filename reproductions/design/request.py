@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
 
 from lightning_modules.plugins import loaded_plugins
-from reproductions.design.config import RecipeName
+from reproductions.design.config import RecipeName, name_of
 from reproductions.design.design import Paper
 from reproductions.design.plan.machine import Hardware
+from reproductions.design.settings import LENGTH_SETTINGS, OPTIMISER_SETTINGS
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.jobs.store import Store
 
@@ -101,6 +102,15 @@ class Request(Hardware):
     @property
     def name(self) -> str:
         return self.paper if isinstance(self.paper, str) else self.paper.name
+
+    def sets(self, name: str) -> bool:
+        return name in self.vary or any(name_of(text) == name for text in self.settings)
+
+    def chooses_length(self) -> bool:
+        return bool(self.hours) or any(map(self.sets, LENGTH_SETTINGS))
+
+    def optimiser_settings(self) -> list[str]:
+        return [name_of(text) for text in self.settings if name_of(text) in OPTIMISER_SETTINGS]
 
     def stored(self) -> dict[str, Any]:
         """For results.json. It names no plugin to load, since results get passed around."""

@@ -1,7 +1,7 @@
 """Every setting but the models' own, declared once with its range and meaning. The values are in configs/."""
 
 import math
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
@@ -41,7 +41,6 @@ def setting(
     mechanical: bool = False,
     second_stage: bool = False,
     departure: bool = True,
-    newer: bool = False,
 ) -> Any:
     """A setting's default, with whatever makes it special.
 
@@ -49,9 +48,8 @@ def setting(
     A `mechanical` one changes how a model is trained and not what comes out, so no key or name holds it.
     One of the `second_stage` describes another training job than its own, so its own job's key lacks it.
     Reports list a changed value as a departure from the paper, unless `departure` is false.
-    A `newer` one came after runs were first named by their settings, so it enters a name only when it is set.
     """
-    facts = {"tasks": tasks, "mechanical": mechanical, "second_stage": second_stage, "newer": newer}
+    facts = {"tasks": tasks, "mechanical": mechanical, "second_stage": second_stage}
     return field(default=default, metadata=facts | {"departure": departure and not mechanical})
 
 
@@ -77,8 +75,8 @@ class TextData(_Section):
     """How those pairs are chosen. See [data](data.md)."""
     seed: Natural = setting(1, departure=False)
     """Draws the held-out splits and the `max_pairs`."""
-    join: Annotated[int, Field(ge=1, le=20)] = setting(1, newer=True)
-    """Trains on runs of 1 to this many pairs, and also tests on joined sentences. See [length](length.md)."""
+    join: Annotated[int, Field(ge=1, le=20)] = 1
+    """Trains on runs of 1 to this many pairs, and also tests on joined sentences. See [papers](papers.md)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +84,7 @@ class ImageData(_Section):
     corpus: Literal["coco", "coco-subset", "synthetic"] = setting(departure=False)
     """The caption set, unless `--data` names one."""
     encoder: str
-    """The CNN: a hub name, a folder, or `random`. See [images](images.md#the-cnn)."""
+    """The CNN: a hub name, a folder, or `random`. See [data](data.md)."""
     images: Count | None = None
     """The size of `coco-subset` or `synthetic`."""
     min_count: Count = 5
@@ -101,7 +99,7 @@ class ImageData(_Section):
 class DigitData(_Section):
     length: Digits
     """The length of the longest string."""
-    shortest: Digits | None = setting(None, newer=True)
+    shortest: Digits | None = None
     """Trains on strings of every length from this to `length`. Unset, all have that length."""
 
     def __post_init__(self) -> None:
@@ -157,6 +155,14 @@ class Training(Recipe, _Section):
         by_epochs = math.ceil(self.epochs * math.ceil(pairs / self.batch_size))
         return self.steps or min(by_epochs, self.max_steps or by_epochs)
 
+    def steps_on(self, all_pairs: int) -> int:
+        """As far as a plan can know: it does not know how many pairs `max_words` leaves."""
+        return self.steps_for(max(1, round(all_pairs * (1 if self.count_all_pairs else self.length_share))))
+
+    def epochs_for(self, all_pairs: int) -> float:
+        batches = math.ceil(max(1, round(all_pairs * self.length_share)) / self.batch_size)
+        return self.steps_on(all_pairs) / batches
+
     def recipe(self) -> dict[str, Any]:
         return {declared.name: getattr(self, declared.name) for declared in fields(Recipe)}
 
@@ -166,13 +172,9 @@ class Training(Recipe, _Section):
 
     def for_key(self) -> dict[str, Any]:
         """Defaults are left out, so that a setting which a later release adds retrains nothing."""
-        values = {}
-        for declared in fields(self):
-            value = getattr(self, declared.name)
-            elsewhere = declared.metadata.get("mechanical") or declared.metadata.get("second_stage")
-            idle = declared.name.startswith("sampling_") and self.sampling == "never"
-            if value != declared.default and not elsewhere and not idle:
-                values[declared.name] = value
+        values = _changed(self, "mechanical", "second_stage")
+        if self.sampling == "never":
+            return {name: value for name, value in values.items() if not name.startswith("sampling_")}
         return values
 
 
@@ -202,7 +204,7 @@ class Decoding(_Section):
     """Finished hypotheses of T tokens rank by log p / T^alpha, or by log p / ((5 + T) / 6)^alpha."""
     allow_unknown: bool = setting(True, tasks=_CORPORA)
     """Whether the unknown word may be written."""
-    max_length: Annotated[int, Field(ge=1, le=10_000)] | None = setting(None, tasks=_CORPORA, newer=True)
+    max_length: Annotated[int, Field(ge=1, le=10_000)] | None = setting(None, tasks=_CORPORA)
     """The most tokens of an output. Unset, it follows from the source and the model's training data."""
     split: Literal["test", "valid"] = "test"
     """The set that is scored. Choose settings on `valid`."""
@@ -219,7 +221,7 @@ class Experiment(_Section):
 @dataclass(frozen=True, kw_only=True)
 class RescoringExperiment(Experiment):
     nbest: str | None = setting(None, departure=False)
-    """Your own n-best lists of the test sentences. See [the phrase-based system](phrase-based.md)."""
+    """Your own n-best lists of the test sentences. See [papers](papers.md)."""
     valid_nbest: str | None = setting(None, departure=False)
     """The same for the validation sentences."""
     candidates: Count = setting(100, departure=False)
@@ -238,7 +240,7 @@ class BahdanauExperiment(Experiment):
     """`training.length_share` of the short rows."""
     long_share: Share = 1.0
     """`training.length_share` of the long rows."""
-    summary_factor: Annotated[int, Field(ge=1, le=16)] = setting(1, newer=True)
+    summary_factor: Annotated[int, Field(ge=1, le=16)] = 1
     """RNNencdec's width, as a multiple of `model.hidden`. At 2, that of RNNsearch's annotations."""
     updates: tuple[Count, Count, Count, Count, Count] | None = None
     """The steps of Table 1's rows. Unset, four take equally many, and the last up to 2.3 times that."""
@@ -285,11 +287,11 @@ class Settings:
     experiment: Any
 
     def deciding(self) -> dict[str, Any]:
-        """All that decides the results."""
-        values = asdict(self)
-        for name, section in values.items():
-            for declared in fields(getattr(self, name)):
-                unset_newer = declared.metadata.get("newer") and section[declared.name] == declared.default
-                if unset_newer or declared.metadata.get("mechanical"):
-                    del section[declared.name]
-        return values
+        """All that decides the results. Without defaults, so that a new setting renames no run."""
+        return {part.name: _changed(getattr(self, part.name), "mechanical") for part in fields(self)}
+
+
+def _changed(section: Any, *left_out: str) -> dict[str, Any]:
+    """The settings that are not at their defaults, but for those marked as one of `left_out`."""
+    kept = (declared for declared in fields(section) if not any(map(declared.metadata.get, left_out)))
+    return {d.name: getattr(section, d.name) for d in kept if getattr(section, d.name) != d.default}

@@ -123,7 +123,9 @@ def test_a_job_without_a_model_still_takes_a_processs_memory(monkeypatch):
 
 def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
     def seconds(step):
-        monkeypatch.setattr("reproductions.run.time_steps", lambda trials, _: dict.fromkeys(trials, step))
+        monkeypatch.setattr(
+            "reproductions.design.planning.time_steps", lambda trials, _: dict.fromkeys(trials, step)
+        )
         return cli("sutskever2014", "--jobs", 1, "--dry-run", "--json").json["seconds"]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -133,7 +135,9 @@ def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
 
 def test_a_gpu_that_is_here_is_timed_and_one_that_is_only_named_is_not(monkeypatch):
     def plan(step, *options):
-        monkeypatch.setattr("reproductions.run.time_steps", lambda steps, _: dict.fromkeys(steps, step))
+        monkeypatch.setattr(
+            "reproductions.design.planning.time_steps", lambda steps, _: dict.fromkeys(steps, step)
+        )
         command = ["train", "cho", "--scale", "workstation", "--steps", 10_000, *options]
         return cli(*command, "--dry-run", "--json").json["seconds"]
 
@@ -169,7 +173,9 @@ def test_the_phrase_based_systems_time_grows_with_the_sentences_that_it_translat
 
 
 def test_a_damaged_budget_says_what_to_do(tmp_path, monkeypatch):
-    monkeypatch.setattr("reproductions.run.budget_path", lambda store, identity: tmp_path / "budget.json")
+    monkeypatch.setattr(
+        "reproductions.design.planning.budget_path", lambda store, identity: tmp_path / "budget.json"
+    )
     (tmp_path / "budget.json").write_text('{"format": 1, "ste')
     refused = cli("cho2014", "--scale", "demo", "--hours", 1, "--dry-run")
     refused.refuses("budget.json is damaged", "Delete it", "training.steps=N")

@@ -85,12 +85,16 @@ def test_sutskever_trains_three_forward_models_unless_asked_for_fewer(overrides,
         ("", (5, 0.5)),
         ("--set training.epochs=15", (10, 1)),
         ("--set training.steps=681", (1, 0.1)),
+        ("--set training.batch_size=128", (5, 0.5)),
+        ("--set training.batch_size=128 training.steps=681", (2, 0.2)),
+        ("--set training.length_share=0.5 training.steps=681", (2, 0.2)),
         ("--set training.epochs=15 --set training.first_halving=6", (6, 0.5)),
         ("--set training.epochs=15 --scale paper", (5, 0.5)),
     ],
 )
 def test_halving_keeps_its_place_in_a_longer_or_shorter_run(options, halving):
-    training = plan("sutskever2014", *options.split()).json["settings"]["training"]
+    answer = plan("sutskever2014", "--set", "data.corpus=multi30k", *options.split())
+    training = answer.json["settings"]["training"]
     assert (training["first_halving"], training["halving_interval"]) == halving
 
 
@@ -127,3 +131,23 @@ def test_the_reversal_study_shares_the_models_of_both_recipes():
     study = keys("reversal", "paper")
     assert len(study) == 30
     assert [len(study & keys("sutskever2014", recipe)) for recipe in ("paper", "modern")] == [6, 6]
+
+
+@pytest.mark.parametrize(
+    ("system", "changes", "rates"),
+    [
+        ("bahdanau", "learning_rate=0.000001", (1e-6, 1e-5, 0.01)),
+        ("sutskever", "learning_rate=0.0008", (0.0008, 0.008, 0.0025)),
+        ("sutskever", "learning_rate=0.0008 embedding_rate=0.5", (0.0008, 0.5, 0.0025)),
+        ("sutskever", "learning_rate=0.7 optimizer=sgd", (0.7, None, 0.025)),
+    ],
+)
+def test_every_rate_follows_the_learning_rate_unless_it_is_set(system, changes, rates):
+    command = ["train", system, "--set", *(f"training.{change}" for change in changes.split())]
+    training = plan(*command).json["settings"]["training"]
+    assert (training["learning_rate"], training["embedding_rate"], training["matrix_rate"]) == rates
+
+
+def test_the_plan_names_every_rate():
+    told = cli("train", "sutskever", "--set", "training.learning_rate=0.0007", "--dry-run").out
+    assert all(rate in told for rate in ("0.0007", "0.007", "0.0021875"))
