@@ -4,7 +4,7 @@ from datamodules.corpora.describe import describe_corpus, estimate_pairs, estima
 from datamodules.corpora.named import CorpusFacts, corpus_facts, locate_corpus
 from datamodules.corpora.own import open_corpus
 from datamodules.corpora.prepare import prepare_corpus
-from datamodules.corpora.prepared import EncodedPairs, PreparedCorpus
+from datamodules.corpora.prepared import EncodedPairs, Item, PreparedCorpus
 from datamodules.corpora.side_by_side import read_test_set
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.synthetic import probe_sentences
@@ -18,6 +18,7 @@ __all__ = [
     "CorpusOptions",
     "CorpusSource",
     "EncodedPairs",
+    "Item",
     "PreparedCorpus",
     "corpus_facts",
     "corpus_warnings",

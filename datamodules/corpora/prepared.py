@@ -4,12 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from datamodules.corpora.source import Pair
+from datamodules.corpora.source import GROUPED_KINDS, Pair
 from datamodules.storage.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
 from datamodules.storage.stored import DamagedError
 from datamodules.text.languages import Langs
+from datamodules.text.lines import clean_line
 from datamodules.text.splits import SPLITS
 from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
 
@@ -27,6 +28,14 @@ def stored_overlap(folder: Path) -> Info:
         return {OVERLAP: read_info(folder / OVERLAP_FILE)[OVERLAP]}
     except (DamagedError, KeyError):
         return {}
+
+
+class Item(NamedTuple):
+    """What is translated and scored once."""
+
+    source: str
+    references: list[str]  # at least one, as they were read
+    row: int  # of its first pair, in `pairs(split)` and `text(split)`
 
 
 class _Info(PreparedRecord):
@@ -54,6 +63,16 @@ class PreparedCorpus:
         """Sources and references. Those of a given validation or test set are as they were read."""
         pairs = list(self.iter_text(split))
         return [source for source, _ in pairs], [target for _, target in pairs]
+
+    def items(self, split: str) -> list[Item]:
+        """Each distinct source with its translations, in order. A paper's benchmark has one item a pair."""
+        grouped = self.info.get("kind") in GROUPED_KINDS
+        items: dict[str | int, Item] = {}
+        for row, (source, target) in enumerate(self.iter_text(split)):
+            item = items.setdefault(clean_line(source) if grouped else row, Item(source, [], row))
+            if target not in item.references:
+                item.references.append(target)
+        return list(items.values())
 
     def iter_text(self, split: str) -> Iterator[Pair]:
         """(source, target), in the order of `pairs(split)`."""

@@ -15,6 +15,9 @@ from datamodules.tokens import SPECIAL_TOKENS
 # Part of every fingerprint. To change what only some files yield, give their parts another form instead.
 _FORMAT = 1
 
+# A source that these hold out with several translations is one item. The others are scored as published.
+GROUPED_KINDS = ("own", "tatoeba")
+
 Pair = tuple[str, str]
 
 

@@ -1,16 +1,17 @@
 """BLEU and chrF through sacreBLEU, the papers' tokenised BLEU, and the statistics that resampling needs.
 
-`references` always holds one list per reference set, each as long as the hypotheses. Both are
-normalised alike: by default as training text is cleaned, since a model can write nothing else.
+`references` always holds one list per reference set, each as long as the hypotheses, with None where a
+sentence has fewer. Both are normalised alike: by default as training text is cleaned, since a model can write
+nothing else.
 """
 
 import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from datamodules.text.lines import clean_line
 from datamodules.text.tokenizers import moses_tokens
 from reproductions.errors import UsageError
 
-References = Sequence[Sequence[str]]
+References = Sequence[Sequence[str | None]]
 Normalise = Callable[[str], str]
 
 # sacreBLEU's other tokenisers need MeCab or a download.
@@ -60,6 +61,11 @@ class BleuParts:
     ngrams: list[int]
     precisions: list[float]  # in percent
     brevity_penalty: float
+
+
+def reference_sets(of_each_sentence: Iterable[Sequence[str | None]]) -> list[list[str | None]]:
+    """Each sentence's own references, however many, in the layout that every score here takes."""
+    return [list(lines) for lines in zip_longest(*of_each_sentence)]
 
 
 def score_translations(

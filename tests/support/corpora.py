@@ -3,11 +3,13 @@
 import csv
 import io
 import json
+from pathlib import Path
 from xml.sax.saxutils import escape
 
 from datamodules.corpora import CorpusOptions, open_corpus
 from datamodules.corpora.select import Selection
 
+CASES = Path(__file__).parents[1] / "cases"
 PAIRS = [
     ("The cat sleeps.", "Le chat dort."),
     ("Hello, how are you today?", "Bonjour, comment ça va aujourd’hui ?"),
