@@ -15,7 +15,7 @@ from reports.alignments import readable_figures
 from reports.citations import bibtex
 from reports.curves import training_figures
 from reports.exports import table_exports
-from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped
+from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped, write_files
 from reports.markdown import markdown_report, markdown_scoreboard
 from reports.outline import Outline, outline
 from reports.page import compare_page, has_current_title, index_page, report_page
@@ -42,11 +42,11 @@ def build_report(folder: str | Path, warning: str = "") -> Path:
     pictures = draw_figures(results, _with_claims(figures, parts), folder / "figures")
     for table in results.tables:
         for extension, text in table_exports(results, table).items():
-            write_atomically(folder / "tables" / f"{file_stem(table.id)}.{extension}", text)
+            write_files(folder, {f"tables/{file_stem(table.id)}.{extension}": text})
     if entries := bibtex(results):
-        write_atomically(folder / "references.bib", entries)
-    write_atomically(folder / "report.md", markdown_report(results, parts, figures, "figures/"))
-    write_atomically(folder / "report.html", report_page(results, parts, folder, pictures))
+        write_files(folder, {"references.bib": entries})
+    write_files(folder, {"report.md": markdown_report(results, parts, figures, "figures/")})
+    write_files(folder, {"report.html": report_page(results, parts, folder, pictures)})
     return folder / "report.html"
 
 
@@ -74,8 +74,7 @@ def build_index(
         except DataError as error:
             damaged[folder.name] = str(error)
     path = Path(store) / "index.html"
-    write_atomically(path, index_page(runs, damaged))
-    write_atomically(path.with_name("compare.html"), compare_page(runs))
+    write_files(Path(store), {"index.html": index_page(runs, damaged), "compare.html": compare_page(runs)})
     return path
 
 

@@ -1,20 +1,35 @@
-"""Reading and writing stored results."""
+"""Reading stored results, and writing into a folder that a user may keep files in too.
+
+Each folder lists the files that we wrote there, and no other is ever replaced or deleted.
+"""
 
 import json
 import math
 import os
-import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import read_record, write_atomically
 from reports.escape import safe_text
+from reports.schema import RESULTS_NAME as RESULTS_NAME
 from reports.schema import Results
+from reports.schema import file_stem as file_stem
+from reports.upgrade import unlisted_files, upgraded
 
-RESULTS_NAME = "results.json"
+WRITTEN_NAME = ".seqrepro-files"
+INDEX_FILES = ("index.html", "compare.html")
+_WRITTEN_HEADER = "# format 1: the files that seqrepro wrote here, which it may replace or delete"
+_RUN_FILES = (
+    *(RESULTS_NAME, "items.jsonl", "evidence.json", "counts.npz.xz"),
+    *("report.html", "report.md", "references.bib"),
+)
+_FILES_OF_AN_ID = (
+    *("hypotheses/{}.txt", "copies/{}.jsonl", "submission/{}.json"),
+    *("tables/{}.md", "tables/{}.tex", "tables/{}.csv", "figures/{}.png", "figures/{}.pdf"),
+)
 
 # Told the folder's name and the problem, when one unusable run must not hide the others.
 Skip = Callable[[str, str], None]
@@ -41,7 +56,7 @@ def save_results(results: Results, folder: str | Path, indent: int | None = 1) -
 
 def _write_results(stored: dict[str, Any], folder: Path, indent: int | None = 1) -> None:
     text = json.dumps(plain_json(stored), ensure_ascii=False, indent=indent, default=str)
-    write_atomically(folder / RESULTS_NAME, text + "\n")
+    write_files(folder, {RESULTS_NAME: text + "\n"})
 
 
 def load_results(folder: str | Path) -> Results:
@@ -52,7 +67,7 @@ def load_results(folder: str | Path) -> Results:
     for table in results.tables:
         if unknown := [row for row in table.rows if row not in known]:
             raise DataError(f"{path} is damaged: table {table.id!r} names no stored row: {unknown[0]!r}")
-    return results
+    return upgraded(results)
 
 
 def record_move(folder: Path) -> None:
@@ -75,5 +90,45 @@ def stored_path(folder: Path, relative: str) -> Path:
     return path
 
 
-def file_stem(identifier: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", identifier).strip(".-")[:100] or "unnamed"
+def written_files(folder: Path) -> set[str]:
+    """The names, relative to `folder`, of the files that are ours."""
+    try:
+        lines = (folder / WRITTEN_NAME).read_text("utf-8", "replace").splitlines()
+    except (FileNotFoundError, NotADirectoryError):
+        return unlisted_files(folder)
+    return {WRITTEN_NAME, *lines} - {_WRITTEN_HEADER, ""}
+
+
+def check_free(folder: Path, names: Iterable[str]) -> None:
+    # A file is listed before it is written, so in this order another command's never looks like a user's.
+    present = [name for name in names if os.path.lexists(folder / name)]
+    if present and (theirs := sorted(set(present) - written_files(folder))):
+        raise DataError(
+            f"seqrepro did not write {folder / theirs[0]}, and will not replace it. "
+            "Name another folder, or give that file another name."
+        )
+
+
+def check_run(folder: Path, ids: Iterable[str] = ()) -> None:
+    """Refuses a run that would replace a user's file. `ids` are those of its rows, tables and figures."""
+    check_free(folder.parent, INDEX_FILES)
+    named = [pattern.format(file_stem(name)) for name in ids for pattern in _FILES_OF_AN_ID]
+    check_free(folder, [*_RUN_FILES, *named])
+
+
+def write_files(folder: Path, files: Mapping[str, str | bytes]) -> None:
+    """Writes them in order, or none if one would replace a user's file."""
+    changed = {}
+    for name, content in files.items():
+        encoded = content.encode("utf-8", "replace") if isinstance(content, str) else content
+        if not (folder / name).is_file() or (folder / name).read_bytes() != encoded:
+            changed[name] = encoded
+    check_free(folder, changed)
+    ours = written_files(folder)
+    unlisted = set(files) - ours if WRITTEN_NAME in ours else {_WRITTEN_HEADER, *ours, *files}
+    if changed and unlisted:
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / WRITTEN_NAME).open("a", encoding="utf-8") as listed:  # others may be appending too
+            listed.write("".join(f"{name}\n" for name in sorted(unlisted)))
+    for name, content in changed.items():
+        write_atomically(folder / name, content)

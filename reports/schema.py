@@ -3,12 +3,19 @@
 Paths are relative to the folder that holds results.json.
 """
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 RESULTS_FORMAT = 1
+RESULTS_NAME = "results.json"
 MEAN_SUFFIX = "-mean"  # row ID holds the first seed and its outputs, and row ID-mean the mean over seeds
+
+
+def file_stem(identifier: str) -> str:
+    """The name of the files that belong to a row, a table or a figure."""
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", identifier).strip(".-")[:100] or "unnamed"
 
 
 class Data(BaseModel):
@@ -110,7 +117,9 @@ class Claim(BaseModel):
     either_way: bool = False  # it says that nothing changes, and holds when the difference is within `margin`
     metric: str
     compared: tuple[float, float] | None = None  # the effect is the first less the second
-    compared_names: tuple[str, str] | None = None  # where the rows' names would not tell them apart
+    compared_names: tuple[str, str] | None = None
+    # What a reader is shown: the effect, its negative as a gain or a loss, or the first number compared.
+    reads_as: Literal["difference", "gain", "loss", "level"] = "difference"
     rows: list[str] = []
     published_effect: float | None = None
     effect: float | None = None  # None: the rows it needs were not run
@@ -194,6 +203,7 @@ class TrainedModel(BaseModel):
     seconds: float
     tokens_per_second: float
     valid_perplexity: float
+    precision: str = ""  # of training's arithmetic, as the setting training.precision names it
     padding_waste: float = 0.0
     curves: dict[str, list[tuple[int, float]]] = {}  # metric -> (step, value), thinned
 
@@ -233,6 +243,8 @@ class Results(BaseModel):
     rows: list[Row]
     tables: list[Table]
     choice: Choice | None = None  # None without a grid, or without validation data
+    no_choice: str = ""  # a sentence that says why a grid has none
+    varied: dict[str, list[str]] = {}  # settings that differ between rows, with a study's values
     claims: list[Claim] = []
     wrong_by_chance: float | None = None  # at most this many verdicts, on average: 5% of the claims weighed
     figures: list[Figure] = []

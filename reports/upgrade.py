@@ -1,0 +1,95 @@
+"""Results and folders that older releases wrote, converted as they are read."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from reports.schema import MEAN_SUFFIX, RESULTS_NAME, Claim, Results, Row, file_stem
+
+# What marks a file as ours, in a folder that has no list of them.
+_MARKS = {
+    RESULTS_NAME: rb'\A\{\s*"format": \d+,\s*"paper"',
+    "index.html": rb"<title>seqrepro results</title>",
+    "compare.html": rb"<title>Two runs side by side</title>",
+    "scoreboard.md": rb"\A# Scoreboard\n\n!\[Scoreboard\]",
+    "report.html": rb'<section id="provenance">',
+    "report.md": rb"\n## Provenance\n\n```",
+    "README.md": rb"\n## Provenance\n\n```",
+    "*.png": rb"tEXtComment\0[0-9a-f]{64}",
+    "figures/*.png": rb"tEXtComment\0[0-9a-f]{64}",
+}
+
+
+def upgraded(results: Results) -> Results:
+    """Fills the fields that were not stored yet."""
+    if "varied" not in results.model_fields_set:
+        results.varied = (results.provenance.request or {}).get("vary") or {}
+    if "no_choice" not in results.model_fields_set and any(table.id == "grid" for table in results.tables):
+        results.no_choice = "These results are older than the choice on validation data."
+    training = results.provenance.settings.get("training")
+    for model in results.training:
+        if "precision" not in model.model_fields_set and isinstance(training, dict):
+            model.precision = str(training.get("precision", ""))
+    for column in (column for table in results.tables for column in table.columns):
+        if column.key == "length_drop" and "%" not in column.label:  # it was in BLEU points at first
+            column.key = "length_drop_points"
+            for scores in (row.scores for row in results.rows if row.scores and "length_drop" in row.scores):
+                scores[column.key] = scores.pop("length_drop")
+    for claim in results.claims:
+        if "reads_as" not in claim.model_fields_set:
+            _upgrade_claim(claim, [row for row in results.rows if row.id in claim.rows])
+            if results.paper == "bottleneck":
+                claim.source = "lecture"
+    return results
+
+
+def _upgrade_claim(claim: Claim, rows: list[Row]) -> None:
+    if claim.verdict == "unresolved" and not claim.reason:
+        if claim.effect is None:
+            claim.reason = "not-testable" if claim.note.startswith("The evaluation set has") else "not-run"
+        else:
+            claim.reason = "seeds-disagree" if claim.note.startswith("The seeds disagree") else "within-noise"
+    if claim.reason in ("within-noise", "seeds-disagree"):
+        claim.remedy, claim.needs = "", None  # they were forecasts
+    if claim.compared and not claim.compared_names:
+        first, second = (_holder(value, claim.metric, rows) for value in claim.compared)
+        if first and second and first != second:
+            claim.compared_names = first, second
+    if claim.margin and not claim.either_way:
+        of_the_whole = claim.compared and math.isclose(claim.compared[1], 100) and "kept" in claim.metric
+        claim.reads_as = "level" if of_the_whole else "gain" if "-adds-" in claim.id else "loss"
+
+
+def _holder(value: float, metric: str, rows: list[Row]) -> str:
+    for row in rows:
+        if math.isclose((row.scores or {}).get(metric, math.nan), value, abs_tol=1e-4):
+            return row.label.partition(", mean of")[0] if row.id.endswith(MEAN_SUFFIX) else row.label
+    return ""
+
+
+def unlisted_files(folder: Path) -> set[str]:
+    """The files that we wrote into a folder before folders listed them."""
+    names = {
+        path.relative_to(folder).as_posix()
+        for pattern, mark in _MARKS.items()
+        for path in folder.glob(pattern)
+        if path.is_file() and re.search(mark, path.read_bytes())
+    }
+    names |= {f"{name[:-4]}.pdf" for name in names if name.startswith("figures/")}
+    if RESULTS_NAME in names:
+        names |= {"items.jsonl", "evidence.json", "counts.npz.xz", "references.bib"}
+        with suppress(OSError, ValueError, LookupError, TypeError):  # what is damaged names no more files
+            names |= set(json.loads((folder / "evidence.json").read_bytes())["checksums"])
+        with suppress(OSError, ValueError):
+            results = Results.model_validate_json((folder / RESULTS_NAME).read_bytes())
+            for row in results.rows:
+                names |= {
+                    name for name in (row.hypotheses, row.alignments, row.copies, row.submission) if name
+                }
+            for table in results.tables:
+                names |= {f"tables/{file_stem(table.id)}.{kind}" for kind in ("md", "tex", "csv")}
+            items = (folder / "items.jsonl").read_text("utf-8")
+            names |= set(re.findall(r'"image": "(images/\d+\.jpg)"', items))  # a bundle's photographs
+    return {name for name in names if ".." not in name.split("/") and (folder / name).is_file()}
