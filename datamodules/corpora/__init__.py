@@ -2,6 +2,7 @@
 
 from datamodules.corpora.describe import describe_corpus, estimate_pairs, estimate_words
 from datamodules.corpora.named import CorpusFacts, corpus_facts, locate_corpus
+from datamodules.corpora.overlap import TrainedOn
 from datamodules.corpora.own import open_corpus
 from datamodules.corpora.prepare import prepare_corpus
 from datamodules.corpora.prepared import EncodedPairs, Item, PreparedCorpus
@@ -20,6 +21,7 @@ __all__ = [
     "EncodedPairs",
     "Item",
     "PreparedCorpus",
+    "TrainedOn",
     "corpus_facts",
     "corpus_warnings",
     "describe_corpus",

@@ -35,7 +35,11 @@ class Item(NamedTuple):
 
     source: str
     references: list[str]  # at least one, as they were read
-    row: int  # of its first pair, in `pairs(split)` and `text(split)`
+    rows: list[int]  # of its pairs, in `pairs(split)` and `text(split)`
+
+    @property
+    def row(self) -> int:
+        return self.rows[0]
 
 
 class _Info(PreparedRecord):
@@ -69,7 +73,8 @@ class PreparedCorpus:
         grouped = self.info.get("kind") in GROUPED_KINDS
         items: dict[str | int, Item] = {}
         for row, (source, target) in enumerate(self.iter_text(split)):
-            item = items.setdefault(clean_line(source) if grouped else row, Item(source, [], row))
+            item = items.setdefault(clean_line(source) if grouped else row, Item(source, [], []))
+            item.rows.append(row)
             if target not in item.references:
                 item.references.append(target)
         return list(items.values())
