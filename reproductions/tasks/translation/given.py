@@ -9,9 +9,9 @@ from typing import Any
 from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
 from lightning_modules.description import describe_model
-from reproductions.jobs.files import ITEMS, MODEL, write_lines
+from reproductions.jobs.files import MODEL, write_lines
 from reproductions.jobs.job import Job, JobContext
-from reproductions.tasks.translation.scoring import SCORING, Items
+from reproductions.tasks.translation.scoring import SCORING, Items, write_items
 
 _MODEL_FILES = ("model.json", "*.safetensors", "*.vocab.json", "*.spm")
 
@@ -52,8 +52,7 @@ def copy_model(context: JobContext) -> dict[str, Any]:
 
 def store_items(context: JobContext) -> dict[str, Any]:
     items = Items(*context.extras["items"])
-    rows = zip(items.sources, *items.references, strict=True)
-    write_lines(context.folder / ITEMS, (json.dumps({"source": s, "references": r}) for s, *r in rows))
+    write_items(context.folder, items)
     write_lines(context.folder / SCORING, [json.dumps([items.lang, items.tokenize])])
     return {}
 

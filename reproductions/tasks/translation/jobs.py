@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -15,9 +15,9 @@ from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import count_capped, length_caps
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
 from lightning_modules.stored.translator import TranslationPipeline
-from reproductions.jobs.files import ALIGNMENTS, ITEMS, MODEL, model_folders, write_lines
+from reproductions.jobs.files import ALIGNMENTS, MODEL, model_folders, write_lines
 from reproductions.jobs.job import JobContext
-from reproductions.tasks.translation.scoring import evaluate, read_items
+from reproductions.tasks.translation.scoring import evaluate, read_items, split_items, write_items
 
 
 def corpus(context: JobContext) -> dict[str, Any]:
@@ -27,20 +27,37 @@ def corpus(context: JobContext) -> dict[str, Any]:
 
 
 def sentences(context: JobContext) -> dict[str, Any]:
-    """The evaluation sentences, and what the figures and the No-UNK column sort them by."""
+    """The evaluation sentences, and what the figures and the further columns sort them by."""
     prepared, split = PreparedCorpus(context.inputs["data"]), context.settings["split"]
-    sources, references = prepared.text(split)
-    items = ({"source": s, "references": [r]} for s, r in zip(sources, references, strict=True))
-    write_lines(context.folder / ITEMS, map(json.dumps, items))
-    counts = prepared.source_word_counts()
+    write_items(context.folder, split_items(prepared, split))
+    items, counts = prepared.items(split), prepared.source_word_counts()
     rank = {word: place for place, word in enumerate(sorted(counts, key=lambda w: (-counts[w], w)), 1)}
-    words = [plain_words(source) for source in sources]
-    encoded = prepared.pairs(split).take(np.arange(len(sources)))
-    return {
+    words = [plain_words(item.source) for item in items]
+    encoded = prepared.pairs(split).take([item.row for item in items])
+    facts: dict[str, Any] = {
         "words": [len(sentence) for sentence in words],
         "rarity": [sum(rank.get(w, len(rank) + 1) for w in own) / max(1, len(own)) for own in words],
         "known": (np.concatenate(encoded, 1) != UNK).all(1).tolist(),
     }
+    if context.settings.get("grouped"):
+        facts["novel"] = novel(words, (plain_words(source) for source, _ in prepared.iter_text("train")))
+    return facts
+
+
+def novel(held_out: Sequence[list[str]], training: Iterable[list[str]]) -> list[bool]:
+    """Whether each sentence is more than one changed, added or dropped word from every training sentence."""
+
+    def patterns(words: list[str]) -> set[tuple[str | None, ...]]:
+        """With a gap in place of one word, or between two. Sentences one edit apart share one."""
+        spans = [(i, end) for i in range(len(words) + 1) for end in (i, i + 1) if end <= len(words)]
+        return {(*words[:begin], None, *words[end:]) for begin, end in spans}
+
+    unseen = set().union(*map(patterns, held_out))
+    vocabulary = set().union(*held_out)
+    for words in training:
+        if sum(word not in vocabulary for word in words) <= 1:
+            unseen -= patterns(words)
+    return [patterns(words) <= unseen for words in held_out]
 
 
 def padding(context: JobContext) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from datamodules.corpora import corpus_warnings
 from datamodules.corpora.prepared import stored_overlap
+from datamodules.corpora.source import GROUPED_KINDS
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.lines import clean_line
 from reproductions.design.lab import Lab, numbered
@@ -92,7 +93,7 @@ class TextLab(Lab):
             return corpus_warnings(self.corpus.source, store.result(job) | stored_overlap(folder))
         by_first_release = not (folder / files.statistics_file("bleu_tokenized")).exists()
         if job.kind in ("decode", "choose") and self.corpus.own and by_first_release:
-            (references,) = scoring.read_items(self._inputs(job, store)).references
+            references = scoring.read_items(self._inputs(job, store)).references[0]
             if any(clean_line(line).split() != line.split() for line in references):
                 return [f"Scores from before references were normalised are too low. Add --redo {job.kind}."]
         if job.kind == "decode":
@@ -106,9 +107,15 @@ class TextLab(Lab):
         items = scoring.read_items(self._inputs(output, store))
         return scoring.item_statistics(files.stored_lines(store.folder(output) / files.HYPOTHESES), items)
 
+    @property
+    def grouping(self) -> dict[str, bool]:
+        """For the key of a job that lists the held-out items, where one may have several translations."""
+        kind = self.corpus.source.kind if self.corpus.source else self.settings.data.corpus
+        return {"grouped": True} if kind in GROUPED_KINDS else {}
+
     @cached_property
     def items(self) -> Job:
-        settings = {"split": self.settings.decoding.split}
+        settings = {"split": self.settings.decoding.split, **self.grouping}
         function = "reproductions.tasks.translation.jobs:sentences"
         return Job("items", "describe the evaluation set", function, settings, {"data": self.data})
 
@@ -247,7 +254,7 @@ class TextLab(Lab):
         experiment, inputs = self.settings.experiment, {"data": self.data}
         given = {"test": experiment.nbest, "valid": experiment.valid_nbest}
         if paths := {split: str(Path(path).expanduser().absolute()) for split, path in given.items() if path}:
-            settings = {"splits": {split: file_sha256(path) for split, path in paths.items()}}
+            settings = {"splits": {split: file_sha256(path) for split, path in paths.items()}} | self.grouping
             function = "reproductions.tasks.translation.rescoring:own_lists"
             return Job("lists", "read the n-best lists", function, settings, inputs, {"paths": paths})
         if not self.with_baseline:
@@ -268,6 +275,7 @@ class TextLab(Lab):
                 "splits": ["valid", "test"],
                 "candidates": experiment.candidates,
                 "tuning_seconds": experiment.tuning_seconds,
+                **self.grouping,
             },
             inputs,
             seconds=self._phrase_based_seconds(),

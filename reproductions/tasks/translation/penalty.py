@@ -8,13 +8,13 @@ from lightning_modules.stored.translator import TranslationPipeline
 from reproductions.jobs.files import model_folders
 from reproductions.jobs.job import JobContext
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.translation.scoring import evaluate, item_statistics, items_of, read_items
+from reproductions.tasks.translation.scoring import evaluate, item_statistics, read_items, split_items
 
 
 def translate(context: JobContext) -> dict[str, Any]:
     pipeline = TranslationPipeline(*model_folders(context.inputs), device=context.device)
     corpus = PreparedCorpus(context.inputs["data"])
-    validation = items_of(corpus, list(corpus.iter_text("valid")))
+    validation = split_items(corpus, "valid")
 
     def translated(sources: list[str], alpha: float) -> list[str]:
         options = SearchOptions(**context.settings["options"], alpha=alpha)

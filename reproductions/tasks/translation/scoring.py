@@ -14,6 +14,7 @@ from reproductions.jobs.job import JobContext
 from reproductions.scoring.bleu import (
     bleu_from_statistics,
     bleu_statistics,
+    reference_sets,
     score_translations,
     tokenized_bleu_statistics,
 )
@@ -23,7 +24,9 @@ SCORING = "scoring.json"  # beside the items of a test set that belongs to no pr
 
 class Items(NamedTuple):
     sources: list[str]
-    references: list[list[str]]  # a list for each reference set
+    references: list[
+        list[Any]
+    ]  # a list for each reference set, with None where an item has fewer
     lang: str
     tokenize: str | None  # "none" for a corpus that was published as tokens
 
@@ -37,14 +40,28 @@ def items_of(corpus: PreparedCorpus, pairs: Sequence[tuple[str, str]]) -> Items:
     return Items(sources, [targets], corpus.langs[1], tokenize_of(corpus))
 
 
+def split_items(corpus: PreparedCorpus, split: str) -> Items:
+    items = corpus.items(split)
+    references = reference_sets(item.references for item in items)
+    return Items([item.source for item in items], references, corpus.langs[1], tokenize_of(corpus))
+
+
+def write_items(folder: Path, items: Items) -> None:
+    lines = (
+        json.dumps({"source": source, "references": [text for text in references if text is not None]})
+        for source, *references in zip(items.sources, *items.references, strict=True)
+    )
+    files.write_lines(folder / files.ITEMS, lines)
+
+
 def read_items(inputs: Mapping[str, Path]) -> Items:
     items = [json.loads(line) for line in files.stored_lines(inputs["items"] / files.ITEMS)]
-    references = [list(lines) for lines in zip(*(item["references"] for item in items), strict=True)]
-    if "data" in inputs:
+    references = reference_sets(item["references"] for item in items)
+    if (inputs["items"] / SCORING).exists():
+        lang, tokenize = json.loads((inputs["items"] / SCORING).read_bytes())
+    else:
         corpus = PreparedCorpus(inputs["data"])
         lang, tokenize = corpus.langs[1], tokenize_of(corpus)
-    else:
-        lang, tokenize = json.loads((inputs["items"] / SCORING).read_bytes())
     return Items([item["source"] for item in items], references, lang, tokenize)
 
 

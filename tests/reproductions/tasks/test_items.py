@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from datamodules import TranslationDataModule
+from reproductions.jobs.job import JobContext
+from reproductions.tasks.translation import jobs, scoring
+from tests.support.labs import lab_of
+from tests.support.tiny_corpus import write_corpus
+
+sentences = st.lists(st.lists(st.sampled_from("abcd"), max_size=4), max_size=6)
+
+
+def edits(first, second):
+    if not first or not second:
+        return len(first) + len(second)
+    changed = edits(first[1:], second[1:]) + (first[0] != second[0])
+    return min(changed, edits(first[1:], second) + 1, edits(first, second[1:]) + 1)
+
+
+@settings(derandomize=True, max_examples=200)
+@given(sentences, sentences)
+def test_a_novel_source_is_more_than_one_edit_from_every_training_source(held_out, training):
+    expected = [all(edits(words, seen) > 1 for seen in training) for words in held_out]
+    assert jobs.novel(held_out, training) == expected
+
+
+def test_any_one_of_a_sources_translations_scores_100(tmp_path):
+    text = write_corpus(tmp_path / "text")
+    (text / "test.tsv").write_text(
+        "x y z w\txo yo zo wo\nz z y y x\tzo zo yo yo xo\nx y z w\two zo yo xo xo\n"
+    )
+    TranslationDataModule.from_files([text], tmp_path / "data", langs=("en", "fr"), vocabulary="words")
+    inputs = {"data": tmp_path / "data", "items": tmp_path}
+    facts = jobs.sentences(JobContext(tmp_path, {"split": "test", "grouped": True}, inputs=inputs))
+    assert (facts["words"], facts["novel"]) == ([4, 5], [True, True])
+    context = JobContext(tmp_path, inputs=inputs, input_results={"items": facts})
+    for first in ("xo yo zo wo", "wo zo yo xo xo"):
+        scores = scoring.evaluate(context, [first, "zo zo yo yo xo"])["scores"]
+        assert [scores[key] for key in ("bleu", "bleu_tokenized", "chrf")] == pytest.approx([100] * 3)
+
+
+@pytest.mark.parametrize(("corpus", "moves"), [("tatoeba", True), ("multi30k", False), ("synthetic", False)])
+def test_only_grouped_items_have_another_key(corpus, moves):
+    items = lab_of("sutskever2014", "demo", f"data.corpus={corpus}").items
+    assert (items.settings != {"split": "test"}) == moves
