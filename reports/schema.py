@@ -21,6 +21,7 @@ def file_stem(identifier: str) -> str:
 class Data(BaseModel):
     name: str
     synthetic: bool
+    own: bool = False  # the user gave the files
     langs: list[str] = []
     sha256: str = ""
     sizes: dict[str, int] = {}  # items per split
@@ -74,7 +75,14 @@ class Table(BaseModel):
 
 
 Reason = Literal[
-    "not-run", "not-testable", "too-little-data", "not-learnt", "one-seed", "seeds-disagree", "within-noise"
+    "not-run",
+    "not-testable",
+    "premise-unmet",
+    "too-little-data",
+    "not-learnt",
+    "one-seed",
+    "seeds-disagree",
+    "within-noise",
 ]
 # What an interval knows of the spread over seeds.
 SeedSpread = Literal[
@@ -103,7 +111,7 @@ class Needs(BaseModel):
 
 
 class Claim(BaseModel):
-    """A finding, as a difference. It holds when that difference lies above `-margin`."""
+    """A finding, as a measured effect. It holds when the effect's whole interval lies within `bounds`."""
 
     id: str
     statement: str
@@ -118,8 +126,8 @@ class Claim(BaseModel):
     metric: str
     compared: tuple[float, float] | None = None  # the effect is the first less the second
     compared_names: tuple[str, str] | None = None
-    # What a reader is shown: the effect, its negative as a gain or a loss, or the first number compared.
-    reads_as: Literal["difference", "gain", "loss", "level"] = "difference"
+    bounds: tuple[float | None, float | None] = (0, None)  # it holds between these; None is open
+    level: bool = False  # `effect` is one measured quantity, such as a share kept, and no difference
     rows: list[str] = []
     published_effect: float | None = None
     effect: float | None = None  # None: the rows it needs were not run
@@ -203,6 +211,7 @@ class TrainedModel(BaseModel):
     seconds: float
     tokens_per_second: float
     valid_perplexity: float
+    pairs: int | None = None  # that it trained on
     precision: str = ""  # of training's arithmetic, as the setting training.precision names it
     padding_waste: float = 0.0
     curves: dict[str, list[tuple[int, float]]] = {}  # metric -> (step, value), thinned

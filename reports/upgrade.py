@@ -24,6 +24,9 @@ _MARKS = {
 
 def upgraded(results: Results) -> Results:
     """Fills the fields that were not stored yet."""
+    if "own" not in results.data.model_fields_set:
+        named = (results.provenance.request or {}).get("data") or "--data" in results.provenance.command
+        results.data.own = bool(named) or results.paper == "evaluate"
     if "varied" not in results.model_fields_set:
         results.varied = (results.provenance.request or {}).get("vary") or {}
     if "no_choice" not in results.model_fields_set and any(table.id == "grid" for table in results.tables):
@@ -38,7 +41,7 @@ def upgraded(results: Results) -> Results:
             for scores in (row.scores for row in results.rows if row.scores and "length_drop" in row.scores):
                 scores[column.key] = scores.pop("length_drop")
     for claim in results.claims:
-        if "reads_as" not in claim.model_fields_set:
+        if "bounds" not in claim.model_fields_set:
             _upgrade_claim(claim, [row for row in results.rows if row.id in claim.rows])
             if results.paper == "bottleneck":
                 claim.source = "lecture"
@@ -57,9 +60,7 @@ def _upgrade_claim(claim: Claim, rows: list[Row]) -> None:
         first, second = (_holder(value, claim.metric, rows) for value in claim.compared)
         if first and second and first != second:
             claim.compared_names = first, second
-    if claim.margin and not claim.either_way:
-        of_the_whole = claim.compared and math.isclose(claim.compared[1], 100) and "kept" in claim.metric
-        claim.reads_as = "level" if of_the_whole else "gain" if "-adds-" in claim.id else "loss"
+    claim.bounds = -claim.margin or 0, claim.margin if claim.either_way else None
 
 
 def _holder(value: float, metric: str, rows: list[Row]) -> str:
