@@ -1,6 +1,6 @@
 """The whole program: `reproduce` takes a paper from its settings to its report. The commands only call it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from datamodules.errors import DataUnavailableError
 from datamodules.storage.download import offline
 from lightning_modules.plugins import load_plugin
 from reports.build import build_index, build_report
-from reports.files import save_results
+from reports.files import check_run, save_results
 from reports.schema import Results
 from reports.wandb_sync import log_model, log_rows
 from reproductions.design.config import (
@@ -74,9 +74,22 @@ def train_model(system: str, **options: Any) -> dict[str, Any]:
 def _reproduce(request: Request) -> Reproduction:
     run, command = _begin(request)
     folder = run.store.path / run.name
-    with recorded_use(run.store, folder.name, run.plan.jobs, command.line):
-        warnings = run_design(run.design, command, run.lab.warnings)
-        results = gather_results(request, run.lab, run.design, command, folder, warnings)
+    gather = partial(gather_results, request, run.lab, run.design, command, folder)
+    return carry_out(run.design, command, folder, run.lab.warnings, gather)
+
+
+def carry_out(
+    design: Design,
+    command: Command,
+    folder: Path,
+    warnings_of: WarningsOf,
+    gather: Callable[[list[str]], Results],
+    models: Iterable[Path] = (),
+) -> Reproduction:
+    """From a design to its report. `gather` is given the warnings, and `models` are stored ones in use."""
+    check_run(folder, [part.id for part in (*design.rows, *design.tables)])
+    with recorded_use(command.store, folder.name, with_dependencies(design.jobs()), command.line, models):
+        results = gather(run_design(design, command, warnings_of))
         write_report(results, folder)
     return Reproduction(results)
 
@@ -131,7 +144,6 @@ def run_design(design: Design, command: Command, warnings_of: WarningsOf) -> lis
     notices.warn_of(job for job in jobs if job not in pending)
     run_jobs(jobs, store, command.resources, notices.on_finished, design.first)
     notices.warn_of(job for job in jobs if job in pending)  # another command may have run some of them
-    notices.warn_of_changed_code(jobs)
     return notices.warnings
 
 

@@ -200,8 +200,18 @@ class Lab:
             seconds=model.steps * step_seconds + further_seconds,
             memory=model.peak_bytes(self._longest(training, tokens), self.ranks * training.accumulate),
         )
+        if training.precision == "32":
+            job = self._stored_in_float32(job) or job
         self.models[job] = model
         return job
+
+    def _stored_in_float32(self, job: Job) -> Job | None:
+        """The same model under the precision `auto`, if the store has it and that meant float32."""
+        training = {key: value for key, value in job.settings["training"].items() if key != "precision"}
+        extras = {**job.extras, "mechanical": {**job.extras["mechanical"], "precision": "32"}}  # for --redo
+        twin = replace(job, settings={**job.settings, "training": training}, extras=extras)
+        stored = self.store.is_done(twin) and self.store.result(twin).get("precision", "32") == "32"
+        return twin if stored else None
 
     def _model(self, shape: dict[str, Any], training: Training, tokens: float) -> costs.Model:
         step = costs.Step(
@@ -224,6 +234,7 @@ class Lab:
             "scale": self.scale,
             "recipe": self.recipe,
             "data": self.corpus.name,
+            "own_data": self.corpus.own or self.start_from is not None,
             "data_fingerprint": self.corpus.fingerprint,
             "data_settings": asdict(self.settings.data),
             "training": asdict(training),

@@ -9,6 +9,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from datamodules.storage.download import data_home, offline
+from lightning_modules.precision import resolve_precision
 from lightning_modules.systems import all_systems
 from reproductions.design.config import default_recipe, load_settings, name_of, recipes_differ
 from reproductions.design.design import Design
@@ -98,6 +99,7 @@ class Run:
 def plan_run(request: Request, lab: Lab, dry_run: bool = False) -> Run:
     """The design, and its plan for this machine: its ranks, its speed, and the steps that --hours allows."""
     machine = described_machine(request, lab.scale in _LARGE_SCALES) if dry_run else this_machine(request)
+    resolve_precision(lab.settings.training.precision, on_gpu=bool(machine.resources.gpus or request.gpu))
     run = _planned(request, lab, machine)
     check_redo(request.redo, run.plan.jobs)
     run = _with_ranks(run)

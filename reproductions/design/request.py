@@ -59,6 +59,7 @@ class Grid(BaseModel):
     ensembles: list[Annotated[int, Field(ge=1, le=100)]] | None = None
     beams: Annotated[list[Annotated[int, Field(ge=1, le=10_000)]], Field(min_length=1)] = [1, 2, 12]
     alphas: list[Annotated[float, Field(ge=0, le=10)]] = []
+    combine: Annotated[list[Literal["probability", "log-probability"]], Field(min_length=1)] = ["probability"]
 
 
 class Request(Hardware):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from lightning_modules.precision import Precision
 from lightning_modules.settings import Count
 from lightning_modules.training.recipe import Recipe
 
@@ -138,8 +139,8 @@ class Training(Recipe, _Section):
     """For captions, the steps of a second stage of constant-rate SGD that also trains the CNN."""
     finetune_rate: Annotated[float, Field(gt=0)] = setting(0.0005, tasks=_IMAGES, second_stage=True)
     """The rate of that stage."""
-    precision: Literal["32", "tf32", "bf16-mixed", "16-mixed"] = "32"
-    """The arithmetic. `32` keeps TF32 off, and `16-mixed` needs a GPU."""
+    precision: Precision = setting("auto", departure=False)
+    """The arithmetic. `auto` is `bf16-mixed` on a CPU that has bfloat16, `tf32` on a GPU, and else `32`."""
     accumulate: Annotated[int, Field(ge=1, le=1024)] = setting(1, mechanical=True)
     """Splits each rank's share of a batch into this many passes, to save memory."""
     checkpoint_minutes: Annotated[float, Field(ge=0)] = setting(10.0, mechanical=True)

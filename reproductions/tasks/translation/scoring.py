@@ -24,9 +24,7 @@ SCORING = "scoring.json"  # beside the items of a test set that belongs to no pr
 
 class Items(NamedTuple):
     sources: list[str]
-    references: list[
-        list[Any]
-    ]  # a list for each reference set, with None where an item has fewer
+    references: list[list[Any]]  # a list for each reference set, with None where an item has fewer
     lang: str
     tokenize: str | None  # "none" for a corpus that was published as tokens
 
