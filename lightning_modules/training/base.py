@@ -22,6 +22,7 @@ from lightning_modules.kernels.networks import Kernel
 from lightning_modules.kernels.switching import use_kernels
 from lightning_modules.layers.initialisation import initialise
 from lightning_modules.layers.network import LONGEST_OUTPUT, Network
+from lightning_modules.precision import in_float32
 from lightning_modules.settings import ModelSettings, as_parameters, checked
 from lightning_modules.systems import Task
 from lightning_modules.training.optimizers import build_optimizer
@@ -30,6 +31,7 @@ from lightning_modules.training.scheduled_sampling import mixed_inputs
 
 _SCORED_ROWS = 512
 _SAMPLES = 5
+_STATISTICS_IMAGES = 10_000
 _COVERED_PAIRS = 0.99  # the share whose ratio of lengths the length cap allows; the rest may be misaligned
 
 
@@ -74,8 +76,6 @@ class Seq2SeqModule(LightningModule):
     network_type: ClassVar[type[Network]]
     settings_type: ClassVar[type[ModelSettings]]
 
-    # The search of `trainer.test` and `trainer.predict`. Validation is greedy.
-    beam, alpha = 12, 1.0
     origin: ModelDescription | None = None  # the stored model that `load_model` began from
     logs_training = True  # off where a callback collects `take_training_metrics` itself
 
@@ -104,9 +104,15 @@ class Seq2SeqModule(LightningModule):
         *,
         recipe: Recipe | dict[str, Any] | None = None,
         bleu_tokenizer: Any = "13a",
+        beam: int = 12,
+        alpha: float = 1.0,
         **settings: Any,
     ) -> None:
+        """`beam` and `alpha` are the search of `trainer.test` and `trainer.predict`. Validation is greedy."""
         super().__init__()
+        if beam < 1 or alpha < 0:
+            raise ValueError(f"beam must be at least 1 and alpha at least 0, not {beam} and {alpha}")
+        self.beam, self.alpha = beam, alpha
         self.recipe = Recipe(**recipe) if isinstance(recipe, dict) else recipe or Recipe()
         self.sizes = {name: int(size) for name, size in sizes.items()}
         self.settings = checked(self.settings_type, settings)
@@ -115,7 +121,12 @@ class Seq2SeqModule(LightningModule):
         if self.recipe.kernels == "fast":
             use_kernels(self.network)
         # Plain types only: checkpoints are loaded without unpickling.
-        options = {"recipe": asdict(self.recipe), "bleu_tokenizer": bleu_tokenizer}
+        options = {
+            "recipe": asdict(self.recipe),
+            "bleu_tokenizer": bleu_tokenizer,
+            "beam": beam,
+            "alpha": alpha,
+        }
         self.save_hyperparameters(self.sizes | options | asdict(self.settings))
         self.samples: list[tuple[Tensor, str, str]] = []  # of the last validation: source, reference, output
         self._perplexity = Perplexity()
@@ -246,6 +257,7 @@ class Seq2SeqModule(LightningModule):
     def _search_options(self) -> SearchOptions:
         return SearchOptions(self.beam, alpha=self.alpha, allow_unknown=self.task != "captioning")
 
+    @in_float32()
     def _search(self, batch: Batch, rows: Sequence[int], options: SearchOptions) -> list[list[int]]:
         if not rows:
             return []
@@ -253,6 +265,7 @@ class Seq2SeqModule(LightningModule):
         found = beam_search(self.network, source, lengths, self.network.length_caps(lengths), options)
         return [best[0].tokens if best else [] for best in found]
 
+    @in_float32()
     def _score(self, batch: Batch, options: SearchOptions) -> None:
         if batch.filler:
             return
@@ -292,17 +305,20 @@ class TranslationModule(Seq2SeqModule):
         *,
         recipe: Recipe | dict[str, Any] | None = None,
         bleu_tokenizer: str = "13a",
+        beam: int = 12,
+        alpha: float = 1.0,
         **settings: Any,
     ) -> None:
         sizes = {"source_words": source_words, "target_words": target_words}
-        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)
+        super().__init__(
+            sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, beam=beam, alpha=alpha, **settings
+        )
 
 
 class CaptionModule(Seq2SeqModule):
     """Its network is built as `network_type(features, target_words, settings)`."""
 
     task = "captioning"
-    beam, alpha = 3, 0.0
 
     def __init__(
         self,
@@ -311,7 +327,26 @@ class CaptionModule(Seq2SeqModule):
         *,
         recipe: Recipe | dict[str, Any] | None = None,
         bleu_tokenizer: str = "13a",
+        beam: int = 3,
+        alpha: float = 0.0,
         **settings: Any,
     ) -> None:
         sizes = {"features": features, "target_words": target_words}
-        super().__init__(sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, **settings)
+        super().__init__(
+            sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, beam=beam, alpha=alpha, **settings
+        )
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        data, mean = self.trainer.datamodule, getattr(self.network, "feature_mean", None)  # type: ignore[attr-defined]
+        if stage == "fit" and isinstance(data, BucketedDataModule) and mean is not None and not mean.any():
+            features = getattr(data.examples("train"), "features", None)
+            if features is not None:
+                self.standardise(features)
+
+    def standardise(self, features: np.ndarray) -> None:
+        """After this, every CNN's features [N, F] suit the same initial weights and learning rate."""
+        sample = torch.tensor(features[:_STATISTICS_IMAGES])
+        spread = float((sample - sample.mean(0)).square().mean().sqrt())
+        self.network.get_buffer("feature_mean").copy_(sample.mean(0))
+        self.network.get_buffer("feature_scale").fill_(spread or 1.0)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from lightning_modules.precision import without_tf32
+from lightning_modules.precision import in_float32
 from lightning_modules.training.recipe import Recipe
 
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the published quintic's coefficients
@@ -49,7 +49,7 @@ def build_optimizer(
 
 
 # TF32's rounding would give the Gram matrix negative eigenvalues, on which the iteration diverges.
-@without_tf32()
+@in_float32()
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Move the singular values of matrices [n, rows, columns] close to 1.
 

@@ -10,52 +10,64 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from datamodules.storage.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.jobs.job import JobContext
-from reproductions.jobs.job_folder import CHECKPOINTS, DISCARD
+from reproductions.jobs.job_folder import CHECKPOINTS
 
-FORMAT = 1
+FORMAT = 2
+NAME = "step-{step:09d}"
 _FORMAT_KEY = "seqrepro_format"
-_KEPT = 2  # the older one stands in if the newer is damaged
 
 
 class CheckpointFiles(TorchCheckpointIO):
-    """Writes a checkpoint whole or not at all, and then removes all but the newest few."""
+    """Writes a checkpoint whole or not at all, and keeps the one before in case it is damaged later."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, steps: int, validate_every: int, patience: int | None) -> None:
         super().__init__()
-        self._folder = folder
+        self._steps, self._validate_every, self._patience = steps, validate_every, patience
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        # Resuming does not need them, and a Path or a dataclass among them would make the file unloadable.
-        for name in ("hyper_parameters", "datamodule_hyper_parameters"):
-            checkpoint.pop(name, None)
-        with replacing(Path(path)) as partial, partial.open("wb") as stream:
+        path = Path(path)
+        for left_by_a_kill in path.parent.glob(".*.partial"):
+            left_by_a_kill.unlink()
+        with replacing(path) as partial, partial.open("wb") as stream:
             torch.save(checkpoint | {_FORMAT_KEY: FORMAT}, stream)
-        for old in _newest_first(self._folder)[_KEPT:]:
-            old.unlink()
+        files = _newest_first(path.parent)
+        for other in {*files} - {*files[files.index(path) :][:2]}:
+            other.unlink()
+
+    def load_checkpoint(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        checkpoint = super().load_checkpoint(*arguments, **options)
+        if checkpoint[_FORMAT_KEY] == 1:
+            checkpoint["callbacks"] = self._from_format_1(checkpoint["callbacks"]["Supervisor"])
+        return checkpoint
+
+    def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
+        """One callback held every state. Each checkpoint was followed by its step's validation, if due."""
+        step, best_step = state["step"], state["lowest_at_step"]
+        totals = {name: state[name] for name in ("step", "seconds", "train_seconds", "tokens")}
+        due = step % self._validate_every == 0 or step == self._steps
+        callbacks = {"History": totals | {"awaiting_validation": state["row"] if due else {}}}
+        if weights := state.get("best_weights"):
+            scores = state["best_validation"]
+            callbacks["KeepBest"] = {"step": best_step, "validation": scores, "weights": weights}
+            callbacks["EarlyStopping{'monitor': 'valid/perplexity', 'mode': 'min'}"] = {
+                "wait_count": (step - 1 - best_step) // self._validate_every,
+                "best_score": torch.tensor(state["lowest_perplexity"]),
+                "patience": self._patience,
+                "stopped_epoch": 0,
+            }
+        return callbacks
 
 
-def checkpoint_path(folder: Path, step: int) -> Path:
-    return folder / CHECKPOINTS / f"step-{step:09d}.ckpt"
+def checkpoint_path(folder: str | Path, step: int) -> Path:
+    return Path(folder, CHECKPOINTS, NAME.format(step=step) + ".ckpt")
 
 
-def checkpoint_to_resume(context: JobContext) -> Path | None:
-    """Rank 0 chooses, so that all ranks resume from the same step."""
-    path = _newest_sound_checkpoint(context.folder) if context.rank == 0 else None
-    names = [path.name if path else None]
-    if context.world_size > 1:
-        torch.distributed.broadcast_object_list(names, src=0)
-    return context.folder / CHECKPOINTS / names[0] if names[0] else None
-
-
-def _newest_sound_checkpoint(folder: Path) -> Path | None:
-    for partial in (folder / CHECKPOINTS).glob(".*.partial"):
-        partial.unlink()
-    for path in _newest_first(folder):
+def checkpoint_to_resume(folder: Path) -> Path | None:
+    """The newest sound one. Nothing is changed, so every rank finds the same."""
+    for path in _newest_first(folder / CHECKPOINTS):
         version = _format_of(path)
         if version is None:
             print(f"{path} is damaged; falling back to an earlier state.", file=sys.stderr)
-            path.replace(path.with_name("damaged"))  # or it would outrank sound ones when pruning
         elif version > FORMAT:
             raise UsageError(
                 f"{path} has format {version}, and this version of seqrepro reads up to {FORMAT}. "
@@ -66,14 +78,8 @@ def _newest_sound_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def discard_when_done(folder: Path) -> None:
-    """Has the runner delete them once the job is marked done. A kill before then would cost the training."""
-    if (folder / CHECKPOINTS).is_dir():
-        (folder / CHECKPOINTS / DISCARD).touch()
-
-
 def _newest_first(folder: Path) -> list[Path]:
-    return sorted((folder / CHECKPOINTS).glob("step-*.ckpt"), reverse=True)
+    return sorted(folder.glob("step-*.ckpt"), reverse=True)
 
 
 def _format_of(path: Path) -> int | None:

@@ -7,10 +7,8 @@ from torch import Tensor, nn
 from torch.futures import Future
 from torch.nn.parallel import DistributedDataParallel
 
-from reproductions.jobs import compat
 
-
-class RunnerDDP(DDPStrategy):
+class ExactDDP(DDPStrategy):
     """`exchange` is the setting of that name: "touched-rows" adds a hook to DDP, and "plain" does not."""
 
     def __init__(self, exchange: str) -> None:
@@ -29,10 +27,6 @@ class RunnerDDP(DDPStrategy):
         if self._exchange == "touched-rows":
             tables = {layer.weight for layer in self.model.modules() if isinstance(layer, nn.Embedding)}
             self.model.register_comm_hook(tables, _average)
-
-    def barrier(self, name: str | None = None) -> None:
-        if name != compat.CHECKPOINT_BARRIER:  # rank 0 saves alone, and may do so while the others validate
-            super().barrier()
 
 
 def _average(tables: set[Tensor], bucket: dist.GradBucket) -> Future[Tensor]:

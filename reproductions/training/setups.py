@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
 from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.captioning import CaptionDataModule
@@ -25,8 +24,6 @@ from reproductions.jobs.job import JobContext
 from reproductions.scoring.bleu import tokenizer_for
 from reproductions.tasks.captioning.jobs import opened_captions
 from reproductions.tasks.translation.scoring import tokenize_of
-
-_STATISTICS_IMAGES = 10_000
 
 
 @dataclass(frozen=True)
@@ -98,19 +95,16 @@ def _length_limit(corpus: PreparedCorpus, training: Training) -> int | None:
 def _captioner(context: JobContext, training: Training) -> Setup:
     prepared, revision = opened_captions(context), context.input_results["features"].get("revision")
     encoder = pinned_encoder(context.extras["encoder"], revision)
-    sample = torch.tensor(np.load(context.inputs["features"] / "train.npy", "r")[:_STATISTICS_IMAGES])
-    module = _module(context, training, sample.shape[1], len(prepared.vocabulary))
-    network: Any = module.network  # a ShowAndTellNetwork, or a plugin's
+    features = np.load(context.inputs["features"] / "train.npy", "r")
+    module: Any = _module(context, training, features.shape[1], len(prepared.vocabulary))
     loading = _loading(context, training)
     if "frozen" in context.inputs:
-        network.cnn = cnn = load_encoder(encoder)
+        module.network.cnn = cnn = load_encoder(encoder)
         cnn.set_trainable(True)
         data = CaptionDataModule(prepared.folder, preprocess=cnn.preprocess, **loading)
         reading = unchanged_captions(CaptionSource.from_json(context.extras["source"]))
     else:
-        # Every CNN's features then suit the same initial weights and learning rate.
-        network.feature_mean.copy_(sample.mean(0))
-        network.feature_scale.fill_(float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0)
+        module.standardise(features)
         data = CaptionDataModule(prepared.folder, features=context.inputs["features"], **loading)
         reading = nullcontext()
     return Setup(module, data, {"target": prepared.vocabulary}, encoder=encoder, reading=reading)

@@ -41,12 +41,9 @@ def _act(context, action):
         case ["await-stop"]:
             (context.folder / "waiting").touch()
             _await_stop()
-        case ["seem-slow"]:
-            sys.modules["reproductions.training.supervisor"]._SECONDS_TO_END_A_STEP = 0
-            os.kill(os.getpid(), signal.SIGTERM)
         case ["an-hour-passes"]:
             clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600)
-            sys.modules["reproductions.training.supervisor"].time = clock
+            sys.modules["lightning.pytorch.callbacks.model_checkpoint"].time = clock
         case ["pause"]:
             time.sleep(0.5)
         case ["fill-disk", spare]:

@@ -92,7 +92,7 @@ def train(context):
         return all_reduce(tensor, *arguments, **options)
 
     torch.distributed.all_reduce = counted
-    summary = fit(module, data, context, given | {"checkpoint_steps": 4}, None, [witness])
+    summary = fit(module, data, context, given | {"checkpoint_steps": 4}, [witness])
     weights = torch.nn.utils.parameters_to_vector(module.parameters()).detach().cpu()
     seen = [{"sources": witness.sources, "validated": witness.validated}] * context.world_size
     if context.world_size > 1:

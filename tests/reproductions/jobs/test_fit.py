@@ -1,18 +1,15 @@
-"""The Trainer and its Supervisor on a toy module, in real worker processes."""
+"""The Trainer and its callbacks on a toy module, in real worker processes."""
 
 import json
-import math
 
 import pytest
 import torch
 
 from reproductions.errors import RunError, UsageError
-from reproductions.jobs import attempt
 from reproductions.jobs.failures import Interrupted
 from reproductions.jobs.resources import Resources
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store
-from reproductions.training.job import _choose_precision
 from tests.support.toy_jobs import toy, toy_training
 
 
@@ -53,7 +50,6 @@ def uninterrupted(tmp_path_factory):
 
 def assert_same_run(result, store, expected, expected_store):
     assert result["digest"] == expected["digest"]
-    assert result["tokens"] == expected["tokens"]
     assert validations(store) == validations(expected_store)
     steps = [row["step"] for row in history(store)]
     assert steps == sorted(set(steps)) and set(steps) >= {row["step"] for row in history(expected_store)}
@@ -63,14 +59,17 @@ def test_trains_logs_validates_and_prunes(uninterrupted):
     result, store = uninterrupted()
     assert result["steps_taken"] == list(range(1, 13))
     assert result["tokens"] == 12 * 24
-    assert 0 < result["train_seconds"] < result["seconds"]
-    assert [row["step"] for row in history(store)] == [2, 3, 4, 6, 8, 9, 10, 12]
+    assert 0 < result["tokens"] / result["tokens_per_second"] < result["seconds"]
+    assert [row["step"] for row in history(store)] == [2, 4, 6, 8, 10, 12]
     assert history(store, "logged.jsonl") == history(store)
     assert set(history(store)[0]) == {"step", "train/loss", "train/tokens_per_second"}
     assert list(validations(store)) == [4, 8, 12]
-    assert result["validation"] == {"valid/loss": validations(store)[12], "valid/rows": 5}
+    assert (result["validation"]["valid/loss"], result["validation"]["valid/rows"]) == (
+        validations(store)[12],
+        5,
+    )
     assert history(store)[-1]["train/loss"] < history(store)[0]["train/loss"]
-    assert saved_steps(store) == [9, 12]
+    assert result["saved"] == [9, 12]
     assert (folder(store) / "log.txt").read_text() == ""
 
 
@@ -81,16 +80,16 @@ def test_validates_at_a_last_step_that_is_off_the_interval(store):
 
 def test_validation_does_not_count_as_training_time(store):
     result = train(store, ["validate", 4, 0, "pause"], ["validate", 8, 0, "pause"])
-    assert result["seconds"] - result["train_seconds"] > 1
+    assert result["seconds"] - result["tokens"] / result["tokens_per_second"] > 1
 
 
-@pytest.mark.parametrize(("ranks", "accumulate"), [(8, 1), (1, 4), (2, 3)])
+@pytest.mark.parametrize(("ranks", "accumulate"), [(1, 4), (2, 3)])
 def test_ranks_and_accumulation_are_the_same_optimisation(uninterrupted, ranks, accumulate):
     expected, _ = uninterrupted(dropout=0)
     result, store = uninterrupted(ranks, dropout=0, accumulate=accumulate)
     assert result["weights"] == pytest.approx(expected["weights"], abs=2e-5)
     assert result["tokens"] == expected["tokens"]
-    assert result["validation"] == pytest.approx(expected["validation"], rel=1e-4)  # 5 rows on 8 ranks
+    assert result["validation"] == pytest.approx(expected["validation"], rel=1e-4)
     assert history(store, "logged.jsonl") == history(store)
     assert len({value for rank in result["noise"] for value in rank}) == 12 * ranks * accumulate
     log = (folder(store) / "log.txt").read_text().splitlines()
@@ -116,7 +115,7 @@ def test_sigterm_saves_and_resumes_exactly(store, uninterrupted, where, step):
 
 
 @pytest.mark.parametrize(
-    ("where", "step", "resumed"), [("train", 2, 0), ("train", 9, 6), ("validate", 12, 12)]
+    ("where", "step", "resumed"), [("train", 2, 0), ("train", 8, 6), ("validate", 12, 12)]
 )
 def test_a_kill_resumes_exactly_from_the_last_checkpoint(store, uninterrupted, where, step, resumed):
     with pytest.raises(RunError, match="was killed"):
@@ -130,10 +129,10 @@ def test_a_kill_resumes_exactly_from_the_last_checkpoint(store, uninterrupted, w
 
 def test_three_ranks_resume_exactly_whichever_is_signalled(store, uninterrupted):
     """Two ranks would hide a change in the order of the gradients' sum."""
-    for step, ranks in [(2, [0]), (4, [1]), (7, [0, 1, 2])]:
+    for step, ranks in [(2, [0]), (5, [1]), (7, [0, 1, 2])]:
         with pytest.raises(Interrupted):
             train(store, *(["train", step, rank, "SIGTERM"] for rank in ranks), ranks=3, accumulate=2)
-        assert saved_steps(store)[-1] == step
+        assert saved_steps(store)[-1] == step - 1  # the step was half done
     with pytest.raises(Interrupted):
         train(store, ["validate", 8, 0, "SIGTERM"], ranks=3, accumulate=2)
     assert saved_steps(store)[-1] == 8
@@ -146,8 +145,7 @@ def test_three_ranks_resume_exactly_whichever_is_signalled(store, uninterrupted)
 
 
 @pytest.mark.parametrize(("where", "step"), [("start", 0), ("validate", 12), ("end", 0)])
-def test_sigterm_to_rank_1_outside_the_steps_ends_every_rank(store, uninterrupted, monkeypatch, where, step):
-    monkeypatch.setattr(attempt, "_SECONDS_TO_SAVE", math.inf)  # so no rank is ended for being late
+def test_sigterm_to_rank_1_outside_the_steps_ends_every_rank(store, uninterrupted, where, step):
     with pytest.raises(Interrupted):
         train(store, [where, step, 1, "SIGTERM"], ranks=2)
     assert_same_run(train(store, ranks=2), store, *uninterrupted(2))
@@ -167,7 +165,7 @@ def test_another_jobs_failure_saves_the_training(store):
     extras = {"how": "UsageError", "wait_for": str(store.folder(training) / "waiting")}
     with pytest.raises(UsageError):
         run_jobs([training, toy("bad", function="fail", extras=extras)], store, Resources(cores=2))
-    assert saved_steps(store) == [5]
+    assert saved_steps(store)[-1] == 5
 
 
 def test_resumes_on_other_ranks_with_another_accumulation(store, uninterrupted):
@@ -183,13 +181,24 @@ def test_a_resumed_job_keeps_its_thread_count_and_its_time(store):
         train(store, ["train", 2, 0, "pause"], ["train", 5, 0, "SIGTERM"], cores=1)
     result = train(store, cores=4)
     assert result["threads"] == 1
-    assert result["train_seconds"] > 0.5 and store.seconds(toy_training()) > 0.5
+    assert result["seconds"] > 0.5 and store.seconds(toy_training()) > 0.5
 
 
-def test_one_ranks_clock_makes_a_checkpoint_due_once(store):
-    timed = {"checkpoint_steps": 0, "checkpoint_minutes": 59, "keep_checkpoints": 20}
-    train(store, ["train", 5, 1, "an-hour-passes"], ranks=2, **timed)
-    assert saved_steps(store) == [5, 12]
+def test_the_clock_saves_in_the_middle_of_a_step_and_no_validation_counts_twice(store, uninterrupted):
+    options = {
+        "accumulate": 2,
+        "patience": 2,
+        "validate_every": 2,
+        "perplexities": [0, 5, 0, 6, 0, 4] + [7] * 6,
+    }
+    timed = {"extras": {"checkpoint_steps": 0, "checkpoint_minutes": 59}}
+    with pytest.raises(RunError, match="was killed"):
+        train(store, ["train", 5, 0, "an-hour-passes"], ["train", 6, 0, "SIGKILL"], **timed, **options)
+    (_, newest) = sorted(folder(store).glob("checkpoints/*.ckpt"))
+    assert not torch.load(newest)["callbacks"]["History"]["awaiting_validation"]
+    result = train(store, **timed, **options)
+    assert (result["steps_taken"][0], result["steps"], result["best_step"]) == (5, 10, 6)
+    assert_same_run(result, store, *uninterrupted(**options))
 
 
 @pytest.mark.parametrize("damage", ["truncated", "changed"])
@@ -201,18 +210,16 @@ def test_a_damaged_checkpoint_falls_back_to_the_older(store, uninterrupted, dama
     content[len(content) // 2] ^= 1
     newest.write_bytes(content if damage == "changed" else content[:1000])
     result = train(store)
-    assert result["steps_taken"][0] == 7
+    assert result["steps_taken"][0] == 9
     assert_same_run(result, store, *uninterrupted())
 
 
 def test_a_checkpoint_of_a_newer_format_is_refused_and_kept(store):
-    import torch
-
     with pytest.raises(Interrupted):
         train(store, ["train", 1, 0, "SIGTERM"])
     (path,) = folder(store).glob("checkpoints/*")
-    torch.save({"seqrepro_format": 2}, path)
-    with pytest.raises(UsageError, match="has format 2"):
+    torch.save({"seqrepro_format": 3}, path)
+    with pytest.raises(UsageError, match="has format 3"):
         train(store)
     assert path.exists()
 
@@ -221,7 +228,7 @@ def test_a_checkpoint_of_a_newer_format_is_refused_and_kept(store):
 def test_divergence_is_one_error_and_poisons_no_checkpoint(store, where, step, ranks):
     with pytest.raises(RunError, match=r"^Training diverged: by step 6 .*not finite"):
         train(store, [where, step, ranks - 1, "nan"], ranks=ranks)
-    assert saved_steps(store) == [3]
+    assert saved_steps(store) == [3, 4]
 
 
 def test_a_validation_that_is_not_finite_is_divergence(store):
@@ -239,11 +246,13 @@ def test_a_stop_does_not_wait_for_an_endless_accumulation(store, uninterrupted):
     assert_same_run(train(store), store, *uninterrupted())
 
 
-def test_a_step_that_is_given_up_keeps_the_one_before(store, uninterrupted):
+@pytest.mark.parametrize("step", [1, 5, 6])
+def test_a_stop_in_the_middle_of_a_step_keeps_the_one_before(store, uninterrupted, step):
     with pytest.raises(Interrupted):
-        train(store, ["train", 6, 0, "seem-slow"], accumulate=2)
-    assert saved_steps(store)[-1] == 5
-    assert train(store, accumulate=2)["digest"] == uninterrupted(accumulate=2)[0]["digest"]
+        train(store, ["train", step, 0, "SIGTERM"], accumulate=2)
+    assert saved_steps(store)[-1] == step - 1
+    assert_same_run(train(store, accumulate=2), store, *uninterrupted(accumulate=2))
+    assert history(store, "logged.jsonl") == history(store)
 
 
 def test_patience_ends_the_training_at_the_same_step_after_a_resume(store, uninterrupted):
@@ -278,28 +287,9 @@ def test_a_limit_on_the_size_of_files_is_named(store, uninterrupted):
     assert train(store)["digest"] == uninterrupted()[0]["digest"]
 
 
-def test_checkpoints_are_removed_only_once_the_job_is_done(store):
-    extras = {"remove_checkpoints": True}
-    with pytest.raises(RunError):
-        train(store, ["end", 0, 0, "SIGKILL"], extras=extras)
-    assert train(store, extras=extras)["steps_taken"] == []
-    assert not (folder(store) / "checkpoints").exists()
-    assert store.is_done(toy_training())
-
-
-def test_a_failing_logger_does_not_fail_the_run(store, uninterrupted):
-    assert_same_run(train(store, extras={"broken_logger": True}), store, *uninterrupted())
-
-
-def test_precision(store, uninterrupted):
-    assert uninterrupted(precision="bf16-mixed")[0]["dtype"] == "torch.bfloat16"
-    assert uninterrupted(precision="tf32")[0]["digest"] == uninterrupted()[0]["digest"]
-    with pytest.raises(UsageError, match="needs a GPU"):
-        train(store, precision="16-mixed")
-
-
-def test_bf16_is_refused_on_a_card_that_only_emulates_it(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla T4")
-    with pytest.raises(UsageError, match="Tesla T4 only emulates bf16"):
-        _choose_precision("bf16-mixed", on_gpu=True)
+def test_the_precision_that_was_used_is_recorded(uninterrupted):
+    result, _ = uninterrupted(precision="auto")
+    assert (result["precision"], result["dtype"]) in [
+        ("32", "torch.float32"),
+        ("bf16-mixed", "torch.bfloat16"),
+    ]

@@ -1,4 +1,4 @@
-"""A regression with dropout, Adam and a schedule, which keeps the contract of the Supervisor."""
+"""A regression with dropout, Adam and a schedule, which keeps the contract of `fit`."""
 
 import hashlib
 import itertools
@@ -8,12 +8,9 @@ from dataclasses import asdict, fields
 
 import torch
 from lightning.pytorch import LightningDataModule, LightningModule
-from lightning.pytorch.loggers import Logger
 
 from reproductions.design.settings import Training
-from reproductions.training import checkpoints
-from reproductions.training.job import build_trainer
-from reproductions.training.supervisor import Supervisor
+from reproductions.training import fit as fitting
 from tests.reproductions.jobs.events import happen
 
 BATCH = 24
@@ -49,7 +46,6 @@ class Data(LightningDataModule):
 class Regression(LightningModule):
     def __init__(self, context):
         super().__init__()
-        self.save_hyperparameters({"folder": context.folder}, logger=False)  # a Path, which cannot be loaded
         self.context = context
         nn, dropout = torch.nn, context.settings.get("dropout", 0.3)
         self.layers = nn.Sequential(
@@ -99,54 +95,36 @@ class Regression(LightningModule):
     def on_validation_epoch_end(self):
         error, count = self.take_totals()
         self.log_dict({"valid/loss": error / count, "valid/rows": count})
-        if perplexities := self.context.settings.get("perplexities"):
-            self.log("valid/perplexity", float(perplexities[self.global_step - 1]))
+        given = self.context.settings.get("perplexities")
+        self.log("valid/perplexity", float(given[self.global_step - 1]) if given else error / count)
 
     def happen(self, where, step):
         return happen(self.context, where, step)
 
 
-class FileLogger(Logger):
-    name, version = "file", 0
-
-    def __init__(self, context):
-        super().__init__()
-        self.path, self.broken = context.folder / "logged.jsonl", context.extras.get("broken_logger")
-
-    def log_hyperparams(self, params):
-        pass
-
-    def log_metrics(self, metrics, step=None):
-        if self.broken:
-            raise ConnectionError("away")
-        with self.path.open("a") as stream:
-            stream.write(json.dumps({"step": step, **metrics}) + "\n")
-
-
-def fit(module, data, context, given, logger=None, callbacks=()):
+def fit(module, data, context, given, callbacks=()):
     """As the training job does it, but at the intervals that a test gives."""
     names = {field.name for field in fields(Training)} & given.keys()
-    training = Training(**{"batch_size": BATCH} | {name: given[name] for name in names})
-    supervisor = Supervisor(context, training, given["steps"], logger, given.get("seed", 1))
-    supervisor.validate_every, supervisor.log_every = given["validate_every"], 2
-    trainer = build_trainer(supervisor, callbacks)
-    checkpoint = checkpoints.checkpoint_to_resume(context)
-    with supervisor.listening_for_stops():
-        trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
-        return supervisor.finish(trainer, data)
+    training = Training(**{"batch_size": BATCH, "precision": "32"} | {name: given[name] for name in names})
+    schedule = fitting.Schedule(given["steps"], given["validate_every"] or given["steps"], log_every=2)
+
+    def log(row, step):
+        with (context.folder / "logged.jsonl").open("a") as stream:
+            stream.write(json.dumps({"step": step, **row}) + "\n")
+
+    options = {"seed": given.get("seed", 1), "log": log, "callbacks": callbacks}
+    return fitting.fit(module, data, context, training, schedule, **options)
 
 
 def train(context):
     given = {"steps": 12, "validate_every": 4, "checkpoint_steps": 3} | context.settings | context.extras
-    checkpoints._KEPT = given.get("keep_checkpoints", checkpoints._KEPT)
     if "largest_file" in given:
         resource.setrlimit(resource.RLIMIT_FSIZE, (given["largest_file"], resource.RLIM_INFINITY))
     torch.manual_seed(0)
     module = Regression(context)
     module.happen("start", 0)
-    summary = fit(module, Data(), context, given, FileLogger(context))
-    if context.extras.get("remove_checkpoints"):
-        checkpoints.discard_when_done(context.folder)
+    summary = fit(module, Data(), context, given)
+    saved = sorted(int(path.stem[5:]) for path in context.folder.glob("checkpoints/*.ckpt"))
     module.happen("end", 0)
     weights = torch.nn.utils.parameters_to_vector(module.parameters()).detach()
     noise = [module.noise]
@@ -157,6 +135,7 @@ def train(context):
         "digest": hashlib.sha256(weights.numpy().tobytes()).hexdigest(),
         "weights": weights[::20].tolist(),
         "steps_taken": module.steps_taken,
+        "saved": saved,
         "noise": noise,
         "dtype": module.dtype_seen,
         "threads": context.threads,

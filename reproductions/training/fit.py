@@ -1,0 +1,133 @@
+"""The Trainer of one rank of a job. After an interruption, it goes on from the newest checkpoint."""
+
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from lightning.pytorch.utilities import disable_possible_user_warnings
+
+from lightning_modules.precision import resolve_precision, set_up_precision
+from reproductions.design.settings import Training
+from reproductions.jobs.job import JobContext
+from reproductions.jobs.job_folder import CHECKPOINTS
+from reproductions.training.callbacks import History, KeepBest, Metrics, SeedDropout, StopAndResume
+from reproductions.training.checkpoints import NAME, CheckpointFiles, checkpoint_to_resume
+from reproductions.training.exchange import ExactDDP
+
+_LOGGED_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    validate_every: int  # and at the last step
+    log_every: int
+
+    @classmethod
+    def of(cls, steps: int, validations: int) -> "Schedule":
+        validate_every = math.ceil(steps / validations) if steps >= 100 else steps
+        return cls(steps, validate_every, min(100, max(1, steps // _LOGGED_POINTS, min(20, steps // 20))))
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Totals over all attempts, without the work that a kill made them repeat."""
+
+    steps: int  # fewer than were asked for, if patience ran out
+    best_step: int  # whose weights the module holds: the last, unless there is a patience
+    validation: Metrics  # of those weights
+    seconds: float
+    tokens: int
+    tokens_per_second: float
+    precision: str
+
+
+def fit(
+    module: LightningModule,
+    data: LightningDataModule,
+    context: JobContext,
+    training: Training,
+    schedule: Schedule,
+    *,
+    seed: int = 1,
+    log: Callable[[Metrics, int], None] = lambda row, step: None,
+    callbacks: Iterable[Callback] = (),
+) -> Summary:
+    """Every rank calls it. On rank 0, `log` is given each row of metrics.jsonl and its step."""
+    history = History(context, schedule.log_every, schedule.validate_every, log)
+    keeper, stopper = KeepBest(history), StopAndResume(history)
+    callbacks = [SeedDropout(seed), *callbacks, history, stopper, *_periodic_checkpoints(context, training)]
+    if training.patience:
+        callbacks += [keeper, EarlyStopping("valid/perplexity", patience=training.patience)]
+    on_gpu, several = context.device != "cpu", context.world_size > 1
+    precision = resolve_precision(training.precision, on_gpu)
+    quieten_lightning()
+    trainer = Trainer(
+        accelerator="cuda" if on_gpu else "cpu",
+        devices=context.world_size // context.nodes,
+        num_nodes=context.nodes,
+        strategy=ExactDDP(training.exchange) if several else "auto",
+        plugins=[
+            TorchElasticEnvironment() if several else LightningEnvironment(),  # or it would look for MPI
+            CheckpointFiles(schedule.steps, schedule.validate_every, training.patience),
+        ],
+        precision=set_up_precision(precision, on_gpu),
+        max_steps=schedule.steps,
+        max_epochs=-1,
+        accumulate_grad_batches=training.accumulate,
+        use_distributed_sampler=False,
+        callbacks=callbacks,
+        default_root_dir=context.folder,
+        val_check_interval=schedule.validate_every * training.accumulate,
+        check_val_every_n_epoch=None,
+        num_sanity_val_steps=0,
+        logger=False,
+        enable_checkpointing=any(isinstance(callback, ModelCheckpoint) for callback in callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        inference_mode=False,  # tensors cached during validation must stay usable in training
+    )
+    with stopper.listening():
+        checkpoint = checkpoint_to_resume(context.folder)
+        trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
+        if history.totals.awaiting_validation:  # the last step is off the interval, or was resumed at
+            trainer.validate(module, datamodule=data, verbose=False)
+    totals = history.totals
+    kept = keeper.best or {"step": totals.step, "validation": history.validation}
+    if keeper.best:
+        module.load_state_dict(kept["weights"])
+    seconds, speed = history.state_dict()["seconds"], totals.tokens / totals.train_seconds
+    return Summary(totals.step, kept["step"], kept["validation"], seconds, totals.tokens, speed, precision)
+
+
+def _periodic_checkpoints(context: JobContext, training: Training) -> list[Callback]:
+    """One callback cannot watch both the steps and the clock. CheckpointFiles removes the old files."""
+    saving = partial(
+        ModelCheckpoint,
+        context.folder / CHECKPOINTS,
+        NAME,
+        save_top_k=-1,
+        auto_insert_metric_name=False,
+        enable_version_counter=False,
+    )
+    triggers: dict[str, Any] = {
+        "every_n_train_steps": training.checkpoint_steps,
+        "train_time_interval": timedelta(minutes=training.checkpoint_minutes),
+    }
+    return [saving(**{name: interval}) for name, interval in triggers.items() if interval]
+
+
+def quieten_lightning() -> None:
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    disable_possible_user_warnings()
+    for message in (".*LeafSpec", ".*`broadcast_buffers` is deprecated", "Checkpoint directory .* not empty"):
+        warnings.filterwarnings("ignore", message)
