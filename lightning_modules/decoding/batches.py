@@ -1,4 +1,4 @@
-"""Runs the search over any number of sources, in batches whose memory is bounded at every beam width."""
+"""Searches, and scores given translations, in batches whose memory is bounded at every beam width."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,10 +8,13 @@ import torch
 from torch import Tensor
 
 from datamodules.batching.batch import padded
-from lightning_modules.decoding.search import Hypothesis, SearchOptions, Stepper, beam_search
-from lightning_modules.layers.network import Network, State, to_device
-from lightning_modules.precision import without_tf32
+from datamodules.tokens import BOS, EOS
+from lightning_modules.decoding.ensemble import joined as joined
+from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
+from lightning_modules.layers.network import Network, to_device
+from lightning_modules.precision import in_float32
 
+Tokens = Sequence[int]
 Progress = Callable[[int, int], object]
 
 # The numbers in a step's largest tensor: a CPU wants them near its cache, and a GPU wants large products.
@@ -22,39 +25,6 @@ _MOST_NUMBERS = 1 << 27
 # A CPU pays for padding, so a batch ends where sources fall below this share of its longest.
 _SHORTEST_SHARE = 0.6
 _FEWEST_ROWS_TO_SPLIT = 48
-
-
-class Ensemble:
-    """Members share the source, unless `widths` cuts it into one run of columns for each."""
-
-    def __init__(self, members: Sequence[Network], widths: Sequence[int] | None = None) -> None:
-        self.members, self.widths = list(members), widths
-
-    def start(self, source: Tensor, lengths: Tensor) -> list[State]:
-        sources = source.split(list(self.widths), 1) if self.widths else [source] * len(self.members)
-        return [member.start(part, lengths) for member, part in zip(self.members, sources, strict=True)]
-
-    def step(self, tokens: Tensor, state: list[State]) -> tuple[Tensor, list[State], Tensor | None]:
-        total, states, attentions = None, [], []
-        for member, before in zip(self.members, state, strict=True):
-            features, after, attention = member.advance(tokens, before)
-            probs = member.output(features).softmax(-1)  # [N, V]
-            total = probs if total is None else total.add_(probs)
-            states.append(after)
-            if attention is not None:
-                attentions.append(attention)
-        assert total is not None
-        mean_attention = torch.stack(attentions).mean(0) if attentions else None
-        return total.div_(len(self.members)).log_(), states, mean_attention
-
-    def reorder(self, state: list[State], rows: Tensor, sentences: Tensor | None = None) -> list[State]:
-        return [
-            member.reorder(part, rows, sentences) for member, part in zip(self.members, state, strict=True)
-        ]
-
-
-def joined(members: Sequence[Network], widths: Sequence[int] | None = None) -> Stepper:
-    return members[0] if len(members) == 1 else Ensemble(members, widths)
 
 
 def length_caps(members: Sequence[Network], lengths: Tensor, options: SearchOptions) -> Tensor:
@@ -82,26 +52,39 @@ def groups(network: Network, lengths: Sequence[int], width: int) -> Iterator[lis
         begin += len(group)
 
 
-@without_tf32()
 def search_all(
     members: Sequence[Network],
-    sources: Sequence[Sequence[int]] | np.ndarray,
+    sources: Sequence[Tokens] | np.ndarray,
     options: SearchOptions,
     progress: Progress | None = None,
     widths: Sequence[int] | None = None,
 ) -> list[list[Hypothesis]]:
     """`sources` holds token lists, or CNN features as one array. An empty source gets no hypothesis."""
-    first, model = members[0], joined(members, widths)
+    return search_under([options.alpha], members, sources, options, progress, widths)[0]
+
+
+@in_float32()
+def search_under(
+    alphas: Sequence[float],
+    members: Sequence[Network],
+    sources: Sequence[Tokens] | np.ndarray,
+    options: SearchOptions,
+    progress: Progress | None = None,
+    widths: Sequence[int] | None = None,
+) -> list[list[list[Hypothesis]]]:
+    """`search_all` under each of several length penalties, for the cost of one."""
+    first, model = members[0], joined(members, widths, options.combine)
     sizes = [1] * len(sources) if isinstance(sources, np.ndarray) else [len(source) for source in sources]
-    found: list[list[Hypothesis]] = [[] for _ in sizes]
+    found: list[list[list[Hypothesis]]] = [[[] for _ in sizes] for _ in alphas]
     done = 0
     for group in groups(first, sizes, options.width):
         values = sources[group] if isinstance(sources, np.ndarray) else padded([sources[i] for i in group])[0]
         source = to_device(torch.from_numpy(values), first.output.weight.device)
         lengths = torch.tensor([sizes[index] for index in group])
-        results = beam_search(model, source, lengths, length_caps(members, lengths, options), options)
-        for index, hypotheses in zip(group, results, strict=True):
-            found[index] = hypotheses
+        search = BeamSearch(model, source, lengths, length_caps(members, lengths, options), options)
+        for lists, results in zip(found, search.run_under(alphas), strict=True):
+            for index, hypotheses in zip(group, results, strict=True):
+                lists[index] = hypotheses
         done += len(group)
         if progress is not None:
             progress(done, len(sizes))
@@ -118,3 +101,72 @@ def cap_warning(capped: int, total: int) -> str:
         f"The search reached its length cap in {capped:,} of {total:,} outputs. They may be "
         "incomplete, unless the model was repeating itself. --max-length (max_length in Python) sets it."
     )
+
+
+def score_candidates(
+    members: Sequence[Network],
+    sources: Sequence[Tokens],
+    candidates: Sequence[Sequence[Tokens]],
+    progress: Progress | None = None,
+) -> list[list[float]]:
+    """log p(candidate and EOS | source), shaped like `candidates`."""
+    scores: list[list[float]] = [[] for _ in sources]
+    for done, (index, log_probs) in enumerate(token_scores(members, sources, candidates), 1):
+        scores[index] = log_probs.sum(1).tolist()
+        if progress is not None:
+            progress(done, len(sources))
+    return scores
+
+
+def token_scores(
+    members: Sequence[Network], sources: Sequence[Tokens], candidates: Sequence[Sequence[Tokens]]
+) -> Iterator[tuple[int, np.ndarray]]:
+    """A source's position, and the log-probabilities [C, T] of its candidates' tokens and EOS, then zeros."""
+    model, device = joined(members), members[0].output.weight.device
+    # A batch is as wide as its longest list, so it takes lists within a factor of two.
+    bits = [len(listed).bit_length() for listed in candidates]
+    for band in sorted(set(bits) - {0}):
+        # An empty source is read as EOS alone, so it has a length of one like any other.
+        sizes = [len(source) + 1 if own == band else 0 for source, own in zip(sources, bits, strict=True)]
+        width = max(len(listed) for listed, size in zip(candidates, sizes, strict=True) if size)
+        for group in groups(members[0], sizes, width):
+            lists = [candidates[index] for index in group]
+            scores = _walk(model, [sources[index] for index in group], lists, device)
+            yield from zip(group, np.split(scores, np.cumsum([*map(len, lists)])[:-1]), strict=True)
+
+
+@torch.inference_mode()
+@in_float32()
+def _walk(
+    model: Stepper, sources: list[Tokens], candidates: list[Sequence[Tokens]], device: torch.device
+) -> np.ndarray:
+    """Steps through the tree of prefixes level by level, as a beam whose words are given."""
+
+    def tensor(values: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(values).to(device)
+
+    words, lengths = padded([[*tokens, EOS] for listed in candidates for tokens in listed])  # [C, T], [C]
+    source, source_lengths = padded(sources)
+    state = model.start(tensor(source), torch.from_numpy(source_lengths))
+    scores = np.zeros(words.shape)
+    going = np.arange(len(words))  # the candidates that have not ended
+    rows = np.repeat(np.arange(len(sources)), [len(listed) for listed in candidates])  # their prefixes
+    tokens, beam, sentences = np.full(len(sources), BOS), 1, len(sources)
+    for position in range(words.shape[1]):
+        log_probs, state, _ = model.step(tensor(tokens), state)
+        chosen = words[going, position]
+        scores[going, position] = log_probs[tensor(rows), tensor(chosen)].cpu().numpy()
+        longer = lengths[going] > position + 1
+        if not longer.any():
+            break
+        going, size = going[longer], log_probs.shape[1]
+        prefixes, prefix_of = np.unique(rows[longer] * size + chosen[longer], return_inverse=True)
+        parents, last_words = np.divmod(prefixes, size)
+        kept, firsts, counts = np.unique(parents // beam, return_index=True, return_counts=True)
+        beam = int(counts.max())
+        # Every sentence needs as many rows as the widest, so the others repeat their last prefix.
+        filled = (firsts[:, None] + np.minimum(np.arange(beam), counts[:, None] - 1)).ravel()
+        prefix_rows = np.arange(len(prefixes)) + np.repeat(np.arange(len(kept)) * beam - firsts, counts)
+        state = model.reorder(state, tensor(parents[filled]), tensor(kept) if len(kept) < sentences else None)
+        tokens, rows, sentences = last_words[filled], prefix_rows[prefix_of], len(kept)
+    return scores

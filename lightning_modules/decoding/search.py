@@ -2,23 +2,29 @@
 
 At each step a sentence keeps its `width` most probable continuations; those that end in EOS leave the
 beam for the finished set. Limits and stopping are per sentence, so batch neighbours change nothing.
+The length penalty only ranks what has finished and says when to stop, so several penalties share one search.
 
 Shapes: B sentences that are still in the batch, K hypotheses of each, V words, S source positions.
 """
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.layers.network import to_device
+from lightning_modules.precision import in_float32
+
+Combine = Literal["probability", "log-probability"]
 
 ROOT = -1  # the node of the empty prefix
 _BLOCK = 16  # words, of which topk first sees only the best
 _GPU_STEPS_PER_WAIT = 4  # asking a GPU which sentences have stopped leaves it idle
-_IDLE_SHARE = 0.25  # of a greedy batch; removing fewer sentences copies more than it saves
+_IDLE_SHARE = 0.125  # of a greedy batch; removing fewer sentences copies more than it saves
 
 
 class Stepper(Protocol):
@@ -40,10 +46,14 @@ class SearchOptions:
     allow_unknown: bool = True
     keep_attention: bool = False
     max_length: int | None = None  # in tokens, EOS included; it replaces the models' own length caps
+    combine: Combine = "probability"  # what an ensemble averages
+    listed: int = 0  # search on until this many have finished, and return them too; the best stays the same
 
     def __post_init__(self) -> None:
         if not 1 <= self.nbest <= self.width:
             raise ValueError(f"need 1 <= nbest <= beam width, not nbest {self.nbest} at width {self.width}")
+        if self.combine not in get_args(Combine):
+            raise ValueError(f"combine must be {' or '.join(get_args(Combine))}, not {self.combine!r}")
         if not 0 <= self.alpha <= 10:
             raise ValueError(f"alpha must be between 0 and 10, not {self.alpha}")
         if self.max_length is not None and self.max_length < 1:
@@ -89,6 +99,16 @@ class _Best:
         self.nodes[sentences] = torch.cat([self.nodes[sentences], nodes], 1).gather(1, order)
 
 
+class _Ranking:
+    """The hypotheses that have ended, as one length penalty ranks them, for all the batch's sentences."""
+
+    def __init__(self, sentences: int, options: SearchOptions, device: torch.device) -> None:
+        self.options, self.count = options, max(options.nbest, options.listed)
+        self.finished = _Best(sentences, self.count, device)
+        self.cut = _Best(sentences, options.nbest, device)  # at their length cap
+        self.searching = torch.ones(sentences, dtype=torch.bool, device=device)
+
+
 def beam_search(
     model: Stepper, source: Tensor, lengths: Tensor, caps: Tensor, options: SearchOptions
 ) -> list[list[Hypothesis]]:
@@ -100,6 +120,7 @@ class BeamSearch:
     """One batch's search. Afterwards `steps` holds the nodes [B, K] that each step made."""
 
     @torch.inference_mode()
+    @in_float32()
     def __init__(
         self, model: Stepper, source: Tensor, lengths: Tensor, caps: Tensor, options: SearchOptions
     ) -> None:
@@ -120,19 +141,22 @@ class BeamSearch:
         self._sentences = torch.arange(batch, device=device)  # [B], positions in `source`
         self._caps = to_device(caps, device)
         self._finished_count = torch.zeros(batch, dtype=torch.long, device=device)
-        # The best hypotheses that have ended, for all of `source`.
-        self._finished = _Best(batch, options.nbest, device)
-        self._cut = _Best(batch, options.nbest, device)  # at their length cap
+
+    def run(self) -> list[list[Hypothesis]]:
+        return self.run_under([self.options.alpha])[0]
 
     @torch.inference_mode()
-    def run(self) -> list[list[Hypothesis]]:
+    @in_float32()
+    def run_under(self, alphas: Sequence[float]) -> list[list[list[Hypothesis]]]:
+        """What `run` would give under each of these length penalties."""
+        batch, device = len(self._sentences), self._sentences.device
+        rankings = [_Ranking(batch, replace(self.options, alpha=alpha), device) for alpha in alphas]
         while True:
             rows = self._extend()
-            self._set_aside_ended()
-            promising = self._stop_hopeless()
-            staying = self._staying(promising)
+            self._set_aside_ended(rankings)
+            staying = self._staying(self._stop_hopeless(rankings))
             if staying is not None and len(staying) == 0:
-                return self._trace_back()
+                return [self._trace_back(ranking) for ranking in rankings]
             self._reorder(rows, staying)
 
     def _extend(self) -> Tensor:
@@ -150,28 +174,36 @@ class BeamSearch:
         self._tokens, self._log_probs = tokens, totals
         return rows
 
-    def _set_aside_ended(self) -> None:
+    def _set_aside_ended(self, rankings: list[_Ranking]) -> None:
         """Hypotheses that wrote EOS or reached their cap leave the beam, and are ranked with the earlier."""
-        length = len(self.steps)
-        scores = self._log_probs / self.options.divisor(length)  # [B, K]
+        length, sentences = len(self.steps), self._sentences
         ended = self._tokens == EOS
-        self._finished.offer(self._sentences, scores.masked_fill(~ended, -torch.inf), self._nodes)
+        cut = (self._caps <= length)[:, None] & ~ended
+        for ranking in rankings:
+            scores = self._log_probs / ranking.options.divisor(length)  # [B, K]
+            scores.masked_fill_(~ranking.searching[sentences, None], -torch.inf)
+            ranking.finished.offer(sentences, scores.masked_fill(~ended, -torch.inf), self._nodes)
+            if length >= self._shortest_cap:
+                ranking.cut.offer(sentences, scores.masked_fill(~cut, -torch.inf), self._nodes)
         self._finished_count += (ended & (self._log_probs > -torch.inf)).sum(1)
-        if length >= self._shortest_cap:
-            cut = (self._caps <= length)[:, None] & ~ended
-            self._cut.offer(self._sentences, scores.masked_fill(~cut, -torch.inf), self._nodes)
-            ended = ended | cut
-        self._log_probs = self._log_probs.masked_fill(ended, -torch.inf)
+        self._log_probs = self._log_probs.masked_fill(ended | cut, -torch.inf)
 
-    def _stop_hopeless(self) -> Tensor:
+    def _stop_hopeless(self, rankings: list[_Ranking]) -> Tensor:
         """Empties each beam that can no longer enter its sentence's n-best. Returns the others' mask [B].
 
         Log-probabilities only fall, so the cap's divisor bounds what a beam can still reach. Once a beam's
         worth of hypotheses has finished, the best of the beam must lead as it stands.
         """
+        sentences, best = self._sentences, self._log_probs.amax(1)
         horizon = torch.where(self._finished_count >= self.options.width, len(self.steps), self._caps)
-        reach = self._log_probs.amax(1) / self.options.divisor(horizon.to(self._log_probs.dtype))
-        promising = reach > self._finished.scores[self._sentences, -1]
+        listing = (self._finished_count < self.options.listed) & (best > -torch.inf)
+        promising = torch.zeros_like(listing)
+        for ranking in rankings:
+            reach = best / ranking.options.divisor(horizon.to(best.dtype))
+            can_enter = reach > ranking.finished.scores[sentences, self.options.nbest - 1]
+            searching = ranking.searching[sentences] & (can_enter | listing)
+            ranking.searching[sentences] = searching
+            promising |= searching
         self._log_probs.masked_fill_(~promising[:, None], -torch.inf)
         return promising
 
@@ -194,33 +226,32 @@ class BeamSearch:
         if staying is not None or self.options.width > 1:
             self._state = self.model.reorder(self._state, rows.flatten(), staying)
 
-    def _trace_back(self) -> list[list[Hypothesis]]:
-        tree = Nodes(
-            *(torch.cat([part.flatten() for part in parts]) for parts in zip(*self.steps, strict=True))
+    def _trace_back(self, ranking: _Ranking) -> list[list[Hypothesis]]:
+        tokens, parents, log_probs = (
+            torch.cat([part.flatten() for part in parts]).cpu().numpy()
+            for parts in zip(*self.steps, strict=True)
         )
-        tokens, parents = torch.stack([tree.tokens, tree.parents]).cpu().numpy()
         attention = torch.cat(self._attention).cpu() if self._attention else None
-
-        def hypothesis(node: int, log_prob: float, outscored: bool) -> Hypothesis:
-            path = [node]
-            while (node := parents[node]) != ROOT:
-                path.append(node)
-            path.reverse()
-            words = tokens[path].tolist()
-            score = log_prob / self.options.divisor(len(path))
-            weights = None if attention is None else attention[path]
-            if words[-1] == EOS:
-                return Hypothesis(words[:-1], score, log_prob, True, weights, reached_cap=outscored)
-            return Hypothesis(words, score, log_prob, False, weights, reached_cap=True)
-
         # A hypothesis that was cut ranks below every finished one.
-        scores = torch.cat([self._finished.scores, self._cut.scores], 1)  # [sentences, 2 x nbest]
-        ends = torch.cat([self._finished.nodes, self._cut.nodes], 1).masked_fill(scores == -torch.inf, ROOT)
-        outscored = scores < self._cut.scores[:, :1]
-        lists = []
-        for row in zip(ends.tolist(), tree.log_probs[ends].tolist(), outscored.tolist(), strict=True):
-            places = [place for place in zip(*row, strict=True) if place[0] != ROOT]
-            lists.append([hypothesis(*place) for place in places[: self.options.nbest]])
+        scores = torch.cat([ranking.finished.scores, ranking.cut.scores], 1).cpu().numpy()
+        ends = torch.cat([ranking.finished.nodes, ranking.cut.nodes], 1).cpu().numpy()
+        filled = scores != -np.inf  # [sentences, places]
+        kept = filled & (filled.cumsum(1) <= ranking.count)
+        outscored = (scores < scores[:, ranking.count, None])[kept].tolist()
+        backwards = [ends[kept]]
+        for _ in self.steps[1:]:
+            backwards.append(np.where(backwards[-1] == ROOT, ROOT, parents[backwards[-1]]))
+        paths = np.stack(backwards[::-1], 1)  # [hypotheses, steps], each ending in the last column
+        firsts = (paths == ROOT).sum(1).tolist()
+        lists: list[list[Hypothesis]] = [[] for _ in scores]
+        for place, sentence in enumerate(kept.nonzero()[0].tolist()):
+            path = paths[place, firsts[place] :]
+            words, log_prob = tokens[path].tolist(), float(log_probs[path[-1]])
+            score, finished = log_prob / ranking.options.divisor(len(words)), words[-1] == EOS
+            weights = None if attention is None else attention[path]
+            capped = outscored[place] or not finished
+            words = words[:-1] if finished else words
+            lists[sentence].append(Hypothesis(words, score, log_prob, finished, weights, capped))
         return lists
 
 
@@ -231,6 +262,9 @@ def best_continuations(log_probs: Tensor, prefixes: Tensor, count: int) -> tuple
     the `count` best words.
     """
     batch, beam, words = log_probs.shape
+    if count == beam == 1 and log_probs.is_cpu:  # NumPy's argmax is vectorised, and torch's is not
+        tokens = torch.from_numpy(log_probs.numpy().argmax(2))
+        return log_probs[:, 0].gather(1, tokens) + prefixes, torch.zeros_like(tokens), tokens
     if words < 4 * _BLOCK * count // beam or words < 4 * _BLOCK:
         totals, flat = (log_probs + prefixes[..., None]).flatten(1).topk(min(count, beam * words))
         return totals, flat // words, flat % words

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.decoding import batches
-from lightning_modules.decoding.batches import Ensemble, search_all
-from lightning_modules.decoding.pair_scores import score_candidates
-from lightning_modules.decoding.search import SearchOptions, beam_search, best_continuations
+from lightning_modules.decoding.batches import score_candidates, search_all, search_under
+from lightning_modules.decoding.ensemble import Ensemble, LstmStack, joined
+from lightning_modules.decoding.search import BeamSearch, SearchOptions, beam_search, best_continuations
 from tests.support.networks import KINDS, TEXT_KINDS, WORDS, sources, tiny
 
 sentences = st.lists(st.integers(EOS + 1, WORDS - 1), min_size=1, max_size=6)
@@ -279,6 +279,59 @@ def test_ensembles_average_probabilities_across_architectures():
     assert best.log_prob != pytest.approx(float(each.mean(0).sum()))
 
 
+@pytest.mark.parametrize("kinds", [["sutskever", "bahdanau-released"], ["sutskever", "sutskever-forward"]])
+def test_ensembles_can_average_log_probabilities(kinds):
+    members, sentence = [tiny(kind, seed) for seed, kind in enumerate(kinds)], [4, 5, 6]
+    ((best,),) = search_all(members, [sentence], SearchOptions(3, combine="log-probability"))
+    each = torch.stack([teacher_forced(member, "cho", sentence, best.tokens_with_end) for member in members])
+    assert best.log_prob == pytest.approx(float(each.mean(0).sum()))
+
+
+@given(
+    st.sampled_from(["sutskever", "captioner", "captioner-state"]),
+    st.integers(0, 999),
+    st.lists(sentences, min_size=1, max_size=4),
+    st.integers(1, 3),
+    st.integers(1, 5),
+    st.sampled_from(["probability", "log-probability"]),
+)
+def test_lstms_that_step_together_find_what_they_find_one_by_one(kind, seed, batch, size, width, combine):
+    members = [tiny(kind, seed + member) for member in range(size)]
+    together = joined(members, combine=combine)
+    assert isinstance(together, LstmStack)
+    found, expected = (
+        search(model, kind, batch, 7, width=width, nbest=width, alpha=seed % 2)
+        for model in (together, Ensemble(members, combine=combine))
+    )
+    for pair in zip(found, expected, strict=True):
+        assert_same(*pair)
+
+
+def test_an_lstm_whose_step_was_changed_steps_by_itself():
+    changed = tiny("sutskever")
+    changed.writer.register_forward_hook(lambda layer, inputs, outputs: (2 * outputs[0], outputs[1]))
+    assert type(joined([tiny("sutskever"), changed])) is Ensemble
+    assert type(joined([tiny("sutskever", kernels=False)] * 2)) is Ensemble
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 10**6), st.lists(st.integers(1, 6), min_size=1, max_size=3), st.integers(1, 6))
+def test_penalties_that_share_a_search_and_its_list_change_no_best_hypothesis(seed, caps, width):
+    model, alphas = random_table(seed), [0, 0.6, 1, 3]
+    given = *sources("cho", [[A]] * len(caps)), torch.tensor(caps)
+    shared = BeamSearch(model, *given, SearchOptions(width, listed=width)).run_under(alphas)
+    for alpha, lists in zip(alphas, shared, strict=True):
+        assert lists == beam_search(model, *given, SearchOptions(width, alpha=alpha, listed=width))
+        assert [found[:1] for found in lists] == beam_search(model, *given, SearchOptions(width, alpha=alpha))
+
+
+def test_a_list_is_as_long_as_the_beam_under_every_penalty():
+    network, options = tiny("sutskever"), SearchOptions(4, listed=4, max_length=60)
+    network.output.bias.data[EOS] += 2
+    for lists in search_under([0, 1], [network], [[4, 5], [6]], options):
+        assert [len({tuple(hypothesis.tokens) for hypothesis in found}) for found in lists] == [4, 4]
+
+
 @given(st.integers(0, 999), st.integers(1, 5), st.integers(60, 900), st.integers(1, 12))
 def test_blocked_selection_equals_topk(seed, beam, words, count):
     generator = torch.Generator().manual_seed(seed)
@@ -348,8 +401,9 @@ def test_cudnn_keeps_whole_floats_while_decoding_and_gets_its_setting_back(monke
     def note(*_):
         seen.append(rnn.fp32_precision)
 
-    search_all([network], [[A]], SearchOptions(), note)
-    score_candidates([network], [[A]], [[[B]]], note)
+    network.reader.register_forward_hook(note)
+    search_all([network], [[A]], SearchOptions())
+    score_candidates([network], [[A]], [[[B]]])
     assert seen == ["ieee", "ieee"] and torch.backends.cudnn.allow_tf32
 
 
