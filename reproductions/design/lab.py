@@ -201,17 +201,17 @@ class Lab:
             memory=model.peak_bytes(self._longest(training, tokens), self.ranks * training.accumulate),
         )
         if training.precision == "32":
-            job = self._stored_in_float32(job) or job
+            job = self._in_float32(job)
         self.models[job] = model
         return job
 
-    def _stored_in_float32(self, job: Job) -> Job | None:
-        """The same model under the precision `auto`, if the store has it and that meant float32."""
+    def _in_float32(self, job: Job) -> Job:
+        """A float32 model has the key of `auto`, unless the store holds one in another precision there."""
         training = {key: value for key, value in job.settings["training"].items() if key != "precision"}
-        extras = {**job.extras, "mechanical": {**job.extras["mechanical"], "precision": "32"}}  # for --redo
-        twin = replace(job, settings={**job.settings, "training": training}, extras=extras)
-        stored = self.store.is_done(twin) and self.store.result(twin).get("precision", "32") == "32"
-        return twin if stored else None
+        extras = {**job.extras, "mechanical": {**job.extras["mechanical"], "precision": "32"}}
+        usual = replace(job, settings={**job.settings, "training": training}, extras=extras)
+        taken = self.store.is_done(usual) and self.store.result(usual).get("precision", "32") != "32"
+        return job if taken else usual
 
     def _model(self, shape: dict[str, Any], training: Training, tokens: float) -> costs.Model:
         step = costs.Step(

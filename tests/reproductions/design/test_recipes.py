@@ -7,6 +7,7 @@ import pytest
 from reproductions.design.config import load_settings
 from reproductions.design.papers import PAPERS, load_paper
 from reproductions.design.request import ModelRequest
+from reproductions.jobs.store import Store
 from reproductions.run import open_lab
 from tests.support.cli import cli
 from tests.support.labs import jobs_of, lab_of
@@ -151,3 +152,19 @@ def test_every_rate_follows_the_learning_rate_unless_it_is_set(system, changes, 
 def test_the_plan_names_every_rate():
     told = cli("train", "sutskever", "--set", "training.learning_rate=0.0007", "--dry-run").out
     assert all(rate in told for rate in ("0.0007", "0.007", "0.0021875"))
+
+
+@pytest.mark.parametrize(("stored", "shared"), [({}, True), ({"precision": "bf16-mixed"}, False)])
+def test_float32_is_served_by_a_stored_model_only_if_that_is_float32(stored, shared, monkeypatch):
+    monkeypatch.setattr(Store, "is_done", lambda store, job: True)
+    monkeypatch.setattr(Store, "result", lambda store, job: stored)
+    auto, exact = (lab_of("cho2014", "demo", f"training.precision={p}").train("cho") for p in ("auto", 32))
+    assert (auto == exact) is shared
+    assert (exact.settings["training"] | exact.extras["mechanical"])["precision"] == "32"
+
+
+def test_bfloat16_is_refused_by_the_plan_on_a_cpu_without_it(monkeypatch):
+    monkeypatch.setattr("lightning_modules.precision.cpu_has_bfloat16", lambda: False)
+    plan("train", "sutskever", "--accelerator", "cpu", "--set", "training.precision=bf16-mixed").refuses(
+        "BF16"
+    )
