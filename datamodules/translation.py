@@ -8,8 +8,14 @@ import numpy as np
 
 from datamodules.batching.batch import Batch, make_batch
 from datamodules.batching.bucketed import BucketedDataModule, Examples
-from datamodules.batching.joining import EMPTY, JoiningSampler, draw_runs, join_ids, run_lengths
-from datamodules.batching.sampler import BucketSampler
+from datamodules.batching.sampler import (
+    EMPTY,
+    BucketSampler,
+    JoiningSampler,
+    draw_runs,
+    join_ids,
+    run_lengths,
+)
 from datamodules.corpora import CorpusOptions, PreparedCorpus, open_corpus, prepare_corpus
 from datamodules.corpora.prepared import EncodedPairs
 from datamodules.text.lines import clean_line

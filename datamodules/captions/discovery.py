@@ -4,22 +4,29 @@ import filecmp
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from datamodules.captions.finder import sidecars
-from datamodules.captions.huggingface import SHARD_SUFFIXES, is_caption_shard
-from datamodules.captions.images import IMAGE_SUFFIXES
-from datamodules.captions.reading import caption_files, identified
+from datamodules.captions.images import IMAGE_SUFFIXES, sidecars
+from datamodules.captions.readers import caption_files, identified
 from datamodules.captions.source import CaptionSource
-from datamodules.captions.tables import TABLE_SUFFIXES, has_caption_header, is_caption_table, split_in_name
+from datamodules.captions.tables import (
+    TABLE_SUFFIXES,
+    has_caption_header,
+    is_caption_table,
+    is_header,
+    split_in_name,
+)
 from datamodules.errors import DataError
 from datamodules.text.files import visible_files
 from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe
+from datamodules.text.records import open_columnar
 
 Paths = Sequence[str | Path]
 
+_SHARD_SUFFIXES = (".parquet", ".arrow")
 _PEEK_BYTES = 1 << 16
 _MAX_TABLES_TRIED = 200
 _SIDECARS_TRIED = 20
@@ -46,10 +53,7 @@ def open_captions(paths: Paths) -> CaptionSource:
             "a Karpathy dataset_*.json, Parquet files, a CSV or TSV of image names and captions, "
             "or a .txt beside each image"
         )
-    chosen_by_user = bool(files)
-    kind, files = found
-    if kind == "table" and not chosen_by_user:
-        files = _chosen_tables(files)
+    kind, files = found if files or found[0] != "table" else ("table", _chosen_tables(found[1]))
     root = Path(os.path.commonpath(_image_folders(folders, files)))
     name = root.name or "captions"
     notes = [f"The images and captions are those of {name}, not the paper's own division of COCO."]
@@ -63,11 +67,10 @@ def open_captions(paths: Paths) -> CaptionSource:
 def _existing(paths: Paths) -> list[Path]:
     if not paths:
         raise DataError("no path to images and captions was given")
-    for path in paths:
-        refuse_pipe(path)
     # Not resolved: in a hub cache, every file is a link to one without a name or an extension.
     given = [Path(os.path.abspath(Path(path).expanduser())) for path in paths]  # noqa: PTH100
-    for path in given:
+    for path, typed in zip(given, paths, strict=True):
+        refuse_pipe(typed)
         if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an overlong name)
             raise DataError(f"{path} does not exist")
     return list(dict.fromkeys(given))
@@ -114,17 +117,13 @@ def _named_files(files: list[Path]) -> tuple[str, list[Path]]:
     kinds = set()
     for file in files:
         if _is_image(file) or _suffix(file) in (".zip", ".tar", ".tgz"):
-            raise DataError(
-                f"{file} is not a captions file: give an unpacked folder of images and their captions"
-            )
+            raise DataError(f"{file} is not a captions file: give an unpacked folder of images and captions")
         if _suffix(file) == ".json":
             kinds.add(_json_kind(file) or "coco")
         else:
-            kinds.add("huggingface" if _suffix(file) in SHARD_SUFFIXES else "table")
+            kinds.add("huggingface" if _suffix(file) in _SHARD_SUFFIXES else "table")
     if len(kinds) > 1:
-        raise DataError(
-            f"the captions files are of different forms ({', '.join(sorted(kinds))}): give one form"
-        )
+        raise DataError(f"the captions files are of different forms ({', '.join(sorted(kinds))}): give one")
     return kinds.pop(), files
 
 
@@ -136,10 +135,8 @@ def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
         return "karpathy", [_karpathy_file(karpathy, paths)]
     if coco := [file for file, kind in kinds.items() if kind == "coco"]:
         return "coco", _one_coco_release(coco, paths)
-    shards = [
-        file for file in files if _suffix(file) in SHARD_SUFFIXES and not file.name.startswith("cache-")
-    ]
-    if any(map(is_caption_shard, shards)):
+    shards = [one for one in files if _suffix(one) in _SHARD_SUFFIXES and not one.name.startswith("cache-")]
+    if any(map(_is_caption_shard, shards)):
         return "huggingface", shards
     beside_images = {path: texts for path in paths if (texts := _usual_sidecars(path))}
     not_tables = {text for texts in beside_images.values() for text in texts}
@@ -153,6 +150,12 @@ def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
     if folders := [folder for folder, texts in beside_images.items() if _hold_sentences(texts)]:
         return "sidecar", folders
     return None
+
+
+def _is_caption_shard(path: Path) -> bool:
+    with suppress(DataError), open_columnar(path, 1) as (schema, _, _):
+        return is_header(schema.names)
+    return False
 
 
 def _usual_sidecars(path: Path) -> list[Path]:
@@ -170,12 +173,9 @@ def _hold_sentences(texts: list[Path]) -> bool:
 
 def _karpathy_file(files: list[Path], paths: list[Path]) -> Path:
     """Karpathy's archive unpacks to three files, for COCO, Flickr8k and Flickr30k."""
-    folders = [
-        *paths,
-        *(child for path in paths if path.is_dir() for child in path.iterdir() if child.is_dir()),
-    ]
+    folders = [*paths, *(child for path in paths for child in path.glob("*/"))]
     names = " ".join(folder.name for folder in folders).lower()
-    names = re.sub(r"[-_]", "", names).replace("flicker", "flickr")
+    names = re.sub("[-_]", "", names).replace("flicker", "flickr")
     matching = [file for file in files if file.stem.lower().removeprefix("dataset_") in names]
     return min(matching or files, key=lambda file: ("coco" not in file.name.lower(), len(file.parts)))
 
@@ -185,32 +185,23 @@ def _one_coco_release(files: list[Path], paths: list[Path]) -> list[Path]:
     releases: dict[str, list[Path]] = {}
     for file in files:
         if named := re.fullmatch(r"captions_((?:train|val)(\d{4}))\.json(\.gz)?", file.name.lower()):
-            folders = [
-                base / sub / named[1] for base in (file.parent.parent, *paths) for sub in ("", "images")
-            ]
+            folders = (at / sub / named[1] for at in (file.parent.parent, *paths) for sub in ("", "images"))
             if any(map(Path.is_dir, folders)) or any(path.name == named[1] for path in paths):
                 releases.setdefault(named[2], []).append(file)
     return max(releases.values(), key=len) if releases else files
 
 
 def _is_copy(table: Path, other: Path) -> bool:
-    return split_in_name(table) == split_in_name(other) and filecmp.cmp(table, other)
+    same_place = (table.name, split_in_name(table)) == (other.name, split_in_name(other))
+    return same_place and filecmp.cmp(table, other)
 
 
 def _chosen_tables(tables: list[Path]) -> list[Path]:
     """One table, or one for each split. Flickr8k's folder also holds lemmas and relevance judgements."""
-    tables = [
-        table for table in tables if not re.search(r"lemma|(Expert|CrowdFlower)Annotations", table.name)
-    ] or tables
-    tables = [table for table in tables if has_caption_header(table)] or tables
-    tables = [
-        table
-        for index, table in enumerate(tables)
-        if not any(table.name == earlier.name and _is_copy(table, earlier) for earlier in tables[:index])
-    ]
+    tables = [one for one in tables if not re.search("lemma|(Expert|CrowdFlower)Annot", one.name)] or tables
+    tables = [one for one in tables if has_caption_header(one)] or tables
+    tables = [one for n, one in enumerate(tables) if not any(_is_copy(one, other) for other in tables[:n])]
     splits = [split_in_name(table) for table in tables]
     if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
-        raise DataError(
-            f"both {tables[0]} and {tables[1]} look like captions: give the one to use, and the image folder"
-        )
+        raise DataError(f"both {tables[0]} and {tables[1]} look like captions: give one, and the images")
     return tables

@@ -1,34 +1,23 @@
-"""Opening an image file as a viewer would show it."""
+"""Finding the file that a caption set means by an image's name, and opening it as a viewer would show it."""
 
+import filecmp
 import io
-import threading
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import os
+import unicodedata
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from datamodules.errors import DataError
+from datamodules.text.files import visible_files
 
-MAX_PIXELS = 120_000_000
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"}
-)
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"}
 # Naming the decoders keeps out those that hand a file to another program, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-_HEIC_BRANDS = (b"ftypheic", b"ftypheix")
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_warning_filters = threading.Lock()
 
 
 def load_image(path: str | Path) -> Image.Image:
@@ -38,111 +27,102 @@ def load_image(path: str | Path) -> Image.Image:
 
 def is_image(path: Path) -> bool:
     """Whether the file begins as an image in any format that is read, whatever it is called."""
-    try:
-        with path.open("rb") as stream:
-            _open(stream)
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
-    return True
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=_FORMATS):
+        return True
+    return False
 
 
 def decode_image(content: Path | bytes, name: str, *, rough: bool = False) -> Image.Image:
     """`rough` lets a JPEG decode at an eighth of its size, which still finds a damaged file."""
+    file = io.BytesIO(content) if isinstance(content, bytes) else content
     try:
-        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
-            image = _open(stream)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+        with Image.open(file, formats=_FORMATS) as image:
             if rough:
                 image.draft(None, (1, 1))
-            _rescale_transparent_colour(image)
             image.load()
-            return _as_srgb(_upright(image))
-    except Image.DecompressionBombError:
-        raise DataError(f"{name} is too large: the limit is {MAX_PIXELS // 10**6} megapixels") from None
+            with suppress(Exception):  # it turns the picture first, and only then fails on a faulty EXIF tag
+                ImageOps.exif_transpose(image, in_place=True)
+            return _as_srgb(image)
     except UnidentifiedImageError:
-        raise DataError(
-            f"{name} is damaged, or not an image in a known format ({', '.join(_FORMATS)})"
-        ) from None
-    except Exception as error:  # Pillow's decoders raise many types for a damaged file.
+        known = f"{', '.join(_FORMATS)}; export HEIC as JPEG"
+        raise DataError(f"{name} is damaged, or not an image in a known format ({known})") from None
+    except Exception as error:  # Pillow's decoders raise many types for a damaged or enormous file.
         cause = getattr(error, "strerror", None) or error
         raise DataError(f"{name} cannot be read as an image: {cause}") from error
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Our own limit replaces Pillow's warning about size, and damaged metadata is harmless."""
-    with _warning_filters, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
-def _open(stream: io.BufferedIOBase) -> ImageFile.ImageFile:
-    if stream.read(12)[4:] in _HEIC_BRANDS:
-        raise ValueError("it is in the HEIC format; export it as JPEG")
-    with _quietly():
-        Image.init()
-        return Image.open(stream, formats=[name for name in _FORMATS if name in Image.OPEN])  # type: ignore[arg-type]
-
-
-def _rescale_transparent_colour(image: ImageFile.ImageFile) -> None:
-    """Pillow brings these PNGs' pixels to 8 bits, but not the colour that stands for transparency."""
-    if image.format != "PNG" or "transparency" not in image.info:
-        return
-    colour, stored_as = image.info["transparency"], image.tile[0][3]
-    if stored_as in ("L;2", "L;4") and colour < 16:
-        image.info["transparency"] = colour * (85 if stored_as == "L;2" else 17)
-    elif stored_as == "RGB;16B" and max(colour) > 255:
-        image.info["transparency"] = tuple(channel >> 8 for channel in colour)
-
-
-def _upright(image: Image.Image) -> Image.Image:
-    """Pillow's `exif_transpose` also rewrites the EXIF block, and so fails on any one faulty tag."""
-    try:
-        with _quietly():
-            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Viewers show a picture whose EXIF block is damaged as it is stored.
-        return image
-    return image if turn is None else image.transpose(turn)
-
-
 def _as_srgb(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I") or image.mode == "F":
+    if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
-    alpha = None
-    if image.has_transparency_data:
-        image = image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA")
-        alpha = image.getchannel("A")
-    if image.mode not in ("L", "RGB", "CMYK"):
-        image = image.convert("L" if image.mode in ("1", "LA") else "RGB")
-    image = _apply_profile(image, profile) if profile else image.convert("RGB")
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    image.info = {}  # The orientation and profile are spent; saving them again would apply them twice.
-    return image
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    image = image.convert({"1": "L", "L": "L", "LA": "L", "CMYK": "CMYK"}.get(image.mode, "RGB"))
+    if profile:
+        from PIL import ImageCms
+
+        with suppress(ImageCms.PyCMSError):  # Viewers ignore a damaged or mismatched profile too.
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image  # type: ignore[arg-type]
+    shown = Image.new("RGB", image.size, "white")
+    shown.paste(image.convert("RGB"), mask=alpha)
+    return shown
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep greyscale instead of scaling it."""
+    """Pillow's own conversion clips deep greyscale instead of scaling it. 32-bit files state no range."""
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    if image.mode.startswith("I;16"):
-        white = 65535.0
-    else:  # 32-bit files state no range.
-        peak = float(values.max())
-        white = next((level for level in (1.0, 255.0, 65535.0) if peak <= level), peak)
-    grey = Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
-    if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey
+    peak = 65535.0 if image.mode.startswith("I;16") else float(values.max())
+    white = next((level for level in (1.0, 255.0, 65535.0) if peak <= level), peak)
+    return Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))
 
 
-def _apply_profile(image: Image.Image, profile: bytes) -> Image.Image:
-    from PIL import ImageCms
+def path_from(root: str | Path, image: Path) -> str:
+    """The form in which a path is stored, so that the folder can move."""
+    return (image.relative_to(root) if image.is_relative_to(root) else image).as_posix()
 
-    try:
-        srgb = ImageCms.createProfile("sRGB")
-        converted = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")  # type: ignore[arg-type]
-    except ImageCms.PyCMSError:  # Viewers ignore a damaged or mismatched profile too.
-        converted = None
-    return converted or image.convert("RGB")
+
+def sidecars(folder: Path) -> dict[Path, Path | None]:
+    """Each image under `folder`, with the .txt beside it that is called dog.txt or dog.jpg.txt."""
+    files = list(visible_files(folder, depth=2))
+    texts = {path.with_suffix(""): path for path in files if path.suffix.lower() == ".txt"}
+    images = (path for path in files if path.suffix.lower() in IMAGE_SUFFIXES)
+    return {image: texts.get(image) or texts.get(image.with_suffix("")) for image in images}
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class ImageFinder:
+    """Looks where the name points, then anywhere under the root, as forgivingly as Windows and macOS do."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find(self, name: str, *likely_folders: Path | str) -> Path | None:
+        name = name.replace("\\", "/")
+        for folder in (*likely_folders, ""):
+            path = self.root / folder / name
+            if os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on an overlong name)
+                return path
+        wanted = PurePosixPath(_folded(name))
+        matches = self._index.get(wanted.name, [])
+        for parts in range(2, len(wanted.parts) + 1):
+            tail = "/" + "/".join(wanted.parts[-parts:])
+            matches = [path for path in matches if _folded(path.as_posix()).endswith(tail)] or matches
+        # Kaggle's Flickr30k holds every image twice.
+        if other := next((path for path in matches[1:] if not filecmp.cmp(matches[0], path)), None):
+            raise DataError(
+                f"the image {name!r} could be {matches[0]} or {other}: "
+                "give its folder and extension in the captions file"
+            )
+        return matches[0] if matches else None
+
+    @cached_property
+    def _index(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in visible_files(self.root):
+            if path.suffix.lower() in IMAGE_SUFFIXES:
+                index[_folded(path.name)].append(path)
+                index[_folded(path.stem)].append(path)
+        return index

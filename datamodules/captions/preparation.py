@@ -12,18 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from datamodules.captions.finder import path_from
-from datamodules.captions.images import IMAGE_SUFFIXES, decode_image
-from datamodules.captions.prepared import (
-    INFO_FILE,
-    LOCATION_FILE,
-    VOCABULARY_NAME,
-    PreparedCaptions,
-    write_json,
-    write_pairs,
-)
+from datamodules.captions.images import IMAGE_SUFFIXES, decode_image, path_from
+from datamodules.captions.prepared import INFO_FILE, LOCATION_FILE, PreparedCaptions, write_json, write_pairs
 from datamodules.captions.ptb import ptb_tokenize
-from datamodules.captions.reading import caption_files, read_listings, unchanged_captions
+from datamodules.captions.readers import caption_files, read_listings, unchanged_captions
 from datamodules.captions.source import CaptionSource, Listing, complete_splits
 from datamodules.captions.tables import split_lists
 from datamodules.errors import DataError
@@ -71,25 +63,15 @@ class Collection:
     skipped: list[str]  # a sentence on each image that could not be used
     notes: list[str]
 
-    def sha256(self) -> str:
-        """Of the images' bytes and their captions, whatever their names, order or form of file."""
-        pairs = sorted(
-            f"{photo.digest}\t{caption}\n" for photo in self.photographs for caption in photo.captions
-        )
-        return hashlib.sha256("".join(pairs).encode()).hexdigest()
 
-
-def describe_captions(source: CaptionSource, options: CaptionOptions | None = None) -> dict[str, Any]:
+def describe_captions(source: CaptionSource) -> dict[str, Any]:
     """What would be read. Every image is checked, and nothing is left on disk."""
     with tempfile.TemporaryDirectory() as scratch:
-        collection = collect(
-            source, (options or CaptionOptions()).seed, Path(scratch), min(os.cpu_count() or 1, 8)
-        )
+        collection = collect(source, CaptionOptions.seed, Path(scratch), min(os.cpu_count() or 1, 8))
     summary = _summary(source, collection)
-    lists = (str(path) for file in source.files for path in split_lists(Path(file).parent))
-    unread = (
-        unread_files(Path(source.root), [*map(str, caption_files(source)), *lists]) if source.root else []
-    )
+    lists = (path for file in source.files for path in split_lists(Path(file).parent))
+    read = [*caption_files(source), *lists]
+    unread = unread_files(Path(source.root), map(str, read)) if source.root else []
     examples = [{"image": photo.name, "caption": photo.captions[0]} for photo in collection.photographs[:3]]
     return {
         **summary,
@@ -105,16 +87,10 @@ def prepare_captions(
 ) -> dict[str, Any]:
     """Fill `folder` for PreparedCaptions, unless it already holds this set. Returns its info."""
     identity = {"fingerprint": source.fingerprint, "options": asdict(options)}
-    info = prepare_once(
-        Path(folder).absolute() / INFO_FILE, identity, partial(_build, source, options, workers)
-    )
+    build = partial(_build, source, options, workers)
+    info = prepare_once(Path(folder).absolute() / INFO_FILE, identity, build)
     PreparedCaptions(folder).follow(source)
     return info
-
-
-def caption_warnings(info: dict[str, Any]) -> list[str]:
-    """`info` is what describe_captions or prepare_captions returned."""
-    return list(info.get("warnings", ()))
 
 
 def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder: Path) -> dict[str, Any]:
@@ -123,9 +99,7 @@ def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder:
     for problem in collection.skipped[:_SKIPPED_NAMED]:
         print(f"skipped: {problem}", file=sys.stderr)
 
-    by_split = {
-        split: [photo for photo in collection.photographs if photo.split == split] for split in SPLITS
-    }
+    by_split = {split: [one for one in collection.photographs if one.split == split] for split in SPLITS}
     pairs = {
         split: [(row, tokens) for row, photo in enumerate(photographs) for tokens in photo.tokens]
         for split, photographs in by_split.items()
@@ -136,7 +110,7 @@ def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder:
     collection.dropped["too long"] = len(pairs["train"]) - len(short)
     pairs["train"] = short
     vocabulary = _vocabulary([tokens for _, tokens in short], options.min_count)
-    vocabulary.save(folder, VOCABULARY_NAME)
+    vocabulary.save(folder, "target")
 
     for split, photographs in by_split.items():
         rows = [row for row, _ in pairs[split]]
@@ -162,17 +136,17 @@ def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder:
 
 
 def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
+    """The SHA-256 is of the images' bytes and their captions, whatever their names, order or form of file."""
     photographs = collection.photographs
+    pairs = sorted(f"{photo.digest}\t{caption}\n" for photo in photographs for caption in photo.captions)
+    counts = {split: [len(one.captions) for one in photographs if one.split == split] for split in SPLITS}
     return {
         "name": source.name,
         "kind": source.kind,
         "synthetic": source.synthetic,
-        "sha256": collection.sha256(),
-        "sizes": {split: sum(photo.split == split for photo in photographs) for split in SPLITS},
-        "captions": {
-            split: sum(len(photo.captions) for photo in photographs if photo.split == split)
-            for split in SPLITS
-        },
+        "sha256": hashlib.sha256("".join(pairs).encode()).hexdigest(),
+        "sizes": {split: len(counts[split]) for split in SPLITS},
+        "captions": {split: sum(counts[split]) for split in SPLITS},
         "dropped": dict(+collection.dropped),
         "skipped": collection.skipped,
         "notes": collection.notes,
@@ -182,9 +156,7 @@ def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
 
 def _vocabulary(captions: list[list[str]], min_count: int) -> WordVocabulary:
     counts = Counter(token for tokens in captions for token in tokens if token not in SPECIAL_TOKENS)
-    words = sorted(
-        (word for word in counts if counts[word] >= min_count), key=lambda word: (-counts[word], word)
-    )
+    words = sorted((w for w in counts if counts[w] >= min_count), key=lambda word: (-counts[word], word))
     if not words:
         raise DataError(f"no word occurs {min_count} times in the training captions: lower min_count")
     return WordVocabulary(words, "en", "characters" if any(map(UNSPACED.match, words)) else "whitespace")
@@ -237,13 +209,10 @@ def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[st
     """One photograph for each name, in order of name, less those without a caption."""
     by_name: dict[str, Photograph] = {}
     for listing in listings:
-        photograph = by_name.get(listing.name)
-        if photograph is None:
-            image = listing.image
-            path = _stored(image, image_folder) if isinstance(image, bytes) else image
-            photograph = by_name[listing.name] = Photograph(
-                listing.name, path, listing.split, listing.image_id
-            )
+        if listing.name not in by_name:
+            path = _stored(listing.image, image_folder) if isinstance(listing.image, bytes) else listing.image
+            by_name[listing.name] = Photograph(listing.name, path, listing.split, listing.image_id)
+        photograph = by_name[listing.name]
         if listing.split and photograph.split not in (None, listing.split):
             raise DataError(
                 f"the image {listing.name!r} is in two splits, {photograph.split} and {listing.split}: "
@@ -251,8 +220,7 @@ def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[st
             )
         photograph.split = photograph.split or listing.split
         dropped[_FLAGGED] += listing.flagged
-        for caption in listing.captions:
-            caption = clean_line(caption)
+        for caption in map(clean_line, listing.captions):
             if tokens := ptb_tokenize(caption):
                 photograph.captions.append(caption)
                 photograph.tokens.append(tokens)

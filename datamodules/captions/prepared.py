@@ -2,10 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from datamodules.captions.source import CaptionSource
 from datamodules.errors import DataError
 from datamodules.storage.prepared import FORMAT, MappedIds, PreparedRecord, Sentences, read_info
 from datamodules.storage.stored import write_atomically
-from datamodules.text.splits import SPLITS
 from datamodules.text.vocabulary import Vocabulary, load_vocabulary
 
-VOCABULARY_NAME = "target"
 INFO_FILE = "info.json"
 LOCATION_FILE = "location.json"
 _NEW_LOCATION_FILE = ".location.json"  # hidden, because a finished job's outputs must never change
@@ -35,8 +32,7 @@ class _Images(PreparedRecord):
     images: list[tuple[str, bool, str, int, list[str]]]  # path, whether in this folder, name, id, captions
 
 
-@dataclass(frozen=True)
-class CaptionedImage:
+class CaptionedImage(NamedTuple):
     path: Path
     name: str
     image_id: int  # the data set's own if every image has a different one, else a running number
@@ -50,18 +46,18 @@ class PreparedCaptions:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return load_vocabulary(self.folder, VOCABULARY_NAME)
+        return load_vocabulary(self.folder, "target")
 
     def images(self, split: str) -> list[CaptionedImage]:
         """In order of name, each with all its captions."""
-        root, stored = Path(self._root()), read_info(self._file(split, "images.json"), _Images)
+        root, stored = Path(self._root()), read_info(self.folder / f"{split}.images.json", _Images)
         return [
             CaptionedImage((self.folder if inside else root) / path, name, image_id, captions)
             for path, inside, name, image_id, captions in stored["images"]
         ]
 
     def pairs(self, split: str) -> "EncodedCaptions":
-        return EncodedCaptions(self._file(split, "arrow"), self.info["captions"][split])
+        return EncodedCaptions(self.folder / f"{split}.arrow", self.info["captions"][split])
 
     def follow(self, source: CaptionSource) -> None:
         """Find the images where `source` has them: the same content may have moved since it was prepared."""
@@ -73,11 +69,6 @@ class PreparedCaptions:
     def _root(self) -> str:
         moved = self.folder / _NEW_LOCATION_FILE
         return read_info(moved if moved.exists() else self.folder / LOCATION_FILE, _Location)["root"]
-
-    def _file(self, split: str, suffix: str) -> Path:
-        if split not in SPLITS:
-            raise ValueError(f"the split must be one of {', '.join(SPLITS)}, not {split!r}")
-        return self.folder / f"{split}.{suffix}"
 
 
 class EncodedCaptions(MappedIds):
@@ -97,9 +88,8 @@ class EncodedCaptions(MappedIds):
 def write_pairs(folder: Path, split: str, image_rows: list[int], targets: list[list[int]]) -> None:
     import pyarrow as pa
 
-    table = pa.table(
-        {"image_row": pa.array(image_rows, pa.int32()), "target": pa.array(targets, pa.list_(pa.int32()))}
-    )
+    rows, ids = pa.array(image_rows, pa.int32()), pa.array(targets, pa.list_(pa.int32()))
+    table = pa.table({"image_row": rows, "target": ids})
     with pa.ipc.new_stream(str(folder / f"{split}.arrow"), table.schema) as writer:
         writer.write_table(table)
 

@@ -1,15 +1,17 @@
 """What names a caption set, the record that its readers yield, and how its images are divided."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from datamodules.errors import DataError
 from datamodules.text.splits import SPLITS
 
 MAX_HELD_OUT = 5000  # images in validation, and in test: the size of Karpathy's splits
+_FLAG = re.compile(r"is[\W_]*(rejected|pre[\W_]*canned)\W*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class CaptionSource:
     root: str = ""  # the folder under which images are looked for
     images: int = 0  # how many are listed, readable or not
     limit: int | None = None  # read a fixed subset of this many images
+    as_published: bool = False  # a named set, which keeps any held-out image's copies in training
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "notes": list(self.notes), "files": list(self.files)}
@@ -32,11 +35,6 @@ class CaptionSource:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CaptionSource":
         return cls(**{**stored, "notes": tuple(stored["notes"]), "files": tuple(stored["files"])})
-
-
-def estimate_images(source: CaptionSource) -> int:
-    """Images in all splits, before any is checked."""
-    return source.images
 
 
 @dataclass
@@ -50,11 +48,13 @@ class Listing:
     image_id: int | None = None
     flagged: int = 0  # captions that the data set marks as unusable, which are not among `captions`
 
-    def add(self, captions: list[str], flagged: bool) -> None:
-        if flagged:
+    def add(self, captions: list[str], record: Mapping[str, Any]) -> Self:
+        """VizWiz's records flag spam, and its stock text about unusable pictures."""
+        if any(str(value).lower() in ("true", "1") and _FLAG.fullmatch(key) for key, value in record.items()):
             self.flagged += len(captions)
         else:
             self.captions += captions
+        return self
 
 
 def _shuffled(keys: Iterable[str], seed: int) -> list[str]:
@@ -70,10 +70,7 @@ def choose_subset(listings: Sequence[Listing], images: int) -> list[Listing]:
     """At most `images` listings, a tenth each for validation and test. Larger subsets hold smaller ones."""
     if images >= len(listings):
         return list(listings)
-    names = {
-        split: _shuffled((listing.name for listing in listings if listing.split == split), 0)
-        for split in SPLITS
-    }
+    names = {split: _shuffled((one.name for one in listings if one.split == split), 0) for split in SPLITS}
     test = names["test"][: _held_out(images)]
     valid = names["valid"][: 2 * _held_out(images) - len(test)]
     chosen = {*test, *valid, *names["train"][: images - len(test) - len(valid)]}
@@ -87,9 +84,7 @@ def complete_splits(
     splits = [split or "train" for split in given]
     if set(splits) == set(SPLITS):
         return splits, []
-    held = _shuffled(
-        (digest for digest, split in zip(digests, splits, strict=True) if split != "train"), seed
-    )
+    held = _shuffled((one for one, split in zip(digests, splits, strict=True) if split != "train"), seed)
     if "train" in splits and len(held) >= 2:
         pool, count = held, min((len(held) + 1) // 2, MAX_HELD_OUT)
         origin = "the data's one held-out split"
@@ -97,9 +92,7 @@ def complete_splits(
         pool = _shuffled(digests, seed)
         count, origin = _held_out(len(pool)), "all the images"
         if len(pool) < len(SPLITS):
-            raise DataError(
-                f"only {len(pool)} different usable images: training, validation and test need one each"
-            )
+            raise DataError(f"only {len(pool)} different usable images: each of the three splits needs one")
     drawn = dict.fromkeys(pool[:count], "test") | dict.fromkeys(pool[count : 2 * count], "valid")
     splits = [drawn.get(digest, "train") for digest in digests]
     note = (

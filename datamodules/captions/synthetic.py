@@ -6,11 +6,9 @@ from collections.abc import Iterator
 
 from PIL import Image, ImageDraw
 
-from datamodules.captions.source import Listing
+from datamodules.captions.source import CaptionSource, Listing
 
-VERSION = 1  # Part of the fingerprint: raise it when a picture or caption changes.
-CAPTIONS_PER_IMAGE = 5
-
+_VERSION = 1  # Part of the fingerprint: raise it when a picture or caption changes.
 _SIDE = 96
 _COLOURS = {
     "red": (220, 40, 40),
@@ -35,6 +33,12 @@ _SENTENCES = (
 )
 
 
+def locate(images: int) -> CaptionSource:
+    note = "The data is synthetic: generated pictures of coloured shapes with generated captions, not COCO."
+    fingerprint = f"synthetic-{_VERSION}-{images}"
+    return CaptionSource("synthetic", "synthetic", True, (note,), fingerprint, images=images)
+
+
 def read_synthetic(images: int) -> Iterator[Listing]:
     """Picture N depends on N alone. One in ten is for validation and one in ten for testing."""
     for number in range(images):
@@ -46,7 +50,7 @@ def read_synthetic(images: int) -> Iterator[Listing]:
             "place": rng.choice(list(_PLACES)),
             "size": rng.choice(list(_SIZES)),
         }
-        captions = [sentence.format(**scene) for sentence in rng.sample(_SENTENCES, CAPTIONS_PER_IMAGE)]
+        captions = [sentence.format(**scene) for sentence in rng.sample(_SENTENCES, 5)]
         split = {1: "valid", 2: "test"}.get(number % 10, "train")
         yield Listing(f"synthetic-{number:06d}.png", _draw(scene, rng), captions, split, number)
 

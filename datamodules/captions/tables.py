@@ -3,14 +3,12 @@
 import ast
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
-from datamodules.captions.finder import ImageFinder
-from datamodules.captions.images import IMAGE_SUFFIXES
+from datamodules.captions.images import IMAGE_SUFFIXES, ImageFinder, path_from
 from datamodules.captions.source import Listing
 from datamodules.errors import DataError
 from datamodules.text.lines import plain_name, read_lines
@@ -29,23 +27,13 @@ _NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFF
 _NUMBERED_LINE = re.compile(rf"\s*({_NAME}{_NUMBER}) +(?![ \t,;|])(.*)", re.IGNORECASE)
 _BARRED_LINE = re.compile(rf"\s*({_NAME}(?:{_NUMBER})?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
 _SURELY_IMAGE = re.compile("image|img|photo|picture|caption", re.IGNORECASE)
-_FLAGS = ("isrejected", "isprecanned")  # VizWiz's, for spam and for its stock text about unusable pictures
 _FLICKR_SPLIT_FILES = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
 _IMAGE = re.compile(r"(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png")
 # In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
-_CAPTIONS = (
-    "sentencesraw",
-    "captions?",
-    "sentences?",
-    "descriptions?",
-    "comments?",
-    "texts?|txt",
-    "raw|alttext",
-)
+_CAPTIONS = "sentencesraw captions? sentences? descriptions? comments? texts?|txt raw|alttext"
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     first_row: int
     width: int
     image: int
@@ -62,12 +50,12 @@ def is_caption_table(path: Path) -> bool:
     filled = [row for row in sample if sum(map(bool, row)) > 1]
     naming = sum(any(map(_names_image, row)) for row in filled)
     # Parallel text may have columns called "name" and "text" too.
-    headed = any(_is_header(row) and (naming or _SURELY_IMAGE.search(" ".join(row))) for row in filled)
+    headed = any(is_header(row) and (naming or _SURELY_IMAGE.search(" ".join(row))) for row in filled)
     return headed or 2 * naming > len(filled)
 
 
 def has_caption_header(path: Path) -> bool:
-    return any(map(_is_header, islice(_rows(path), _SAMPLE_ROWS)))
+    return any(map(is_header, islice(_rows(path), _SAMPLE_ROWS)))
 
 
 def read_table(path: Path, finder: ImageFinder) -> Iterator[Listing]:
@@ -75,54 +63,43 @@ def read_table(path: Path, finder: ImageFinder) -> Iterator[Listing]:
     sample = list(islice(rows, _SAMPLE_ROWS))
     layout = _layout(path, sample)
     header = sample[layout.first_row - 1] if layout.first_row else None
-    file_split, listed_splits = split_in_name(path), _flickr_splits(path.parent)
+    file_split, lists = split_in_name(path), split_lists(path.parent)
+    listed = {name.strip(): split for file, split in lists.items() for name in read_lines(file)}
     for number, row in enumerate(chain(sample, rows), 1):
         if number <= layout.first_row or not any(row) or row == header:
             continue
         row = _fitted(row, layout, f"{path}, row {number}")
         name = _CAPTION_NUMBER.sub("", row[layout.image])
-        split = listed_splits.get(name, file_split)
-        if layout.split is not None and row[layout.split]:
-            split = split_named(row[layout.split])
-            if split is None:
-                raise DataError(
-                    f"{path}, row {number}: unknown split {row[layout.split]!r}; use train, valid or test"
-                )
+        stated = "" if layout.split is None else row[layout.split]
+        split = split_named(stated) if stated else listed.get(name, file_split)
+        if stated and not split:
+            raise DataError(f"{path}, row {number}: unknown split {stated!r}; use train, valid or test")
         captions = [text for column in layout.captions for text in caption_texts(row[column])]
         found = finder.find(name, path.parent) if name else None
-        listing = Listing(finder.name_of(found) if found else name, found, [], split)
-        listing.add(captions, is_flagged(dict(zip(header or (), row, strict=False))))
-        yield listing
+        listing = Listing(path_from(finder.root, found) if found else name, found, [], split)
+        yield listing.add(captions, dict(zip(header or (), row, strict=False)))
 
 
 def _names_image(cell: str) -> bool:
     return PurePosixPath(_CAPTION_NUMBER.sub("", cell)).suffix.lower() in IMAGE_SUFFIXES
 
 
-def _is_header(row: list[str]) -> bool:
+def is_header(row: Sequence[str]) -> bool:
     return bool(image_columns(row) and caption_columns(row))
 
 
 def _rows(path: Path) -> Iterator[list[str]]:
     """Rows of stripped cells. Flickr's spaced and barred files are not CSV: they quote nothing."""
     if plain_name(path).lower().endswith((".jsonl", ".json")):
-        yield from _json_rows(path)
-        return
+        return _json_rows(path)
     sample = [line for line in islice(read_lines(path), _SAMPLE_ROWS) if line.strip()]
     for form in (_NUMBERED_LINE, _BARRED_LINE):
         matches = [match for line in sample if (match := form.fullmatch(line))]
         simple = not any(re.search(r"\S\t+\S|\|", match[2]) for match in matches)
         if simple and 2 * len(matches) > len(sample):
-            yield from _flickr_rows(path, form)
-            return
-    for row in read_rows(path):
-        yield [cell.strip() for cell in row]
-
-
-def _flickr_rows(path: Path, form: re.Pattern[str]) -> Iterator[list[str]]:
-    for line in read_lines(path):
-        match = form.fullmatch(line)
-        yield [match[1], match[2].strip()] if match else [line.strip()]
+            lines = ((line, form.fullmatch(line)) for line in read_lines(path))
+            return ([found[1], found[2].strip()] if found else [line.strip()] for line, found in lines)
+    return ([cell.strip() for cell in row] for row in read_rows(path))
 
 
 def _json_rows(path: Path) -> Iterator[list[str]]:
@@ -144,7 +121,7 @@ def _layout(path: Path, sample: list[list[str]]) -> _Layout:
     for number, row in enumerate(sample):
         if any(map(_names_image, row)) and sum(map(bool, row)) > 1:
             break
-        if _is_header(row):
+        if is_header(row):
             body = sample[number + 1 :]
             image = max(image_columns(row), key=lambda column: _count_names(body, column))
             names = [cell.lower() for cell in row]
@@ -165,9 +142,7 @@ def _layout_by_content(path: Path, sample: list[list[str]]) -> _Layout:
         raise DataError(f"{path} has no rows with an image's file name and a caption: {advice}")
     width = min(map(len, body))
     image = max(range(width), key=lambda column: _count_names(body, column))
-    cells = {
-        column: [row[column] for row in body if row[column]] for column in range(width) if column != image
-    }
+    cells = {c: [row[c] for row in body if row[c]] for c in range(width) if c != image}
     split = next((c for c, values in cells.items() if values and all(map(split_named, values))), None)
     texts = [column for column, values in cells.items() if column != split and _are_words(values)]
     if len(texts) > 1:
@@ -194,10 +169,6 @@ def _fitted(row: list[str], layout: _Layout, place: str) -> list[str]:
     return [*row[: layout.width - 1], ", ".join([row[layout.width - 1], *extra])]
 
 
-def _flickr_splits(folder: Path) -> dict[str, str]:
-    return {name.strip(): split for path, split in split_lists(folder).items() for name in read_lines(path)}
-
-
 def split_lists(folder: Path) -> dict[Path, str]:
     """Flickr8k's lists of each split's images."""
     return {path: s for s, stem in _FLICKR_SPLIT_FILES.items() for path in folder.glob(f"Flickr*.{stem}.txt")}
@@ -213,7 +184,7 @@ def image_columns(names: Sequence[str]) -> list[int]:
 
 def caption_columns(names: Sequence[str]) -> list[int]:
     """One column, or a numbered family such as caption_0 to caption_4."""
-    for pattern in _CAPTIONS:
+    for pattern in _CAPTIONS.split():
         columns = [c for c, name in enumerate(names) if re.fullmatch(rf"(?:{pattern})\d*", _plain(name))]
         if columns:
             return columns
@@ -233,11 +204,6 @@ def caption_texts(value: Any) -> list[str]:
     if isinstance(value, list):
         return [text for item in value for text in caption_texts(item)]
     return [value if isinstance(value, str) else ""]
-
-
-def is_flagged(record: Mapping[str, Any]) -> bool:
-    """Whether the data set itself marks the record's caption as not describing the image."""
-    return any(str(value).lower() in ("true", "1") and _plain(key) in _FLAGS for key, value in record.items())
 
 
 def split_in_name(path: Path) -> str | None:

@@ -5,6 +5,7 @@ Each line of the clean text is "source<TAB>target".
 
 import json
 import random
+import shutil
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
-from datamodules.storage.prepared import Info, prepare_once, read_info, unchanged
+from datamodules.storage.prepared import Info, kept, prepare_once, read_info, unchanged
 from datamodules.storage.progress import progress
 from datamodules.text.languages import Langs, language_of
 from datamodules.text.splits import SPLITS
@@ -53,46 +54,57 @@ def prepare_corpus(
     )
     settings = asdict(options)
     if options.selection == "random":
-        del settings[
-            "selection"
-        ]  # the default is not stored, so that folders without this setting still match
+        del settings["selection"]  # the default is no part of a folder's identity
     earlier = {"fingerprint": source.fingerprint, "options": settings}
     info_file = Path(folder) / INFO_FILE
     if not given and info_file.exists() and earlier.items() <= (info := read_info(info_file)).items():
         return info  # whichever tokeniser filled it, since a user's checkpoints depend on its ids
     build = partial(_build, source, options, given, workers)
-    return prepare_once(info_file, {"fingerprint": key, "options": settings}, build)
+    return prepare_once(info_file, {"fingerprint": key, "options": settings}, build, _paths(source))
+
+
+def _paths(source: CorpusSource) -> list[str]:
+    return [path for part in source.parts for path in part.paths]
 
 
 def _build(
     source: CorpusSource, options: CorpusOptions, given: list[Vocabulary], workers: int, folder: Path
 ) -> Info:
-    with unchanged(source.name, [path for part in source.parts for path in part.paths], source.matches_files):
-        info = _write_text(Selection(source, options, workers), folder)
-    (folder / OVERLAP_FILE).write_text(json.dumps({"format": 1, OVERLAP: info.pop(OVERLAP)}), "utf-8")
-    sizes, size = (options.source_size, options.target_size), info["sizes"]["train"]
+    """Select, learn the vocabularies, encode. After an interruption, finished stages are not run again."""
+    stages = folder / ".stages"
     words = options.vocabulary == "words" and not given
-    langs = language_of(source.langs[0]), language_of(source.langs[1])
 
-    plain, *counts = _count(folder, langs, source.tokenizer if words else None, size, workers)
-    (folder / "source-words.json").write_text(json.dumps(plain, ensure_ascii=False), "utf-8")
-    vocabularies = given or [
-        WordVocabulary.from_counts(counts[side], sizes[side], langs[side], source.tokenizer)
-        if words
-        else PieceVocabulary.train(sample_sentences(folder / "train.tsv", side, options.seed), sizes[side])
-        for side in (0, 1)
-    ]
-    for name, vocabulary in zip(_SIDES, vocabularies, strict=True):
-        vocabulary.save(folder, name)
-    del plain, counts
+    def select() -> Info:
+        with unchanged(source.name, _paths(source), source.matches_files):
+            return _write_text(Selection(source, options, workers), folder)
 
+    def learn() -> None:
+        langs = language_of(source.langs[0]), language_of(source.langs[1])
+        plain, *counts = _count(folder, langs, source.tokenizer if words else None, size, workers)
+        (folder / "source-words.json").write_text(json.dumps(plain, ensure_ascii=False), "utf-8")
+        for side, most in enumerate((options.source_size, options.target_size)):
+            if given:
+                vocabulary = given[side]
+            elif words:
+                vocabulary = WordVocabulary.from_counts(counts[side], most, langs[side], source.tokenizer)
+            else:
+                sample = sample_sentences(folder / "train.tsv", side, options.seed)
+                vocabulary = PieceVocabulary.train(sample, most)
+            vocabulary.save(folder, _SIDES[side])
+
+    info = kept(stages, "text", select)
+    (folder / OVERLAP_FILE).write_text(json.dumps({"format": 1, OVERLAP: info.pop(OVERLAP)}), "utf-8")
+    size = info["sizes"]["train"]
+    kept(stages, "vocabularies", learn)
+    vocabularies = [load_vocabulary(folder, side) for side in _SIDES]
     totals = {}
     for split in SPLITS:
         tokenized = folder / "train.tokens" if words and split == "train" else None
         text, target = folder / f"{split}.tsv", folder / f"{split}.arrow"
         totals[split] = encode_split(text, tokenized, target, vocabularies, info["sizes"][split], workers)
+    shutil.rmtree(stages)
     for name in ("train.tokens", "valid.tsv", "test.tsv"):
-        (folder / name).unlink(missing_ok=True)
+        (folder / name).unlink()
     return info | {
         "vocabulary": "words" if isinstance(vocabularies[0], WordVocabulary) else "pieces",
         "vocabulary_sizes": dict(zip(_SIDES, map(len, vocabularies), strict=True)),

@@ -13,8 +13,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
+from typing import IO
 
 from datamodules.corpora.workers import map_chunks
+from datamodules.storage.prepared import kept
 
 _WORD = re.compile(r"\w+|\S")
 _EDGE, _RARE = "<s>", "<unk>"
@@ -58,25 +61,41 @@ def most_relevant(
     total: int,
     seed: int,
     workers: int,
+    stages: Path | None = None,
 ) -> Iterator[bool]:
     """Exactly `wanted` of the `total` lines of `chunks()` are True. A line is "source<TAB>target"."""
     chance = random.Random(seed).random
-    general = [line for lines in chunks() for line in lines if chance() * total < len(domain)]
-    models = [_models(domain, general, side) for side in (0, 1)]
-    histogram: Counter[int] = Counter()
-    with tempfile.TemporaryFile() as spilled:  # four bytes a pair, so that memory stays flat
-        for scores in map_chunks(partial(_scores, models=models), chunks(), workers):
-            histogram.update(scores)
+
+    def sample() -> list[str]:
+        return [line for lines in chunks() for line in lines if chance() * total < len(domain)]
+
+    general = kept(stages, "sample", sample)
+    task = partial(_scores, models=[_models(domain, general, side) for side in (0, 1)])
+    # Four bytes a pair are spilled, so that memory stays flat and an interruption loses no score.
+    with (stages / "scores").open("a+b") if stages else tempfile.TemporaryFile() as spilled:
+        done = spilled.tell() // 4
+        spilled.truncate(4 * done)
+        for scores in map_chunks(task, _after(done, chunks()), workers) if done < total else ():
             spilled.write(scores.tobytes())
         places: Counter[int] = Counter()
-        for score in sorted(histogram):
-            places[score] = min(wanted, histogram[score])
+        for score, count in sorted(Counter(_read_scores(spilled)).items()):
+            places[score] = min(wanted, count)
             wanted -= places[score]
-        spilled.seek(0)
-        while block := spilled.read(1 << 16):
-            for score in array("i", block):
-                places[score] -= 1
-                yield places[score] >= 0
+        for score in _read_scores(spilled):
+            places[score] -= 1
+            yield places[score] >= 0
+
+
+def _after(skipped: int, chunks: Iterable[list[str]]) -> Iterator[list[str]]:
+    for lines in chunks:
+        yield lines[skipped:]
+        skipped = max(0, skipped - len(lines))
+
+
+def _read_scores(spilled: IO[bytes]) -> Iterator[int]:
+    spilled.seek(0)
+    while block := spilled.read(1 << 16):
+        yield from array("i", block)
 
 
 def _models(domain: list[str], general: list[str], side: int) -> tuple[BigramModel, BigramModel]:

@@ -3,25 +3,22 @@
 import hashlib
 import os
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
 from datamodules.corpora.source import CorpusSource, Pair, Part
-from datamodules.errors import DataError, DataUnavailableError
-from datamodules.storage.download import data_home, download
+from datamodules.errors import DataError
+from datamodules.storage.download import Remote, data_home, download_any
 from datamodules.text.languages import Langs
 from datamodules.text.splits import SPLITS
 
 NAME = "tatoeba"
-PAIRS = 161_000  # for training, roughly
-ARCHIVE_BYTES = 3_424_571
 HELD_OUT_SOURCES = {"test": 3000, "valid": 1500}
 _LARGEST_HELD_OUT_GROUP = 50  # pairs; a larger web of paraphrases would swamp a test set
 _COLUMNS = ("en", "fr")
-_URLS = (
+URLS = (
     "https://d2l-data.s3-accelerate.amazonaws.com/fra-eng.zip",
     "https://raw.githubusercontent.com/modelexlab/data/adddaf33ac35572bcfeb421efec29435e7ea9332/fra-eng.zip",
 )
@@ -35,9 +32,8 @@ def present() -> bool:
 
 
 def locate(langs: Langs) -> CorpusSource:
-    if sorted(langs) != list(_COLUMNS):
-        raise DataError(f"The corpus tatoeba holds en and fr, not {langs[0]} and {langs[1]}.")
-    path = _on_disk() or _fetch()
+    remotes, mirror = [Remote(url, _is_intact) for url in URLS], os.environ.get("SEQREPRO_TATOEBA_URL")
+    path = _on_disk() or download_any(remotes, data_home() / NAME, mirror)
     _checked_text(path)
     columns = tuple(str(_COLUMNS.index(lang)) for lang in langs)
     parts = tuple(Part(split, NAME, (str(path),), columns) for split in SPLITS)
@@ -92,41 +88,30 @@ def _splits(path: Path) -> dict[str, list[Pair]]:
 
 
 def _checked_text(path: Path) -> str:
-    try:
-        if path.suffix == ".zip":
-            with zipfile.ZipFile(path) as archive:
-                members = [name for name in archive.namelist() if Path(name).name == "fra.txt"]
-                content = archive.read(members[0]) if members else b""
-        else:
-            content = path.read_bytes()
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise DataError(f"{path} is damaged: {error}. Move it away to have Tatoeba downloaded.") from error
+    content = _content(path)
     if hashlib.sha256(content).hexdigest() != _CHECKSUM:
         raise DataError(
-            f"{path} does not hold the fra.txt of 7 April 2019, on which the split of tatoeba is fixed. "
-            "Move it away to have that one downloaded, or give it to --data as a corpus of your own."
+            f"{path} is damaged, or does not hold the fra.txt of 7 April 2019, on which the split of tatoeba "
+            "is fixed. Move it away to have that one downloaded, or give it to --data as your own corpus."
         )
     return content.decode()
+
+
+def _is_intact(path: Path) -> bool:
+    return hashlib.sha256(_content(path)).hexdigest() == _CHECKSUM
+
+
+def _content(path: Path) -> bytes:
+    """Of fra.txt, zipped or not. Empty if it cannot be read."""
+    try:
+        if path.suffix == ".txt":
+            return path.read_bytes()
+        with zipfile.ZipFile(path) as archive:
+            return archive.read(next(name for name in archive.namelist() if Path(name).name == "fra.txt"))
+    except Exception:  # zipfile raises many types for a damaged file
+        return b""
 
 
 def _on_disk() -> Path | None:
     paths = (data_home() / NAME / name for name in ("fra-eng.zip", "fra.txt"))
     return next((path for path in paths if path.is_file()), None)
-
-
-def _fetch() -> Path:
-    folder, mirrors = data_home() / NAME, os.environ.get("SEQREPRO_TATOEBA_URL", "").split()
-    unchecked, failures = folder / "unchecked-fra-eng.zip", []
-    for url in mirrors or _URLS:
-        try:
-            _checked_text(download(url, unchecked))
-            return unchecked.replace(folder / "fra-eng.zip")
-        except DataUnavailableError as error:
-            failures.append(str(error).replace(unchecked.name, "fra-eng.zip"))
-        except DataError:
-            unchecked.unlink()
-            failures.append(f"The download of {url} is damaged or has changed, so it was discarded.")
-    raise DataUnavailableError(
-        f"Tatoeba is not available. {' '.join(dict.fromkeys(failures))} To supply it, put {_URLS[-1]} in "
-        f"{folder}, or set SEQREPRO_DATA to a folder that holds {NAME}/."
-    )

@@ -1,10 +1,15 @@
-"""An ordered map over worker processes that holds only a few chunks at a time."""
+"""An ordered map over worker processes that holds only a few chunks at a time.
 
+joblib.Parallel runs ahead of a slow consumer without bound, and its idle workers keep a job from ending.
+"""
+
+import multiprocessing
 import os
 import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -26,9 +31,6 @@ def map_chunks(task: Callable[[Chunk], Result], chunks: Iterable[Chunk], workers
     if workers <= 1 or len(first) < _WORTH_A_POOL:
         yield from map(task, chain(first, chunks))
         return
-
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 
     # Forking would copy the locks that Arrow's and the caller's threads hold.
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start, (task,))
@@ -57,8 +59,6 @@ def _start(task: Callable[[Any], Any]) -> None:
 
 
 def _leave_with_parent() -> None:
-    import multiprocessing
-
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)

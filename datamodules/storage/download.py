@@ -2,12 +2,9 @@
 
 import hashlib
 import os
-import queue
-import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
 import platformdirs
 
@@ -15,16 +12,7 @@ from datamodules.errors import DataUnavailableError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.progress import progress
 
-if TYPE_CHECKING:
-    import requests
-
-CONNECT_SECONDS = 5.0
-_PATIENCE = (1, 2, 4)  # how many times that long each request is waited for, before another is sent
-_STALL_SECONDS = 60.0
-_ATTEMPTS_WITHOUT_PROGRESS = 3
-_RETRIES = 4
-_BACKOFF_SECONDS = 0.5  # the waits are 0, 1, 2 and 4 seconds
-_LONGEST_RETRY_AFTER = 10.0
+_TIMEOUT_SECONDS = (5.0, 20.0)  # for the connection, and for each block
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
@@ -39,160 +27,101 @@ def offline() -> bool:
     return os.environ.get("SEQREPRO_OFFLINE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-def download(
-    url: str,
-    target: str | Path,
-    checksum: str | None = None,
-    size: int | None = None,
-    *,
-    connect_seconds: float = CONNECT_SECONDS,
-    shown: bool = True,
-) -> Path:
-    """Fetch `url` unless `target` already passes the checks. `target` appears only whole and checked."""
-    target = Path(target)
-    if target.is_file() and _fault(target, checksum, size) is None:
-        return target
-    if offline():
-        state = _fault(target, checksum, size) if target.is_file() else "is missing"
-        raise DataUnavailableError(f"{target} {state}, and SEQREPRO_OFFLINE forbids downloads.")
+class Remote(NamedTuple):
+    url: str
+    check: str | Callable[[Path], bool]  # the file's SHA-256 or MD5, or a test of its content
 
+    def path_in(self, folder: Path) -> Path:
+        return folder / self.url.rpartition("/")[2]
+
+    def matches(self, path: Path) -> bool:
+        if callable(self.check):
+            return self.check(path)
+        if len(self.check) == 32:  # sacreBLEU lists its test sets, which are small, by MD5
+            return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == self.check
+        return file_sha256(path) == self.check
+
+
+def download_any(remotes: Iterable[Remote], folder: Path, mirror: str | None) -> Path:
+    """The first of `remotes` that is in `folder`, or else that can be had. `mirror` replaces their hosts."""
+    if mirror:
+        remotes = [Remote(f"{mirror.rstrip('/')}/{r.path_in(folder).name}", r.check) for r in remotes]
+    failures = []
+    for remote in sorted(dict.fromkeys(remotes), key=lambda remote: not remote.path_in(folder).exists()):
+        try:
+            return download(remote, folder)
+        except DataUnavailableError as error:
+            failures.append(str(error))
+    raise DataUnavailableError(" ".join(dict.fromkeys(failures)))
+
+
+def download(remote: Remote, folder: Path, shown: bool = True) -> Path:
+    """The file in `folder`, where it appears only whole and checked. One that is there is never replaced."""
     from filelock import FileLock
 
-    partial = target.with_name(target.name + ".part")
+    target = remote.path_in(folder)
+    if target.is_file():
+        if not remote.matches(target):
+            raise DataUnavailableError(f"{target} is damaged, or is not the file of {remote.url}.")
+        return target
+    if offline():
+        raise DataUnavailableError(f"{target} is missing, and SEQREPRO_OFFLINE forbids downloads.")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{target.name}.lock")):
-            if target.is_file() and _fault(target, checksum, size) is None:
-                return target  # another command fetched it while this one waited
-            resumed = partial.exists()
-            _fetch(url, partial, size, connect_seconds, shown)
-            if resumed and _fault(partial, checksum, size):  # what was left behind may have been stale
-                partial.unlink()
-                _fetch(url, partial, size, connect_seconds, shown)
-            if fault := _fault(partial, checksum, size):
-                partial.unlink()
-                raise DataUnavailableError(f"The download of {url} {fault}, so it was discarded.")
-            partial.replace(target)
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f".{target.name}.lock"):
+            if not target.is_file():  # else another command fetched it while this one waited
+                _fetch(remote, folder / f"{target.name}.part", shown).replace(target)
     except OSError as error:
         raise DataUnavailableError(f"Cannot write {target}: {error.strerror or error}.") from error
     return target
 
 
-def connect(
-    url: str, headers: dict[str, str] | None = None, seconds: float = CONNECT_SECONDS
-) -> "requests.Response":
-    """Begin a streamed GET, with retries. A host that gives no sign within `seconds` is asked again.
-
-    The request runs in a thread because no time-out covers a name look-up that hangs.
-    """
-    import requests
-    from urllib3.exceptions import InvalidHeader
-    from urllib3.util import Retry
-
-    outcome: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    settled = threading.Event()
-
-    class CappedRetry(Retry):
-        def parse_retry_after(self, retry_after: str) -> float:
-            with suppress(InvalidHeader):
-                return min(super().parse_retry_after(retry_after), _LONGEST_RETRY_AFTER)
-            return 0
-
-        def sleep(self, response: Any = None) -> None:
-            if settled.is_set():
-                raise ConnectionAbortedError("Another request was answered, or all were given up.")
-            outcome.put(None)  # a sign of life
-            super().sleep(response)
-
-    def ask() -> None:
-        retry = CappedRetry(
-            total=_RETRIES,
-            connect=1,  # without a network, the answer must come at once
-            backoff_factor=_BACKOFF_SECONDS,
-            status_forcelist=_PASSING_STATUSES,
-            raise_on_status=False,
-        )
-        with requests.Session() as session:
-            for scheme in ("http://", "https://"):
-                session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
-            try:
-                outcome.put(session.get(url, headers=headers, stream=True, timeout=_STALL_SECONDS))
-            except Exception as error:  # whatever it is, the waiting thread must hear of it
-                outcome.put(error)
-
-    host = urlsplit(url).hostname or url
-    for multiple in _PATIENCE:
-        threading.Thread(target=ask, daemon=True).start()
-        with suppress(queue.Empty):
-            answer = outcome.get(timeout=multiple * seconds)  # a late answer to an earlier request serves too
-            break
-    else:
-        settled.set()
-        raise DataUnavailableError(f"{host} did not answer within {sum(_PATIENCE) * seconds:g} seconds.")
-    while answer is None:
-        answer = outcome.get()
-    settled.set()
-    if isinstance(answer, Exception):
-        raise DataUnavailableError(f"Cannot reach {host} ({type(answer).__name__}).") from answer
-    return answer
-
-
-def _fault(path: Path, checksum: str | None, size: int | None) -> str | None:
-    if size is not None and path.stat().st_size != size:
-        return f"has {path.stat().st_size:,} bytes instead of {size:,}"
-    if checksum is None:
-        return None
-    if len(checksum) == 32:  # sacreBLEU lists its test sets, which are small, by MD5
-        found = hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
-    else:
-        found = file_sha256(path)
-    return None if found == checksum else "has the wrong checksum"
-
-
-def _fetch(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:
-    """Continue `partial` to the end of the file, reconnecting for as long as that gains ground."""
+def _fetch(remote: Remote, partial: Path, shown: bool) -> Path:
+    """Complete `partial`, reconnecting for as long as that gains ground."""
     import requests
 
-    furthest, fruitless = 0, 0
+    resumed, have = partial.exists(), _size(partial)
     while True:
         try:
-            return _continue(url, partial, size, seconds, shown)
+            _get(remote.url, partial, shown)
+            break
         except requests.RequestException as error:
-            reached = partial.stat().st_size if partial.exists() else 0
-            fruitless = 0 if reached > furthest else fruitless + 1
-            furthest = max(furthest, reached)
-            if fruitless >= _ATTEMPTS_WITHOUT_PROGRESS:
-                raise DataUnavailableError(
-                    f"The download of {url} keeps breaking off at {reached:,} bytes. Run again to resume it."
-                ) from error
+            if _size(partial) <= have:
+                fault = f"Cannot download {remote.url} ({type(error).__name__})."
+                raise DataUnavailableError(f"{fault} Run again to resume it." if have else fault) from error
+            have = _size(partial)
+    if remote.matches(partial):
+        return partial
+    partial.unlink()
+    if resumed:  # what was left behind may have been stale
+        return _fetch(remote, partial, shown)
+    raise DataUnavailableError(f"The download of {remote.url} is damaged or has changed, and was discarded.")
 
 
-def _continue(url: str, partial: Path, size: int | None, seconds: float, shown: bool) -> None:
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _get(url: str, partial: Path, shown: bool) -> None:
     import requests
+    from requests.adapters import HTTPAdapter, Retry
 
-    have = partial.stat().st_size if partial.exists() else 0
-    if partial.exists() and have == size:
-        return
+    # Without a network the answer must come at once, so only a busy host is asked more than twice.
+    retry = Retry(4, connect=1, read=1, backoff_factor=0.5, status_forcelist=_PASSING_STATUSES)
+    retry.raise_on_status = retry.respect_retry_after_header = False
+    have = _size(partial)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
-    with connect(url, headers, seconds) as response:
-        continues = response.headers.get("Content-Range", "").startswith(f"bytes {have}-")
-        if have and (response.status_code == 416 or (response.status_code == 206 and not continues)):
-            partial.unlink()
-            return _continue(url, partial, size, seconds, shown)
-        if response.status_code not in (200, 206):
+    with requests.Session() as session:
+        session.adapters = dict.fromkeys(session.adapters, HTTPAdapter(max_retries=retry))
+        response = session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS)
+        if have and response.status_code == 416:  # nothing is left to send
+            return
+        if not response.ok:
             raise DataUnavailableError(f"{url} answered with HTTP status {response.status_code}.")
-        have = have if continues else 0
-        length = response.headers.get("Content-Length", "")
-        promised = have + int(length) if length.isdecimal() else None
+        response.raw.enforce_content_length = True  # urllib3 1 lets a reply that is cut short pass
         with (
-            partial.open("ab" if have else "wb") as sink,
-            progress(partial.stem, size or promised, "bytes", shown) as advance,
+            partial.open("ab" if response.status_code == 206 else "wb") as sink,
+            progress(partial.stem, response.raw.length_remaining, "bytes", shown) as advance,
         ):
-            advance(have)
             for block in response.iter_content(1 << 14):
-                sink.write(block)
-                advance(len(block))
-                if size is not None and sink.tell() > size:
-                    return  # the size check rejects it, without the disk filling first
-            if promised is not None and sink.tell() < promised:  # urllib3 before 2.0 lets this pass
-                raise requests.ConnectionError("the reply was cut short")
+                advance(sink.write(block))

@@ -1,24 +1,27 @@
 """What prepared corpora and caption sets share: how their folder is filled, and their mapped token ids."""
 
+import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from datamodules.errors import DataError
-from datamodules.storage.stored import DamagedError, read_record
+from datamodules.storage.stored import DamagedError, read_record, write_atomically
 from datamodules.tokens import PAD
 
 if TYPE_CHECKING:
     import numpy as np
 
 FORMAT = 1
+_OUR_FILES = ("train.*", "valid.*", "test.*", "source*", "target*", "images", "location.json")
 
 Info = dict[str, Any]
+Result = TypeVar("Result")
 
 
 class PreparedRecord(BaseModel):
@@ -28,35 +31,50 @@ class PreparedRecord(BaseModel):
     format: int = FORMAT
 
 
-def prepare_once(info_file: Path, identity: Info, build: Callable[[Path], Info]) -> Info:
-    """Has `build` write the files of `info_file`'s folder, unless those are of this `identity` already."""
+def prepare_once(
+    info_file: Path, identity: Info, build: Callable[[Path], Info], inputs: Sequence[str | Path] = ()
+) -> Info:
+    """Has `build` write the files of `info_file`'s folder, unless those are of this `identity` already.
+
+    It writes into a hidden folder, which it finds again after an interruption if no input was touched.
+    """
     from filelock import FileLock
 
     folder = info_file.parent
-    scratch = folder / "preparing"
+    attempt = hashlib.sha256(json.dumps([identity, _states(inputs)]).encode()).hexdigest()[:16]
+    scratch = folder / f".preparing-{attempt}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".preparing.lock"):
             if info_file.exists() and identity.items() <= (info := read_info(info_file)).items():
                 return info
-            shutil.rmtree(scratch, ignore_errors=True)
-            scratch.mkdir()
-            try:
-                info = {"format": FORMAT, **identity, **build(scratch)}
-                (scratch / info_file.name).write_text(json.dumps(info, indent=1), "utf-8")
-                info_file.unlink(missing_ok=True)
-                for path in sorted(scratch.iterdir(), key=lambda path: path.name == info_file.name):
-                    if path.is_dir():
-                        shutil.copytree(
-                            path, folder / path.name, copy_function=shutil.move, dirs_exist_ok=True
-                        )
-                    else:
-                        path.replace(folder / path.name)  # the info goes last: it marks completion
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
+            ours = info_file.exists() or any(folder.glob(f".preparing-*/{info_file.name}"))
+            if not ours and (theirs := [path for pattern in _OUR_FILES for path in folder.glob(pattern)]):
+                raise DataError(f"Preparing could write over {theirs[0]}. Prepare into a new folder.")
+            for abandoned in set(folder.glob(".preparing-*")) - {scratch}:
+                shutil.rmtree(abandoned)
+            scratch.mkdir(exist_ok=True)
+            info = {"format": FORMAT, **identity, **build(scratch)}
+            (scratch / info_file.name).write_text(json.dumps(info, indent=1), "utf-8")
+            info_file.unlink(missing_ok=True)
+            for path in sorted(scratch.iterdir(), key=lambda path: path.name == info_file.name):
+                if path.is_dir():
+                    shutil.copytree(path, folder / path.name, copy_function=shutil.move, dirs_exist_ok=True)
+                else:
+                    path.replace(folder / path.name)  # the info goes last: it marks completion
+            shutil.rmtree(scratch)
     except OSError as error:
         raise DataError(f"Cannot write the prepared data in {folder}: {error.strerror or error}.") from error
     return info
+
+
+def kept(stages: Path | None, name: str, compute: Callable[[], Result]) -> Result:
+    """A stage's result, stored as JSON so that an interrupted preparation does not compute it again."""
+    if stages is None:
+        return compute()
+    if not (stages / name).exists():
+        write_atomically(stages / name, json.dumps(compute()))
+    return json.loads((stages / name).read_bytes())
 
 
 def read_info(path: Path, schema: type[PreparedRecord] = PreparedRecord) -> Info:
@@ -72,29 +90,26 @@ def reading(path: Path) -> Iterator[None]:
     except (OSError, ValueError) as error:
         if type(error) is DataError:  # such as a newer format
             raise
-        raise DamagedError(
-            f"{path} is missing or damaged. Delete {path.parent} to have the data prepared again."
-        ) from error
+        advice = "Prepare the data into a new folder, or give a command --redo prepare."
+        raise DamagedError(f"{path} is missing or damaged. {advice}") from error
 
 
 @contextmanager
 def unchanged(name: str, paths: Sequence[str | Path], matches: Callable[[], bool]) -> Iterator[None]:
-    """Refuses the block's work unless what it read from `paths` is the content that `matches` accepts.
-
-    A file's status-change time cannot be set back, so it shows an edit even after that was undone.
-    """
-
-    def states() -> list[tuple[int, int, int, int] | None]:
-        statuses = (path.stat() if path.exists() else None for path in map(Path, paths))
-        return [s and (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
-
+    """Refuses the block's work unless what it read from `paths` is the content that `matches` accepts."""
     changed = DataError(f"The files of {name} changed after the command began. Run it again.")
-    before = states()
+    before = _states(paths)
     if not matches():
         raise changed
     yield
-    if states() != before or not matches():
+    if _states(paths) != before or not matches():
         raise changed
+
+
+def _states(paths: Sequence[str | Path]) -> list[tuple[int, int, int, int] | None]:
+    """A file's status-change time cannot be set back, so it shows an edit even after that was undone."""
+    statuses = (path.stat() if path.exists() else None for path in map(Path, paths))
+    return [s and (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
 class MappedIds:

@@ -11,15 +11,7 @@ from reproductions.errors import UsageError
 
 _CAPTION_WORDS = 10.5
 _CAPTIONS_PER_IMAGE = 5
-_HELD_OUT = {"wmt14": 3003, "news-commentary": 3003, "tatoeba": 3000, "multi30k": 1000, "synthetic": 500}
-_NAMES = {
-    "wmt14": "WMT'14",
-    "news-commentary": "News Commentary v9",
-    "multi30k": "Multi30k",
-    "tatoeba": "Tatoeba",
-    "coco": "COCO",
-    "coco-subset": "a subset of COCO",
-}
+_CAPTION_SETS = {"coco": "COCO", "coco-subset": "a subset of COCO"}
 
 
 @dataclass(frozen=True)
@@ -50,43 +42,43 @@ def find_corpus(data: Any, paths: Sequence[Path] | None, langs: Sequence[str] | 
             raise UsageError("bottleneck generates its own strings, and takes no --data.")
         return Corpus("reverse-copy strings", 0, data.length, 1000)
     if isinstance(data, ImageData):
-        return _own_images(paths) if paths else _named_images(data, fetch)
+        if not paths:
+            return _named_images(data, fetch)
+        source = captions.open_captions(paths)
+        return _images(source.name, source.images, source=source, own=True)
     return _own_text(data, paths, langs) if paths else _named_text(data, langs or ("en", "fr"), fetch)
 
 
 def _own_text(data: TextData, paths: Sequence[Path], langs: Sequence[str] | None) -> Corpus:
     source = corpora.open_corpus(paths, langs)
     pairs = corpora.estimate_pairs(source)
-    known = source.kind in _HELD_OUT
-    words = corpora.corpus_facts(source.kind).mean_words if known else corpora.estimate_words(source)
-    held_out = _HELD_OUT.get(source.kind, min(1000, pairs // 10 + 1))
+    if source.kind == "own":
+        words, held_out = corpora.estimate_words(source), min(1000, pairs // 10 + 1)
+    else:
+        facts = corpora.corpus_facts(source.kind)
+        words, held_out = facts.mean_words, facts.test_items
     return Corpus(source.name, min(pairs, data.max_pairs or pairs), words, held_out, source=source, own=True)
 
 
 def _named_text(data: TextData, langs: Sequence[str], fetch: bool) -> Corpus:
     facts = corpora.corpus_facts(data.corpus)
     pairs = min(facts.pairs, data.max_pairs or facts.pairs)
-    sizes = pairs, facts.mean_words, _HELD_OUT[data.corpus]
-    if not (facts.present or fetch):
-        return Corpus(_NAMES[data.corpus], *sizes, 0, facts.download_bytes, facts.disk_bytes)
+    sizes = pairs, facts.mean_words, facts.test_items
+    if not (fetch or facts.present()):
+        return Corpus(facts.title, *sizes, 0, facts.download_bytes, facts.disk_bytes)
     source = corpora.locate_corpus(data.corpus, langs, data.max_pairs)
     if data.corpus == "wmt14":  # the folder may hold only a part of it
         pairs = min(pairs, corpora.estimate_pairs(source))
     return Corpus(source.name, pairs, *sizes[1:], source=source)
 
 
-def _own_images(paths: Sequence[Path]) -> Corpus:
-    source = captions.open_captions(paths)
-    return _images(source.name, captions.estimate_images(source), source=source, own=True)
-
-
 def _named_images(data: ImageData, fetch: bool) -> Corpus:
     facts = captions.caption_facts(data.corpus, data.images)
     if not (facts.present or fetch):
         sizes = {"download_bytes": facts.download_bytes, "disk_bytes": facts.disk_bytes}
-        return _images(_NAMES[data.corpus], facts.images, **sizes)
+        return _images(_CAPTION_SETS[data.corpus], facts.images, **sizes)
     source = captions.locate_captions(data.corpus, data.images)
-    return _images(source.name, captions.estimate_images(source), source=source)
+    return _images(source.name, source.images, source=source)
 
 
 def _images(name: str, images: int, **facts: Any) -> Corpus:

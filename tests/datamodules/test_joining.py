@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules import TranslationDataModule
-from datamodules.batching.joining import EMPTY, JoiningSampler, draw_runs
-from datamodules.batching.sampler import BucketSampler
+from datamodules.batching.sampler import EMPTY, BucketSampler, JoiningSampler, draw_runs
 from datamodules.corpora import PreparedCorpus
 from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.tokens import EOS

@@ -1,9 +1,10 @@
 """A loopback HTTP server for download tests, which can misbehave as real hosts do.
 
 with FileServer({"a/b.gz": b"..."}) as server:
-    download(f"{server.url}/a/b.gz", target)
+    download(Remote(f"{server.url}/a/b.gz", checksum), folder)
 """
 
+import hashlib
 import re
 import socket
 import threading
@@ -27,8 +28,8 @@ class FileServer:
         self.honours_ranges = True
         self.break_after = None  # bytes of each reply that are sent before the connection drops
         self.status = None  # answer everything with this error
-        self.faults = []  # for the next requests, each a status, "drop" or "stall"
-        self.retry_after = None  # the header that comes with such a status
+        self.faults = []  # for the next requests, each a status or "drop"
+        self.headers = {}  # sent with every file
         self.silent = False  # accept connections and never answer
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -58,14 +59,12 @@ class _Handler(BaseHTTPRequestHandler):
         owner, name = self.server.owner, unquote(urlsplit(self.path).path).lstrip("/")
         owner.requests.append(Request(name, self.headers["Range"]))
         fault = owner.faults.pop(0) if owner.faults else None
-        if owner.silent or fault == "stall":
+        if owner.silent:
             owner._closing.wait()
             return
         if fault:
             if fault != "drop":
                 self.send_response(fault)
-                if owner.retry_after:
-                    self.send_header("Retry-After", owner.retry_after)
                 self.end_headers()
             return
         if owner.status or name not in owner.files:
@@ -81,8 +80,13 @@ class _Handler(BaseHTTPRequestHandler):
         if wanted:
             self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
         self.send_header("Content-Length", str(len(content) - start))
+        for header, value in {"ETag": hashlib.sha1(content).hexdigest(), **owner.headers}.items():
+            self.send_header(header, value)
         self.end_headers()
-        self.wfile.write(content[start:][: owner.break_after])
+        if self.command == "GET":
+            self.wfile.write(content[start:][: owner.break_after])
+
+    do_HEAD = do_GET
 
     def log_message(self, *_):
         pass

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.captions import PreparedCaptions, caption_warnings
+from datamodules.captions import PreparedCaptions
 from datamodules.storage.checksums import file_sha256
 from reproductions.design.design import Jobs, each
 from reproductions.design.lab import Lab, numbered
@@ -157,7 +157,7 @@ class CaptionLab(Lab):
 
     def warnings(self, job: Job, store: Store) -> list[str]:
         if job == self.data:
-            return caption_warnings(store.result(job))
+            return store.result(job).get("warnings", [])
         if job.kind == "meteor" and (failure := store.result(job).get("failure")):
             return [f"METEOR was not computed ({failure}). To try again, add --redo meteor."]
         return super().warnings(job, store)

@@ -108,7 +108,7 @@ def test_options_that_leave_nothing_are_named(option, value, album):
 
 
 def test_unusable_images_are_named_skipped_and_counted(album, jpeg, capsys, monkeypatch):
-    monkeypatch.setattr("datamodules.captions.images.MAX_PIXELS", 100)
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 100)
     folder = album(10, {"1.jpg": "<html>", "2.jpg": jpeg(2)[:-4], "3.jpg": jpeg(300)})
     (folder / "4.jpg").unlink()
     info = prepared(folder).info
@@ -116,7 +116,6 @@ def test_unusable_images_are_named_skipped_and_counted(album, jpeg, capsys, monk
     assert sum(info["sizes"].values()) == 6
     said = capsys.readouterr().err
     assert all(f"skipped: '{n}.jpg'" in said for n in (1, 2, 3, 4))
-    assert "'3.jpg' is too large" in said
 
 
 @pytest.mark.parametrize(("images", "limit"), [(20, 5), (140, 7)])

@@ -9,8 +9,9 @@ from types import SimpleNamespace
 import pytest
 from PIL import Image
 
-from datamodules.captions import caption_facts, coco_download, describe_captions, locate_captions
+from datamodules.captions import caption_facts, describe_captions, locate_captions, named
 from datamodules.errors import DataError, DataUnavailableError
+from datamodules.storage.download import Remote
 from tests.support.file_server import FileServer, refusing_url
 
 ENTRIES = [
@@ -46,19 +47,17 @@ def host(root, monkeypatch, jpeg):
 
         def archive(name, files):
             content = server.files[name] = zipped(files)
-            return coco_download.Archive(
-                f"{server.url}/{name}", len(content), hashlib.sha256(content).hexdigest()
-            )
+            return Remote(f"{server.url}/{name}", hashlib.sha256(content).hexdigest())
 
         splits = archive("captions.zip", {"dataset_coco.json": json.dumps({"images": ENTRIES}), "extra": ""})
         parts = {
             part: archive(f"{part}.zip", {name: images[name] for name in images if name.startswith(part)})
             for part in ("train2014", "val2014")
         }
-        monkeypatch.setattr(coco_download, "SPLIT_ARCHIVE", splits)
-        monkeypatch.setattr(coco_download, "IMAGE_ARCHIVES", parts)
-        monkeypatch.setattr(coco_download, "IMAGE_HOST", server.url)
-        monkeypatch.setattr(coco_download, "_ONE_BY_ONE_UP_TO", 9)
+        monkeypatch.setattr(named, "_ARCHIVES", {"splits": splits, **parts})
+        monkeypatch.setattr(named, "_ARCHIVE_BYTES", dict.fromkeys(named._ARCHIVES, 1000))
+        monkeypatch.setattr(named, "_IMAGE_HOST", server.url)
+        monkeypatch.setattr(named, "_ONE_BY_ONE_UP_TO", 9)
         monkeypatch.setenv("SEQREPRO_OFFLINE", "0")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
@@ -94,11 +93,11 @@ def test_all_of_coco_comes_in_archives_that_are_then_deleted(host, root):
 
 
 def test_the_size_is_stated_before_anything_arrives(host, capsys, monkeypatch):
-    monkeypatch.setattr(coco_download, "_ONE_BY_ONE_UP_TO", 2000)
+    monkeypatch.setattr(named, "_ONE_BY_ONE_UP_TO", 2000)
     host.status = 404
     with pytest.raises(DataUnavailableError, match="404.*--data"):
         locate_captions("coco-subset")
-    assert "about 327.0 MB" in capsys.readouterr().err
+    assert "327.0 MB" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("images", "gigabytes"), [(2000, 0.4), (40_000, 16.3), (123_287, 20.2)])
@@ -132,14 +131,14 @@ def test_an_archive_that_the_user_fetched_is_used_and_kept(host, write, root):
 
 def test_an_altered_archive_is_discarded(host, root):
     host.files["captions.zip"] = host.files["captions.zip"].replace(b"dog", b"cat")
-    with pytest.raises(DataUnavailableError, match="wrong checksum"):
+    with pytest.raises(DataUnavailableError, match="captions.zip"):
         locate_captions("coco-subset", 6)
     assert files_in(root) == []
 
 
 def test_a_login_page_is_not_kept_as_an_image(host, root):
     host.files.update({name: b"<html>" for name in host.files if name.endswith(".jpg")})
-    with pytest.raises(DataUnavailableError, match="other than an image"):
+    with pytest.raises(DataUnavailableError, match=r"COCO_\d+.jpg"):
         locate_captions("coco-subset", 6)
     assert files_in(root) == ["dataset_coco.json"]
 
@@ -153,7 +152,7 @@ def test_a_png_that_is_called_jpg_is_kept(host):
 
 
 def test_a_full_disk_stops_it_before_the_images(host, monkeypatch):
-    monkeypatch.setattr(coco_download.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    monkeypatch.setattr(named.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
     with pytest.raises(DataUnavailableError, match="has 1.0 MB free"):
         locate_captions("coco")
     assert asked(host) == ["captions.zip"]
@@ -161,7 +160,7 @@ def test_a_full_disk_stops_it_before_the_images(host, monkeypatch):
 
 def test_a_name_cannot_lead_out_of_the_folder(host, write, root):
     write(root, {"dataset_coco.json": json.dumps({"images": [{**ENTRIES[0], "filename": "../../x.jpg"}]})})
-    with pytest.raises(DataError, match="nor an image of COCO"):
+    with pytest.raises(DataError, match="x.jpg"):
         locate_captions("coco")
     assert asked(host) == []
 
@@ -175,8 +174,8 @@ def test_offline_nothing_is_asked_or_written(host, root, monkeypatch):
 
 def test_no_connection_is_the_error_on_which_callers_fall_back(host, monkeypatch):
     with refusing_url() as url:
-        monkeypatch.setattr(coco_download, "SPLIT_ARCHIVE", coco_download.Archive(f"{url}/c.zip", 1, "0"))
-        with pytest.raises(DataUnavailableError, match="Cannot reach"):
+        monkeypatch.setitem(named._ARCHIVES, "splits", Remote(f"{url}/c.zip", "0"))
+        with pytest.raises(DataUnavailableError, match="c.zip"):
             locate_captions("coco-subset")
 
 

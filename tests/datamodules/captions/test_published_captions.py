@@ -9,7 +9,6 @@ import pytest
 from datamodules.captions import (
     CaptionOptions,
     PreparedCaptions,
-    caption_warnings,
     describe_captions,
     looks_like_captions,
     open_captions,
@@ -20,6 +19,10 @@ from datamodules.captions import (
 from datamodules.errors import DataError
 
 CASES = Path(__file__).parents[2] / "cases"
+
+
+def caption_warnings(info):
+    return info["warnings"]
 
 
 @pytest.fixture

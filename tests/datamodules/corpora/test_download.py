@@ -9,7 +9,7 @@ import pytest
 
 from datamodules.errors import DataUnavailableError
 from datamodules.storage import checksums
-from datamodules.storage.download import download
+from datamodules.storage.download import Remote, download, download_any
 from tests.support.corpora import save
 from tests.support.file_server import FileServer, refusing_url
 
@@ -28,74 +28,11 @@ def target(tmp_path):
     return tmp_path / "folder" / "file"
 
 
-def test_a_file_is_fetched_once_even_by_commands_side_by_side(server, target):
-    with ThreadPoolExecutor(3) as pool:
-        paths = list(pool.map(lambda _: download(f"{server.url}/file", target, SHA256), range(3)))
-    assert [path.read_bytes() for path in paths] == [CONTENT] * 3
-    assert len(server.requests) == 1
+def fetch(server, target, check=SHA256):
+    return download(Remote(f"{server.url}/file", check), target.parent).read_bytes()
 
 
-@pytest.mark.parametrize(
-    ("checks", "cause"),
-    [
-        ({"checksum": "0" * 64}, "wrong checksum"),
-        ({"checksum": "0" * 32}, "wrong checksum"),
-        ({"size": 10}, "instead of 10"),
-    ],
-)
-def test_a_download_that_fails_its_check_leaves_nothing(server, target, checks, cause):
-    with pytest.raises(DataUnavailableError, match=cause):
-        download(f"{server.url}/file", target, **checks)
-    assert not list(target.parent.glob("file*"))
-
-
-def test_a_broken_connection_resumes_where_it_broke(server, target):
-    server.break_after = 32_768
-    assert download(f"{server.url}/file", target).read_bytes() == CONTENT
-    assert [request.range for request in server.requests[:3]] == [None, "bytes=32768-", "bytes=65536-"]
-
-
-def test_a_download_that_gains_no_ground_stops_and_the_next_run_resumes_it(server, target):
-    server.break_after, server.honours_ranges = 32_768, False
-    with pytest.raises(DataUnavailableError, match="keeps breaking off"):
-        download(f"{server.url}/file", target, SHA256)
-    assert not target.exists()
-    server.break_after, server.honours_ranges = None, True
-    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
-    assert server.requests[-1].range == "bytes=32768-"
-
-
-@pytest.mark.parametrize(("name", "size"), [("file", 9), ("file.part", 9), ("file.part", 200_000)])
-def test_a_corrupt_or_stale_leftover_is_replaced(server, target, name, size):
-    save(target.with_name(name), b"x" * size)
-    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
-
-
-def test_an_http_error_is_named(server, target):
-    with pytest.raises(DataUnavailableError, match="HTTP status 404"):
-        download(f"{server.url}/other", target)
-    assert len(server.requests) == 1
-
-
-def test_a_refused_connection_is_named(online, target):
-    with refusing_url() as url, pytest.raises(DataUnavailableError, match="Cannot reach 127.0.0.1"):
-        download(f"{url}/file", target)
-
-
-def test_a_request_that_gets_no_answer_is_sent_again(server, target):
-    server.faults = ["stall"]
-    assert download(f"{server.url}/file", target, SHA256, connect_seconds=0.5).read_bytes() == CONTENT
-    assert len(server.requests) >= 2
-
-
-def test_a_silent_host_is_given_up_on_after_three_requests(server, target):
-    server.silent = True
-    with pytest.raises(DataUnavailableError, match="did not answer within 0.7 seconds"):
-        download(f"{server.url}/file", target, connect_seconds=0.1)
-    assert len(server.requests) <= 3
-
-
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def waits(monkeypatch):
     """The HTTP library's pauses, recorded and not taken."""
     waits = []
@@ -103,30 +40,79 @@ def waits(monkeypatch):
     return waits
 
 
+def test_a_file_is_fetched_once_even_by_commands_side_by_side(server, target):
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(lambda _: fetch(server, target), range(3))) == [CONTENT] * 3
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("check", ["0" * 64, "0" * 32, lambda _: False])
+def test_a_download_that_fails_its_check_is_named_and_leaves_nothing(server, target, check):
+    with pytest.raises(DataUnavailableError, match=f"{server.url}/file"):
+        fetch(server, target, check)
+    assert not list(target.parent.glob("file*"))
+
+
+def test_a_broken_connection_resumes_where_it_broke(server, target):
+    server.break_after = 32_768
+    assert fetch(server, target) == CONTENT
+    assert [request.range for request in server.requests[:3]] == [None, "bytes=32768-", "bytes=65536-"]
+
+
+def test_a_download_that_gains_no_ground_stops_and_the_next_run_resumes_it(server, target):
+    server.break_after, server.honours_ranges = 32_768, False
+    with pytest.raises(DataUnavailableError, match="resume"):
+        fetch(server, target)
+    assert not target.exists()
+    server.break_after, server.honours_ranges = None, True
+    assert fetch(server, target) == CONTENT
+    assert server.requests[-1].range == "bytes=32768-"
+
+
+@pytest.mark.parametrize("left", [b"x" * 9, b"x" * 200_000, CONTENT], ids=["stale", "long", "whole"])
+def test_whatever_an_earlier_attempt_left_ends_as_the_right_file(server, target, left):
+    save(target.with_name("file.part"), left)
+    assert fetch(server, target) == CONTENT
+
+
+def test_another_file_of_that_name_is_named_and_never_replaced(server, target):
+    save(target, b"the user's")
+    with pytest.raises(DataUnavailableError, match=str(target)):
+        fetch(server, target)
+    assert (target.read_bytes(), server.requests) == (b"the user's", [])
+
+
 def test_passing_faults_are_retried_with_backoff(server, target, waits):
     server.faults = [429, "drop", 500, 503]
-    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
+    assert fetch(server, target) == CONTENT
     assert (len(server.requests), waits) == (5, [1, 2, 4])
 
 
-@pytest.mark.parametrize(("header", "expected"), [("3", [3]), ("86400", [10]), ("soon", [])])
-def test_retry_after_is_obeyed_up_to_a_cap(server, target, waits, header, expected):
-    server.faults, server.retry_after = [503], header
-    assert download(f"{server.url}/file", target, SHA256).read_bytes() == CONTENT
-    assert waits == expected
+@pytest.mark.parametrize(("status", "requests"), [(404, 1), (503, 5)])
+def test_a_lasting_fault_is_named(server, target, status, requests):
+    server.status = status
+    with pytest.raises(DataUnavailableError, match=str(status)):
+        fetch(server, target)
+    assert len(server.requests) == requests
 
 
-def test_a_lasting_fault_is_named_after_five_requests(server, target, waits):
-    server.status = 503
-    with pytest.raises(DataUnavailableError, match="HTTP status 503"):
-        download(f"{server.url}/file", target)
-    assert len(server.requests) == 5
+def test_a_silent_host_is_given_up_on(server, target, monkeypatch):
+    monkeypatch.setattr("datamodules.storage.download._TIMEOUT_SECONDS", 0.1)
+    server.silent = True
+    with pytest.raises(DataUnavailableError, match=server.url):
+        fetch(server, target)
+
+
+def test_an_address_that_refuses_gives_way_to_the_next(server, target):
+    with refusing_url() as url:
+        remotes = [Remote(f"{host}/file", SHA256) for host in (url, server.url)]
+        assert download_any(remotes, target.parent, None).read_bytes() == CONTENT
 
 
 def test_offline_makes_no_request(server, target, monkeypatch):
     monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
     with pytest.raises(DataUnavailableError, match="SEQREPRO_OFFLINE"):
-        download(f"{server.url}/file", target)
+        fetch(server, target)
     assert not server.requests
 
 

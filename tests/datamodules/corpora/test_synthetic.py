@@ -77,7 +77,7 @@ def test_probes_use_known_words_and_swap_roles(splits):
 
 def test_only_english_and_french_are_offered():
     assert describe_corpus(locate_corpus("synthetic", ("fr", "en"), 5))["langs"] == ["fr", "en"]
-    with pytest.raises(DataError, match="English-French, not en-de"):
+    with pytest.raises(DataError, match="en-de"):
         locate_corpus("synthetic", ("en", "de"))
 
 

@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import io
 import json
+import socket
 import tarfile
 import zipfile
 from pathlib import Path
@@ -13,16 +14,15 @@ from datamodules.corpora import (
     corpus_facts,
     describe_corpus,
     locate_corpus,
-    news_commentary,
     open_corpus,
-    wmt14_fetch,
+    wmt14,
 )
 from datamodules.corpora.aligned import read_aligned
 from datamodules.corpora.select import Selection
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.text.lines import clean_line
 from tests.support.corpora import PAIRS, numbered_pairs, save, save_aligned, save_parquet
-from tests.support.file_server import FileServer, refusing_url
+from tests.support.file_server import FileServer
 
 EN_FR = ("en", "fr")
 
@@ -135,7 +135,7 @@ def test_the_papers_selection_is_read_from_its_archives(home):
     sides = {"en": b"Tom &amp; Mary &apos;s cat .\n", "fr": b"Le chat d&apos; ici .\n"}
     files = {
         f"bitexts.selected/{stem}.{lang}.gz": gzip.compress(text)
-        for stem in wmt14_fetch.SELECTED
+        for stem in wmt14._SELECTED
         for lang, text in sides.items()
     }
     save_archive(home / "wmt14/bitexts.tgz", files)
@@ -158,25 +158,50 @@ def test_a_users_file_called_crawl_is_not_taken_for_the_selection(tmp_path):
     assert open_corpus([tmp_path / "corpus"]).kind == "own"
 
 
-def test_the_hubs_shards_land_in_the_data_folder_together_and_once(online, home, tmp_path, monkeypatch):
+@pytest.fixture
+def hub(online, tmp_path, monkeypatch):
+    """Serves the shards at the pinned revision alone. The client may reach no other host."""
+    from huggingface_hub import constants
+
     save_shards(tmp_path / "hub")
-    shards = {f"fr-en/{path.name}": path.read_bytes() for path in sorted((tmp_path / "hub/fr-en").iterdir())}
-    listing = [
-        {"path": name, "size": len(content), "lfs": {"oid": hashlib.sha256(content).hexdigest()}}
-        for name, content in shards.items()
-    ]
-    files = {f"datasets/wmt/wmt14/resolve/main/{name}": content for name, content in shards.items()}
-    with FileServer({"api/datasets/wmt/wmt14/tree/main/fr-en": json.dumps(listing).encode()}) as server:
+    shards = {f"fr-en/{path.name}": path.read_bytes() for path in (tmp_path / "hub/fr-en").iterdir()}
+    shards["de-en/test-00000-of-00001.parquet"] = b"another pair"
+    tree = [{"type": "file", "path": name, "size": len(shards[name]), "oid": "0" * 40} for name in shards]
+    revision, look_up = wmt14._HUB_REVISION, socket.getaddrinfo
+    files = {f"datasets/wmt/wmt14/resolve/{revision}/{name}": content for name, content in shards.items()}
+    files[f"api/datasets/wmt/wmt14/tree/{revision}"] = json.dumps(tree).encode()
+    with FileServer(files) as server:
+
+        def only_this_server(host, port, *rest, **options):
+            if f"http://{host}:{port}" != server.url:
+                pytest.fail(f"a request went to {host}:{port}")
+            return look_up(host, port, *rest, **options)
+
+        server.headers = {"X-Repo-Commit": revision}
+        monkeypatch.setattr(socket, "getaddrinfo", only_this_server)
         monkeypatch.setenv("HF_ENDPOINT", server.url)
-        server.files |= dict(list(files.items())[:2])
-        with pytest.raises(DataUnavailableError, match="404"):
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
+        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        yield server
+
+
+def test_the_hubs_shards_land_in_the_data_folder_together_and_once(hub, home, monkeypatch):
+    late = next(name for name in hub.files if "train-00001" in name)
+    held_back = hub.files.pop(late)
+    for status in (None, 400):  # a shard is missing, and then the whole Hub fails
+        hub.status = status
+        with pytest.raises(DataUnavailableError, match="wmt/wmt14.*Parquet.*training/.*bitexts.tgz"):
             locate_corpus("wmt14", EN_FR)
-        assert not corpus_facts("wmt14").present
-        server.files |= files
-        source = locate_corpus("wmt14", EN_FR)
-        assert len(server.requests) == 2 + len(files) + 1  # two listings, and the shard that was missing
+        assert not corpus_facts("wmt14").present()
+    hub.files[late], hub.status = held_back, None
+    source = locate_corpus("wmt14", EN_FR)
     assert describe_corpus(source)["sizes"] == {"train": 100, "valid": 4, "test": 13}
-    assert all(part.paths[0].startswith(str(home / "wmt14/fr-en")) for part in source.parts)
+    assert {Path(part.paths[0]).parent for part in source.parts} == {home / "wmt14/fr-en"}
+    assert not any("de-en" in request.name for request in hub.requests)
     monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
     assert locate_corpus("wmt14", EN_FR) == source
 
@@ -194,28 +219,37 @@ def test_the_first_releases_download_is_still_read(home):
 
 @pytest.mark.parametrize("served", ["training-parallel-nc-v9.zip", "training-parallel-nc-v9.tgz"])
 def test_news_commentary_is_fetched_from_either_host(online, tmp_path, monkeypatch, served):
-    archives, files = {split: news_commentary._archives(split) for split in ("train", "valid", "test")}, {}
+    archives, files = {split: wmt14._news_archives(split) for split in ("train", "valid", "test")}, {}
     for split, pairs in {"train": numbered_pairs(30), "valid": PAIRS[:4], "test": PAIRS[4:]}.items():
-        for index, archive in enumerate(archives[split]):
+        remotes, members = archives[split]
+        for index, archive in enumerate(remotes):
             path = tmp_path / Path(archive.url).name
             line = "{}\n" if split == "train" else "<seg>{}</seg>\n"
             texts = ("".join(line.format(pair[side]) for pair in pairs).encode() for side in (0, 1))
             save_archive(
-                path, {f"in/{name}": text for name, text in zip(archive.members, texts, strict=True)}
+                path,
+                {
+                    f"in/{name}": text
+                    for name, text in zip(
+                        sorted(members, key=lambda name: name.endswith((".fr", ".fr.sgm"))),
+                        texts,
+                        strict=True,
+                    )
+                },
             )
             digest = hashlib.new("sha256" if split == "train" else "md5", path.read_bytes())
-            archives[split][index] = archive._replace(checksum=digest.hexdigest())
+            remotes[index] = archive._replace(check=digest.hexdigest())
             if split != "train" or path.name == served:
                 files[path.name] = path.read_bytes()
-    monkeypatch.setattr(news_commentary, "_archives", archives.get)
-    assert not corpus_facts("news-commentary").present
+    monkeypatch.setattr(wmt14, "_news_archives", archives.get)
+    assert not corpus_facts("news-commentary").present()
     with FileServer(files) as server:
         monkeypatch.setenv("SEQREPRO_NEWS_COMMENTARY_URL", server.url)
         source = locate_corpus("news-commentary", EN_FR)
     assert describe_corpus(source)["sizes"] == {"train": 30, "valid": 4, "test": 8}
     assert lines_of(source, "valid")[0] == "\t".join(PAIRS[0])
     monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
-    assert corpus_facts("news-commentary").present
+    assert corpus_facts("news-commentary").present()
     assert locate_corpus("news-commentary", EN_FR) == source
 
 
@@ -245,13 +279,6 @@ def test_without_a_validation_set_cross_entropy_selection_aims_at_the_held_out_p
     chosen, valid = (lines_of(source, split, **options) for split in ("train", "valid"))
     assert len(set(chosen)) == 90 and valid == lines_of(source, "valid") and not set(chosen) & set(valid)
     assert sum(part["pairs"] for part in describe_corpus(source, CorpusOptions(**options))["read"]) == 300
-
-
-def test_when_unreachable_it_says_how_to_supply_the_corpus(online, monkeypatch):
-    with refusing_url() as url:
-        monkeypatch.setenv("HF_ENDPOINT", url)
-        with pytest.raises(DataUnavailableError, match="Cannot reach.*Parquet.*training/.*bitexts.tgz"):
-            locate_corpus("wmt14", EN_FR)
 
 
 def test_real_sgm_files_equal_their_plain_twins(real_data):
