@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from lightning_modules.system_settings import ChoSettings
-from reports.schema import AlignmentFigure, Column, Figure
+from reports.schema import AlignmentFigure
 from reproductions.design.config import name_of
-from reproductions.design.design import Claim, Design, Paper, Row, Table, Term, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better
 from reproductions.design.settings import BahdanauExperiment
 from reproductions.jobs.job import Job
-from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import (
+    JOIN_SENTENCES,
     LONG_WORDS,
-    RUN_LENGTH,
-    JoinedTest,
-    kept_on_long,
+    joined_row,
+    kept_claim,
     longer_than,
-    natural_note,
+    with_joined_test,
 )
 from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, published
 from reproductions.verdicts.outcome import Outcome
@@ -40,13 +39,7 @@ _TABLE_1 = {
 _SMALL_CORPUS, _SMALL_CORPUS_DROPOUT = 20_000, 0.3
 _LONGER = 2.3  # Table 2 gives the converged model this many times the updates of RNNsearch-50
 _VALIDATIONS_TO_CONVERGE = 14
-_MEMORISATION = [
-    Column(key="bleu_training", label="Tokenised BLEU on training pairs"),
-    TOKENIZED,
-    Column(key="copied", label="Copied from training, %", digits=1),
-    Column(key="references_copied", label="References found in training, %", digits=1),
-    Column(key="misremembered", label="Misremembered, %", digits=1),
-]
+_FITTED_BLEU = 50  # on its own training pairs: the model then gives back half of their n-grams
 _SET_SHORT = "set experiment.short_words"
 _FIGURE_2 = "Figure 2. Published: RNNsearch-50 stays level up to 60 words, and RNNencdec collapses."
 _PANELS = 4
@@ -71,6 +64,13 @@ def train_rnnencdec(
     settings = replace(lab.settings, model=ChoSettings(**sizes, dropout=_dropout(lab), z_keeps=False))
     lab = replace(lab, paper=replace(lab.paper, system="cho"), settings=settings)
     return lab.train(name, member, model=changes, training=training)
+
+
+def unjoined_control(lab: TextLab) -> Row:
+    """Shows whether training on joined sentences is what holds the fixed summary down on single ones."""
+    alone = replace(lab, settings=replace(lab.settings, data=replace(lab.settings.data, join=1)))
+    output = lab.decode([train_rnnencdec(alone, 0, "rnnencdec-unjoined", {})])
+    return Row("rnnencdec-unjoined", "RNNencdec, trained on single sentences", output)
 
 
 def _dropout(lab: TextLab) -> float:
@@ -127,31 +127,21 @@ def _design(lab: TextLab) -> Design:
     outputs = {name: decoded(name) for name in _TABLE_1}
     search, fixed = outputs[SEARCH], outputs[FIXED]
     recalled = {name: [lab.memorisation(output) for output in outputs[name]] for name in (FIXED, SEARCH)}
-    compared = {name: (_TABLE_1[name][0], outputs[name]) for name in _TABLE_1 if name != _CONVERGED}
-    joined = JoinedTest.of(lab, compared) if lab.join_counts else None
 
     def row(name: str) -> Row:
         label, values = _TABLE_1[name]
-        borrowed = {NO_UNK.key: decoded(name, allow_unknown=False)}
-        borrowed |= {column.key: recalled.get(name, []) for column in _MEMORISATION if column != TOKENIZED}
+        borrowed = {NO_UNK.key: decoded(name, allow_unknown=False), **shared.recalled(recalled.get(name))}
         needed = "patience" if name == _CONVERGED else "short_words"
         note = partial(_trained_on, models[name]) if models[name] else f"Needs experiment.{needed}."
         return Row(name, label, outputs[name], values, note, borrowed, shared.BY_LENGTH)
 
-    def figures(outcome: Outcome) -> list[Figure]:
-        systems, alignments = dict(compared.values()), _alignments(outcome, search[0])
-        if not joined:
-            return [shared.bleu_by_length(outcome, systems, _FIGURE_2), alignments]
-        unjoined = shared.bleu_by_length(outcome, systems, "The test sentences as they are, without joining.")
-        return [*joined.figures(outcome, _FIGURE_2), unjoined, alignments]
-
+    rows = {name: row(name) for name in _TABLE_1}
+    compared = [name for name in _TABLE_1 if name != _CONVERGED]
+    controls = [unjoined_control(lab)] if lab.join_counts else []
+    as_they_are = "The test sentences as they are, without joining." if lab.join_counts else _FIGURE_2
     published_on = f"{NEWSTEST}, where short and long are 30 and 50 tokens"
-    return Design(
-        rows=[
-            *(row(name) for name in _TABLE_1),
-            Row("phrase-based", "Moses", None, published(33.30, 35.63)),
-            *(joined.rows() if joined else []),
-        ],
+    design = Design(
+        rows=[*rows.values(), *controls, Row("phrase-based", "Moses", None, published(33.30, 35.63))],
         tables=[
             Table(
                 "table1",
@@ -161,7 +151,6 @@ def _design(lab: TextLab) -> Design:
                 published_on,
                 shared.no_unk_note,
             ),
-            *(joined.tables() if joined else []),
             Table(
                 "lengths",
                 "Tokenised BLEU on short and on long sentences",
@@ -170,17 +159,7 @@ def _design(lab: TextLab) -> Design:
                 published_on,
                 shared.length_ranges,
             ),
-            Table(
-                "memorisation",
-                "Memorisation: a fixed summary against attention",
-                [FIXED, SEARCH],
-                _MEMORISATION,
-                published_on,
-                "The first column is of up to 1,000 pairs that the model trained on, and the others are of "
-                "the held-out sentences. A copied output is, letter for letter, a training pair's target. An "
-                "output is misremembered if it is also not a translation that training gave for this source, "
-                "and not the reference.",
-            ),
+            shared.memorisation_table([FIXED, SEARCH]),
         ],
         claims=[
             Claim(
@@ -190,7 +169,12 @@ def _design(lab: TextLab) -> Design:
                 [SEARCH, FIXED],
                 26.75 - 17.82,
             ),
-            _attention_holds(outputs, joined),
+            kept_claim(
+                lab,
+                "attention-helps-more-on-long",
+                "On long sentences, attention keeps more of its BLEU than the fixed summary does.",
+                [rows[SEARCH], rows[FIXED]],
+            ),
             Claim(
                 "short-attention-beats-long-summary",
                 "RNNsearch trained on short sentences beats RNNencdec trained on long ones.",
@@ -199,65 +183,48 @@ def _design(lab: TextLab) -> Design:
                 21.50 - 17.82,
                 remedy=_SET_SHORT,
             ),
-            _long_training_helps(outputs, joined),
-            Claim(
-                "fixed-summary-memorises",
-                "The fixed summary answers with another source's training sentence more often than attention "
-                "does.",
-                better(recalled[FIXED], recalled[SEARCH]),
-                [FIXED, SEARCH],
-                metric="misremembered",
-                source="note",
-                note="It gives no figure.",
-            ),
+            _long_training_helps(lab, [rows[SEARCH], rows[_SHORT_SEARCH]]),
+            _memorises(recalled[FIXED], recalled[SEARCH]),
         ],
-        figures=figures,
+        figures=[
+            shared.bleu_by_length({rows[name].label: outputs[name] for name in compared}, as_they_are),
+            Plot("alignments", {SEARCH: search[0]}, _alignments),
+        ],
         first=[fixed[0], search[0]],
         departures=_departures(lab, [models[name][0] for name in compared if models[name]]),
     )
+    return with_joined_test(design, lab, [*compared, *(row.id for row in controls)], _FIGURE_2)
 
 
-def _attention_holds(outputs: Mapping[str, list[Job]], joined: JoinedTest | None) -> Claim:
-    claim = partial(
-        Claim,
-        "attention-helps-more-on-long",
-        "On long sentences, attention keeps more of its BLEU than the fixed summary does.",
-    )
-    if joined:
-        rows = [joined.row_id(SEARCH), joined.row_id(FIXED)]
-        return claim(
-            better(joined.jobs[SEARCH], joined.jobs[FIXED]), rows, metric=joined.kept, note=joined.note
-        )
-    return claim(
-        [kept_on_long(outputs[SEARCH]), kept_on_long(outputs[FIXED], -1)],
-        [SEARCH, FIXED],
-        metric=KEPT_ON_SUBSET,
-        note=natural_note,
-        tested_by=RUN_LENGTH,
-    )
-
-
-def _long_training_helps(outputs: Mapping[str, list[Job]], joined: JoinedTest | None) -> Claim:
+def _long_training_helps(lab: TextLab, rows: list[Row]) -> Claim:
     """The paper's Figure 2 shows this gain only beyond the short models' limit, so it is judged there."""
-    claim = partial(
-        Claim,
+    joined = bool(lab.join_counts)
+    long, short = (joined_row(lab, row) if joined else row for row in rows)
+    subset = None if joined else longer_than(LONG_WORDS)
+    where = "" if joined else f"On the sentences of over {LONG_WORDS} words. "
+    return Claim(
         "long-training-helps",
         "On long sentences, RNNsearch gains from training on longer ones.",
+        [Term(1, long.jobs, subset), Term(-1, short.jobs, subset)],
+        [long.id, short.id],
+        metric=f"bleu_joined_{lab.settings.data.join}" if joined else None,
+        note=f"{where}Published, over all lengths: 5.25.",
         remedy=_SET_SHORT,
+        tested_by=JOIN_SENTENCES,
     )
-    if joined:
-        return claim(
-            better(joined.jobs[SEARCH], joined.jobs[_SHORT_SEARCH]),
-            [joined.row_id(SEARCH), joined.row_id(_SHORT_SEARCH)],
-            metric=f"bleu_joined_{joined.longest_trained}",
-            note="Published, over all lengths: 5.25.",
-        )
-    long = longer_than(LONG_WORDS)
-    return claim(
-        [Term(1, outputs[SEARCH], long), Term(-1, outputs[_SHORT_SEARCH], long)],
-        [SEARCH, _SHORT_SEARCH],
-        note=f"On the sentences of over {LONG_WORDS} words. Published, over all lengths: 5.25.",
-        tested_by=RUN_LENGTH,
+
+
+def _memorises(fixed: list[Job], search: list[Job]) -> Claim:
+    fits = Claim("", "", [Term(1, fixed)], metric="bleu_training", bounds=(_FITTED_BLEU, None))
+    return Claim(
+        "fixed-summary-memorises",
+        "The fixed summary answers with another source's training sentence more often than attention does.",
+        better(fixed, search),
+        [FIXED, SEARCH],
+        metric="misremembered",
+        premise=fits,
+        source="note",
+        note=f"It is judged only if the fixed summary fits its training pairs at over {_FITTED_BLEU} BLEU.",
     )
 
 
@@ -287,8 +254,8 @@ def _trained_on(models: list[Job], outcome: Outcome) -> str:
     return f"{trained} {shared.last_gain(models, outcome)}".strip()
 
 
-def _alignments(outcome: Outcome, job: Job) -> AlignmentFigure:
-    stored = [alignment for alignment in outcome.alignments(job) if alignment.source]
+def _alignments(outcome: Outcome, ran: dict[str, list[Job]]) -> AlignmentFigure:
+    stored = [alignment for alignment in outcome.alignments(ran[SEARCH][0]) if alignment.source]
     legible = [
         panel for panel in stored if len(panel.source) in _PANEL_TOKENS and len(panel.target) in _PANEL_TOKENS
     ]

@@ -1,15 +1,12 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
-from reports.schema import Figure
 from reproductions.design.design import Claim, Design, Jobs, Paper, Row, Table, better, each
 from reproductions.design.settings import RescoringExperiment
 from reproductions.jobs.job import Job
-from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.lengths import RUN_LENGTH, kept_on_long, natural_note, with_joined_test
+from reproductions.tasks.translation.lengths import kept_claim, with_joined_test
 from reproductions.tasks.translation.presentation import ADD_BASELINE, NEWSTEST, NO_UNK, published
-from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
 
 _ABLATION = {
@@ -39,29 +36,24 @@ def _design(lab: TextLab) -> Design:
     baseline = lab.phrase_based()
     rescored = [lab.rescored([_rnnenc(lab, member)], tuned=True) for member in lab.headline_seeds]
 
-    def figures(outcome: Outcome) -> list[Figure]:
-        systems: dict[str, Jobs] = {
-            "RNNenc": rnnenc,
-            **{_ABLATION[name][0]: jobs for name, jobs in arms.items()},
-        }
-        caption = "SSST-8's Figures 4 and 5. Published, read off the plots: RNNenc falls beyond 15 words."
-        return [shared.bleu_by_length(outcome, systems | {"Phrase-based": baseline}, caption)]
+    systems: dict[str, Jobs] = {"RNNenc": rnnenc, **{_ABLATION[name][0]: jobs for name, jobs in arms.items()}}
+    caption = "SSST-8's Figures 4 and 5. Published, read off the plots: RNNenc falls beyond 15 words."
+    network = Row("rnnenc", "RNNenc", rnnenc, published(13.92, 23.45), derived=shared.BY_LENGTH)
+    moses = published(33.30, 35.63)
+    phrase_based = Row("phrase-based", "Phrase-based baseline", baseline, moses, derived=shared.BY_LENGTH)
+    with_network = Row("rescored", "Baseline + RNN", rescored, published(33.87))
+    without_source, uses_the_source = shared.source_control(with_network)
 
     departures = ["The pairs are shuffled anew every epoch.", *shared.baseline_departures(lab, "")]
     if each(rescored):
         departures.append("The network rescores whole sentences. The paper's scored phrase pairs.")
     design = Design(
         rows=[
-            Row("rnnenc", "RNNenc", rnnenc, published(13.92, 23.45), derived=shared.BY_LENGTH),
+            network,
             Row("grconv", "grConv", None, published(9.97, 18.22)),
-            Row(
-                "phrase-based",
-                "Phrase-based baseline",
-                baseline,
-                published(33.30, 35.63),
-                derived=shared.BY_LENGTH,
-            ),
-            Row("rescored", "Baseline + RNN", rescored, published(33.87)),
+            phrase_based,
+            with_network,
+            without_source,
             Row("rescored-cslm", "Baseline + CSLM + RNN", None, published(34.64)),
             *(Row(name, _ABLATION[name][0], jobs) for name, jobs in arms.items()),
         ],
@@ -77,7 +69,7 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "table1",
                 "Table 1: the network as a feature of a phrase-based system",
-                ["phrase-based", "rescored", "rescored-cslm"],
+                ["phrase-based", "rescored", without_source.id, "rescored-cslm"],
                 published_on=NEWSTEST,
                 note="" if baseline else shared.WITHOUT_LISTS,
             ),
@@ -100,15 +92,14 @@ def _design(lab: TextLab) -> Design:
         ],
         claims=[
             Claim(
-                "long-sentences-suffer",
-                "On long sentences, RNNenc keeps less of its BLEU than a phrase-based system does.",
-                [kept_on_long(baseline), kept_on_long(rnnenc, -1)],
-                ["phrase-based", "rnnenc"],
-                metric=KEPT_ON_SUBSET,
-                note=natural_note,
+                "rescoring-helps",
+                "The network's score improves the phrase-based system.",
+                better(rescored, baseline),
+                ["rescored", "phrase-based"],
+                33.87 - 33.30,
                 remedy=ADD_BASELINE,
-                tested_by=RUN_LENGTH,
             ),
+            uses_the_source,
             Claim(
                 "phrase-based-leads",
                 "A phrase-based system beats RNNenc.",
@@ -117,12 +108,11 @@ def _design(lab: TextLab) -> Design:
                 33.30 - 13.92,
                 remedy=ADD_BASELINE,
             ),
-            Claim(
-                "rescoring-helps",
-                "The network's score improves the phrase-based system.",
-                better(rescored, baseline),
-                ["rescored", "phrase-based"],
-                33.87 - 33.30,
+            kept_claim(
+                lab,
+                "long-sentences-suffer",
+                "On long sentences, RNNenc keeps less of its BLEU than a phrase-based system does.",
+                [phrase_based, network],
                 remedy=ADD_BASELINE,
             ),
             Claim(
@@ -146,10 +136,10 @@ def _design(lab: TextLab) -> Design:
                 for name, encoder in _ENCODERS.items()
             ),
         ],
-        figures=figures,
+        figures=[shared.bleu_by_length(systems | {"Phrase-based": baseline}, caption)],
         departures=departures,
     )
-    return with_joined_test(design, lab, ["rnnenc", *arms])
+    return with_joined_test(design, lab, ["rnnenc", *arms, "phrase-based"])
 
 
 PAPER = Paper(

@@ -1,6 +1,7 @@
 """`rerun`: the experiment behind a results.json once more, and how the new results differ from it."""
 
 import argparse
+import shlex
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,13 @@ from typing import Any
 from reports.escape import safe_text
 from reports.measures import metric_name
 from reports.schema import Results
-from reproductions.api import reproduce
-from reproductions.cli.arguments import parse_arguments, split_plugins
 from reproductions.cli.flags import add_json, add_machine_options, add_out, machine_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
 from reproductions.design.config import name_of, setting_names
 from reproductions.design.lab import Lab
-from reproductions.design.papers import load_paper
 from reproductions.design.request import Request, as_text, stored_options
-from reproductions.errors import UsageError
-from reproductions.run import open_lab
-from reproductions.verdicts.notices import note
+from reproductions.errors import UsageError, note
+from reproductions.run import open_lab, reproduce
 from reproductions.verdicts.reproduction import load_results
 
 
@@ -51,7 +48,12 @@ def run(args: argparse.Namespace) -> None:
 
 def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dict[str, Any]]:
     """The options that the run had, and whatever else it takes to get its settings from today's defaults."""
-    stored = before.provenance.request or _request_from_command(before)
+    stored = before.provenance.request
+    if stored is None:
+        command = shlex.join(before.provenance.command)
+        raise UsageError(
+            f"These results hold no request that could be repeated. Their command was: {command}"
+        )
     paper, options = str(stored.get("paper")), stored_options(stored) | {"scale": before.scale}
     if data:
         options["data"] = data
@@ -59,33 +61,14 @@ def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dic
     if absent := [path for path in request.data if not path.expanduser().exists()]:
         raise UsageError(f"That run read {absent[0]}, which is not here. Say where it lies with --data.")
     lab = open_lab(request)
-    recipe = before.recipe or ("paper" if before.scale == "paper" else "modern")
-    if recipe not in ("mixed", lab.recipe):
-        options["recipe"] = recipe
+    if before.recipe not in ("mixed", lab.recipe):
+        options["recipe"] = before.recipe
         lab = open_lab(Request.of(paper, options))
     restored = _restored_settings(before.provenance.settings, lab)
     restored = [text for text in restored if name_of(text) not in request.vary]
     if restored:
         note(f"note: That run's settings differ from today's defaults, and are kept: {' '.join(restored)}")
     return paper, options | {"settings": [*request.settings, *restored]}
-
-
-def _request_from_command(before: Results) -> dict[str, Any]:
-    """Older results hold only their command line. No plugin that it names is loaded."""
-    command = before.provenance.command
-    if before.paper == "evaluate":
-        raise UsageError("These results are of `evaluate`, which trains nothing. Run it on the models again.")
-    words, _ = split_plugins(command[2:] if command[:1] == ["python"] else command[1:])
-    args = parse_arguments(words, "seqrepro")
-    if not hasattr(args.module, "options"):
-        raise UsageError(f"These results name the command {args.command}, which makes no results.")
-    args.plugin, args.command_line = [], []
-    options = args.module.options(args)
-    paper = options.pop("paper")
-    if paper == "all":  # whose --set was for several papers, so the stored settings must do
-        paper = before.paper
-        options |= {"settings": [], "with_baseline": args.with_baseline and load_paper(paper).has_baseline}
-    return Request.of(paper, options).stored()
 
 
 def _restored_settings(stored: dict[str, Any], lab: Lab) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
-from datamodules.storage.stored import DamagedError, read_record, write_atomically
+from datamodules.storage.stored import DamagedError, read_record
 from reports.files import plain_json
 from reproductions.scoring.bleu import bleu_from_statistics
 
@@ -88,6 +88,7 @@ class RowBasis(BaseModel):
     recorded: dict[str, list[float | None]] = {}  # further scores, which no counts give
     intervals: list[str] = []  # the scores whose mean has one
     only_mean: bool = False
+    facts: dict[str, Any] = {}  # the row's fields that say which system it is, such as its beam
 
 
 class ClaimBasis(BaseModel):
@@ -95,6 +96,9 @@ class ClaimBasis(BaseModel):
     metric: str
     margin: float
     either_way: bool
+    relative: bool = False
+    bounds: tuple[float | None, float | None] | None = None
+    premise: "ClaimBasis | None" = None
     all_must_learn: bool = False
 
 
@@ -110,11 +114,22 @@ class FigureBasis(BaseModel):
     curves: dict[int, Curve] = {}  # by place among the figure's series
 
 
+class Cell(BaseModel):
+    """A cell of a grid. For each score it names an array of counts for each subset of the members."""
+
+    size: int
+    beam: int
+    combine: str | None = None
+    counts: dict[str, list[str]]  # the grid's own metric first
+
+
 class Evidence(BaseModel):
     format: int = 1  # also names the method of the intervals, since `verify` must repeat it
     task: str
+    sizes: dict[str, int] = {}  # of the data's splits
     outputs: dict[str, Output] = {}
     rows: dict[str, RowBasis] = {}
+    cells: dict[str, Cell] = {}  # by the id of their row
     claims: dict[str, ClaimBasis] = {}
     figures: dict[str, FigureBasis] = {}
     checksums: dict[str, str] = {}  # of the files of text in the run's folder
@@ -168,14 +183,13 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def save_evidence(evidence: Evidence, folder: Path) -> None:
+def evidence_files(evidence: Evidence) -> dict[str, bytes]:
     """One compressed stream holds all the counts, since outputs share whole columns of them."""
     archive = io.BytesIO()
     arrays: dict[str, Any] = {name: _compact(rows) for name, rows in sorted(evidence.arrays.items())}
     np.savez(archive, **arrays)
-    write_atomically(folder / COUNTS_NAME, lzma.compress(archive.getvalue()))
-    record = plain_json(evidence.model_dump())
-    write_atomically(folder / EVIDENCE_NAME, json.dumps(record, separators=(",", ":")) + "\n")
+    record = json.dumps(plain_json(evidence.model_dump()), separators=(",", ":")) + "\n"
+    return {COUNTS_NAME: lzma.compress(archive.getvalue()), EVIDENCE_NAME: record.encode()}
 
 
 def load_evidence(folder: Path) -> Evidence:

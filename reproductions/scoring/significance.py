@@ -10,11 +10,9 @@ import numpy as np
 Verdict = Literal["holds", "unresolved", "contradicted"]
 
 MISS_RATE = 0.05  # how often an interval misses the truth
-MOST_SEEDS = 100  # the limit of experiment.seeds
 
 _PERCENTILES = (2.5, 97.5)
 _NORMAL_95 = 1.96
-_NORMAL_POWER = 0.84  # a forecast leaves this many standard deviations to spare, for four chances in five
 _SAMPLES, _SEED = 1000, 12345
 _DRAWS_AT_ONCE = 1 << 22  # bounds memory on a very large test set
 
@@ -117,59 +115,6 @@ def _half_width(item_variance: float, variances: Sequence[float], seeds: list[in
     total = item_variance + parts.sum()
     freedom = total**2 / (parts**2 / freedoms).sum()
     return _student(min(freedom, 1000)) * float(np.sqrt(total))
-
-
-class Forecast:
-    """What would separate an effect from a boundary `gap` away, if the effect and its noise are as measured.
-
-    `effects` is [1 + R]. Each arm is [1 + R, seeds], with a column for each seed's contribution, and so is
-    `lender`, which has no columns unless it lends its spread as in `estimate_from`.
-    """
-
-    def __init__(
-        self, effects: np.ndarray, arms: Sequence[np.ndarray], lender: np.ndarray, gap: float
-    ) -> None:
-        usable = np.isfinite(effects)
-        self._arms, self._lender, self._gap = [arm[usable] for arm in arms], lender[usable], gap
-        self._item_variance = float(effects[usable][1:].var())
-        self._seeds = [arm.shape[1] for arm in arms]
-
-    def seeds(self, members: Sequence[int]) -> int | None:
-        """The fewest that would do, where one unit of each arm takes this many `members`."""
-        seed_variances = _lend([_variance(arm[0]) for arm in self._arms], _variance(self._lender[0]))
-        noises, shared = self._item_variances()
-        present = max(count * size for count, size in zip(self._seeds, members, strict=True))
-        for total in range(present, MOST_SEEDS + 1):
-            seeds = [total // size for size in members]
-            item_variance = shared + np.divide(noises, seeds).sum()
-            drift = np.sqrt(np.divide(seed_variances, seeds).sum())  # of the effect, as new seeds join it
-            reach = _half_width(item_variance, seed_variances, seeds, self._lender.shape[1])
-            if seeds != self._seeds and reach + _NORMAL_POWER * drift < self._gap:
-                return total
-        return None
-
-    def items_stand_in_the_way(self) -> bool:
-        """Whether the interval would still reach the boundary with any number of seeds."""
-        return bool(_NORMAL_95 * np.sqrt(self._item_variances()[1]) >= self._gap)
-
-    def growth(self) -> float | None:
-        """How many times as large the test set would have to be. None where no size would do."""
-        if not self._gap or not self._item_variance:
-            return None
-        return (_NORMAL_95 + _NORMAL_POWER) ** 2 * self._item_variance / self._gap**2
-
-    def _item_variances(self) -> tuple[list[float], float]:
-        """Each arm's luck of one seed with the items, which a mean evens out, and what all seeds share."""
-        noises = _lend([_item_noise(arm) for arm in self._arms], _item_noise(self._lender))
-        return noises, max(0.0, self._item_variance - np.divide(noises, self._seeds).sum())
-
-
-def _item_noise(arm: np.ndarray) -> float | None:
-    """The variance, over resamples, of how far one seed lies from its arm's mean."""
-    if arm.shape[1] < 2:
-        return None
-    deviations = arm[1:] - arm[1:].mean(1, keepdims=True)
-    return float(deviations.var(0).sum() / (arm.shape[1] - 1))
 
 
 @lru_cache(maxsize=256)

@@ -3,17 +3,23 @@
 from dataclasses import replace
 
 from lightning_modules.systems import system_named
-from reports.schema import Figure, LineFigure
 from reproductions.design.config import RecipeName
 from reproductions.design.design import Claim, Design, Row, better, each
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.lengths import JoinedTest
+from reproductions.tasks.translation.lengths import joined_row, with_joined_test
 from reproductions.tasks.translation.presentation import bleu_by_length
-from reproductions.verdicts.outcome import Outcome, models_of
+from reproductions.verdicts.outcome import models_of
 
 _LIMITS = ("max_words", "length_share", "count_all_pairs")
+_JOINED_PARTS = (
+    "joined-kept",
+    "joined-ratio",
+    "joined-bleu",
+    "bleu-by-joined-length",
+    "kept-by-joined-length",
+)
 
 
 def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | None) -> Design:
@@ -37,26 +43,14 @@ def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | 
     outputs = [lab.decode([model], search["width"], **search) for model in models]
     row = Row(system, f"{system} (added)", outputs, derived=main.derived, only_mean=main.only_mean)
 
-    rows = [*design.rows, row]
-    tables = [
-        replace(table, rows=[*table.rows, system]) if table.id == main_table else table
-        for table in design.tables
-    ]
-    joined = JoinedTest.of(lab, {system: (row.label, outputs)}) if lab.join_counts else None
-    if joined:
-        rows += joined.rows()
-        joined_tables = {table.id: table for table in joined.tables()}
-        tables = [
-            replace(table, rows=[*table.rows, *joined_tables.pop(table.id).rows])
-            if table.id in joined_tables
-            else table
-            for table in tables
-        ]
-        tables += joined_tables.values()  # for a paper that has none of its own
-
-    def figures(outcome: Outcome) -> list[Figure]:
-        curves = [bleu_by_length(outcome, {main.label: main.jobs, row.label: outputs}, "")]
-        return _with_curves(design.figures(outcome), curves + (joined.figures(outcome, "") if joined else []))
+    if not any(plot.id == "bleu-by-length" for plot in design.figures):
+        design = replace(design, figures=[*design.figures, bleu_by_length({main.label: main.jobs}, "")])
+    if not any(table.id == "joined-kept" for table in design.tables):
+        design = with_joined_test(design, lab, [main.id])
+    # The new rows, by the id of each table and figure that they join.
+    added = dict.fromkeys((main_table, "bleu-by-length"), row)
+    if lab.join_counts:
+        added |= dict.fromkeys(_JOINED_PARTS, joined_row(lab, row))
 
     claim = Claim(
         f"{system}-beats-{main.id}",
@@ -72,38 +66,34 @@ def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | 
     )
     return replace(
         design,
-        rows=rows,
-        tables=tables,
+        rows=[*design.rows, *{row.id: row for row in added.values()}.values()],
+        tables=[
+            replace(table, rows=[*table.rows, added[table.id].id]) if table.id in added else table
+            for table in design.tables
+        ],
         claims=[*design.claims, claim],
-        figures=figures,
+        figures=[
+            replace(plot, parts={**plot.parts, row.label: added[plot.id].jobs}) if plot.id in added else plot
+            for plot in design.figures
+        ],
         departures=[*design.departures, departure],
     )
 
 
 def _main_row(design: Design, lab: TextLab) -> tuple[Row, str]:
-    """The first row of the paper's main model alone, and the id of its table."""
-    main_model, rows = lab.paper.member(lab, 0), {row.id: row for row in design.rows}
+    """The first row of the paper's main model alone, at its usual beam if there is one, and its table."""
+    main_model, rows, found = lab.paper.member(lab, 0), {row.id: row for row in design.rows}, []
     for table in design.tables:
-        for name in table.rows:
-            outputs = each(rows[name].jobs)
-            decodes_it = outputs and outputs[0].kind == "decode" and models_of(outputs[0]) == [main_model]
-            if decodes_it and table.kind == "list":
-                return rows[name], table.id
-    raise UsageError(f"No table of {lab.paper.name} has a row for its main model, which --add compares with.")
+        for name in table.rows if table.kind == "list" else ():
+            for job in each(rows[name].jobs)[:1]:
+                if job.kind == "decode" and models_of(job) == [main_model]:
+                    found.append((job.settings["search"]["width"], rows[name], table.id))
+    if not found:
+        raise UsageError(f"No table of {lab.paper.name} has a row for its main model, which --add needs.")
+    return min(found, key=lambda row: row[0] != lab.settings.decoding.beam)[1:]
 
 
 def _training(lab: TextLab, job: Job) -> str:
     model = lab.models[job]
     batches = f"{model.steps:,} batches of {model.step.batch_size}"
     return f"about {model.size.weights:,} weights and {batches} under {model.step.optimizer}"
-
-
-def _with_curves(figures: list[Figure], added: list[LineFigure]) -> list[Figure]:
-    """The last curve of each added figure joins the paper's figure of the same id, if there is one."""
-    by_id = {figure.id: figure for figure in figures}
-    for figure in added:
-        if isinstance(papers := by_id.get(figure.id), LineFigure):
-            papers.series.append(figure.series[-1])
-        else:
-            by_id[figure.id] = figure
-    return list(by_id.values())

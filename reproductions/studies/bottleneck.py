@@ -6,13 +6,16 @@ from typing import Any
 import numpy as np
 
 from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series
-from reproductions.design.design import Claim, Design, Paper, Row, Table, Term, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better
 from reproductions.design.settings import BottleneckExperiment
 from reproductions.jobs.job import Job
 from reproductions.tasks.reverse_copy.lab import CopyLab
-from reproductions.verdicts.figures import measured_series, over_seeds
+from reproductions.verdicts.figures import At, over_seeds, score_plot
+from reproductions.verdicts.judge import TENTH
 from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.tables import PER_WORD, WHOLE_GREEDY
+
+_Curve = tuple[str, dict[int, list[Job]], Column]  # a label, the jobs at each length, and their score
 
 
 def _column(key: str, label: str, digits: int = 1) -> Column:
@@ -34,7 +37,6 @@ _PATHS = [
     _column("gradient_attention", "Gradient through attention, %"),
     _column("gradient_recurrence", "Gradient through the recurrence, %"),
 ]
-_PRODUCT_MARGIN = 5  # in points of whole-sequence accuracy
 _ATTENTION = [
     _column("attention_peak", "Peak weight", 2),
     _column("attention_offset", "Offset of the peak", 2),
@@ -190,8 +192,7 @@ def _design(lab: CopyLab) -> Design:
             table("sampling", "Scheduled sampling", [f"length{longest}", sampling.id], _ACCURACIES, ""),
         ],
         claims=_claims(arms),
-        figures=lambda outcome: _figures(outcome, arms, crossed),
-        further_jobs=[job for by_length in crossed.values() for jobs in by_length.values() for job in jobs],
+        figures=_figures(arms, crossed),
         departures=[
             f"The lecture states no training budget. Every arm here takes {training.steps or 1000:,} steps "
             f"of {training.batch_size} fresh strings. Accuracy keeps rising with steps, so the budget is "
@@ -214,12 +215,12 @@ def _claims(arms: _Arms) -> list[Claim]:
             if length == longest
             else f"beam-adds-at-most-one-point-at-{length}",
             f"At S = {length}, the beam adds at most one point of whole-sequence accuracy.",
-            columns(arms.lengths[length], "whole_greedy", "whole_beam"),
+            columns(arms.lengths[length], "whole_beam", "whole_greedy"),
             [f"length{length}"],
             0 if length == 24 else None,
-            metric=WHOLE_GREEDY.key,
-            margin=1,
-            compared_names=("greedy search", "the beam"),
+            metric="whole_beam",
+            bounds=(None, 1),
+            compared_names=("the beam", "greedy search"),
             ours=length != longest,
         )
 
@@ -264,12 +265,13 @@ def _claims(arms: _Arms) -> list[Claim]:
         Claim(
             "accuracies-multiply",
             f"The share of whole strings is the accuracy per word to the power of {longest + 1}, to within "
-            f"{_PRODUCT_MARGIN} points.",
+            "a tenth of it.",
             columns(fixed, "whole_greedy", "whole_predicted"),
             [base],
             0,
             metric=WHOLE_GREEDY.key,
-            margin=_PRODUCT_MARGIN,
+            margin=TENTH,
+            relative=True,
             either_way=True,
             compared_names=("whole strings", f"p^{longest + 1}"),
             note="The lecture's 0.88^25 = 0.04, with our margin. It supposes that errors are independent.",
@@ -322,78 +324,84 @@ def _claims(arms: _Arms) -> list[Claim]:
     ]
 
 
-def _figures(outcome: Outcome, arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Figure]:
-    def by_length(label: str, lengths: dict[int, list[Job]], column: Column) -> Series:
-        seeds = min(map(len, lengths.values()))
-        points = [outcome.measure(jobs[:seeds], column.key) for jobs in lengths.values()]
-        return measured_series(outcome, label, list(lengths), points, band="seeds")
-
-    def by_position(label: str, jobs: list[Job]) -> Series:
-        scores = np.array([outcome.result(job)["by_source_position"] for job in jobs]).T
-        return over_seeds(label, range(1, len(scores) + 1), scores)
-
-    def lines(name: str, title: str, caption: str, x_label: str, series: list[Series]) -> LineFigure:
+def _figures(arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Plot]:
+    def by_length(name: str, title: str, caption: str, curves: list[_Curve]) -> Plot:
+        points = {
+            At(label, length, column.key): lengths[length][: min(map(len, lengths.values()))]
+            for label, lengths, column in curves
+            for length in sorted(lengths)
+        }
         caption = f"{caption} A band spans the seeds."
-        return LineFigure(
-            id=name, title=title, caption=caption, x_label=x_label, y_label="Accuracy, %", series=series
+        return score_plot(
+            name, points, "seeds", title=title, caption=caption, x_label="Length S", y_label="Accuracy, %"
         )
 
     positions = {f"S = {s}, H = {arms.hidden}": arms.lengths[s] for s in sorted(arms.lengths)[-2:]}
     positions |= {f"S = {arms.longest}, H = {h}": jobs for h, jobs in arms.widths.items()}
     positions |= {"Bidirectional": arms.bidirectional, "Attention": arms.attention}
-    gradients = [outcome.result(job)["gradients"] for job in arms.attention]
     return [
-        lines(
+        by_length(
             "accuracy-by-length",
             f"Accuracy against length, H = {arms.hidden}",
             "Each length has its own models, but for the last line, whose models trained on all lengths.",
-            "Length S",
             [
-                *(
-                    by_length(column.label.removesuffix(", %"), arms.lengths, column)
-                    for column in _ACCURACIES
-                ),
-                by_length("Per word, one model", arms.mixed, PER_WORD),
+                *((column.label.removesuffix(", %"), arms.lengths, column) for column in _ACCURACIES),
+                ("Per word, one model", arms.mixed, PER_WORD),
             ],
         ),
-        lines(
+        by_length(
             "length-by-width",
             "Whole sequences against length, for each width",
             "Greedy search. The lecture says that a longer source needs a wider summary.",
-            "Length S",
-            [by_length(f"H = {h}", dict(sorted(jobs.items())), WHOLE_GREEDY) for h, jobs in crossed.items()],
+            [(f"H = {h}", lengths, WHOLE_GREEDY) for h, lengths in crossed.items()],
         ),
-        lines(
-            "accuracy-by-position",
-            "Accuracy by source position",
-            "Teacher-forced.",
-            "Position in the source",
-            [by_position(label, jobs) for label, jobs in positions.items()],
-        ),
-        LineFigure(
-            id="gradient-by-path",
-            title="The gradient by source position, along each path",
-            caption="In the trained model with attention: how strongly each output pulls on the embedding of "
-            "the digit that it copies. A model that is sure of a digit has almost no gradient, so a few "
-            "unsure outputs dominate each mean. A band spans the seeds.",
-            x_label="Position in the source",
-            y_label="Norm of the gradient",
-            log_y=True,
-            series=[
-                over_seeds(label, range(1, arms.longest + 1), np.array([seed[path] for seed in gradients]).T)
-                for path, label in (
-                    ("attention", "Through attention"),
-                    ("recurrence", "Through the recurrence"),
-                )
-            ],
-        ),
-        AlignmentFigure(
-            id="attention",
-            title="Attention in the reverse-copy task",
-            caption="The first test string, under the first seed. Published: a reversed diagonal.",
-            panels=[Alignment(**outcome.result(arms.attention[0])["alignment"])],
-        ),
+        Plot("accuracy-by-position", positions, _by_position),
+        Plot("gradient-by-path", {"attention": arms.attention}, _by_path),
+        Plot("attention", {"attention": arms.attention[0]}, _alignment),
     ]
+
+
+def _over_positions(label: str, by_seed: list[list[float]]) -> Series:
+    return over_seeds(label, range(1, len(by_seed[0]) + 1), np.array(by_seed).T)
+
+
+def _by_position(outcome: Outcome, ran: dict[str, list[Job]]) -> Figure:
+    return LineFigure(
+        id="accuracy-by-position",
+        title="Accuracy by source position",
+        caption="Teacher-forced. A band spans the seeds.",
+        x_label="Position in the source",
+        y_label="Accuracy, %",
+        series=[
+            _over_positions(label, [outcome.result(job)["by_source_position"] for job in jobs])
+            for label, jobs in ran.items()
+        ],
+    )
+
+
+def _by_path(outcome: Outcome, ran: dict[str, list[Job]]) -> Figure:
+    seeds = [outcome.result(job)["gradients"] for job in ran["attention"]]
+    paths = {"attention": "Through attention", "recurrence": "Through the recurrence"}
+    return LineFigure(
+        id="gradient-by-path",
+        title="The gradient by source position, along each path",
+        caption="In the trained model with attention: how strongly each output pulls on the embedding of "
+        "the digit that it copies. A model that is sure of a digit has almost no gradient, so a few "
+        "unsure outputs dominate each mean. A band spans the seeds.",
+        x_label="Position in the source",
+        y_label="Norm of the gradient",
+        log_y=True,
+        series=[_over_positions(label, [seed[path] for seed in seeds]) for path, label in paths.items()],
+    )
+
+
+def _alignment(outcome: Outcome, ran: dict[str, list[Job]]) -> Figure:
+    return AlignmentFigure(
+        id="attention",
+        title="Attention in the reverse-copy task",
+        caption="The first test string, under the first seed. Published: a reversed diagonal.",
+        panels=[Alignment(**outcome.result(ran["attention"][0])["alignment"])],
+    )
 
 
 PAPER = Paper(

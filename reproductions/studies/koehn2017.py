@@ -1,13 +1,12 @@
 """Koehn and Knowles (2017), the sixth challenge: BLEU against beam width, and whose fault an error is."""
 
-from reports.schema import Column, Figure, LineFigure, Series
+from reports.schema import Column
 from reproductions import bahdanau2015
-from reproductions.design.design import Claim, Design, Paper, Row, Table, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, better
 from reproductions.design.settings import BeamExperiment
 from reproductions.tasks.grid import COST_NOTE
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.verdicts.figures import measured_series
-from reproductions.verdicts.outcome import Outcome
+from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.tables import COST, SACREBLEU, TOKENIZED
 
 Cell = tuple[str, int]  # a curve and a width
@@ -60,25 +59,18 @@ def _design(lab: TextLab) -> Design:
         terms = better(jobs[winner] if winner != loser else None, jobs[loser])
         return Claim(claim, statement, terms, [name(winner), name(loser)], remedy=_MORE_WIDTHS)
 
-    def figure(outcome: Outcome, measure: Column, caption: str) -> LineFigure:
+    def plot(measure: Column, caption: str) -> Plot:
         measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
-
-        def line(curve: str) -> Series:
-            points = [outcome.measure(measured[curve, beam], measure.key) for beam in beams]
-            return measured_series(outcome, curve, beams, points, band="seeds")
-
-        return LineFigure(
-            id=f"{measure.key.replace('_', '-')}-by-beam",
+        return score_plot(
+            f"{measure.key.replace('_', '-')}-by-beam",
+            {At(*cell, measure.key): outputs for cell, outputs in measured.items()},
+            "seeds",
             title=f"{measure.label}, by beam width",
             caption=f"{caption} A band spans the seeds.",
             x_label="Beam width",
             y_label=measure.label,
             log_x=True,
-            series=[line(curve) for curve in _CURVES],
         )
-
-    def figures(outcome: Outcome) -> list[Figure]:
-        return [figure(outcome, *described) for described in _CAPTIONS]
 
     return Design(
         rows=[
@@ -88,6 +80,13 @@ def _design(lab: TextLab) -> Design:
         ],
         tables=[
             Table(
+                "errors",
+                "Narrow and wide beams, and whose fault an error is",
+                [name(cell) for cell in claimed],
+                [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
+                note="Output and reference are scored from their text, under the row's own normalisation.",
+            ),
+            Table(
                 "beams",
                 "Beam width, without (α 0) and with (α 1) length normalisation",
                 [name(cell) for cell in jobs],
@@ -95,13 +94,6 @@ def _design(lab: TextLab) -> Design:
                 note="The first seed. The paper gives curves and no table. Read off them, its best widths "
                 f"are 4 to 30, and 30 to 50 when normalised. {COST_NOTE}",
                 kind="grid",
-            ),
-            Table(
-                "errors",
-                "Errors of the search and of the model",
-                [name(cell) for cell in claimed],
-                [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
-                note="Output and reference are scored from their text, under the row's own normalisation.",
             ),
             Table(
                 "alpha",
@@ -139,14 +131,14 @@ def _design(lab: TextLab) -> Design:
             Claim(
                 "lecture-alpha-suffices",
                 f"An α of {_LECTURE_ALPHA} loses at most {_ALPHA_MARGIN} BLEU to the α that validates best.",
-                better(quoted, validated),
-                ["lecture-alpha", "validated-alpha"],
-                margin=_ALPHA_MARGIN,
+                better(validated, quoted),
+                ["validated-alpha", "lecture-alpha"],
+                bounds=(None, _ALPHA_MARGIN),
                 source="lecture",
                 note="The lecture quotes 0.6 to 0.7 from Google's system. The margin is ours.",
             ),
         ],
-        figures=figures,
+        figures=[plot(*described) for described in _CAPTIONS],
         departures=[
             "The model is bahdanau2015's rnnsearch-long, so the paper that is named above, with its data and "
             "settings, is Bahdanau's. "

@@ -4,18 +4,19 @@ The lecture's explanation is that reversal shortens the gradient's path from the
 first source words. If that is so, the gain should shrink under an optimiser that needs no short path.
 """
 
+from functools import partial
+
 import numpy as np
 
 from reports.schema import Figure, LineFigure
-from reproductions.design.design import Claim, Design, Paper, Row, Table, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, better
 from reproductions.design.settings import Experiment
 from reproductions.jobs.job import Job
-from reproductions.studies.vary import Cell, cell_of, means_figure
+from reproductions.studies.vary import cell_of, means_plot
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.presentation import NEWSTEST, PERPLEXITY
 from reproductions.verdicts.figures import over_seeds
 from reproductions.verdicts.outcome import Outcome
-from reproductions.verdicts.selection import were_run
 from reproductions.verdicts.tables import SACREBLEU, TOKENIZED
 
 _DIRECTIONS = ("forward", "reversed")
@@ -89,15 +90,8 @@ def _design(lab: TextLab) -> Design:
             ours=True,
         )
 
-    def figures(outcome: Outcome) -> list[Figure]:
-        ran = {key: cell for key, cell in cells.items() if were_run(outcome, cell.outputs)}
-        ran_traced = {key: jobs for key, jobs in traced.items() if were_run(outcome, jobs)}
-        return [
-            means_figure(outcome, list(ran.values()), "Direction by optimiser"),
-            _learning_curves(outcome, ran),
-            *(_gradients(outcome, ran_traced, when) for when in ("before", "after")),
-        ]
-
+    # The others start from the weights of SGD and Muon.
+    untrained = {key: jobs for key, jobs in traced.items() if key[0] in ("SGD", "Muon")}
     return Design(
         list(rows.values()),
         [
@@ -118,8 +112,12 @@ def _design(lab: TextLab) -> Design:
             gains_more("optimiser-matters", "SGD", "Muon-deep-lstm"),
             gains_more("initial-weights-matter", "Muon-deep-lstm", "Muon"),
         ],
-        figures,
-        further_jobs=[job for jobs in traced.values() for job in jobs],
+        [
+            means_plot(list(cells.values()), "Direction by optimiser"),
+            Plot("learning-curves", {key: cell.models for key, cell in cells.items()}, _learning_curves),
+            Plot("gradient-before", untrained, partial(_gradients, "before")),
+            Plot("gradient-after", traced, partial(_gradients, "after")),
+        ],
         varied=["recipe"],
         departures=[
             "SGD is the recipe `paper`, whose settings are listed here, and Muon is the recipe `modern`. "
@@ -128,12 +126,12 @@ def _design(lab: TextLab) -> Design:
     )
 
 
-def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Figure:
+def _learning_curves(outcome: Outcome, ran: dict[tuple[str, str], list[Job]]) -> Figure:
     series = []
-    for key, cell in cells.items():
-        result = outcome.result(cell.models[0])
+    for key, models in ran.items():
+        result = outcome.result(models[0])
         # The seeds' logged steps differ, since every checkpoint adds one.
-        curves = [np.array(outcome.curves(model)["train/loss"]) for model in cell.models]  # each [points, 2]
+        curves = [np.array(outcome.curves(model)["train/loss"]) for model in models]  # each [points, 2]
         count = min(_CURVE_POINTS, *map(len, curves))
         means = np.array([[part.mean(0) for part in np.array_split(curve, count)] for curve in curves])
         epochs = means[..., 0].mean(0) * result["epochs"] / result["steps"]
@@ -149,12 +147,11 @@ def _learning_curves(outcome: Outcome, cells: dict[tuple[str, str], Cell]) -> Fi
     )
 
 
-def _gradients(outcome: Outcome, traced: dict[tuple[str, str], list[Job]], when: str) -> Figure:
+def _gradients(when: str, outcome: Outcome, traced: dict[tuple[str, str], list[Job]]) -> Figure:
     series = []
     for key, jobs in traced.items():
-        if when == "after" or key[0] in ("SGD", "Muon"):  # the others start from the weights of these two
-            norms = np.array([outcome.result(job)[when] for job in jobs]).T  # [S, seeds]
-            series.append(over_seeds(", ".join(key), range(1, len(norms) + 1), norms))
+        norms = np.array([outcome.result(job)[when] for job in jobs]).T  # [S, seeds]
+        series.append(over_seeds(", ".join(key), range(1, len(norms) + 1), norms))
     return LineFigure(
         id=f"gradient-{when}",
         title=f"The gradient's norm by source position, {when} training",

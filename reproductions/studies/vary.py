@@ -3,18 +3,17 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
-from reports.schema import Figure, LineFigure
 from reproductions.design.config import RecipeName, load_settings, name_of, setting_names
-from reproductions.design.design import Claim, Design, Row, Table, better
+from reproductions.design.design import Claim, Design, Plot, Row, Table, better, each
 from reproductions.design.lab import Lab
 from reproductions.design.settings import OPTIMISER_SETTINGS, in_use
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
-from reproductions.verdicts.figures import measured_series
-from reproductions.verdicts.outcome import Outcome
+from reproductions.tasks.translation.lab import TextLab
+from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.tables import USUAL_COLUMNS
 
 Axes = Mapping[str, Sequence[str]]  # a setting, "recipe" or "system", and its values as --set takes them
@@ -61,13 +60,9 @@ def study_settings(axes: Axes, given: Sequence[str]) -> list[str]:
     return [f"experiment.seeds={SEEDS}", *given, *data]
 
 
-def cells_of(lab: Lab, axes: Axes) -> list[Cell]:
-    crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
-    return [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
-
-
 def study(lab: Lab, axes: Axes) -> Design:
-    cells = cells_of(lab, axes)
+    crossed = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    cells = [cell_of(_lab_of_cell(lab, values), values) for values in crossed]
     for section, _, key in (name.partition(".") for name in axes):
         if section == "training" and not any(in_use(cell.lab.settings.training, key) for cell in cells):
             raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")
@@ -99,36 +94,62 @@ def study(lab: Lab, axes: Axes) -> Design:
                     f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
                 )
     title = f"{lab.paper.system} by {' and '.join(axes)}"
-    return Design(
-        rows,
-        [Table("study", title, [row.id for row in rows])],
-        claims,
-        figures=lambda outcome: [means_figure(outcome, cells, title)],
-        varied=varied,
-        departures=departures,
-    )
+    if lab.with_baseline:
+        if lab.settings.experiment.nbest:
+            raise UsageError("A study trains its own phrase-based systems, so it takes no experiment.nbest.")
+        of_data = [key for key in axes if key.startswith("data.")]  # nothing else changes such a system
+        rivals = [_phrase_based(cell, of_data) for cell in cells]
+        rows += {rival.id: Row(rival.id, rival.label(), rival.outputs) for rival in rivals}.values()
+        claims += [
+            Claim(
+                f"{cell.id}-beats-phrase-based",
+                f"With {cell.label()}, the model beats a phrase-based system that trained on the same pairs.",
+                better(cell.outputs, rival.outputs),
+                [cell.id, rival.id],
+                ours=True,
+            )
+            for cell, rival in zip(cells, rivals, strict=True)
+        ]
+        neural = [replace(cell, values={**cell.values, "kind": "neural"}) for cell in cells]
+        cells = [*neural, *(_phrase_based(cell, [next(iter(axes)), *of_data]) for cell in cells)]
+    table = Table("study", title, [row.id for row in rows])
+    return Design(rows, [table], claims, [means_plot(cells, title)], varied=varied, departures=departures)
 
 
-def means_figure(outcome: Outcome, cells: Sequence[Cell], title: str) -> Figure:
+def _phrase_based(cell: Cell, named_by: Sequence[str]) -> Cell:
+    """Trained on the cell's data."""
+    values = {key: cell.values[key] for key in named_by} | {"kind": "phrase-based"}
+    return Cell(values, cell.lab, [], each(cast(TextLab, cell.lab).phrase_based()))
+
+
+def means_plot(cells: Sequence[Cell], title: str) -> Plot:
     """The first setting is the axis, and each combination of the others a line."""
-    column, axis = USUAL_COLUMNS[outcome.task][0], next(iter(cells[0].values))
-    ticks, series = list(dict.fromkeys(cell.values[axis] for cell in cells)), []
-    for label in dict.fromkeys(cell.label(1) for cell in cells):
-        points = [outcome.measure(cell.outputs, column.key) for cell in cells if cell.label(1) == label]
-        series.append(measured_series(outcome, label or column.label, range(len(ticks)), points))
-    return LineFigure(
-        id="means",
+    column, axis = USUAL_COLUMNS[cells[0].lab.paper.task][0], next(iter(cells[0].values))
+    ticks = list(dict.fromkeys(cell.values[axis] for cell in cells))
+    points = {
+        At(cell.label(1) or column.label, ticks.index(cell.values[axis]), column.key): cell.outputs
+        for cell in cells
+    }
+    return score_plot(
+        "means",
+        points,
+        "interval",
         title=title,
         caption="Means over the seeds, with 95% intervals over seeds and test items.",
         x_label=axis,
         y_label=column.label,
-        series=series,
-        x_ticks=ticks,
+        x_ticks=[_shown(axis, tick) for tick in ticks],
     )
 
 
 def _label(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{key.rpartition('.')[2]} {value}" for key, value in values.items())
+    return ", ".join(f"{key.rpartition('.')[2]} {_shown(key, value)}" for key, value in values.items())
+
+
+def _shown(key: str, value: str) -> str:
+    if value.lower() not in ("null", "none"):
+        return value
+    return "unlimited" if ".max_" in key else "unset"
 
 
 def _check(axes: Axes) -> None:

@@ -1,13 +1,15 @@
 """The series that the figures of all tasks share."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from reports.schema import Figure, LineFigure, ScatterFigure, Series
+from reproductions.design.design import Jobs, Plot
+from reproductions.jobs.job import Job
 from reproductions.scoring.evidence import Curve, Evidence, FigureBasis, Measure, checksum
 from reproductions.verdicts.judge import mean_over_seeds
 from reproductions.verdicts.outcome import Outcome
@@ -15,6 +17,33 @@ from reproductions.verdicts.outcome import Outcome
 
 class _MeasuredSeries(Series):
     curve: Curve = Field(exclude=True)
+
+
+class At(NamedTuple):
+    """A point of a curve, whose height is a score."""
+
+    curve: str
+    x: float
+    metric: str
+
+
+def score_plot(
+    name: str, points: Mapping[At, Jobs], band: Literal["interval", "seeds"], **described: Any
+) -> Plot:
+    """Curves through means over seeds. `described` are the figure's title, labels and so on."""
+
+    def draw(outcome: Outcome, ran: dict[At, list[Job]]) -> Figure:
+        series = []
+        for curve in dict.fromkeys(at.curve for at in ran):
+            own = [at for at in ran if at.curve == curve]
+            measures = [outcome.measure(ran[at], at.metric) for at in own]
+            series.append(measured_series(outcome, curve, [at.x for at in own], measures, band))
+        figure = LineFigure(id=name, series=series, **described)
+        if figure.x_ticks:  # they name the first curve's points, and some of those may not have been run
+            figure.x_ticks = [figure.x_ticks[int(x)] for x in series[0].x]
+        return figure
+
+    return Plot(name, points, draw)
 
 
 def over_seeds(label: str, x: Sequence[float], values: np.ndarray) -> Series:

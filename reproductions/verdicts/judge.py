@@ -1,33 +1,23 @@
 """From a claim to a verdict, by a paired bootstrap over test items and the spread over seeds."""
 
-import math
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from reports import schema
-from reproductions.design.design import Claim, each
+from reproductions.design.design import Claim
 from reproductions.scoring.evidence import KEPT, ClaimBasis, Evidence, Measure, score_of
-from reproductions.scoring.significance import (
-    MISS_RATE,
-    MOST_SEEDS,
-    Estimate,
-    Forecast,
-    Verdict,
-    estimate_from,
-    resampled_sums,
-)
+from reproductions.scoring.significance import MISS_RATE, Estimate, Verdict, estimate_from, resampled_sums
 from reproductions.verdicts.outcome import Outcome
 
 PUBLISHED_METRIC = {"translation": "bleu_tokenized", "captioning": "cider", "reverse-copy": "per_word"}
 FEWEST_ITEMS, FEWEST_PAIRS = 30, 500
+# Every claim of ours that two quantities are the same allows this share of the one that it starts from.
+TENTH = 0.1
 # Greedy BLEU on the validation set, which models that ignore their source stay under.
 LEARNT_BLEU = {"translation": 5, "captioning": 10, "reverse-copy": 10}
-_SEEDS_FOR_A_SPREAD = 3
-_SPREAD_IS_KNOWN = ("measured", "borrowed")
-_SEED_SETTINGS = ("experiment.seeds", "experiment.headline_seeds")
 _RANGES = {
     "cider": (0, 1000),
     "perplexity": (1, np.inf),
@@ -40,51 +30,52 @@ _REMEDIES = {
     "not-testable": "use a test set with such items",
     "too-little-data": f"use at least {FEWEST_PAIRS} training pairs and {FEWEST_ITEMS} test items a side",
     "not-learnt": "train for longer",
+    "one-seed": "train three models or ensembles a side, with --set experiment.seeds=N",
 }
 
 
-def judge(
-    claim: Claim, outcome: Outcome, rows: Sequence[str] = (), command: Sequence[str] = ()
-) -> schema.Claim:
-    """Enters the claim's terms into the evidence, and weighs them. `command` repeats the experiment."""
+def judge(claim: Claim, outcome: Outcome) -> schema.Claim:
+    """Enters the claim's terms into the evidence, and weighs them."""
     metric = claim.metric or PUBLISHED_METRIC[outcome.task]
-    basis = ClaimBasis(
-        terms=[],
-        metric=metric,
-        margin=claim.margin,
-        either_way=claim.either_way,
-        all_must_learn=claim.all_must_learn,
-    )
-    if any(term.subset and not term.subset(outcome).any() for term in claim.terms):
-        judged = _unresolved(basis, "not-testable")
-        judged.remedy = claim.tested_by or _REMEDIES["not-testable"]
-    elif not all(each(term.jobs) for term in claim.terms):
-        judged = _unresolved(basis, "not-run")
-        judged.remedy = claim.remedy or _REMEDIES["not-run"]
-    elif len({outcome.test_size(term.jobs, term.metric or metric) for term in claim.terms}) > 1:
-        judged = _unresolved(basis, "not-testable")
-        judged.remedy = "give both sides the same test set"
-    else:
-        basis.terms = [
-            outcome.measure(term.jobs, term.metric or metric, term.subset, weight=term.weight)
-            for term in claim.terms
-        ]
-        outcome.evidence.claims[claim.id] = basis
-        judged = weigh(basis, outcome.evidence)
-        judged.remedy = _remedy(judged)
-    if judged.needs and judged.needs.seeds and command:
-        judged.needs.command = _settling_command(command, claim.id, judged.needs.seeds)
-    words = {
+    words: dict[str, Any] = {
         "id": claim.id,
         "statement": claim.statement,
         "ours": claim.ours,
         "source": claim.source,
-        "compared_names": claim.compared_names,
-        "rows": list(rows),
         "published_effect": claim.published,
         "note": outcome.text(claim.note),
     }
-    return judged.model_copy(update=words)
+
+    def unweighed(reason: schema.Reason, remedy: str) -> schema.Claim:
+        remedy = remedy or _REMEDIES[reason]
+        return schema.Claim(**words, metric=metric, verdict="unresolved", reason=reason, remedy=remedy)
+
+    if any(term.subset and not term.subset(outcome).any() for term in claim.terms):
+        return unweighed("not-testable", claim.tested_by)
+    if not all(claim.sides()):
+        return unweighed("not-run", claim.remedy)
+    if len({outcome.test_size(term.jobs, term.metric or metric) for term in claim.terms}) > 1:
+        return unweighed("not-testable", "give both sides the same test set")
+    basis = outcome.evidence.claims[claim.id] = _basis(claim, outcome)
+    judged = weigh(basis, outcome.evidence)
+    return judged.model_copy(update=words | {"remedy": _REMEDIES.get(judged.reason or "", "")})
+
+
+def _basis(claim: Claim, outcome: Outcome) -> ClaimBasis:
+    metric = claim.metric or PUBLISHED_METRIC[outcome.task]
+    return ClaimBasis(
+        terms=[
+            outcome.measure(term.jobs, term.metric or metric, term.subset, weight=term.weight)
+            for term in claim.terms
+        ],
+        metric=metric,
+        margin=claim.margin,
+        either_way=claim.either_way,
+        relative=claim.relative,
+        bounds=claim.bounds,
+        premise=_basis(claim.premise, outcome) if claim.premise else None,
+        all_must_learn=claim.all_must_learn,
+    )
 
 
 def weigh(basis: ClaimBasis, evidence: Evidence) -> schema.Claim:
@@ -93,15 +84,17 @@ def weigh(basis: ClaimBasis, evidence: Evidence) -> schema.Claim:
     scores = _resampled_scores(terms, evidence)
     arms = _arms(terms, scores, evidence)
     effects, trained = _effects(arms), [arm for arm in arms if arm.trained]
-    spread, lender = _seed_spread(arms), np.empty((len(effects), 0))
+    spread, lent = _seed_spread(arms), []
     # A term of weight 0 is no part of the effect. It lends its spread to a claim that has none.
     lending = [term for term in basis.terms if not term.weight and len(term.outputs) > 1]
     if spread == "unknown" and lending:
         (lender,) = _resampled_scores([lending[0].model_copy(update={"weight": 1})], evidence)
-        spread = "borrowed"
-    found = estimate_from(effects, [arm.by_seed for arm in trained], lender[0].tolist())
+        spread, lent = "borrowed", lender[0].tolist()
+    found = estimate_from(effects, [arm.by_seed for arm in trained], lent)
 
-    judged = _unresolved(basis, None)
+    judged = schema.Claim(
+        id="", statement="", verdict="unresolved", metric=basis.metric, level=len(terms) == 1
+    )
     judged.effect, judged.interval = found.effect, (found.low, found.high)
     judged.seeds = min((arm.seeds for arm in arms if arm.members), default=0)
     judged.seed_spread, judged.seed_effects = spread, _seed_effects(arms)
@@ -110,23 +103,24 @@ def weigh(basis: ClaimBasis, evidence: Evidence) -> schema.Claim:
         second = _arms(terms[half:], [-score for score in scores[half:]], evidence)
         judged.compared = float(_effects(first)[0]), float(_effects(second)[0])
         judged.sides = [_side(first), _side(second)]
+    judged.margin, judged.either_way = basis.margin, basis.either_way
+    if basis.relative and judged.compared:
+        judged.margin *= abs(judged.compared[1])
+    judged.bounds = basis.bounds or (0 - judged.margin, judged.margin if basis.either_way else None)
 
-    verdict = _verdict(basis, found.low, found.high)
+    verdict = _verdict(judged.bounds, found.low, found.high)
     if reason := _disqualified(basis, evidence):
         judged.reason = reason
+    elif basis.premise and weigh(basis.premise, evidence).verdict != "holds":
+        judged.reason = "premise-unmet"
     elif spread == "unknown":
         judged.reason = "one-seed"
-        judged.needs = schema.Needs(seeds=_SEEDS_FOR_A_SPREAD * max(arm.members for arm in trained))
     elif verdict == "unresolved":
         least, most = _range(arms)
-        disagree = least < most and _verdict(basis, least, most) == "unresolved"
+        disagree = least < most and _verdict(judged.bounds, least, most) == "unresolved"
         judged.reason = "seeds-disagree" if disagree else "within-noise"
-        items = max(evidence.outputs[name].items for term in basis.terms for name in term.outputs)
-        gap = min(abs(found.effect - boundary) for boundary in _boundaries(basis))
-        forecast = Forecast(effects, [arm.scores for arm in trained], lender, gap)
-        judged.needs = _needs(forecast, spread, [arm.members for arm in trained], items)
     else:
-        judged.verdict, judged.needs = verdict, None
+        judged.verdict = verdict
     return judged
 
 
@@ -224,26 +218,9 @@ def _seed_spread(arms: Sequence[_Arm]) -> schema.SeedSpread:
     return "same-models" if len(arms) == 1 else "unknown"
 
 
-def _unresolved(basis: ClaimBasis, reason: schema.Reason | None) -> schema.Claim:
-    return schema.Claim(
-        id="",
-        statement="",
-        verdict="unresolved",
-        reason=reason,
-        needs=schema.Needs(),
-        metric=basis.metric,
-        margin=basis.margin,
-        either_way=basis.either_way,
-    )
-
-
-def _boundaries(basis: ClaimBasis) -> tuple[float, float]:
-    """The claim says that the effect lies between these."""
-    return -basis.margin, basis.margin if basis.either_way else np.inf
-
-
-def _verdict(basis: ClaimBasis, low: float, high: float) -> Verdict:
-    least, most = _boundaries(basis)
+def _verdict(bounds: tuple[float | None, float | None], low: float, high: float) -> Verdict:
+    least = -np.inf if bounds[0] is None else bounds[0]
+    most = np.inf if bounds[1] is None else bounds[1]
     if least < low and high < most:
         return "holds"
     return "contradicted" if high < least or low > most else "unresolved"
@@ -265,58 +242,3 @@ def _disqualified(basis: ClaimBasis, evidence: Evidence) -> schema.Reason | None
     if bleus and (min(bleus) if basis.all_must_learn else max(bleus)) < LEARNT_BLEU[evidence.task]:
         return "not-learnt"
     return None
-
-
-def _needs(forecast: Forecast, spread: schema.SeedSpread, members: list[int], items: int) -> schema.Needs:
-    if spread in _SPREAD_IS_KNOWN:
-        if seeds := forecast.seeds(members):
-            return schema.Needs(seeds=seeds)
-        if not forecast.items_stand_in_the_way():
-            return schema.Needs()
-    growth = forecast.growth()
-    return schema.Needs(test_items=_round_up(growth * items) if growth else None)
-
-
-def _round_up(count: float) -> int:
-    """To two digits, which is all that a forecast is good for."""
-    unit = 10 ** max(0, len(str(int(count))) - 2)
-    return math.ceil(count / unit) * unit
-
-
-def _remedy(judged: schema.Claim) -> str:
-    if judged.reason is None or judged.needs is None:
-        return ""
-    if judged.reason in _REMEDIES:
-        return _REMEDIES[judged.reason]
-    seeds, items = judged.needs.seeds, judged.needs.test_items
-    has_spread = judged.seed_spread in _SPREAD_IS_KNOWN
-    if seeds:
-        return f"train {seeds} seeds, with {' '.join(_seed_options(seeds))}"
-    if items and has_spread:
-        return f"no number of seeds would do, so use at least {items:,} test items"
-    if items:
-        return f"use about {items:,} test items"
-    if has_spread:
-        return f"the difference is too slight for {MOST_SEEDS} seeds to settle"
-    return "the difference lies on the claim's boundary, so use other test items"
-
-
-def _seed_options(seeds: int) -> list[str]:
-    return [word for name in _SEED_SETTINGS for word in ("--set", f"{name}={seeds}")]
-
-
-def _settling_command(command: Sequence[str], claim: str, seeds: int) -> str:
-    """The command for this claim alone, without the claims and the seeds that it asked for before."""
-    options: list[list[str]] = [[]]  # the program, and then each option with its values
-    for word in command:
-        if word.startswith("--"):
-            options.append([])
-        options[-1].append(word)
-    kept = [word for option in options if not _is_replaced(option) for word in option]
-    return shlex.join([*kept, "--claim", claim, *_seed_options(seeds)])
-
-
-def _is_replaced(option: list[str]) -> bool:
-    text = "=".join(option)
-    sets_seeds = text.startswith(tuple(f"--set={name}=" for name in _SEED_SETTINGS))
-    return text.startswith("--claim=") or (sets_seeds and len(option) <= 2)

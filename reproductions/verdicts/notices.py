@@ -1,23 +1,16 @@
 """What the user is told while jobs run: warnings, each once and as soon as it is known, and early rows."""
 
-import sys
-from collections import Counter
 from collections.abc import Callable, Iterable
 
-from reports.escape import safe_text
 from reports.measures import metric_name
 from reproductions.design.design import Design, each
+from reproductions.errors import note as note
 from reproductions.jobs.job import Job
 from reproductions.jobs.store import Store
 
 WarningsOf = Callable[[Job, Store], list[str]]
 
 _EARLY_SCORES = ("bleu_tokenized", "bleu", "cider", "per_word")
-
-
-def note(text: str) -> None:
-    for line in text.split("\n"):
-        print(safe_text(line), file=sys.stderr, flush=True)
 
 
 class Notices:
@@ -31,20 +24,8 @@ class Notices:
 
     def warn_of(self, finished: Iterable[Job]) -> None:
         for job in finished:
-            self._tell(self._warnings_of(job, self._store))
-
-    def warn_of_changed_code(self, jobs: Iterable[Job]) -> None:
-        if counts := Counter(job.kind for job in self._store.outdated(jobs)):
-            which = ", ".join(f"{count} {kind}" for kind, count in counts.items())
-            warning = (
-                f"The code has changed since some jobs ran ({which}), and these results are the old code's. "
-                f"To run them again, add --redo {' '.join(counts)}."
-            )
-            self._tell([warning])
-
-    def _tell(self, warnings: list[str]) -> None:
-        for line in self._untold(warnings):
-            note(line)
+            for line in self._untold(self._warnings_of(job, self._store)):
+                note(line)
 
     def _untold(self, warnings: list[str]) -> list[str]:
         untold = [warning for warning in dict.fromkeys(warnings) if warning not in self.warnings]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from reports.schema import Alignment
-from reports.wandb_sync.history import stored_history
 from reproductions.design.design import Jobs, Subset, Text, each
 from reproductions.jobs import files
 from reproductions.jobs.job import Job
@@ -66,7 +65,8 @@ class Outcome:
             models=[model.name for model in models_of(job)],
             test_set=_test_set(job),
         )
-        if trained := [self.result(model) for model in models_of(job) if model.kind == "train"]:
+        own = [model for model in models_of(job) if model.kind == "train" and not model.extras.get("given")]
+        if trained := [self.result(model) for model in own]:
             output.origin = "trained"
             output.pairs = max(result["pairs"] for result in trained)
             output.valid_bleu = max(result["valid_bleu"] for result in trained)
@@ -117,7 +117,8 @@ class Outcome:
     def curves(self, model: Job) -> dict[str, list[tuple[int, float]]]:
         """For each logged metric of a training job, its steps and values."""
         curves: dict[str, list[tuple[int, float]]] = {}
-        for step, record in stored_history(self.store.folder(model)).items():
+        for record in map(json.loads, files.stored_lines(self.store.folder(model) / "metrics.jsonl")):
+            step = record.pop("step")
             for key, value in record.items():
                 if isinstance(value, int | float):
                     curves.setdefault(key, []).append((step, value))

@@ -43,7 +43,7 @@ class Command:
         request: dict[str, Any] | None = None,
     ) -> Provenance:
         results = [self.store.result(job) for job in jobs]
-        signatures = {result["signature"] for result in results if "signature" in result}
+        signatures = [result["signature"] for result in results if "signature" in result]
         return Provenance(
             command=list(self.line),
             settings=settings,
@@ -55,7 +55,7 @@ class Command:
             finished=datetime.now(UTC).isoformat(timespec="seconds"),
             seconds=time.monotonic() - self.began,
             job_seconds=sum(self.store.seconds(job) for job in jobs),
-            signatures={"bleu": min(signatures)} if signatures else {},
+            signatures={"bleu": signatures[0]} if signatures else {},
             request=request,
         )
 

@@ -39,10 +39,13 @@ class Reproduction:
             first_seeds = rows.get(row.id.removesuffix(MEAN_SUFFIX), row)
             if first_seeds is not row and first_seeds.seed_scores:
                 continue  # only the mean of those
+            search = row.ensemble, row.beam, row.alpha
             for seed, scores in self._by_seed(row):
-                lines += [(row.id, seed, measure, value) for measure, value in scores.items()]
-        frame = pd.DataFrame(lines, columns=["row", "seed", "measure", "value"])
-        return frame.astype({"seed": "Int64", "value": float})
+                lines += [(row.id, seed, measure, value, *search) for measure, value in scores.items()]
+        frame = pd.DataFrame(lines, columns=["row", "seed", "measure", "value", "ensemble", "beam", "alpha"])
+        return frame.astype(
+            dict.fromkeys(["seed", "ensemble", "beam"], "Int64") | {"value": float, "alpha": float}
+        )
 
     def claims(self) -> "pd.DataFrame":
         """A line for each claim. `low` and `high` are the ends of the effect's 95% interval."""
@@ -75,6 +78,8 @@ class Reproduction:
         return "\n".join(parts)
 
     def _by_seed(self, row: Row) -> list[tuple[int | None, dict[str, float]]]:
+        if (row.subsets or 1) > 1:
+            return [(None, row.scores or {})]
         if row.seed_scores:
             return list(zip_longest(row.seed_numbers, row.seed_scores))
         # Older results hold only the first seed's scores, and the mean in a row of its own.

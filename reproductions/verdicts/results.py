@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from datamodules.corpora import PreparedCorpus
 from reports.schema import Data, EvaluationSet, Results, TrainedModel
 from reproductions.design.departures import departures
 from reproductions.design.design import Design
@@ -16,7 +17,6 @@ from reproductions.jobs.job import Job, with_dependencies
 from reproductions.jobs.store import Store
 from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.provenance import Command
-from reproductions.verdicts.selection import SelectedJobs
 from reproductions.verdicts.tables import keep, relative, tabulate
 
 _CURVE_POINTS = 120
@@ -24,6 +24,7 @@ _MODEL_FACTS = (
     "steps",
     "best_step",
     "kernels",
+    "precision",
     "parameters",
     "valid_perplexity",
     "valid_bleu",
@@ -37,11 +38,14 @@ def gather_results(
     request: Request, lab: Lab, design: Design, command: Command, folder: Path, warnings: Sequence[str]
 ) -> Results:
     paper, store, jobs = lab.paper, command.store, with_dependencies(design.jobs())
-    outcome = Outcome(
-        SelectedJobs(store, jobs) if request.claims else store, paper.task, lab.items, lab.recount
-    )
+    outcome = Outcome(store, paper.task, lab.items, lab.recount)
     request = _settled(request, lab)
     info: dict[str, Any] = store.result(lab.data) if lab.data else {"synthetic": True}
+    data = Data.model_validate(info | {"name": lab.corpus.name, "own": lab.corpus.own})
+    if lab.items and lab.data:  # a source with several translations counts once
+        corpus = PreparedCorpus(store.folder(lab.data))
+        data.sizes |= {split: len(corpus.items(split)) for split in ("valid", "test")}
+    outcome.evidence.sizes = data.sizes
     checksums = {lab.corpus.name: info["sha256"]} if "sha256" in info else {}
     return Results(
         paper=paper.name,
@@ -51,8 +55,9 @@ def gather_results(
         scale=lab.scale,
         recipe="mixed" if "recipe" in design.varied else lab.recipe,
         dir=str(folder),
-        data=Data.model_validate(info | {"name": lab.corpus.name}),
-        **tabulate(design, outcome, folder, request.command_line()),
+        data=data,
+        varied={name: request.vary.get(name, []) for name in [*request.vary, *design.varied]},
+        **tabulate(design, outcome, folder),
         departures=[
             *(departures(paper, lab.settings, lab.corpus, design.varied) if paper.config else ()),
             *dict.fromkeys([*getattr(lab.corpus.source, "notes", ()), *info.get("notes", ())]),
@@ -82,6 +87,7 @@ def model_facts(lab: Lab, design: Design, store: Store, warnings: Sequence[str])
         "data": {"name": lab.corpus.name, "synthetic": lab.corpus.source.synthetic},
         **{name: result.get(name) for name in _MODEL_FACTS},
         "test": test,
+        "memorisation": store.result(decoded[1]) if decoded[1:] else None,
         "warnings": list(warnings),
     }
 

@@ -6,9 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from datamodules.storage.stored import write_atomically
 from reports import schema
-from reports.files import file_stem
+from reports.files import file_stem, write_files
 from reproductions.design.design import Claim, Design, Row, Table, each
 from reproductions.errors import UsageError
 from reproductions.jobs import files
@@ -21,7 +20,7 @@ from reproductions.scoring.evidence import (
     Measure,
     RowBasis,
     checksum,
-    save_evidence,
+    evidence_files,
 )
 from reproductions.verdicts.figures import figure_basis
 from reproductions.verdicts.judge import judge, mean_over_seeds, wrong_by_chance
@@ -40,6 +39,7 @@ USUAL_COLUMNS = {
     "captioning": [CIDER, BLEU4],
     "reverse-copy": [PER_WORD, WHOLE_GREEDY],
 }
+_ROW_FACTS = {"ensemble", "beam", "alpha", "combine", "seed_numbers"}
 
 
 def check_design(design: Design) -> None:
@@ -53,25 +53,29 @@ def check_design(design: Design) -> None:
             raise UsageError(f"{part.id} names the row {unknown[0]!r}, and there is none.")
 
 
-def tabulate(design: Design, outcome: Outcome, folder: Path, command: Sequence[str] = ()) -> dict[str, Any]:
-    """The fields of the results that a design decides. Outputs and evidence are written into `folder`.
-
-    `command` is the command line that repeats the experiment, from which a claim's remedy is made.
-    """
+def tabulate(design: Design, outcome: Outcome, folder: Path) -> dict[str, Any]:
+    """The fields of the results that a design decides. Outputs and evidence are written into `folder`."""
     texts = _Texts(outcome, folder)
     stored = {row.id: _stored_rows(row, design, outcome, texts) for row in design.rows}
     tables = [_stored_table(table, stored, outcome) for table in design.tables]
-    claims = [
-        judge(claim, outcome, _compared_rows(claim, design, stored), command) for claim in design.claims
-    ]
-    figures = design.figures(outcome)
+    claims = [_stored_claim(claim, design, stored, outcome) for claim in design.claims]
+    figures = []
+    for plot in design.figures:
+        if ran := {key: each(jobs) for key, jobs in plot.parts.items() if each(jobs)}:
+            figures.append(plot.draw(outcome, ran))
     outcome.evidence.figures = {figure.id: figure_basis(figure) for figure in figures}
     for job in outcome.measured.values():
         if not outcome.evidence.outputs[job.name].texts:  # it is in no row
             texts.keep_hypotheses(job, job.name)
-    save_evidence(outcome.evidence, folder)
+    rows = [row for seeds in stored.values() for row in seeds]
+    chosen = design.grid(outcome, rows) if design.grid else {}
+    for row in rows:
+        if row.id in outcome.evidence.rows:
+            outcome.evidence.rows[row.id].facts = row.model_dump(include=_ROW_FACTS)
+    write_files(folder, texts.copies | evidence_files(outcome.evidence))
     return {
-        "rows": [row for rows in stored.values() for row in rows],
+        **chosen,
+        "rows": rows,
         "tables": tables,
         "claims": claims,
         "wrong_by_chance": wrong_by_chance(claims),
@@ -138,11 +142,12 @@ def _row_basis(row: Row, columns: Sequence[str], outcome: Outcome) -> RowBasis:
 
 
 class _Texts:
-    """Copies the jobs' text into the run's folder, and enters each copy into the evidence."""
+    """Gathers the jobs' text for the run's folder, and enters each copy into the evidence."""
 
     def __init__(self, outcome: Outcome, folder: Path) -> None:
         self._store, self._evidence, self.folder = outcome.store, outcome.evidence, folder
         self._stems: set[str] = set()
+        self.copies: dict[str, bytes] = {}
 
     def stem(self, row_id: str) -> str:
         """Ids that are long, or differ only in their signs, must not share a file."""
@@ -156,9 +161,9 @@ class _Texts:
         path = self._store.folder(job) / name
         if not path.exists():
             return None
-        content = path.read_bytes()
-        self._evidence.checksums[copy] = checksum(content)
-        return keep(content, self.folder, copy)
+        self.copies[copy] = path.read_bytes()
+        self._evidence.checksums[copy] = checksum(self.copies[copy])
+        return copy
 
     def keep_hypotheses(self, job: Job, stem: str) -> str | None:
         """Also those of joined sentences. Returns the copy of the plain ones."""
@@ -234,16 +239,27 @@ def _stored_table(table: Table, stored: dict[str, list[schema.Row]], outcome: Ou
     )
 
 
-def _compared_rows(claim: Claim, design: Design, stored: dict[str, list[schema.Row]]) -> list[str]:
-    """A row's mean, where the claim uses all of its seeds."""
-    used, rows = [each(term.jobs) for term in claim.terms], {row.id: row for row in design.rows}
-    first_only = {name for name in claim.rows if each(rows[name].jobs)[:1] in used}
-    return [stored[name][0 if name in first_only else -1].id for name in claim.rows]
+def _stored_claim(
+    claim: Claim, design: Design, stored: dict[str, list[schema.Row]], outcome: Outcome
+) -> schema.Claim:
+    judged, used = judge(claim, outcome), [each(term.jobs) for term in claim.terms if term.weight]
+    rows = [row for name in claim.rows for row in design.rows if row.id == name]
+    # A row's mean, where the claim uses all of its seeds.
+    judged.rows = [stored[row.id][0 if each(row.jobs)[:1] in used else -1].id for row in rows]
+
+    def name_of(side: list[Job]) -> str:
+        for row in [*rows, *design.rows]:
+            if any(side[0] in each(jobs) for jobs in (row.jobs, *row.borrowed.values())):
+                return row.label
+        return side[0].label
+
+    if judged.compared:
+        judged.compared_names = claim.compared_names or (name_of(used[0]), name_of(used[len(used) // 2]))
+    return judged
 
 
 def keep(content: bytes, folder: Path, name: str) -> str:
-    if not (folder / name).is_file() or (folder / name).read_bytes() != content:
-        write_atomically(folder / name, content)
+    write_files(folder, {name: content})
     return name
 
 

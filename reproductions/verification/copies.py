@@ -1,24 +1,19 @@
-"""Copies of a run that stand without its store: a bundle with the text, and an export without."""
+"""Copies of a run that stand without its store: a bundle with the test set's text, and an export without.
+
+Neither holds a local path, or any of the training text.
+"""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.storage.stored import read_record, write_atomically
-from reports.build import export_summary, without_private_parts
-from reports.files import file_stem, load_results, save_results, stored_path
+from reports.build import export_summary
+from reports.files import file_stem, load_results, save_results, stored_path, write_files
 from reports.outputs import read_items, thumbnails
 from reports.page.sentences import MOST_PHOTOGRAPHS
-from reports.schema import Claim, Results, Row
-from reproductions.scoring.evidence import (
-    COUNTS_NAME,
-    EVIDENCE_NAME,
-    Evidence,
-    load_evidence,
-    save_evidence,
-)
+from reports.private import without_paths, without_private_parts
+from reports.schema import Results
+from reproductions.scoring.evidence import Evidence, evidence_files, load_evidence
 
 _PHOTOGRAPH_SIDE = 448  # twice what a page shows
 _CURVE_DIGITS = 5
@@ -26,47 +21,61 @@ _CURVE_DIGITS = 5
 
 def bundle_run(folder: Path, target: Path) -> Path:
     """Copies all that `verify` and `report` read. The results come last, so a part never counts as a run."""
-    results = load_results(folder)
-    names = [name for row in results.rows for name in (row.hypotheses, row.submission, row.copies) if name]
-    if results.evidence:
-        names += [EVIDENCE_NAME, COUNTS_NAME, *read_record(folder / EVIDENCE_NAME, Evidence).checksums]
-    for name in dict.fromkeys(names):
-        _copy(folder, name, target, name)
-    if results.test:
-        _copy(folder, results.test.items, target, results.test.items)
-        _bundle_photographs(results, folder, target)
+    stored = load_results(folder)
+    results, copied = without_paths(stored), dict[str, bytes]()
+    # A study's ids hold the values that it varied, which may have been paths, and files are named by ids.
+    stems = {file_stem(old.id): file_stem(new.id) for old, new in zip(stored.rows, results.rows, strict=True)}
+
+    def copy(name: str, copy_name: str = "") -> str:
+        kind, _, file = name.partition("/")
+        stem = max((stem for stem in stems if file.startswith(stem)), key=len, default="")
+        copy_name = copy_name or f"{kind}/{stems.get(stem, '')}{file.removeprefix(stem)}"
+        if not stored_path(folder, name).is_file():
+            raise DataError(f"{stored_path(folder, name)} is missing.")
+        if not stored_path(target, copy_name).is_relative_to(target.resolve()):
+            raise DataError(f"{name} lies outside its run's folder.")
+        copied[copy_name] = stored_path(folder, name).read_bytes()
+        return copy_name
+
     for row in results.rows:
+        row.hypotheses, row.submission = (name and copy(name) for name in (row.hypotheses, row.submission))
         # Alignments lie with their job, which may have been pruned. No score depends on them.
-        alignments, row.alignments = row.alignments, None
+        alignments, row.alignments, row.copies = row.alignments, None, None
         if alignments and stored_path(folder, alignments).is_file():
-            row.alignments = f"alignments/{file_stem(row.id)}.jsonl"
-            _copy(folder, alignments, target, row.alignments)
-    results.dir = str(target.absolute())
+            row.alignments = copy(alignments, f"alignments/{file_stem(row.id)}.jsonl")
+    if results.evidence:
+        evidence = _evidence_of(results, stored, folder)
+        evidence.checksums = {
+            copy(name): digest
+            for name, digest in evidence.checksums.items()
+            if not name.startswith("copies/")
+        }
+        for output in evidence.outputs.values():
+            output.texts = {file: copy(name) for file, name in output.texts.items()}
+        copied |= evidence_files(evidence)
+    if results.test:
+        copy(results.test.items, results.test.items)
+        copied |= _photographs(stored, folder, results.test.items)
+    results.dir = target.name
+    write_files(target, copied)
     save_results(results, target)
     return target
 
 
-def _copy(folder: Path, name: str, target: Path, copy: str) -> None:
-    source = stored_path(folder, name)
-    if not source.is_file():
-        raise DataError(f"{source} is missing.")
-    write_atomically(stored_path(target, copy), source.read_bytes())
-
-
-def _bundle_photographs(results: Results, folder: Path, target: Path) -> None:
-    """Small copies of those that a page shows."""
+def _photographs(results: Results, folder: Path, items_name: str) -> dict[str, bytes]:
+    """Small copies of those that a page shows, and items that name no others."""
     items = read_items(results, folder)
-    if results.test is None or not any(item.image for item in items):
-        return
-    for index, jpeg in thumbnails(items, folder, MOST_PHOTOGRAPHS, _PHOTOGRAPH_SIDE).items():
-        items[index].image = f"images/{index}.jpg"
-        write_atomically(target / f"images/{index}.jpg", jpeg)
-    lines = [json.dumps(item.model_dump()) + "\n" for item in items]
-    write_atomically(stored_path(target, results.test.items), "".join(lines))
+    if not any(item.image for item in items):
+        return {}
+    small = thumbnails(items, folder, MOST_PHOTOGRAPHS, _PHOTOGRAPH_SIDE)
+    for index, item in enumerate(items):
+        item.image = f"images/{index}.jpg" if index in small else None
+    lines = "".join(json.dumps(item.model_dump()) + "\n" for item in items)
+    return {f"images/{index}.jpg": jpeg for index, jpeg in small.items()} | {items_name: lines.encode()}
 
 
 def export_run(folder: Path, target: Path) -> Path:
-    """For a repository: the results, the counts and a README.md, with no corpus text and no local path."""
+    """For a repository: the results, the counts and a README.md."""
     stored = load_results(folder)
     results = without_private_parts(stored)
     results.dir, results.test = target.name, None
@@ -75,25 +84,25 @@ def export_run(folder: Path, target: Path) -> Path:
     for model in results.training:
         model.curves = {key: _rounded(points) for key, points in model.curves.items()}
     if results.evidence:
-        evidence = load_evidence(folder)
+        evidence = _evidence_of(results, stored, folder)
         evidence.checksums = {}
         for output in evidence.outputs.values():
             output.texts = {}
-        # A study's ids hold the values that it varied, and these may have been paths.
-        evidence.rows = _renamed(evidence.rows, stored.rows, results.rows)
-        evidence.claims = _renamed(evidence.claims, stored.claims, results.claims)
-        kept = [figure.id for figure in results.figures]
-        evidence.figures = {name: basis for name, basis in evidence.figures.items() if name in kept}
-        save_evidence(evidence, target)
+        write_files(target, evidence_files(evidence))
     save_results(results, target, indent=None)
-    return export_summary(folder, target)
+    return export_summary(target, target)
 
 
-def _renamed(
-    bases: dict[str, Any], before: Sequence[Row | Claim], after: Sequence[Row | Claim]
-) -> dict[str, Any]:
-    new_ids = {old.id: new.id for old, new in zip(before, after, strict=True)}
-    return {new_ids[name]: basis for name, basis in bases.items()}
+def _evidence_of(public: Results, stored: Results, folder: Path) -> Evidence:
+    """Under the ids that the rows and claims have without their paths."""
+    evidence = load_evidence(folder)
+    parts = zip([*stored.rows, *stored.claims], [*public.rows, *public.claims], strict=True)
+    ids = {old.id: new.id for old, new in parts}
+    evidence.rows = {ids.get(name, name): basis for name, basis in evidence.rows.items()}
+    evidence.claims = {ids.get(name, name): basis for name, basis in evidence.claims.items()}
+    for left_out in {figure.id for figure in stored.figures} - {figure.id for figure in public.figures}:
+        evidence.figures.pop(left_out, None)
+    return evidence
 
 
 def _rounded(points: list[tuple[int, float]]) -> list[tuple[int, float]]:

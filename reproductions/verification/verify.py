@@ -13,7 +13,7 @@ from reports.files import RESULTS_NAME, load_results, stored_path
 from reports.outputs import read_items
 from reports.schema import LineFigure, Results
 from reproductions.jobs.files import HYPOTHESES, stored_lines
-from reproductions.scoring.bleu import score_translations
+from reproductions.scoring.bleu import reference_sets, score_translations
 from reproductions.scoring.captions import item_statistics as caption_statistics
 from reproductions.scoring.captions import score_captions
 from reproductions.scoring.evidence import (
@@ -26,7 +26,7 @@ from reproductions.scoring.evidence import (
     load_evidence,
     score_of,
 )
-from reproductions.tasks.reverse_copy import scoring as reverse_copy
+from reproductions.tasks.reverse_copy import lab as reverse_copy
 from reproductions.tasks.translation import scoring as translation
 from reproductions.tasks.translation.joined import joined_statistics
 from reproductions.verdicts.figures import curve_numbers, figure_checksum
@@ -35,7 +35,7 @@ from reproductions.verdicts.tables import row_measure, row_numbers
 
 _CLAIM_FIELDS = {
     *("verdict", "reason", "metric", "margin", "either_way", "compared", "effect", "interval"),
-    *("seeds", "sides", "seed_spread", "seed_effects"),
+    *("seeds", "sides", "seed_spread", "seed_effects", "bounds", "level"),
 }
 _OLDER_RESULTS = (
     f"{RESULTS_NAME} is from an earlier release. It lacks {EVIDENCE_NAME} and {COUNTS_NAME}: every seed's "
@@ -61,8 +61,11 @@ class Verification:
         return not self.differences and not self.problems
 
 
-def verify_run(folder: str | Path, rescore: bool = True) -> Verification:
-    """Without `rescore`, text is only compared with its checksum, which is much quicker."""
+def verify_run(folder: str | Path, rescore: bool = True, renderings: bool = True) -> Verification:
+    """Without `rescore`, text is only compared with its checksum, which is much quicker.
+
+    `renderings` are the pages and tables that were made from the results.
+    """
     folder = Path(folder)
     results = load_results(folder)
     if results.evidence is None:
@@ -89,6 +92,7 @@ class _Check:
 
     def run(self, rescore: bool) -> None:
         self._check_files()
+        self._check_sizes()
         if rescore:
             self._check_texts()
         self._check_rows()
@@ -109,6 +113,19 @@ class _Check:
                 self.found.problems.append(f"{self.folder / name} is missing.")
             elif checksum(path.read_bytes()) != expected:
                 self.found.problems.append(f"{self.folder / name} has changed since the run wrote it.")
+            elif path.read_bytes().decode(errors="replace").encode() != path.read_bytes():
+                self.found.problems.append(f"{self.folder / name} is not valid UTF-8.")
+
+    def _check_sizes(self) -> None:
+        sizes, outputs = self.evidence.sizes, self.evidence.outputs
+        if not sizes:  # all that such evidence shows is how many items were scored
+            split = self.results.provenance.settings.get("decoding", {}).get("split", "test")
+            scored = [
+                output.items for name, output in outputs.items() if f"{name}/bleu" in self.evidence.arrays
+            ]
+            stored = self.results.data.sizes
+            sizes = stored | ({split: scored[0]} if scored and split in stored else {})
+        self._compare("The data", {"sizes": self.results.data.sizes}, {"sizes": sizes})
 
     def _check_texts(self) -> None:
         with_text = {name: output for name, output in self.evidence.outputs.items() if output.texts}
@@ -129,7 +146,7 @@ class _Check:
                 file: stored_lines(stored_path(self.folder, copy)) for file, copy in output.texts.items()
             }
         except (OSError, UnicodeDecodeError):
-            return  # its checksum has named it
+            return  # the check of the files has named it
         subject = " and ".join(output.texts.values())
         lines = max(len(lines) for lines in texts.values())
         if lines != output.items:
@@ -165,6 +182,14 @@ class _Check:
         for row in self.results.rows:
             numbers = expected.get(row.id, {"scores": None, "intervals": {}, "seed_scores": []})
             self._compare(f"Row {row.id}", row.model_dump(include=set(numbers)), numbers)
+            if basis := self.evidence.rows.get(row.id):
+                self._compare(f"Row {row.id}", row.model_dump(include=set(basis.facts)), basis.facts)
+                own = self.evidence.outputs[basis.outputs[0]].texts.get(HYPOTHESES)
+                # Two rows of one job each have a copy of its text.
+                if self.evidence.checksums.get(row.hypotheses or "") != self.evidence.checksums.get(
+                    own or ""
+                ):
+                    self._compare(f"Row {row.id}", {"hypotheses": row.hypotheses}, {"hypotheses": own})
 
     def _check_claims(self) -> None:
         self._check_present("claim", self.evidence.claims, [claim.id for claim in self.results.claims])
@@ -172,8 +197,6 @@ class _Check:
             if claim.id in self.evidence.claims:
                 judged = weigh(self.evidence.claims[claim.id], self.evidence)
                 numbers = judged.model_dump(include=_CLAIM_FIELDS)
-                if claim.needs and judged.needs:
-                    numbers["needs"] = judged.needs.model_dump() | {"command": claim.needs.command}
                 self.found.checked["claims"] += 1
             else:
                 numbers = {"verdict": "unresolved", "compared": None, "effect": None, "interval": None}
@@ -223,6 +246,8 @@ class _Check:
             yield f"Per-item counts that were summed, but that no text gives: {_listed(from_counts)}."
         if from_record:
             yield f"Scores that in some rows were only compared with a record: {_listed(from_record)}."
+        if not all(basis.facts for basis in self.evidence.rows.values()):
+            yield "Each row's beam and ensemble, and the training set's size, which it records only once."
         drawn = {name for name, basis in self.evidence.figures.items() if not basis.curves}
         if drawn:
             yield f"Figures that were only compared with their checksums: {_listed(drawn)}."
@@ -241,7 +266,7 @@ def _rescore(
     tokenizer = re.search(r"\btok:([^|]+)", results.provenance.signatures.get("bleu", ""))
     items = translation.Items(
         sources=[],
-        references=[list(reference_set) for reference_set in zip(*references, strict=True)],
+        references=reference_sets(references),
         lang=results.data.langs[-1] if results.data.langs else "",
         tokenize=tokenizer[1] if tokenizer else None,
     )

@@ -11,20 +11,22 @@ import numpy as np
 import pytest
 
 from reports import schema
-from reports.files import save_results
-from reproductions.design.design import Claim, Design, Row, Table, Term, better
+from reports.files import load_results, save_results
+from reports.private import without_paths
+from reproductions.design.design import Claim, Design, Plot, Row, Table, Term, better
 from reproductions.jobs import files
 from reproductions.jobs.job import Job, JobContext
 from reproductions.scoring.evidence import KEPT_ON_SUBSET, LENGTH_DROP, checksum, score_of
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.joined import join_lines, joined_statistics, outputs_file
-from reproductions.verdicts.figures import measured_series
+from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.outcome import OnSubsets, Outcome
-from reproductions.verdicts.tables import COST, TOKENIZED, tabulate
+from reproductions.verdicts.tables import COST, TOKENIZED, keep, tabulate
 from reproductions.verification.verify import verify_run
 from tests.support.cli import ROOT, cli
 
 RUN = "made-up-demo"
+LOCAL = (b"someone", b"pytest-", b"my corpus", b"other files")
 REFERENCES = [
     " ".join(f"mot{word}" for word in row) for row in np.random.default_rng(0).integers(0, 99, (70, 9))
 ]
@@ -101,21 +103,23 @@ def design_on(shelf):
         "drop": OnSubsets(LENGTH_DROP, [first_half, second_half]),
         "constant": lambda outcome, job: 7.0,
     }
-    (shelf.folder(joined) / files.COPIES).write_text('{"item": 0, "source": "word", "target": "mot1"}\n')
+    (shelf.folder(joined) / files.COPIES).write_text(
+        '{"item": 0, "source": "trained on", "target": "mot1"}\n'
+    )
     alignment = schema.Alignment(source=["word"], target=["mot1"], weights=[[1.0]])
     files.write_lines(shelf.folder(good[0]) / files.ALIGNMENTS, [alignment.model_dump_json()] * 70)
 
-    def figures(outcome):
-        points = [outcome.measure(jobs, TOKENIZED.key) for jobs in (bad, good)]
-        series = [
-            measured_series(outcome, "Ours", [0, 1], points),
-            schema.Series(label="Drawn", x=[0], y=[1]),
-        ]
-        return [
-            schema.LineFigure(id="means", title="Means", x_label="x", y_label="y", series=series),
-            schema.AlignmentFigure(id="alignments", title="Alignments", panels=[alignment]),
-        ]
-
+    points = {At("Ours", x, TOKENIZED.key): jobs for x, jobs in enumerate((bad, good))}
+    drawn = schema.LineFigure(
+        id="drawn", title="Drawn", x_label="x", y_label="y", series=[schema.Series(label="a", x=[0], y=[1])]
+    )
+    aligned = schema.AlignmentFigure(id="alignments", title="Alignments", panels=[alignment])
+    figures = [
+        score_plot("means", points, "interval", title="Means", x_label="x", y_label="y"),
+        Plot("drawn", {"good": good}, lambda outcome, ran: drawn),
+        Plot("alignments", {"good": good}, lambda outcome, ran: aligned),
+        Plot("absent", {"absent": None}, lambda outcome, ran: drawn),
+    ]
     kept = [Term(1, good, first_half), Term(-1, bad, first_half)]
     return Design(
         [
@@ -138,6 +142,8 @@ def built(tmp_path_factory):
     shelf = Shelf(tmp_path_factory.mktemp("store"))
     design, folder = design_on(shelf), shelf.path / RUN
     command = ["seqrepro", "made-up", "--data", str(shelf.path / "my corpus" / "train.en")]
+    outcome, sizes = Outcome(shelf, "translation", shelf.items), {"train": 29_000, "test": 70}
+    outcome.evidence.sizes = sizes
     results = schema.Results(
         paper="made-up",
         title="Made up",
@@ -145,8 +151,9 @@ def built(tmp_path_factory):
         task="translation",
         scale="demo",
         dir=str(folder),
-        data=schema.Data(name="corpus", synthetic=False, langs=["en", "fr"]),
-        **tabulate(design, Outcome(shelf, "translation", shelf.items), folder, command),
+        data=schema.Data(name="corpus", synthetic=False, langs=["en", "fr"], sizes=sizes),
+        warnings=[f"{shelf.path}/my corpus/other files/train.fr and /srv/someone/x.en differ."],
+        **tabulate(design, outcome, folder),
         test=schema.EvaluationSet(items=files.ITEMS),
         provenance=schema.Provenance(
             command=command,
@@ -161,7 +168,7 @@ def built(tmp_path_factory):
             job_seconds=1,
         ),
     )
-    shutil.copy(shelf.folder(shelf.items) / files.ITEMS, folder)
+    keep((shelf.folder(shelf.items) / files.ITEMS).read_bytes(), folder, files.ITEMS)
     save_results(results, folder)
     return folder
 
@@ -217,7 +224,11 @@ def test_a_row_has_every_seed_and_a_cost_that_is_counted(built):
         (lambda r: r["claims"][2].update(verdict="holds"), "Claim not-run: verdict is holds"),
         (lambda r: r["claims"].pop(1), "The claim keeps-more is missing"),
         (lambda r: r["figures"][0]["series"][0].update(y=[1, 2]), "Figure means, series Ours: y[0] is 1"),
-        (lambda r: r["figures"][0]["series"][1].update(y=[2]), "Figure means: its numbers"),
+        (lambda r: r["figures"][1]["series"][0].update(y=[2]), "Figure drawn: its numbers"),
+        (lambda r: r["claims"][0].update(bounds=[-5, None]), "Claim good-wins: bounds[0] is -5"),
+        (lambda r: r["rows"][0].update(hypotheses=r["rows"][2]["hypotheses"]), "Row good: hypotheses is"),
+        (lambda r: r["rows"][0].update(beam=12), "Row good: beam is 12, and should be 4"),
+        (lambda r: r["data"]["sizes"].update(train=70, test=29_000), "sizes.train is 70"),
     ],
 )
 def test_a_number_that_was_changed_by_hand_is_named(run, change, named):
@@ -233,6 +244,40 @@ def test_a_changed_line_is_found_even_if_its_checksum_is_changed_too(run, copy):
     cli("verify", run).refuses(f"{name} has changed", status=1)
     edit(run / "evidence.json", lambda e: e["checksums"].update({name: checksum(path.read_bytes())}))
     cli("verify", run).refuses(name, "first on line 5", status=1)
+
+
+def test_text_that_is_not_utf8_is_named_even_if_its_checksum_is_changed_too(run):
+    path = run / "hypotheses/good.txt"
+    path.write_bytes(b"\xe9" + path.read_bytes())
+    edit(
+        run / "evidence.json",
+        lambda e: e["checksums"].update({"hypotheses/good.txt": checksum(path.read_bytes())}),
+    )
+    cli("verify", run).refuses("good.txt is not valid UTF-8", status=1)
+
+
+def test_each_side_of_a_claim_is_stored_with_its_rows_name(built):
+    assert load_results(built).claims[0].compared_names == ("Good", "Bad")
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "public"),
+    [
+        ([], "It read /home/ada/My Data/train.en and ~/a b/c.fr.", "It read train.en and c.fr."),
+        ([], "In 'C:\\Users\\Ada L\\x.tsv', wmt14/full has 3/4.", None),
+        (
+            [],
+            "Peaks of 0.78 / 0.98 on wmt14/full, or ada/cnn.",
+            "Peaks of 0.78 / 0.98 on wmt14/full, or ada/cnn.",
+        ),
+        (["--data", "clients/big firm/a.tsv"], "See clients/big firm/a.tsv and ../x/b.", "See a.tsv and b."),
+    ],
+)
+def test_a_path_is_cut_to_its_last_name(built, given, text, public):
+    results = load_results(built)
+    results.warnings, results.provenance.command = [text], given
+    (warning,) = without_paths(results).warnings
+    assert warning == public if public else "Ada" not in warning
 
 
 @pytest.mark.parametrize("name", ["counts.npz.xz", "evidence.json", "items.jsonl", "hypotheses/good.3.txt"])
@@ -260,6 +305,9 @@ def test_a_bundle_verifies_and_renders_without_its_store(run, tmp_path):
     before = contents(run.parent)
     answer = cli("report", "--out", run.parent, "--bundle", tmp_path / "bundle", "--json").json
     assert contents(run.parent) == before
+    for path, content in contents(tmp_path / "bundle").items():
+        content += path.relative_to(tmp_path).as_posix().encode()
+        assert not [word for word in (b"trained on<", b'"trained on', *LOCAL) if word in content], path
     shutil.rmtree(run.parent)
     moved = Path(shutil.move(answer["bundles"][0], tmp_path / "elsewhere" / RUN))
     assert verify_run(moved).checked["outputs"] == 7 and verify_run(moved).ok
@@ -278,9 +326,7 @@ def test_an_export_of_a_read_only_store_verifies_and_holds_no_text_or_path(run, 
     exported = contents(export)
     for path, content in exported.items():
         if path.suffix in (".json", ".md"):
-            assert not [
-                word for word in (b"mot1", b"someone", b"pytest-", b"my corpus") if word in content
-            ], path
+            assert not [word for word in (b"mot1", *LOCAL) if word in content], path
     found = verify_run(export / RUN)
     assert found.ok and found.checked["claims"] == 2 and "holds no text" in found.unchecked[0]
     pages = cli("report", "--out", export, "--bundle", tmp_path / "pages", "--json").json["pages"]

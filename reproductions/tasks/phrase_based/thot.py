@@ -17,11 +17,20 @@ import numpy as np
 
 from datamodules.errors import DataError
 from reproductions.errors import UsageError
-from reproductions.scoring.bleu import bleu_from_statistics, candidate_statistics, score_translations
-from reproductions.tasks.phrase_based.language_model import Sentences, write_language_model
+from reproductions.scoring.bleu import (
+    References,
+    bleu_from_statistics,
+    candidate_statistics,
+    score_translations,
+)
 from reproductions.tasks.phrase_based.nbest import Candidate, write_nbest
-from reproductions.tasks.phrase_based.phrase_table import MAX_PHRASE_WORDS, write_translation_model
-from reproductions.tasks.phrase_based.tuning import maximize_bleu
+from reproductions.tasks.phrase_based.rescoring import maximize_bleu
+from reproductions.tasks.phrase_based.tables import (
+    MAX_PHRASE_WORDS,
+    Sentences,
+    write_language_model,
+    write_translation_model,
+)
 from reproductions.tasks.phrase_based.words import Words
 
 MAX_TRAINING_WORDS = 80
@@ -71,7 +80,8 @@ def require_thot() -> None:
 
 def train_and_decode(
     train_pairs: Iterable[tuple[str, str]],
-    valid_pairs: Iterable[tuple[str, str]],
+    valid_sources: Sequence[str],
+    valid_references: References,
     test_sources: Sequence[str],
     langs: Sequence[str],
     folder: Path,
@@ -91,7 +101,7 @@ def train_and_decode(
     require_thot()
     _load_thot(threads)
     started = time.process_time()
-    train, valid = list(train_pairs), list(valid_pairs)
+    train = list(train_pairs)
     source_words, target_words = (
         Words([pair[side] for pair in train], langs[side], tokenized) for side in (0, 1)
     )
@@ -100,13 +110,13 @@ def train_and_decode(
         for pair in zip(source_words.training_sentences, target_words.training_sentences, strict=True)
         if all(0 < len(side) <= MAX_TRAINING_WORDS for side in pair)
     ]
-    if not pairs or not valid:
+    if not pairs or not valid_sources:
         raise DataError(
             "The phrase-based system needs validation pairs, "
             f"and training pairs of 1 to {MAX_TRAINING_WORDS} words."
         )
-    valid_sources = [source_words.split(source) for source, _ in valid]
-    valid_targets = [target_words.split(target) for _, target in valid]
+    valid = [source_words.split(source) for source in valid_sources]
+    valid_targets = [target_words.split(target) for target in valid_references[0]]
     test = [source_words.split(source) for source in test_sources]
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -114,19 +124,22 @@ def train_and_decode(
         _progress(f"aligning {len(pairs):,} pairs")
         translation_model, language_model = Path(scratch, "tm"), Path(scratch, "lm")
         sources, targets = zip(*pairs, strict=True)
-        phrases = write_translation_model(translation_model, sources, targets, valid_sources + test)
+        phrases = write_translation_model(translation_model, sources, targets, valid + test)
         perplexity = write_language_model(language_model, targets, valid_targets)
         decoder = _Decoder(translation_model, language_model, nbest)
     trained = time.process_time()
     sample = slice(None, None, math.ceil(len(valid) / _TUNING_SENTENCES))
-    rounds = _tune(decoder, valid_sources[sample], valid_targets[sample], tuning_seconds)
+    references = [
+        [line and " ".join(target_words.split(line)) for line in lines[sample]] for lines in valid_references
+    ]
+    rounds = _tune(decoder, valid[sample], references, tuning_seconds)
     best = max(rounds, key=lambda tried: tried.bleu)
     tuned = time.process_time()
     if only_best:
         decoder.nbest = 1
 
     _progress(f"translating {len(valid):,} validation and {len(test):,} test sentences")
-    valid_lists = [_candidates(found, target_words) for found in decoder.decode(valid_sources, best.weights)]
+    valid_lists = [_candidates(found, target_words) for found in decoder.decode(valid, best.weights)]
     write_nbest(folder / "valid.nbest", valid_lists)
     write_nbest(
         folder / "test.nbest", (_candidates(f, target_words) for f in decoder.decode(test, best.weights))
@@ -139,9 +152,9 @@ def train_and_decode(
         "lm_perplexity": perplexity,
         "weights": dict(zip(_FEATURES, best.weights.tolist(), strict=True)),
         "tuning_bleu": [tried.bleu for tried in rounds],
-        "valid_bleu": score_translations(first_choices, [[target for _, target in valid]], langs[1]).bleu,
+        "valid_bleu": score_translations(first_choices, valid_references, langs[1]).bleu,
         "mean_candidates": float(np.mean([len(candidates) for candidates in valid_lists])),
-        "untranslated": sum(len(words) > MAX_SOURCE_WORDS for words in valid_sources + test),
+        "untranslated": sum(len(words) > MAX_SOURCE_WORDS for words in valid + test),
         "cpu_seconds": {
             "training": trained - started,
             "tuning": tuned - trained,
@@ -190,9 +203,8 @@ class _Decoder:
         return [found or {" ".join(words): copied} for found, words in zip(lists, sources, strict=True)]
 
 
-def _tune(decoder: _Decoder, sources: Sentences, targets: Sentences, seconds: float) -> list[_Round]:
+def _tune(decoder: _Decoder, sources: Sentences, references: References, seconds: float) -> list[_Round]:
     """Decodes, fits weights to all lists so far, and repeats for the rounds that `seconds` buys."""
-    references = [[" ".join(words) for words in targets]]
     pools: list[dict[str, np.ndarray]] = [{} for _ in sources]  # a candidate's features, then its statistics
     rounds: list[_Round] = []
     weights, most_rounds = _FIRST_WEIGHTS, min(_MAX_TUNING_ROUNDS, max(1, seconds // _ROUND_SECONDS))

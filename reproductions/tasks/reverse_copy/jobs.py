@@ -14,7 +14,7 @@ from lightning_modules.stored.model_folder import read_model
 from reproductions.jobs.files import HYPOTHESES, model_folders, shares, write_lines, write_statistics
 from reproductions.jobs.job import JobContext
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.reverse_copy.scoring import item_statistics
+from reproductions.tasks.reverse_copy.lab import item_statistics
 
 _RECENT = 3  # the lecture finds that the last three digits read come back best
 

@@ -1,14 +1,17 @@
 """Jobs that look into a trained translator."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import torch
 
 from datamodules.batching.batch import padded
-from datamodules.corpora import PreparedCorpus
+from datamodules.corpora import PreparedCorpus, plain_words
 from datamodules.text.lines import clean_line
+from datamodules.tokens import EOS
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import without_tf32
@@ -25,15 +28,21 @@ from reproductions.jobs.files import (
     write_statistics,
 )
 from reproductions.jobs.job import JobContext
+from reproductions.scoring.bleu import reference_sets
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.translation.scoring import item_statistics, items_of, read_items
+from reproductions.tasks.translation.scoring import item_statistics, read_items
 
 _TRAINING_PAIRS = 1000
+_EXAMPLES = 5
 _TRACED_SENTENCES = 128
+_RUNS_AT_ONCE = 16
 
 
 def likelihood(context: JobContext) -> dict[str, Any]:
-    """The outputs' and references' probabilities. Where the reference is ahead, the search has erred."""
+    """The outputs' and references' probabilities. Where the reference is ahead, the search has erred.
+
+    Of several references it takes the first, which no model had a part in choosing.
+    """
     pipeline, items = _pipeline(context), read_items(context.inputs)
     pairs = list(zip(stored_lines(context.inputs["output"] / HYPOTHESES), items.references[0], strict=True))
     log_probs = np.array(pipeline.score(items.sources, pairs, context.progress))  # [N, output and reference]
@@ -53,22 +62,30 @@ def memorisation(context: JobContext) -> dict[str, Any]:
     A short, common sentence is a training target and often the right answer too. So an output counts as
     misremembered only if it is neither the reference nor a target that training gave for this very source.
     """
-    pipeline, corpus = _pipeline(context), PreparedCorpus(context.inputs["data"])
-    trained = corpus.training_lengths() <= (context.input_results["model-0"]["max_words"] or np.inf)
-    drawn = set(np.random.default_rng(0).permutation(np.flatnonzero(trained))[:_TRAINING_PAIRS].tolist())
+    corpus = PreparedCorpus(context.inputs.get("data") or context.extras["corpus"])
+    limit = context.input_results["model-0"].get("max_words") or context.extras.get("max_words")
+    trained = corpus.training_lengths() <= (limit or np.inf)
+
+    def pairs() -> Iterator[tuple[str, str]]:
+        return compress(corpus.iter_text("train"), trained)
+
     held_out = read_items(context.inputs)
     outputs = stored_lines(context.inputs["output"] / HYPOTHESES)
-    references = [clean_line(reference) for reference in held_out.references[0]]
-    sources_of: dict[str, list[str]] = {target: [] for target in [*outputs, *references]}
-    sample = []
-    for row, (source, target) in enumerate(corpus.iter_text("train")):
-        if trained[row] and target in sources_of:
+    references = [
+        [clean_line(line) for line in own if line is not None]
+        for own in zip(*held_out.references, strict=True)
+    ]
+    drawn = set(np.random.default_rng(0).permutation(trained.sum())[:_TRAINING_PAIRS].tolist())
+    targets_of: dict[str, list[str]] = {source: [] for row, (source, _) in enumerate(pairs()) if row in drawn}
+    sources_of: dict[str, list[str]] = {line: [] for lines in [outputs, *references] for line in lines}
+    for source, target in pairs():
+        if target in sources_of:
             sources_of[target].append(source)
-        if row in drawn:
-            sample.append((source, target))
+        if source in targets_of and target not in targets_of[source]:
+            targets_of[source].append(target)
     misremembered = [
-        bool(sources_of[output]) and output != reference and clean_line(source) not in sources_of[output]
-        for source, reference, output in zip(held_out.sources, references, outputs, strict=True)
+        bool(sources_of[output]) and output not in own and clean_line(source) not in sources_of[output]
+        for source, own, output in zip(held_out.sources, references, outputs, strict=True)
     ]
     copies = [
         json.dumps({"item": item, "source": sources_of[output][0], "target": output})
@@ -76,16 +93,84 @@ def memorisation(context: JobContext) -> dict[str, Any]:
         if sources_of[output]
     ]
     write_lines(context.folder / COPIES, copies)
-    items = items_of(corpus, sample)
-    options = SearchOptions(**context.settings["memorisation"])
-    found = pipeline.search(pipeline.encode(items.sources), options, context.progress)
-    return _stored(
+
+    pipeline, options = _pipeline(context), SearchOptions(**context.settings["memorisation"])
+    sample = held_out._replace(sources=list(targets_of), references=reference_sets(targets_of.values()))
+    found = pipeline.search(pipeline.encode(sample.sources), options, context.progress)
+    scores = _stored(
         context,
-        bleu_training=item_statistics([pipeline.text(best) for best in found], items)["bleu_tokenized"],
+        bleu_training=item_statistics([pipeline.text(best) for best in found], sample)["bleu_tokenized"],
         copied=shares(np.array([bool(sources_of[output]) for output in outputs])),
-        references_copied=shares(np.array([bool(sources_of[reference]) for reference in references])),
+        references_copied=shares(np.array([bool(sources_of[own[0]]) for own in references])),
         misremembered=shares(np.array(misremembered)),
     )
+    shown = sorted(range(len(outputs)), key=lambda item: not misremembered[item])[:_EXAMPLES]
+    nearest = nearest_pairs([held_out.sources[item] for item in shown], pairs())
+    examples = [
+        {"source": held_out.sources[item], "output": outputs[item], "nearest_source": s, "nearest_target": t}
+        for item, (s, t) in zip(shown, nearest, strict=True)
+    ]
+    return scores | {"examples": examples}
+
+
+def nearest_pairs(sources: Sequence[str], pairs: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """For each source, the first pair whose own source has the largest share of words in common with it."""
+    wanted = [set(plain_words(source)) for source in sources]
+    best = [(-1.0, ("", ""))] * len(sources)
+    for pair in pairs:
+        words = set(plain_words(pair[0]))
+        for place, own in enumerate(wanted):
+            if (overlap := len(own & words) / max(1, len(own | words))) > best[place][0]:
+                best[place] = overlap, pair
+    return [pair for _, pair in best]
+
+
+def exposure(context: JobContext) -> dict[str, Any]:
+    """The perplexity of each reference as the last of a run of joined sentences: exposure bias on real text.
+
+    Within a sentence that cannot be measured, since the model's own words may be a good paraphrase that the
+    rest of the reference no longer fits. So the prefix is made of other, unrelated sentences.
+    """
+    pipeline = _pipeline(context)
+    items, settings = read_items(context.inputs), context.settings["exposure"]
+    references, earlier = items.references[0], settings["joined"] - 1
+    outputs = stored_lines(context.inputs["output"] / HYPOTHESES)
+    sources = zip(preceding(items.sources, earlier), items.sources, strict=True)
+    prefixes = preceding(outputs if settings["own_prefix"] else references, earlier)
+    counts = ending_losses(
+        pipeline.networks[0],
+        pipeline.encode([f"{before} {source}" for before, source in sources]),
+        [pipeline.target.encode(prefix) for prefix in prefixes],
+        [[*pipeline.target.encode(reference), EOS] for reference in references],
+    )
+    return _stored(context, perplexity=counts)
+
+
+def preceding(lines: Sequence[str], count: int) -> list[str]:
+    """For each line, the `count` lines before it, joined. The last lines come before the first."""
+    return [
+        " ".join(lines[place % len(lines)] for place in range(line - count, line))
+        for line in range(len(lines))
+    ]
+
+
+@without_tf32()
+@torch.inference_mode()
+def ending_losses(
+    network: Network, sources: list[list[int]], prefixes: list[list[int]], endings: list[list[int]]
+) -> np.ndarray:
+    """[N, 2]: the negative log-probability of each ending after its prefix, and its number of tokens."""
+    device, counts = network.output.weight.device, []
+    for begin in range(0, len(sources), _RUNS_AT_ONCE):
+        batch = slice(begin, begin + _RUNS_AT_ONCE)
+        runs = list(zip(prefixes[batch], endings[batch], strict=True))
+        source, lengths = map(torch.from_numpy, padded(sources[batch]))
+        target = torch.from_numpy(padded([prefix + ending for prefix, ending in runs])[0]).to(device)
+        log_probs = network(source.to(device), lengths, target)  # [B, T, V]
+        chosen = log_probs.gather(2, target[..., None])[..., 0].cpu()  # [B, T]
+        for row, (prefix, ending) in zip(chosen, runs, strict=True):
+            counts.append((-row[len(prefix) :][: len(ending)].sum().item(), len(ending)))
+    return np.array(counts)
 
 
 def gradients(context: JobContext) -> dict[str, Any]:

@@ -9,14 +9,24 @@ import numpy as np
 from datamodules.corpora import PreparedCorpus
 from reproductions.jobs import files
 from reproductions.jobs.job import JobContext
-from reproductions.scoring.bleu import tokenized_bleu_statistics
+from reproductions.scoring.bleu import bleu_from_statistics, candidate_statistics, tokenized_bleu_statistics
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.nbest import read_nbest
-from reproductions.tasks.translation.scoring import Items, read_items
+from reproductions.tasks.translation.scoring import Items, read_items, split_items
+
+_CONSTANT_CANDIDATES, _CONSTANT_JUDGES = 50, 200
 
 
 def join_lines(lines: Sequence[str], count: int) -> list[str]:
     return [" ".join(lines[begin : begin + count]) for begin in range(0, len(lines), count)]
+
+
+def _joined_references(items: Items, count: int) -> list[list[str]]:
+    """Where a sentence has fewer references than others, its first fills the gaps."""
+    return [
+        join_lines([line or first for line, first in zip(lines, items.references[0], strict=True)], count)
+        for lines in items.references
+    ]
 
 
 def outputs_file(count: int) -> str:
@@ -31,7 +41,7 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
     """
     statistics = {}
     for count, lines in outputs.items():
-        references = [join_lines(reference_set, count) for reference_set in items.references]
+        references = _joined_references(items, count)
         together, apart = (
             tokenized_bleu_statistics(hypotheses, references, items.lang, items.tokenize)
             for hypotheses in (lines, join_lines(outputs[1], count))
@@ -67,9 +77,11 @@ def phrase_based(context: JobContext) -> dict[str, Any]:
     every_source = [line for lines in sources.values() for line in lines]
     scratch = context.folder / "lists"
     shutil.rmtree(scratch, ignore_errors=True)  # of an attempt that was killed
+    valid = split_items(corpus, "valid")
     train_and_decode(
         corpus.iter_text("train"),
-        corpus.iter_text("valid"),
+        valid.sources,
+        valid.references,
         every_source,
         corpus.langs,
         scratch,
@@ -81,6 +93,19 @@ def phrase_based(context: JobContext) -> dict[str, Any]:
     best = (listed[0].text for listed in read_nbest(scratch / "test.nbest", len(every_source)))
     outputs = {count: [next(best) for _ in lines] for count, lines in sources.items()}
     shutil.rmtree(scratch)
+    return _store(context, outputs, items)
+
+
+def constant(context: JobContext) -> dict[str, Any]:
+    """The floor: at each length, the validation reference that scores best as the output for the others."""
+    valid, items = split_items(PreparedCorpus(context.inputs["data"]), "valid"), read_items(context.inputs)
+    outputs = {}
+    for count in [1, *context.settings["constant"]]:
+        lines = join_lines(valid.references[0], count)
+        candidates, others = lines[::2][:_CONSTANT_CANDIDATES], lines[1::2][:_CONSTANT_JUDGES] or lines
+        counts = candidate_statistics([candidates] * len(others), [others], items.lang, items.tokenize)
+        best = int(bleu_from_statistics(np.sum(counts, axis=0)).argmax())
+        outputs[count] = [candidates[best]] * len(join_lines(items.sources, count))
     return _store(context, outputs, items)
 
 

@@ -4,26 +4,27 @@ On joined sentences the share is of the same model's one-by-one translations. On
 model's BLEU on the shorter sentences.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from reports.schema import Column, LineFigure, Series
-from reproductions.design.design import Design, Jobs, Row, Subset, Table, Term, each
+from reports.schema import Column, LineFigure
+from reproductions.design.design import Claim, Design, Jobs, Plot, Row, Subset, Table, Term, each
 from reproductions.jobs.job import Job
 from reproductions.scoring.evidence import KEPT_ON_SUBSET
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.verdicts.figures import measured_series
 from reproductions.verdicts.judge import FEWEST_ITEMS
-from reproductions.verdicts.outcome import Outcome
-from reproductions.verdicts.selection import were_run
+from reproductions.verdicts.outcome import Outcome, models_of
 from reproductions.verdicts.tables import TOKENIZED
 
 LONG_WORDS = 30  # the limit of Cho's and Bahdanau's short models, beyond which their curves part
-KEPT_MARGIN = 10  # in percentage points: two shares that lie closer than this count as the same
-RUN_LENGTH = "run `length`, which joins sentences"
-_BAND = "A band is a 95% interval over seeds and joined items."
+JOIN_SENTENCES = "make long sentences by joining, with --set data.join=4"
+PHRASE_BASED = "phrase-based"  # the id of that system's row
+_FLOOR = "One constant output"
 
 
 def longer_than(words: int) -> Subset:
@@ -36,12 +37,56 @@ def longer_than(words: int) -> Subset:
     return subset
 
 
-def kept_on_long(jobs: Jobs, weight: float = 1, words: int = LONG_WORDS) -> Term:
-    """On natural text. Its claim's metric is KEPT_ON_SUBSET."""
-    return Term(weight, jobs, longer_than(words), KEPT_ON_SUBSET)
+def joined_words(outcome: Outcome, count: int) -> np.ndarray:
+    """The length of each source, where `count` sentences are joined at a time."""
+    words = outcome.of_items("words")
+    return np.add.reduceat(words, np.arange(0, len(words), count))
 
 
-def natural_note(outcome: Outcome, words: int = LONG_WORDS) -> str:
+def joined_row(lab: TextLab, row: Row) -> Row:
+    """The same system on the evaluation set joined 1, 2, ... sentences at a time."""
+    if row.id == PHRASE_BASED:
+        jobs = [lab.joined_phrase_based()] if lab.with_baseline else []
+    else:
+        jobs = [lab.joined(output) for output in each(row.jobs)]
+    return Row(f"{row.id}-joined", row.label, jobs, only_mean=True)
+
+
+def kept_claim(
+    lab: TextLab,
+    name: str,
+    statement: str,
+    rows: Sequence[Row],
+    *,
+    over: int | None = None,
+    note: str = "",
+    **options: Any,
+) -> Claim:
+    """The first row's share less the second's. A third lends its spread over seeds.
+
+    It is judged on the longest runs of training under `data.join`, unless it is about sentences `over` some
+    number of words.
+    """
+    claim, weights = partial(Claim, name, statement, **options), (1, -1, 0)
+    if lab.join_counts and not over:
+        rows = [joined_row(lab, row) for row in rows]
+        return claim(
+            [Term(weight, row.jobs) for weight, row in zip(weights, rows, strict=False)],
+            [row.id for row in rows[:2]],
+            metric=f"kept_{lab.settings.data.join}",
+            note=lambda outcome: f"{note} {_beyond_training(lab, rows[:2], outcome)}".strip(),
+        )
+    words = over or LONG_WORDS
+    return claim(
+        [Term(weight, row.jobs, longer_than(words)) for weight, row in zip(weights, rows, strict=False)],
+        [row.id for row in rows[:2]],
+        metric=KEPT_ON_SUBSET,
+        note=lambda outcome: f"{note} {_natural_note(outcome, words)}".strip(),
+        tested_by="" if over else JOIN_SENTENCES,
+    )
+
+
+def _natural_note(outcome: Outcome, words: int) -> str:
     lengths = outcome.of_items("words")
     return (
         f"The share is tokenised BLEU on the sentences of over {words} words, as a percentage of that on the "
@@ -49,138 +94,105 @@ def natural_note(outcome: Outcome, words: int = LONG_WORDS) -> str:
     )
 
 
-@dataclass(frozen=True)
-class JoinedTest:
-    """Systems on the evaluation set, joined 1, 2, ... sentences at a time."""
-
-    lab: TextLab
-    labels: Mapping[str, str]  # by row id, like the next
-    jobs: Mapping[str, Sequence[Job]]  # one for each seed
-
-    @classmethod
-    def of(cls, lab: TextLab, systems: Mapping[str, tuple[str, Jobs]]) -> "JoinedTest":
-        """`systems` gives a label and the one-by-one outputs for each row id."""
-        return cls(
-            lab,
-            {name: label for name, (label, _) in systems.items()},
-            {name: [lab.joined(job) for job in each(outputs)] for name, (_, outputs) in systems.items()},
-        )
-
-    @property
-    def counts(self) -> list[int]:
-        return [1, *self.lab.join_counts]
-
-    @property
-    def longest_trained(self) -> int:
-        return self.lab.settings.data.join
-
-    @property
-    def kept(self) -> str:
-        """The measure of the claims: the share that is kept on the longest runs of training."""
-        return f"kept_{self.longest_trained}"
-
-    def row_id(self, name: str) -> str:
-        return f"{name}-joined"
-
-    def rows(self) -> list[Row]:
-        return [
-            Row(self.row_id(name), self.labels[name], jobs, only_mean=True)
-            for name, jobs in self.jobs.items()
-        ]
-
-    def tables(self) -> list[Table]:
-        rows = [self.row_id(name) for name in self.jobs]
-        kept = [Column(key=f"kept_{n}", label=f"% kept, {n} joined", digits=1) for n in self.counts[1:]]
-        bleu = [Column(key=f"bleu_joined_{n}", label=f"BLEU, {_joined(n)}") for n in self.counts]
-        ratios = [Column(key=f"length_ratio_{n}", label=f"Length ratio, {_joined(n)}") for n in self.counts]
-        return [
-            Table(
-                "joined-kept",
-                "The share of BLEU that is kept on joined sentences",
-                rows,
-                kept,
-                note=self.note,
-            ),
-            Table(
-                "joined-ratio",
-                "The outputs' length on joined sentences",
-                rows,
-                ratios,
-                note="Below 1, the outputs are shorter than the references.",
-            ),
-            Table(
-                "joined-bleu",
-                "Tokenised BLEU on joined sentences",
-                rows,
-                bleu,
-                note="Joining alone raises BLEU, since words then match across sentences.",
-            ),
-        ]
-
-    def note(self, outcome: Outcome) -> str:
-        words = ", ".join(f"{mean:.0f}" for mean in self._source_words(outcome)[1:])
-        return (
-            f"{self._made_how()} Joined {', '.join(map(str, self.counts[1:]))} at a time, they average "
-            f"{words} words. The share is BLEU on them, as a percentage of the BLEU of the same system's "
-            "one-by-one translations, joined afterwards."
-        )
-
-    def figures(self, outcome: Outcome, published: str, names: Sequence[str] = ()) -> list[LineFigure]:
-        """BLEU against length, and then the share kept, for the systems `names` or for all."""
-        x = self._source_words(outcome)
-        systems = [name for name in names or self.jobs if were_run(outcome, self.jobs[name])]
-
-        def curve(name: str, measure: str) -> Series:
-            points = [outcome.measure(self.jobs[name], f"{measure}_{count}") for count in self.counts]
-            return measured_series(outcome, self.labels[name], x, points)
-
-        def figure(name: str, title: str, measure: str, y_label: str, caption: str) -> LineFigure:
-            return LineFigure(
-                id=name,
-                title=title,
-                caption=f"{caption} {self._made_how()} {_BAND}".strip(),
-                x_label="Source length in words, by joining sentences",
-                y_label=y_label,
-                series=[curve(system, measure) for system in systems],
-            )
-
-        kept = "100 means that joining costs nothing against translating one by one."
-        return [
-            figure(
-                "bleu-by-joined-length",
-                "BLEU against length, on joined sentences",
-                "bleu_joined",
-                TOKENIZED.label,
-                published,
-            ),
-            figure("kept-by-joined-length", "The share of BLEU kept", "kept", "BLEU kept, %", kept),
-        ]
-
-    def _source_words(self, outcome: Outcome) -> list[float]:
-        words = outcome.of_items("words")
-        return [float(words.sum() / np.ceil(len(words) / count)) for count in self.counts]
-
-    def _made_how(self) -> str:
-        captions = getattr(self.lab.corpus.source, "kind", "") == "multi30k"
-        return (
-            "The long sentences are not natural: they are unrelated "
-            f"{'captions' if captions else 'sentences'} joined end to end. Training joined up to "
-            f"{self.longest_trained}."
-        )
-
-
-def with_joined_test(design: Design, lab: TextLab, names: Sequence[str]) -> Design:
-    """Under `data.join`, adds the tables and figures of these rows on joined sentences."""
-    if not lab.join_counts:
-        return design
-    joined = JoinedTest.of(lab, {row.id: (row.label, row.jobs) for row in design.rows if row.id in names})
-    return replace(
-        design,
-        rows=[*design.rows, *joined.rows()],
-        tables=[*design.tables, *joined.tables()],
-        figures=lambda outcome: [*design.figures(outcome), *joined.figures(outcome, "")],
+def _beyond_training(lab: TextLab, rows: Sequence[Row], outcome: Outcome) -> str:
+    models = [model for row in rows for job in each(row.jobs) for model in models_of(job)]
+    limit = max((model.settings["training"].get("max_words") or 0 for model in models), default=0)
+    share = (joined_words(outcome, lab.settings.data.join) > limit).mean()
+    if not limit or not share:
+        return ""
+    return (
+        f"{share:.0%} of the judged sources have over {limit} words, and so are longer than any in training."
     )
 
 
-def _joined(count: int) -> str:
-    return "one by one" if count == 1 else f"{count} joined"
+def with_joined_test(design: Design, lab: TextLab, names: Sequence[str], published: str = "") -> Design:
+    """Under `data.join`, adds the tables and figures of these rows on joined sentences."""
+    if not lab.join_counts:
+        return design
+    systems = [joined_row(lab, row) for name in names for row in design.rows if row.id == name]
+    floor = Row("constant-joined", _FLOOR, _constant_output(lab), note="It ignores the source.")
+    ids, counts = [row.id for row in systems], [1, *lab.join_counts]
+
+    def columns(key: str, label: str, first: int = 0, digits: int = 2) -> list[Column]:
+        return [
+            Column(key=f"{key}_{n}", label=f"{label}, {n} at a time", digits=digits) for n in counts[first:]
+        ]
+
+    def kept_note(outcome: Outcome) -> str:
+        words = ", ".join(f"{joined_words(outcome, count).mean():.0f}" for count in counts[1:])
+        return (
+            f"{_made_how(lab)} The columns average {words} words. The share is BLEU on them, as a percentage "
+            "of the BLEU of the same system's one-by-one translations, joined afterwards."
+        )
+
+    tables = [
+        Table(
+            "joined-kept",
+            "BLEU kept on joined sentences",
+            ids,
+            columns("kept", "% kept", 1, 1),
+            note=kept_note,
+        ),
+        Table(
+            "joined-ratio",
+            "The outputs' length on joined sentences",
+            ids,
+            columns("length_ratio", "Length ratio"),
+            note="Below 1, the outputs are shorter than the references.",
+        ),
+        Table(
+            "joined-bleu",
+            "Tokenised BLEU on joined sentences",
+            [*ids, floor.id],
+            columns("bleu_joined", "BLEU"),
+            note="Joining alone raises BLEU, since words then match across sentences.",
+        ),
+    ]
+    curves = {row.label: row.jobs for row in systems}
+    with_floor = curves | {_FLOOR: floor.jobs}
+    kept = "100 means that joining costs nothing against translating one by one."
+    plots = [
+        _joined_plot(lab, "bleu", "bleu_joined", TOKENIZED.label, with_floor, published),
+        _joined_plot(lab, "kept", "kept", "BLEU kept, %", curves, kept),
+    ]
+    return replace(
+        design,
+        rows=[*design.rows, *systems, floor],
+        tables=[*design.tables, *tables],
+        figures=[*plots, *design.figures],
+    )
+
+
+def _constant_output(lab: TextLab) -> Job:
+    function = "reproductions.tasks.translation.joined:constant"
+    settings, inputs = {"constant": lab.join_counts}, {"data": lab.data, "items": lab.items}
+    return Job("join", "score one constant output", function, settings, inputs, seconds=20)
+
+
+def _joined_plot(
+    lab: TextLab, name: str, metric: str, y_label: str, curves: dict[str, Jobs], caption: str
+) -> Plot:
+    counts = [1, *lab.join_counts]
+
+    def draw(outcome: Outcome, ran: dict[str, list[Job]]) -> LineFigure:
+        x = [float(joined_words(outcome, count).mean()) for count in counts]
+        return LineFigure(
+            id=f"{name}-by-joined-length",
+            title=f"{y_label.removesuffix(', %')} against length, on joined sentences",
+            caption=f"{caption} {_made_how(lab)} A band is a 95% interval over seeds and items.".strip(),
+            x_label="Source length in words, by joining sentences",
+            y_label=y_label,
+            series=[
+                measured_series(outcome, label, x, [outcome.measure(jobs, f"{metric}_{n}") for n in counts])
+                for label, jobs in ran.items()
+            ],
+        )
+
+    return Plot(f"{name}-by-joined-length", curves, draw)
+
+
+def _made_how(lab: TextLab) -> str:
+    return (
+        "The long sentences are not natural: they are unrelated sentences joined end to end. "
+        f"Training joined up to {lab.settings.data.join}."
+    )

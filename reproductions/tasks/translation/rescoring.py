@@ -13,7 +13,7 @@ from reproductions.jobs.files import model_folders
 from reproductions.jobs.job import JobContext
 from reproductions.tasks.phrase_based import rescoring
 from reproductions.tasks.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
-from reproductions.tasks.translation.scoring import evaluate, tokenize_of
+from reproductions.tasks.translation.scoring import Items, evaluate, split_items
 
 
 def phrase_based(context: JobContext) -> dict[str, Any]:
@@ -22,10 +22,12 @@ def phrase_based(context: JobContext) -> dict[str, Any]:
     corpus = PreparedCorpus(context.inputs["data"])
     for scratch in context.folder.glob("thot-*"):  # of an attempt that was killed
         shutil.rmtree(scratch)
+    valid = split_items(corpus, "valid")
     return train_and_decode(
         corpus.iter_text("train"),
-        corpus.iter_text("valid"),
-        corpus.text("test")[0],
+        valid.sources,
+        valid.references,
+        split_items(corpus, "test").sources,
         corpus.langs,
         context.folder,
         context.settings["candidates"],
@@ -40,7 +42,7 @@ def own_lists(context: JobContext) -> dict[str, Any]:
     for split, path in context.extras["paths"].items():
         planned = context.settings["splits"][split]
         with unchanged(path, [path], partial(_has_checksum, path, planned)):
-            lists = read_nbest(Path(path), corpus.info["sizes"][split])
+            lists = read_nbest(Path(path), len(corpus.items(split)))
         write_nbest(
             context.folder / f"{split}.nbest", detokenize_lists(lists, corpus.langs[1], corpus.tokenized)
         )
@@ -53,31 +55,28 @@ def _has_checksum(path: str, checksum: str) -> bool:
 
 def choose(context: JobContext) -> dict[str, Any]:
     """`by` is "baseline", "oracle", or the models with "equal" weights or ones "tuned" on validation."""
-    corpus, split, by = (
-        PreparedCorpus(context.inputs["data"]),
-        context.settings["split"],
-        context.settings["by"],
-    )
+    corpus, by = PreparedCorpus(context.inputs["data"]), context.settings["by"]
 
-    def lists_of(name: str) -> list[list[Candidate]]:
-        return read_nbest(context.inputs["lists"] / f"{name}.nbest", corpus.info["sizes"][name])
+    def listed(split: str) -> tuple[Items, list[list[Candidate]]]:
+        items = split_items(corpus, split)
+        return items, read_nbest(context.inputs["lists"] / f"{split}.nbest", len(items.sources))
 
-    lists, scoring = lists_of(split), (corpus.langs[1], tokenize_of(corpus))
+    items, lists = listed(context.settings["split"])
     if by == "baseline":
-        return evaluate(context, [max(listed, key=lambda one: one.score).text for listed in lists])
+        return evaluate(context, [max(candidates, key=lambda one: one.score).text for candidates in lists])
     if by == "oracle":
-        return evaluate(context, rescoring.oracle(lists, [corpus.text(split)[1]], *scoring))
+        return evaluate(context, rescoring.oracle(lists, items.references, items.lang, items.tokenize))
     pipeline = TranslationPipeline(*model_folders(context.inputs), device=context.device)
 
-    def model_scores(name: str, candidates: list[list[Candidate]]) -> list[list[float]]:
-        texts = [[candidate.text for candidate in listed] for listed in candidates]
-        return pipeline.score(corpus.text(name)[0], texts, context.progress)
+    def model_scores(items: Items, lists: list[list[Candidate]]) -> list[list[float]]:
+        sources = [""] * len(lists) if context.settings.get("without_source") else items.sources
+        texts = [[candidate.text for candidate in candidates] for candidates in lists]
+        return pipeline.score(sources, texts, context.progress)
 
     weights = rescoring.EQUAL_WEIGHTS
     if by == "tuned":
-        valid = lists_of("valid")
-        weights = rescoring.tune_weights(
-            valid, model_scores("valid", valid), [corpus.text("valid")[1]], *scoring
-        )
-    chosen = rescoring.rerank(lists, model_scores(split, lists), weights)
+        valid, valid_lists = listed("valid")
+        scores = model_scores(valid, valid_lists)
+        weights = rescoring.tune_weights(valid_lists, scores, valid.references, valid.lang, valid.tokenize)
+    chosen = rescoring.rerank(lists, model_scores(items, lists), weights)
     return evaluate(context, chosen) | {"weights": weights._asdict()}

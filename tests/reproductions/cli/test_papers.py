@@ -18,8 +18,6 @@ from datamodules.reverse_copy import as_text, held_out
 from datamodules.text.vocabulary import load_vocabulary
 from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder
-from reports.claims import sides
-from reports.files import load_results
 from reproductions.design.papers import PAPERS
 from reproductions.jobs import files
 from tests.support.cli import cli, settings
@@ -121,10 +119,9 @@ def test_a_claims_two_numbers_stand_in_its_rows_and_tiny_runs_decide_nothing(pap
 
 
 def test_both_numbers_of_every_claim_are_named(papers):
-    for run in papers.values():
-        results = load_results(Path(run["dir"]))
-        for claim in results.claims:
-            assert all(side.name for side in sides(results, claim)), claim
+    for results in papers.values():
+        for claim in results["claims"]:
+            assert not claim["compared"] or len(set(claim["compared_names"])) == 2, claim
 
 
 def test_perplexity_is_that_of_the_references_under_the_rows_model(papers):

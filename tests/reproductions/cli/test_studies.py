@@ -137,7 +137,7 @@ def test_a_mistaken_study_is_refused(arguments, phrase, tmp_path):
 
 
 def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_last(store):
-    results = cli("study", "reversal", *SMALL, "--seeds", 1, "--out", store, "--json").json
+    results = cli("reversal", *SMALL, *settings(experiment__seeds=1), "--out", store, "--json").json
     assert len(results["rows"]) == 10 and all(row["scores"]["perplexity"] > 1 for row in results["rows"])
     before = next(figure for figure in results["figures"] if figure["id"] == "gradient-before")
     norms = {series["label"]: series["y"] for series in before["series"]}
@@ -146,8 +146,10 @@ def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_
 
 
 def test_one_claim_of_the_reversal_study_draws_the_cells_that_it_ran(store):
-    command = ["study", "reversal", *SMALL, "--seeds", 1, "--claim", "reversal-helps-muon"]
-    means, curves = cli(*command, "--out", store, "--json").json["figures"]
+    command = ["reversal", *SMALL, *settings(experiment__seeds=1), "--claim", "reversal-helps-muon"]
+    results = cli(*command, "--out", store, "--json").json
+    assert [claim["id"] for claim in results["claims"]] == ["reversal-helps-muon"]
+    means, curves = results["figures"]
     assert means["x_ticks"] == ["Muon"]
     assert [series["label"] for series in curves["series"]] == ["Muon, forward", "Muon, reversed"]
 
@@ -176,7 +178,7 @@ def test_learning_curves_join_seeds_that_logged_different_steps():
     outcome = SimpleNamespace(
         curves=lambda model: {"train/loss": curves[model]}, result=lambda model: {"epochs": 3, "steps": 30}
     )
-    (series,) = _learning_curves(outcome, {("SGD", "forward"): SimpleNamespace(models=[1, 2])}).series
+    (series,) = _learning_curves(outcome, {("SGD", "forward"): [1, 2]}).series
     assert (series.low, series.y, series.high, series.x[-1]) == ([2] * 3, [3] * 3, [4] * 3, 3)
 
 
@@ -249,7 +251,7 @@ def test_going_on_with_words_that_the_model_lacks_is_warned_of_before_training(
 def test_the_steps_that_hours_chose_stand_when_the_machine_seems_slower(store, monkeypatch):
     def run(step_seconds):
         monkeypatch.setattr(
-            "reproductions.run.time_steps", lambda trials, _: dict.fromkeys(trials, step_seconds)
+            "reproductions.design.planning.time_steps", lambda trials, _: dict.fromkeys(trials, step_seconds)
         )
         small = settings(model__hidden=8, data__max_pairs=150)
         return cli(

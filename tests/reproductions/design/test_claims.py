@@ -46,8 +46,8 @@ class Outputs(Outcome):
         return tokenized_bleu_statistics(job.settings["text"], [REFERENCES], "en")
 
 
-def judged(terms, command=(), **options):
-    return judge(Claim("id", "A statement.", terms, **options), Outputs(), command=command)
+def judged(terms, **options):
+    return judge(Claim("id", "A statement.", terms, **options), Outputs())
 
 
 def bleu(job, part=slice(None)):
@@ -137,7 +137,7 @@ def test_a_subset_is_scored_alone():
 def test_what_cannot_be_decided_says_why(terms, reason, measured):
     claim = judged(terms)
     assert (claim.verdict, claim.reason, claim.effect is not None) == ("unresolved", reason, measured)
-    assert claim.remedy and claim.needs is not None
+    assert claim.remedy
 
 
 def test_that_one_side_has_not_learnt_is_a_finding_unless_that_side_is_a_control():
@@ -172,40 +172,38 @@ def test_an_ensemble_against_a_system_without_seeds_borrows_from_a_term_of_weigh
     )
     assert (steady.verdict, steady.seed_spread, varied.verdict) == ("holds", "borrowed", "unresolved")
     assert steady.compared == varied.compared == judged(terms).compared
-    assert varied.needs.seeds >= 15 and varied.needs.seeds % 5 == 0
     assert judged([*terms, Term(0, GOOD)]).reason == "one-seed"
 
 
 def test_two_searches_of_one_model_or_two_given_models_get_a_verdict_about_those_models():
     searches = judged(better(output(0.1, model="a", members=5), output(0.3, model="a", members=5)))
-    assert (searches.verdict, searches.seed_spread, searches.needs) == ("holds", "same-models", None)
+    assert (searches.verdict, searches.seed_spread) == ("holds", "same-models")
     assert judged(better(GOOD, BAD)).seed_spread == "given"
 
 
-def test_the_command_trains_three_ensembles_for_this_claim_alone():
-    command = ["seqrepro", "paper", "--claim", "a", "b", "--set", "experiment.seeds=5", "--out", "my runs"]
-    claim = judged(better(output(0.1, members=5), BASELINE), command)
-    options = "--set experiment.seeds=15 --set experiment.headline_seeds=15"
-    assert (claim.needs.seeds, claim.needs.test_items) == (15, None) and options in claim.remedy
-    assert claim.needs.command == f"seqrepro paper --out 'my runs' --claim id {options}"
+def test_a_relative_margin_is_a_share_of_the_second_side():
+    pair = better(given(0.2, 1), given(0.3, 2))
+    assert judged(pair, margin=40, either_way=True).verdict == "holds"
+    claim = judged(pair, margin=0.1, either_way=True, relative=True)
+    assert claim.bounds == pytest.approx((-claim.compared[1] / 10, claim.compared[1] / 10))
+    assert claim.verdict == "contradicted"
 
 
-def test_the_seeds_that_a_claim_asks_for_settle_it():
-    def experiment(count):
-        luck = np.resize([-0.05, 0, 0.05], count)
-        return judged(better(seeds(*(0.15 + luck)), seeds(*(0.22 + luck), start=100)))
-
-    claim = experiment(3)
-    assert claim.verdict == "unresolved" and 3 < claim.needs.seeds < 40
-    assert experiment(claim.needs.seeds).verdict == "holds"
+@pytest.mark.parametrize(
+    ("bounds", "verdict"), [((50, None), "holds"), ((95, None), "contradicted"), ((None, 95), "holds")]
+)
+def test_a_claim_about_a_level_reports_that_level(bounds, verdict):
+    claim = judged([Term(1, GOOD)], bounds=bounds)
+    assert (claim.verdict, claim.level, claim.effect) == (verdict, True, pytest.approx(bleu(GOOD)))
 
 
-def test_where_the_items_hide_the_effect_no_number_of_seeds_would_do():
-    alike = [output(0.2 + shift, 1, model=f"a {shift}") for shift in (0, 0.001, 0.002)]
-    others = [output(0.2 + shift, 2, model=f"b {shift}") for shift in (0, 0.001, 0.002)]
-    claim = judged(better(alike, others), ["seqrepro", "paper"])
-    assert (claim.needs.seeds, claim.needs.command) == (None, None) and claim.needs.test_items > 80
-    assert claim.remedy.startswith("no number of seeds would do")
+def test_a_claim_whose_premise_does_not_hold_is_measured_and_gets_no_verdict():
+    met, unmet, absent = (
+        judged(better(GOOD, BAD), premise=Claim("", "", better(*pair)))
+        for pair in ((GOOD, BAD), (GOOD, GOOD), (GOOD, None))
+    )
+    assert (met.verdict, unmet.reason, absent.reason) == ("holds", "premise-unmet", "not-run")
+    assert unmet.effect == met.effect and wrong_by_chance([unmet]) == 0
 
 
 def test_chance_can_only_mislead_the_claims_that_were_weighed():

@@ -8,8 +8,8 @@ import pytest
 from datamodules.errors import DataError
 from reproductions.errors import UsageError
 from reproductions.tasks.phrase_based import thot
-from reproductions.tasks.phrase_based.language_model import write_language_model
 from reproductions.tasks.phrase_based.nbest import read_nbest
+from reproductions.tasks.phrase_based.tables import write_language_model
 from reproductions.tasks.phrase_based.words import Words
 
 needs_thot = pytest.mark.skipif(importlib.util.find_spec("thot") is None, reason="needs the baseline extra")
@@ -18,6 +18,15 @@ NOUNS = {"the cat": "le chat", "the dog": "le chien", "a bird": "un oiseau", "th
 ADJECTIVES = {"black": "noir", "calm": "calme", "sad": "triste"}
 VERBS = {"sees": "voit", "follows": "suit", "hears": "entend"}
 ODD_SOURCES = ["", "Zork sees the cat.", "||| <s> NULL </s> <unk>", "the cat " * 101]
+
+
+def sides(pairs):
+    """The sources, and two sets of references, of which the second has gaps."""
+    targets = [target for _, target in pairs]
+    return [source for source, _ in pairs], [
+        targets,
+        [line if n % 2 else None for n, line in enumerate(targets)],
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +48,7 @@ def trained(splits, tmp_path_factory):
     train = [*train, ("", "Rien."), ("word " * 81, "mot"), ("A ||| NULL ({ 1 }) #", "Un ||| <s> NULL")]
     folder = tmp_path_factory.mktemp("thot") / "with space é"
     sources = [source for source, _ in test] + ODD_SOURCES
-    summary = thot.train_and_decode(iter(train), iter(valid), sources, ("en", "fr"), folder, nbest=5)
+    summary = thot.train_and_decode(iter(train), *sides(valid), sources, ("en", "fr"), folder, nbest=5)
     return summary, folder, read_nbest(folder / "test.nbest", len(sources))
 
 
@@ -128,7 +137,7 @@ def test_first_words_take_their_usual_case_and_get_their_capital_back():
 @pytest.mark.parametrize(("train", "valid"), [([("a", "")], [("a", "b")]), ([("a", "b")], [])])
 def test_a_corpus_without_usable_pairs_is_refused(train, valid, tmp_path):
     with pytest.raises(DataError, match="needs validation pairs"):
-        thot.train_and_decode(train, valid, ["a"], ("en", "fr"), tmp_path)
+        thot.train_and_decode(train, *sides(valid), ["a"], ("en", "fr"), tmp_path)
 
 
 def test_without_thot_the_install_command_is_named(monkeypatch):

@@ -15,7 +15,7 @@ from reproductions.jobs.job import with_dependencies
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.words import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
-from reproductions.tasks.translation.exposure import ending_losses, preceding
+from reproductions.tasks.translation.analyses import ending_losses, nearest_pairs, preceding
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
 from reproductions.tasks.translation.scoring import Items
 from tests.support.labs import lab_of
@@ -43,6 +43,20 @@ def test_a_system_that_forgets_the_second_sentence_keeps_only_the_brevity_penalt
 
 def test_a_system_without_any_score_keeps_nothing():
     assert scores({1: ["no"] * 12, 2: ["no"] * 6})["kept_2"] == 0
+
+
+def test_a_sentence_with_fewer_references_is_joined_with_its_first():
+    others = [line.replace("x", "y") if n % 2 else None for n, line in enumerate(REFERENCES)]
+    written = [other or line for other, line in zip(others, REFERENCES, strict=True)]
+    counts = joined_statistics(
+        {1: written, 2: join_lines(written, 2)}, ITEMS._replace(references=[REFERENCES, others])
+    )
+    assert score_of(counts["bleu_joined_2"].sum(0), "bleu_joined_2") == pytest.approx(100)
+
+
+def test_the_nearest_training_pair_shares_the_most_words():
+    pairs = [("A cat sleeps.", "1"), ("The dog runs home.", "2"), ("The dog runs far from his home.", "3")]
+    assert nearest_pairs(["the dog runs", "A cat!"], pairs) == [pairs[1], pairs[0]]
 
 
 def test_no_sentence_is_lost_in_joining():
@@ -95,5 +109,6 @@ def test_the_gradient_takes_no_path_that_is_cut():
 def test_the_laptops_models_join_pairs_within_the_papers_limits(settings, dropout):
     lab = lab_of("bahdanau2015", "laptop", *settings)
     models = [job.settings for job in with_dependencies(lab.paper.design(lab).jobs()) if job.kind == "train"]
-    assert sorted(model["training"]["max_words"] for model in models) == [30] * 6 + [50] * 6
-    assert {(model["join"], model["model"]["dropout"]) for model in models} == {(4, dropout)}
+    assert sorted(model["training"]["max_words"] for model in models) == [30] * 6 + [50] * 7
+    assert sorted(model.get("join", 1) for model in models) == [1] + [4] * 12  # one is the control
+    assert {model["model"]["dropout"] for model in models} == {dropout}
