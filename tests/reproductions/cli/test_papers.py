@@ -423,3 +423,40 @@ def test_changed_data_is_never_served_a_stale_model(store, tmp_path):
         options = ["--data", tmp_path / name, "--langs", "en", "fr", *SMALL, "--out", store, "--json"]
         models.append(cli("train", "cho", *options).json["model"])
     assert models[0] == models[1] != models[2]
+
+
+def test_sources_with_several_translations_go_through_every_job_of_sutskevers(tmp_path):
+    pytest.importorskip("thot", reason="needs the baseline extra")
+    from datamodules.corpora.synthetic import read_synthetic
+
+    pairs = list(dict(read_synthetic(locate_corpus("synthetic", ("en", "fr"), 400).parts[0])).items())
+    (tmp_path / "data").mkdir()
+    for split, own in {"train": pairs[:200], "valid": pairs[200:220], "test": pairs[220:260]}.items():
+        own = [*own, *((source, f"Oui, {target}") for source, target in own[::4])]
+        (tmp_path / "data" / f"{split}.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in own))
+    quick = settings(experiment__tuning_seconds=0, experiment__candidates=3, data__join=2)
+    claims = ["beats-phrase-based-on-novel", "rescoring-uses-the-source", "long-sentences-do-not-suffer"]
+    options = [
+        "--data",
+        tmp_path / "data",
+        "--langs",
+        "en",
+        "fr",
+        "--with-baseline",
+        "--out",
+        tmp_path / "runs",
+    ]
+    results = cli(
+        "sutskever2014", "--scale", "demo", *SMALL, *quick, *options, "--claim", *claims, "--json"
+    ).json
+    assert results["data"]["sizes"] == {"train": 250, "valid": 20, "test": 40}
+    assert all(claim["effect"] is not None for claim in results["claims"]) and len(results["claims"]) == 3
+    row = rows_of(results)["phrase-based"]
+    items = [json.loads(line)["references"] for line in lines(results, results["test"]["items"])]
+    references = [[own[0] for own in items], [own[1] if own[1:] else None for own in items]]
+    assert row["scores"]["bleu"] == pytest.approx(
+        sacrebleu.corpus_bleu(lines(results, row["hypotheses"]), references).score
+    )
+    assert results["claims"][0]["compared"][1] == pytest.approx(row["scores"]["bleu_novel"])
+    assert {"bleu-by-training-work", "kept-by-joined-length"} <= {one["id"] for one in results["figures"]}
+    assert cli("verify", results["dir"], "--json").json["checked"]["claims"] == 3
