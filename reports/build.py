@@ -1,31 +1,36 @@
 """Everything that is rendered from results.json, written beside it."""
 
-import contextlib
 import hashlib
 import re
-import shlex
-from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.storage.stored import write_atomically
-from reports.alignments import readable_figures
-from reports.citations import bibtex
-from reports.curves import training_figures
-from reports.exports import table_exports
-from reports.files import Skip, file_stem, load_results, record_move, run_folders, say_skipped, write_files
-from reports.markdown import markdown_report, markdown_scoreboard
-from reports.outline import Outline, outline
-from reports.page import compare_page, has_current_title, index_page, report_page
-from reports.peers import differences
-from reports.schema import AlignmentFigure, Figure, Results
-from reports.scoreboard import Scoreboard, headlines, scoreboard
-from reports.wording import origin
+from reports import claims, markdown, page, tables, words
+from reports.files import (
+    WRITTEN_NAME,
+    Skip,
+    load_results,
+    record_move,
+    run_folders,
+    say_skipped,
+    write_files,
+    written_files,
+)
+from reports.outputs import readable_figures
+from reports.schema import (
+    CostFigure,
+    Figure,
+    LineFigure,
+    Point,
+    Results,
+    Series,
+    Table,
+    file_stem,
+)
 
-# A path's folders, from the root or a home folder down: all that stands before the file's name.
-_FOLDERS = re.compile(r"""(?<![^\s'"=(\[,])(?:~?/|[A-Za-z]:\\)(?:[^\s/\\'"]+[/\\])*(?=[^\s/\\'"])""")
+SCOREBOARD_FILES = ("scoreboard.md", "headlines.png", "headlines.pdf")
+_MOST_CURVES = 10  # that a legend can name
+_COST = "decoder_steps"
 
 
 def build_report(folder: str | Path, warning: str = "") -> Path:
@@ -36,46 +41,31 @@ def build_report(folder: str | Path, warning: str = "") -> Path:
     folder = Path(folder)
     results = _load(folder, warning)
     record_move(folder)
-    results.figures = readable_figures(results, folder)
-    figures = [*results.figures, *training_figures(results)]
-    parts = outline(results)
-    pictures = draw_figures(results, _with_claims(figures, parts), folder / "figures")
-    for table in results.tables:
-        for extension, text in table_exports(results, table).items():
-            write_files(folder, {f"tables/{file_stem(table.id)}.{extension}": text})
-    if entries := bibtex(results):
-        write_files(folder, {"references.bib": entries})
-    write_files(folder, {"report.md": markdown_report(results, parts, figures, "figures/")})
-    write_files(folder, {"report.html": report_page(results, parts, folder, pictures)})
+    figures = _figures(results, folder)
+    pictures = _pictures(results, figures, folder, "figures/")
+    html = page.report_page(results, figures, folder, pictures)
+    write_files(folder, {**pictures, **_documents(results, figures), "report.html": html})
+    if "README.md" in written_files(folder):  # it is an export
+        build_summary(folder)
     return folder / "report.html"
-
-
-def _load(folder: Path, warning: str) -> Results:
-    results = load_results(folder)
-    if warning:
-        results.warnings.insert(0, warning)
-    return results
 
 
 def build_index(
     store: str | Path, problems: dict[str, str] | None = None, warnings: dict[str, str] | None = None
 ) -> Path:
     """Write index.html and compare.html over every run. A damaged run is listed with what is wrong."""
-    runs, damaged = {}, dict(problems or {})
+    runs, damaged = [], dict(problems or {})
     for folder in run_folders(store):
-        if folder.name in damaged:
-            continue
         try:
-            warning = (warnings or {}).get(folder.name, "")
-            results = _load(folder, warning)
-            if differences(results) and not has_current_title(results):  # a new run has become its peer
-                build_report(folder, warning)
-            runs[folder.name] = results
+            if folder.name not in damaged:
+                runs.append(_load(folder, (warnings or {}).get(folder.name, "")))
         except DataError as error:
             damaged[folder.name] = str(error)
-    path = Path(store) / "index.html"
-    write_files(Path(store), {"index.html": index_page(runs, damaged), "compare.html": compare_page(runs)})
-    return path
+    runs.sort(key=claims.precedence)
+    write_files(
+        Path(store), {"index.html": page.index_page(runs, damaged), "compare.html": page.compare_page(runs)}
+    )
+    return Path(store) / "index.html"
 
 
 def build_all(
@@ -85,12 +75,8 @@ def build_all(
 
     `warnings` has a sentence for some runs, by the name of their folder.
     """
-    folders = run_folders(store)
-    if not folders:
-        raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
-    pages = []
-    problems = {}
-    for folder in folders:
+    pages, problems = [], {}
+    for folder in run_folders(store):
         try:
             pages.append(build_report(folder, (warnings or {}).get(folder.name, "")))
         except (DataError, OSError) as error:
@@ -99,80 +85,192 @@ def build_all(
     return [*pages, build_index(store, problems, warnings)]
 
 
+def build_summary(folder: str | Path) -> Path:
+    """Write README.md and its figures beside the results of an export."""
+    folder = Path(folder)
+    results = load_results(folder)
+    figures = _figures(results, folder)
+    write_files(folder, {**_pictures(results, figures, folder, ""), "README.md": _summary(results, figures)})
+    return folder / "README.md"
+
+
 def export_summary(folder: str | Path, target: str | Path) -> Path:
-    """Write a README.md and its figures for a repository: no test items, photographs or absolute paths."""
-    stored = load_results(folder)
-    results = without_private_parts(stored)
-    parts = outline(results)
-    parts.differences = [_last_name(difference) for difference in differences(stored)]
-    figures = [*readable_figures(results, Path(folder)), *training_figures(results)]
-    draw_figures(results, _with_claims(figures, parts), Path(target), with_pdf=False)
-    path = Path(target) / "README.md"
-    write_atomically(path, markdown_report(results, parts, figures, ""))
-    return path
+    return build_summary(target)
 
 
 def export_scoreboard(target: str | Path) -> Path:
-    """Write scoreboard.md, scoreboard.png and headlines.png, of every run that has been exported there."""
-    runs = {folder.name: load_results(folder) for folder in run_folders(target)}
-    board = scoreboard(runs)
-    for picture in (board, headlines(runs)):
-        _draw(picture, Path(target), "", with_pdf=False)
-    path = Path(target) / "scoreboard.md"
-    write_atomically(path, markdown_scoreboard(board))
-    return path
+    """Write scoreboard.md and a picture of the leading findings, of every run that was exported there."""
+    runs = [load_results(folder) for folder in run_folders(target)]
+    pictures = {}
+    if leading := claims.leading(claims.scoreboard(runs)):
+        from reports.figures import draw_forest  # matplotlib is slow to import
+
+        pictures = {f"headlines.{kind}": content for kind, content in draw_forest(leading).items()}
+    write_files(Path(target), {**pictures, "scoreboard.md": markdown.scoreboard(runs)})
+    return Path(target) / "scoreboard.md"
 
 
-def without_private_parts(results: Results) -> Results:
-    """A copy that names no folder of this machine but in `dir`, and has no figure of real sentences."""
-    stored = results.model_dump()
-    stored["provenance"] = _each_text(stored["provenance"], _last_name)
-    for needs in (claim["needs"] for claim in stored["claims"]):
-        if needs and needs["command"]:
-            with contextlib.suppress(ValueError):  # a command with a stray quote is treated as prose
-                needs["command"] = shlex.join(_last_name(word) for word in shlex.split(needs["command"]))
-    public = Results.model_validate(_each_text(stored, partial(_FOLDERS.sub, "")) | {"dir": results.dir})
-    if not public.data.synthetic:
-        public.figures = [figure for figure in public.figures if not isinstance(figure, AlignmentFigure)]
-    return public
+def draw_figures(results: Results, folder: Path) -> list[tuple[Figure, Path]]:
+    """Every figure of a run, with its PNG."""
+    figures = _figures(results, folder)
+    write_files(folder, _pictures(results, figures, folder, "figures/"))
+    return [(figure, folder / "figures" / f"{file_stem(figure.id)}.png") for figure in figures]
 
 
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+def edited_renderings(folder: str | Path) -> list[str] | None:
+    """The files that no longer say what results.json says. None if an older release laid them out."""
+    folder = Path(folder)
+    results, ours = load_results(folder), written_files(folder)
+    if WRITTEN_NAME not in ours:
+        return None
+    figures = _figures(results, folder)
+    expected = {"README.md": _summary(results, figures), **_documents(results, figures)}
+    stored = {
+        name: (folder / name).read_text("utf-8", "replace")
+        for name in [*expected, "report.html"]
+        if name in ours and (folder / name).is_file()
+    }
+    html = stored.pop("report.html", None)
+    edited = [name for name, text in stored.items() if _substance(text) != _substance(expected[name])]
+    if html is not None and not all(part in html for part in page.findings(results)):
+        edited.append("report.html")
+    return edited
 
 
-def _last_name(word: str) -> str:
-    """A command's word without the folders of an absolute path, which may hold spaces."""
-    return re.sub(r"(^|=)(?:~?/|[A-Za-z]:\\)(?:.*[/\\](?=.))?", r"\1", word)
+def _substance(text: str) -> list[str]:
+    """Without what depends on the folder's name, on a passing warning, or on how wide a letter is counted."""
+    lines = (
+        line for line in text.splitlines() if not line.startswith((markdown.WARNING, r"\label", "% From"))
+    )
+    return re.sub("--+", "--", " ".join(lines)).split()
 
 
-def _with_claims(figures: list[Figure], parts: Outline) -> Sequence[Figure | Scoreboard]:
-    return [parts.picture, *figures] if isinstance(parts.picture, Scoreboard) else figures
+def _load(folder: Path, warning: str) -> Results:
+    results = load_results(folder)
+    if warning:
+        results.warnings.insert(0, warning)
+    return results
 
 
-def draw_figures(
-    results: Results, figures: Sequence[Figure | Scoreboard], folder: Path, with_pdf: bool = True
-) -> dict[str, Path]:
-    """Each figure's PNG by id."""
-    return {figure.id: _draw(figure, folder, origin(results), with_pdf) for figure in figures}
+def _documents(results: Results, figures: list[Figure]) -> dict[str, str]:
+    documents = {"report.md": markdown.report(results, figures, "figures/", "../index.html")}
+    for table in results.tables:
+        exports = tables.exports(results, table)
+        documents |= {f"tables/{file_stem(table.id)}.{kind}": text for kind, text in exports.items()}
+    if entries := words.bibtex(results):
+        documents["references.bib"] = entries
+    return documents
 
 
-def _draw(figure: Figure | Scoreboard, folder: Path, footer: str, with_pdf: bool) -> Path:
-    """Files are kept if the PNG is stamped with the same content and drawing code."""
-    png = folder / f"{file_stem(figure.id)}.png"
-    paths = [png.with_suffix(".pdf"), png] if with_pdf else [png]  # the stamped one is written last
+def _summary(results: Results, figures: list[Figure]) -> str:
+    return markdown.report(results, figures, "", "../scoreboard.md")
+
+
+def _pictures(results: Results, figures: list[Figure], folder: Path, prefix: str) -> dict[str, bytes]:
+    """By their names in `folder`. A figure is kept if its PNG is stamped with the same content and code."""
+    pictures, footer = {}, words.origin(results)
     drawing_code = Path(__file__).with_name("figures.py").read_bytes()
-    stamp = hashlib.sha256(drawing_code + ascii((footer, figure)).encode()).hexdigest()
-    if all(path.is_file() for path in paths) and stamp.encode() in png.read_bytes():
-        return png
-    from reports.figures import save_figure  # matplotlib is slow to import
+    for figure in figures:
+        names = {kind: f"{prefix}{file_stem(figure.id)}.{kind}" for kind in ("pdf", "png")}
+        drawn = {
+            kind: (folder / name).read_bytes() for kind, name in names.items() if (folder / name).is_file()
+        }
+        stamp = hashlib.sha256(drawing_code + ascii((footer, figure)).encode()).hexdigest()
+        if len(drawn) < len(names) or stamp.encode() not in drawn["png"]:
+            from reports.figures import draw  # matplotlib is slow to import
 
-    try:
-        save_figure(figure, paths, footer, stamp)
-    except ValueError as error:
-        raise DataError(f"figure {figure.id!r} cannot be drawn: {error}") from None
-    return png
+            try:
+                drawn = draw(figure, footer, stamp)
+            except ValueError as error:
+                raise DataError(f"figure {figure.id!r} cannot be drawn: {error}") from None
+        pictures |= {names[kind]: content for kind, content in drawn.items()}
+    return pictures
+
+
+def _figures(results: Results, folder: Path) -> list[Figure]:
+    grids = [table for table in results.tables if table.id == table.kind == "grid" and table.columns]
+    of_grids = [figure for table in grids for figure in _grid_figures(results, table)]
+    return [*of_grids, *readable_figures(results, folder), *_training_figures(results)]
+
+
+def _grid_figures(results: Results, table: Table) -> list[LineFigure]:
+    quality = table.columns[0]
+    name = words.capitalised(words.column_name(quality))
+    rows = [row for row in tables.table_rows(results, table) if tables.ours(row, quality) is not None]
+    scores = {row.id: row.scores or {} for row in rows}
+    figures = []
+    costed = [row for row in rows if scores[row.id].get(_COST, 0) > 0]
+    points = {
+        row.id: Point(x=scores[row.id][_COST], y=scores[row.id][quality.key], label=f"beam {row.beam}")
+        for row in costed
+    }
+    if len(points) > 1:
+        frontier: list[Point] = []
+        for point in sorted(points.values(), key=lambda point: (point.x, -point.y)):
+            if not frontier or point.y > frontier[-1].y:
+                frontier.append(point)
+        lines = {
+            label: [points[row.id] for row in line.values()]
+            for label, line in tables.grid_lines(costed, "beam").items()
+        }
+        cost = CostFigure(
+            id="grid-by-cost",
+            title=f"{name} against the cost of decoding",
+            caption="No cheaper cell scores more than a cell on the frontier.",
+            x_label="Decoder steps a sentence",
+            y_label=name,
+            log_x=True,
+            series=[
+                Series(label=label, x=[p.x for p in line], y=[p.y for p in line])
+                for label, line in lines.items()
+            ],
+            points=list(points.values()),
+            frontier=frontier,
+            choice=points.get(results.choice.row) if results.choice else None,
+        )
+        figures.append(cost)
+    for across, short, axis in ("beam", "beam", "Beam width"), ("ensemble", "size", "Ensemble size"):
+        places = sorted({getattr(row, across) or 1 for row in rows})
+        series = []
+        for label, line in tables.grid_lines(rows, across).items():
+            y = [scores[row.id][quality.key] for row in line.values()]
+            ends = [row.intervals[quality.key] for row in line.values() if quality.key in row.intervals]
+            low, high = map(list, zip(*ends, strict=True)) if len(ends) == len(y) else (None, None)
+            series.append(Series(label=label, x=[places.index(at) for at in line], y=y, low=low, high=high))
+        if len(places) > 1:
+            figure = LineFigure(
+                id=f"grid-by-{short}",
+                title=f"{name} against {axis.lower()}",
+                caption="The bars are 95% intervals over test items." * any(line.low for line in series),
+                x_label=axis,
+                y_label=name,
+                x_ticks=list(map(str, places)),
+                series=series,
+            )
+            figures.append(figure)
+    return figures
+
+
+def _training_figures(results: Results) -> list[LineFigure]:
+    models, caption = results.training, ""
+    if len(models) > _MOST_CURVES and len({model.seed for model in models}) > 1:
+        first = min(model.seed for model in models)
+        models, caption = [model for model in models if model.seed == first], "The first seed only."
+    logged = {key for model in models for key, curve in model.curves.items() if len(curve) > 1}
+    return [
+        LineFigure(
+            id=f"training-{key}",
+            title=words.curve_name(key),
+            caption=caption,
+            x_label="Step",
+            y_label=words.capitalised(words.metric_name(key.partition("/")[2])),
+            log_y=key.endswith("perplexity"),
+            series=[
+                Series(label=model.name, x=[step for step, _ in curve], y=[value for _, value in curve])
+                for model in models
+                if (curve := model.curves.get(key))
+            ],
+        )
+        for key in sorted(logged)
+        if key == "train/loss" or key.startswith("valid/")
+    ]

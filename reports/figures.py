@@ -1,4 +1,4 @@
-"""Stored figures drawn as PNG and PDF files. Importing this imports matplotlib."""
+"""Figures drawn as PNG and PDF. Importing this imports matplotlib."""
 
 import contextlib
 import io
@@ -7,7 +7,7 @@ import logging
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,17 +23,26 @@ from matplotlib.transforms import Bbox
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import write_atomically
-from reports.alignments import readable
-from reports.escape import safe_text
-from reports.schema import Alignment, AlignmentFigure, Figure, LineFigure, ScatterFigure, Series
-from reports.scoreboard import Line, Scoreboard
+from reports import claims
+from reports.outputs import readable
+from reports.schema import (
+    Alignment,
+    AlignmentFigure,
+    CostFigure,
+    Figure,
+    LineFigure,
+    Point,
+    ScatterFigure,
+    Series,
+)
+from reports.words import data_name, joined, paper_name, safe_text
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#7a4fbf"]
 _MARKERS = "osD^vPX*<>"
 _DASHES = ["solid", (0, (1, 1)), (0, (6, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1))]  # plain dashes mean published
 _FEW_CURVES = 4  # any more get dashes of their own, fainter bands, and a legend beside the frame
-_VERDICT_MARKS = {"holds": ("#14693c", "o"), "unresolved": ("#946200", "o"), "contradicted": ("#b0261e", "x")}
+_VERDICT_COLOURS = {"holds": "#14693c", "unresolved": "#946200", "contradicted": "#b0261e"}
 _GREY = "#5a6370"
 _FALLBACK_FONTS = [
     *("Noto Sans", "Noto Sans Arabic", "Noto Sans Hebrew", "Noto Sans Devanagari", "Noto Sans Bengali"),
@@ -45,12 +54,10 @@ _TITLE_LETTERS_PER_INCH = 8
 _MOST_LABELLED_TOKENS = 80
 
 
-def save_figure(figure: Figure | Scoreboard, paths: Sequence[Path], footer: str, stamp: str) -> None:
-    """`footer` names the data, for a picture that travels alone. `stamp` is kept in a PNG's metadata."""
+def draw(figure: Figure, footer: str, stamp: str) -> dict[str, bytes]:
+    """By extension. `footer` names the data, for a picture that travels alone. A PNG keeps `stamp`."""
     with _style():
-        if isinstance(figure, Scoreboard):
-            canvas = _scoreboard(figure)
-        elif isinstance(figure, AlignmentFigure):
+        if isinstance(figure, AlignmentFigure):
             canvas = _alignments(figure.panels)
             canvas.suptitle(_title(figure.title, canvas), fontweight="bold")
         else:
@@ -63,19 +70,47 @@ def save_figure(figure: Figure | Scoreboard, paths: Sequence[Path], footer: str,
                 _lines(axes, figure)
             else:
                 _scatter(axes, figure)
-        if footer:
-            canvas.supxlabel(safe_text(footer), x=0.99, ha="right", fontsize=8, color=_GREY)
-        if isinstance(figure, ScatterFigure):
-            _label_points(canvas, figure)
-        for path in paths:
-            _write(canvas, path, stamp)
-            canvas.set_layout_engine("none")  # the next format keeps this layout
+        canvas.supxlabel(safe_text(footer), x=0.99, ha="right", fontsize=8, color=_GREY)
+        if isinstance(figure, ScatterFigure | CostFigure):
+            _label_points(canvas, figure.points)
+        return {kind: _encoded(canvas, kind, stamp) for kind in ("pdf", "png")}
+
+
+def draw_forest(lines: list[claims.Line]) -> dict[str, bytes]:
+    """A line for each claim: its words, our interval beside the published effect, and their numbers."""
+    with _style():
+        canvas = Canvas(figsize=(10.5, 1 + 0.62 * len(lines)), layout="constrained")
+        axes = canvas.add_subplot(xlim=(0, 100), ylim=(len(lines) - 0.5, -0.5), xticks=[], frame_on=False)
+        statements, numbers = [], []
+        for y, line in enumerate(lines):
+            marks, colour = line.marks, _VERDICT_COLOURS[line.claim.verdict]
+            axes.barh(y, marks["to"] - marks["from"], 0.6, marks["from"], color="#e3f1e8")
+            axes.plot([marks["low"], marks["high"]], [y, y], color=colour, linewidth=2.5)
+            axes.plot(marks["ours"], y, "o", color=colour)
+            axes.plot(
+                marks.get("published", math.nan), y + 0.2, "D", color="black", markerfacecolor="white", ms=5
+            )
+            source = f"{paper_name(line.results)}, on {data_name(line.results)}"
+            statements.append(f"{safe_text(source)}\n{textwrap.fill(safe_text(line.claim.statement), 72)}")
+            theirs = line.published and f"published {line.published}"
+            numbers.append(
+                joined("\n", safe_text(f"{line.tag}: {line.measured}"), joined("; ", theirs, line.caveats))
+            )
+        axes.set_yticks(range(len(lines)), statements, fontsize=9)
+        right = axes.secondary_yaxis("right", frame_on=False)
+        right.set_yticks(range(len(lines)), numbers, fontsize=9)
+        for side in axes, right:
+            side.tick_params(length=0, pad=10)
+        canvas.suptitle("Each paper's leading finding, ours beside published", fontweight="bold")
+        canvas.supxlabel(claims.BARS, fontsize=8, color=_GREY)
+        return {kind: _encoded(canvas, kind) for kind in ("pdf", "png")}
 
 
 def save_alignments(panels: list[Alignment], path: str | Path) -> None:
     """Attention weights as heat maps, source along the top and output down the side. PNG, PDF or SVG."""
+    kind = {".pdf": "pdf", ".svg": "svg"}.get(Path(path).suffix.lower(), "png")
     with _style():
-        _write(_alignments([readable(panel) for panel in panels]), Path(path))
+        write_atomically(Path(path), _encoded(_alignments([readable(panel) for panel in panels]), kind))
 
 
 def _title(text: str, canvas: Canvas) -> str:
@@ -106,12 +141,12 @@ def _style() -> Iterator[None]:
         yield
 
 
-def _write(canvas: Canvas, path: Path, stamp: str = "") -> None:
-    kind = path.suffix.lower()[1:] if path.suffix.lower() in (".pdf", ".svg") else "png"
+def _encoded(canvas: Canvas, kind: str, stamp: str = "") -> bytes:
     image = io.BytesIO()
     metadata: dict[str, Any] = {"png": {"Comment": stamp}, "pdf": {"CreationDate": None}}
     canvas.savefig(image, format=kind, dpi=_DPI, metadata=metadata.get(kind))
-    write_atomically(path, image.getvalue())
+    canvas.set_layout_engine("none")  # the next format keeps this layout
+    return image.getvalue()
 
 
 def _lines(axes: Axes, figure: LineFigure) -> None:
@@ -145,27 +180,33 @@ def _lines(axes: Axes, figure: LineFigure) -> None:
     axes.grid(axis="y")
     _y_axis(axes, figure)
     _x_axis(axes, figure)
-    _legend(axes, figure.series, handles)
+    labels = [
+        safe_text(series.label)
+        + " (published)" * (series.published and "published" not in series.label.lower())
+        for series in figure.series
+    ]
+    ends = [next(reversed(_heights([series])), -math.inf) for series in figure.series]
+    entries = list(zip(handles, labels, strict=True))
+    if crowded:  # from top to bottom as the curves end
+        entries = sorted(entries, key=lambda entry: -ends[handles.index(entry[0])])
+    if isinstance(figure, CostFigure):
+        entries += _frontier(axes, figure)
+    if any(label for _, label in entries):
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 3.6} if crowded else {}
+        names = [textwrap.fill(label, 26 if crowded else 60) for _, label in entries]
+        axes.legend([handle for handle, _ in entries], names, **beside)
 
 
-def _legend(axes: Axes, series: list[Series], handles: list[Line2D]) -> None:
-    labels = [safe_text(curve.label) for curve in series]
-    for index, curve in enumerate(series):
-        if curve.published and "published" not in curve.label.lower():
-            labels[index] += " (published)"
-    if len(series) > _FEW_CURVES:
-        # From top to bottom as the curves end.
-        ends = [next(reversed(_heights([curve])), -math.inf) for curve in series]
-        order = sorted(range(len(series)), key=lambda index: -ends[index])
-        axes.legend(
-            [handles[index] for index in order],
-            [textwrap.fill(labels[index], 26) for index in order],
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            handlelength=3.6,
-        )
-    elif any(labels):
-        axes.legend(handles, labels)
+def _frontier(axes: Axes, figure: CostFigure) -> list[tuple[Line2D, str]]:
+    """Returns its entries in the legend."""
+    axes.margins(x=0.12, y=0.1)
+    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    x, y = [point.x for point in figure.frontier], [point.y for point in figure.frontier]
+    (band,) = axes.plot(x, y, color="#d9dde3", linewidth=8, solid_capstyle="round", zorder=1)
+    if figure.choice is None:
+        return [(band, "Frontier")]
+    (ring,) = axes.plot(figure.choice.x, figure.choice.y, "o", color="black", markersize=13, fillstyle="none")
+    return [(band, "Frontier"), (ring, "Chosen on validation data")]
 
 
 def _heights(series: list[Series]) -> list[float]:
@@ -201,6 +242,8 @@ def _x_axis(axes: Axes, figure: LineFigure) -> None:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(nbins=8, integer=True, steps=[1, 2, 5, 10]))
     if figure.series and (figure.x_ticks or figure.counts):
         first = figure.series[0].x
+        if figure.x_ticks and len(first) < len(figure.x_ticks):  # the first series has gaps
+            first = positions
         names = [safe_text(name) for name in figure.x_ticks or (f"{x:g}" for x in first)]
         if figure.counts:
             names = [f"{name}\nn={count:,}" for name, count in zip(names, figure.counts, strict=True)]
@@ -209,67 +252,6 @@ def _x_axis(axes: Axes, figure: LineFigure) -> None:
         slant = 30 if crowded else 0
         axes.set_xticks(first, names, fontsize=size, rotation=slant, ha="right" if crowded else "center")
         axes.margins(x=0.1)
-
-
-def _scoreboard(board: Scoreboard) -> Canvas:
-    """Laid out in inches from the top left. Claims that were not measured are only counted."""
-    width = 11.2
-    canvas = Canvas()
-    axes = canvas.add_axes((0, 0, 1, 1))
-    axes.set_axis_off()
-
-    def write(text: str, top: float, letters: int, size: float, **style: Any) -> float:
-        """Returns the height."""
-        lines = textwrap.wrap(safe_text(text), letters)
-        axes.text(0.2, top, "\n".join(lines), va="top", fontsize=size, **style)
-        return len(lines) * size * 1.25 / 72 + 0.08
-
-    top = 0.2
-    top += write(board.title, top, 90, 13, fontweight="bold")
-    top += write(board.caption, top, 165, 8.5, color=_GREY)
-    for section in board.sections:
-        if section.title:
-            top += 0.18
-            top += write(section.title, top, 90, 11.5, fontweight="bold")
-            top += write(section.tally, top, 165, 8.5, color=_GREY)
-        for run in section.runs:
-            measured = [line for line in run.lines if line.marks]
-            if measured and run.title:
-                top += 0.12 + write(run.title, top + 0.12, 130, 9, fontweight="bold")
-            for line in measured:
-                axes.plot([0.2, width - 0.2], [top, top], color="#e6e6e6", linewidth=0.6)
-                top += _claim_line(axes, line, top)
-    height = top + 0.35
-    axes.set(xlim=(0, width), ylim=(height, 0))
-    canvas.set_size_inches(width, height)
-    return canvas
-
-
-def _claim_line(axes: Axes, line: Line, top: float) -> float:
-    """Returns its height."""
-    statement = textwrap.wrap(safe_text(line.statement), 68)
-    height = 0.14 * max(2, len(statement)) + 0.1
-    middle = top + height / 2
-    colour, marker = _VERDICT_MARKS[line.verdict]
-    axes.text(0.2, middle, "\n".join(statement), va="center", fontsize=8.5)
-    axes.text(4.65, middle, line.tag, va="center", fontsize=8.5, color=colour, fontweight="bold")
-    numbers = f"{line.ours}, published {line.published}" if line.published else line.ours
-    axes.text(7.75, middle, numbers, va="bottom", fontsize=7.5)
-    axes.text(7.75, middle + 0.02, safe_text(line.measure), va="top", fontsize=7.5, color=_GREY)
-
-    x = {name: 5.85 + 1.8 * place / 100 for name, place in line.marks.items()}
-    for name, dashes in (("zero", "solid"), ("margin", "dashed"), ("margin upper", "dashed")):
-        if name in x:
-            axes.plot([x[name]] * 2, [top, top + height], color=_GREY, linewidth=0.7, linestyle=dashes)
-    if "low" in x and "high" in x:
-        axes.plot([x["low"], x["high"]], [middle] * 2, color=colour, linewidth=2, solid_capstyle="butt")
-    if "published" in x:
-        axes.plot(x["published"], middle + 0.1, "D", markersize=4.5, color="black", markerfacecolor="white")
-    filling = "white" if line.verdict == "unresolved" else colour
-    axes.plot(
-        x["ours"], middle, marker, markersize=7, markeredgewidth=1.6, color=colour, markerfacecolor=filling
-    )
-    return height
 
 
 def _scatter(axes: Axes, figure: ScatterFigure) -> None:
@@ -287,17 +269,17 @@ def _scatter(axes: Axes, figure: ScatterFigure) -> None:
         axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
 
 
-def _label_points(canvas: Canvas, figure: ScatterFigure) -> None:
+def _label_points(canvas: Canvas, points: list[Point]) -> None:
     """Put each label at the nearest spot where it covers no other; one with no such spot is left out."""
     renderer = FigureCanvasAgg(canvas).get_renderer()
     canvas.draw_without_rendering()
     canvas.set_layout_engine("none")
     axes = canvas.axes[0]
     frame = axes.get_window_extent(renderer)
-    centres = [axes.transData.transform((point.x, point.y)) for point in figure.points]
+    centres = [axes.transData.transform((point.x, point.y)) for point in points]
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in centres]
     pixels = canvas.dpi / 72
-    for point, (x, y) in zip(figure.points, centres, strict=True):
+    for point, (x, y) in zip(points, centres, strict=True):
         label = safe_text(point.label)
         font = font_manager.FontProperties(size=8)
         width, height, _ = renderer.get_text_width_height_descent(label, font, ismath=False)

@@ -13,11 +13,11 @@ from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import read_record, write_atomically
-from reports.escape import safe_text
 from reports.schema import RESULTS_NAME as RESULTS_NAME
 from reports.schema import Results
 from reports.schema import file_stem as file_stem
-from reports.upgrade import unlisted_files, upgraded
+from reports.upgrade import FRONT_PAGES, is_marked, unlisted_files, upgraded
+from reports.words import safe_text
 
 WRITTEN_NAME = ".seqrepro-files"
 INDEX_FILES = ("index.html", "compare.html")
@@ -71,9 +71,9 @@ def load_results(folder: str | Path) -> Results:
 
 
 def record_move(folder: Path) -> None:
-    """Corrects `dir` in sound results that were written elsewhere, and changes nothing else in them."""
+    """Corrects `dir` in sound results that were moved. A shared copy's names no folder, and stays so."""
     stored = json.loads((folder / RESULTS_NAME).read_bytes())
-    if os.path.realpath(stored["dir"]) != os.path.realpath(folder):
+    if Path(stored["dir"]).is_absolute() and os.path.realpath(stored["dir"]) != os.path.realpath(folder):
         _write_results(stored | {"dir": str(folder.absolute())}, folder)
 
 
@@ -96,7 +96,9 @@ def written_files(folder: Path) -> set[str]:
         lines = (folder / WRITTEN_NAME).read_text("utf-8", "replace").splitlines()
     except (FileNotFoundError, NotADirectoryError):
         return unlisted_files(folder)
-    return {WRITTEN_NAME, *lines} - {_WRITTEN_HEADER, ""}
+    # A user may since have put a page of their own under one of these common names.
+    replaced = {name for name in FRONT_PAGES if (folder / name).exists() and not is_marked(folder, name)}
+    return {WRITTEN_NAME, *lines} - {_WRITTEN_HEADER, *replaced}
 
 
 def check_free(folder: Path, names: Iterable[str]) -> None:

@@ -1,126 +1,126 @@
-"""Results as one Markdown document, whose parts the W&B report shares."""
+"""Results as Markdown: a run's report, whose parts the W&B report shares, and the scoreboard of many runs."""
 
+from pathlib import Path
 from urllib.parse import quote
 
-from reports import claims, wording
-from reports.citations import bibtex
-from reports.escape import markdown_code, markdown_text
-from reports.exports import markdown_table
-from reports.files import file_stem
-from reports.glossary import ALIGNMENT_EXPLAINED, Glossary
-from reports.outline import Outline
-from reports.peers import differences_sentence
-from reports.schema import AlignmentFigure, Figure, Results
-from reports.scoreboard import Scoreboard
-from reports.sheets import Heading, Sheet, training_sheet
+from reports import claims, words
+from reports.claims import Line
+from reports.schema import Figure, Results, Table, file_stem
+from reports.tables import headline, laid_out, markdown_table, sheets, training_sheet
+from reports.words import joined, markdown_code
+from reports.words import markdown_text as text
+
+GLOSSARY = Path(__file__).with_name("glossary.md").read_text("utf-8")
+WARNING = "**Warning:** "
 
 
-def markdown_report(results: Results, outline: Outline, figures: list[Figure], figure_folder: str) -> str:
-    picture = _picture(outline.picture, figure_folder) if outline.picture else ""
-    parts = [f"# {markdown_text(results.title)}", introduction(results, outline, picture)]
-    for sheet, terms in zip(outline.sheets, outline.sheet_terms, strict=True):
-        parts += [f"## {markdown_text(sheet.title)}", explained_table(sheet, terms)]
-    if results.claims:
-        parts += ["## Claims", claims_table(results, outline)]
-    if others := [figure for figure in figures if figure != outline.picture]:
-        parts += ["## Figures", *(_picture(figure, figure_folder) for figure in others)]
-    if results.departures:
-        parts += [f"## {wording.departures_title(results)}", departures_list(results)]
-    if results.training:
-        parts += ["## Trained models", markdown_table(training_sheet(results))]
-    parts += ["## Provenance", provenance_list(results)]
-    if entries := bibtex(results):
-        parts += ["## References", f"```bibtex\n{entries}```"]
-    return _paragraphs(*parts) + "\n"
-
-
-def markdown_scoreboard(board: Scoreboard) -> str:
-    """For the folder of an export, in which each run has a folder with a README.md."""
-    names = ["Claim", "Verdict", "Measure", "Ours (95% interval)", "Published"]
-    parts = [f"# {board.title}", _picture(board, "")]
-    for section in board.sections:
-        parts += [f"## {markdown_text(section.title)}", section.tally]
-        for run in section.runs:
-            lines = [
-                [line.statement, line.verdict_text, line.measure, line.ours, line.published]
-                for line in run.lines
-            ]
-            sheet = Sheet(run.title, [Heading(name) for name in names], lines, [], labels=len(names))
-            link = quote(run.name, errors="surrogateescape")
-            parts += [f"### [{markdown_text(run.title)}]({link}/README.md)", markdown_table(sheet)]
-    parts += [markdown_text(board.verdicts_explained), _terms(Glossary().explain(board.words()))]
-    return _paragraphs(*parts) + "\n"
-
-
-def introduction(results: Results, outline: Outline, picture: str = "") -> str:
-    return _paragraphs(
-        markdown_text(results.citation),
-        markdown_text(f"{wording.setting(results)} {differences_sentence(outline.differences)}"),
-        *(f"**Warning:** {markdown_text(warning)}" for warning in outline.warnings),
-        picture,
-        *map(markdown_text, outline.finding),
-        _terms(outline.finding_terms),
-    )
-
-
-def explained_table(sheet: Sheet, terms: list[str]) -> str:
-    return _paragraphs(markdown_table(sheet), _terms(terms))
-
-
-def claims_table(results: Results, outline: Outline) -> str:
-    names = (
-        "Claim",
-        "Verdict",
-        "Measure",
-        "Scores, ours",
-        "Difference, ours",
-        "Difference, published",
-        "Notes",
-    )
-    lines = [
-        [
-            claim.statement,
-            claims.verdict(results, claim),
-            claims.measure(results, claim),
-            " against ".join(map(str, claims.sides(results, claim))),
-            claims.difference(claim),
-            claims.published_difference(claim),
-            claims.remarks(results, claim),
-        ]
-        for claim in results.claims
+def report(results: Results, figures: list[Figure], figure_folder: str, index: str) -> str:
+    """`index` is the address of the page that has the glossary."""
+    sections = [(text(table.title), tables(results, table)) for table in results.tables]
+    sections.insert(1, ("Claims", claims_table(results)))
+    entries = words.bibtex(results)
+    sections += [
+        ("Figures", _paragraphs(*(_picture(figure, figure_folder) for figure in figures))),
+        ("Departures", departures_list(results)),
+        ("Trained models", markdown_table(training_sheet(results)) if results.training else ""),
+        ("Provenance", provenance_list(results)),
+        ("References", entries and f"```bibtex\n{entries}```"),
     ]
-    sheet = Sheet("Claims", list(map(Heading, names)), lines, claims.explained(results), labels=len(names))
-    parts = [explained_table(sheet, outline.claim_terms)]
-    for claim in results.claims:
-        if command := claims.settling_command(claim):
-            parts += [markdown_text(f"To settle “{claim.statement}”, run:"), markdown_code(command, "sh")]
-    return _paragraphs(*parts)
+    return _paragraphs(
+        f"# {text(words.run_title(results))}",
+        introduction(results),
+        *(f"## {title}\n\n{body}" for title, body in sections if body),
+        f"The [glossary]({index}#glossary) defines the terms.\n",
+    )
 
 
-def caption(figure: Figure | Scoreboard) -> str:
-    if isinstance(figure, AlignmentFigure):
-        return markdown_text(f"{figure.caption} {ALIGNMENT_EXPLAINED}")
-    return markdown_text(figure.caption)
+def introduction(results: Results) -> str:
+    return _paragraphs(
+        text(joined(". ", results.title, results.citation)),
+        *(WARNING + text(warning) for warning in words.warnings(results)),
+        text(headline(results)),
+    )
 
 
-def _picture(figure: Figure | Scoreboard, folder: str) -> str:
-    image = f"![{markdown_text(figure.title)}]({folder}{file_stem(figure.id)}.png)"
-    return _paragraphs(image, caption(figure))
+def tables(results: Results, table: Table) -> str:
+    return _paragraphs(*map(markdown_table, sheets(results, table)))
+
+
+def claims_table(results: Results) -> str:
+    lines = claims.lines(results)
+    notes = [text(joined(" ", line.named_scores and f"{line.named_scores}.", line.remarks)) for line in lines]
+    rows = [
+        [text(line.claim.statement), *_judgement(line), note] for line, note in zip(lines, notes, strict=True)
+    ]
+    return _paragraphs(_board(["Claim"], rows, ["Notes"]), claims.INTERVALS) if lines else ""
+
+
+def caption(figure: Figure) -> str:
+    return text(figure.caption)
 
 
 def departures_list(results: Results) -> str:
-    return "\n".join(f"- {markdown_text(departure)}" for departure in results.departures)
+    return "\n".join(f"- {text(departure)}" for departure in words.departures(results))
 
 
 def provenance_list(results: Results) -> str:
-    facts = wording.provenance_facts(results)
-    lines = "\n".join(f"- {markdown_text(name)}: {markdown_text(value)}" for name, value in facts)
-    return f"{markdown_code(wording.command(results), 'sh')}\n\n{lines}"
+    facts = "\n".join(
+        f"- {text(name)}: {text(value)}" for name, value in words.provenance_facts(results).items()
+    )
+    return _paragraphs(markdown_code(words.command(results), "sh"), facts, text(words.credit(results)))
 
 
-def _terms(terms: list[str]) -> str:
-    return f"> {markdown_text(' '.join(terms))}" if terms else ""
+def scoreboard(runs: list[Results]) -> str:
+    """For the folder of an export, in which each run has a folder with a README.md."""
+    papers, parts = claims.scoreboard(runs), ["# Scoreboard"]
+    if leading := claims.leading(papers):
+        rows = [
+            [f"{_link(line.results, words.paper_name(line.results))}: {text(line.claim.statement)}"]
+            + [*_judgement(line), text(words.data_name(line.results))]
+            for line in leading
+        ]
+        picture = "These findings are also drawn, as [PNG](headlines.png) and [PDF](headlines.pdf)."
+        parts += [_board(["Leading finding"], rows, ["Our data"]), f"{claims.INTERVALS} {picture}"]
+        parts.append(claims.tally(papers))
+    for paper in papers:
+        main = paper[0].results
+        rows = [[_statement(line, main), *_judgement(line), text(line.scores)] for line in paper]
+        parts += [f"## {text(words.paper_name(main))}", f"{_link(main)}. Ours: {text(words.origin(main))}."]
+        parts += [WARNING + text(warning) for warning in words.warnings(main)]
+        parts.append(_board(["Claim"], rows, ["Scores"]))
+        others = [other for line in paper for other in line.others]
+        if rows := [[text(line.claim.statement), *_judgement(line), _link(line.results)] for line in others]:
+            table = _board(["Claim"], rows, ["Run"])
+            parts.append(
+                f"<details><summary>The same claims in other runs</summary>\n\n{table}\n\n</details>"
+            )
+    listed = "\n".join(f"- {_link(results)}" for results in sorted(runs, key=claims.precedence))
+    return _paragraphs(*parts, "## Runs", listed, "## Glossary", GLOSSARY)
+
+
+def _board(first: list[str], rows: list[list[str]], last: list[str]) -> str:
+    headings = [*first, "Verdict", "Ours", "Published", *last]
+    return laid_out(headings, rows, "pipe", len(headings))
+
+
+def _judgement(line: Line) -> list[str]:
+    tag = line.tag if line.claim.verdict == "unresolved" else f"**{line.tag}**"
+    return [f"{tag} ({line.caveats})" if line.caveats else tag, text(line.measured), text(line.published)]
+
+
+def _statement(line: Line, main: Results) -> str:
+    return text(line.claim.statement) + (f" From {_link(line.results)}." if line.results is not main else "")
+
+
+def _link(results: Results, name: str = "") -> str:
+    folder = quote(Path(results.dir).name, errors="surrogateescape")
+    return f"[{text(name or words.run_title(results))}]({folder}/README.md)"
+
+
+def _picture(figure: Figure, folder: str) -> str:
+    stem = folder + file_stem(figure.id)
+    return f"![{text(figure.title)}]({stem}.png)\n\n{joined(' ', caption(figure), f'[PDF]({stem}.pdf)')}"
 
 
 def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(part for part in parts if part)
+    return joined("\n\n", *parts)

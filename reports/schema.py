@@ -102,14 +102,6 @@ class Side(BaseModel):
     range: tuple[float, float] | None = None  # of the number over those seeds, where there are several
 
 
-class Needs(BaseModel):
-    """What would settle an unresolved claim. Each is None where it would not help or cannot be known."""
-
-    seeds: int | None = None
-    test_items: int | None = None
-    command: str | None = None
-
-
 class Claim(BaseModel):
     """A finding, as a measured effect. It holds when the effect's whole interval lies within `bounds`."""
 
@@ -118,7 +110,6 @@ class Claim(BaseModel):
     verdict: Literal["holds", "unresolved", "contradicted"]
     reason: Reason | None = None  # why it is unresolved
     remedy: str = ""  # what would resolve it, such as "add --with-baseline"
-    needs: Needs | None = None
     ours: bool = False  # the source makes no such claim
     source: Literal["paper", "lecture", "note"] = "paper"  # who makes the claim, unless it is ours
     margin: float = 0.0  # of a claim that says "no worse" or "at most"
@@ -177,6 +168,14 @@ class ScatterFigure(_Figure):
     x_label: str
     y_label: str
     points: list[Point]
+
+
+class CostFigure(LineFigure):
+    """A grid's quality against its cost. It is drawn from the rows, and never stored."""
+
+    points: list[Point]  # the cells, for their labels
+    frontier: list[Point]
+    choice: Point | None
 
 
 class Alignment(BaseModel):

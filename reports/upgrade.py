@@ -8,18 +8,18 @@ from pathlib import Path
 
 from reports.schema import MEAN_SUFFIX, RESULTS_NAME, Claim, Results, Row, file_stem
 
-# What marks a file as ours, in a folder that has no list of them.
+FRONT_PAGES = ("index.html", "compare.html", "scoreboard.md", "README.md")
+# What shows a file to be ours, whichever release wrote it.
 _MARKS = {
     RESULTS_NAME: rb'\A\{\s*"format": \d+,\s*"paper"',
     "index.html": rb"<title>seqrepro results</title>",
     "compare.html": rb"<title>Two runs side by side</title>",
-    "scoreboard.md": rb"\A# Scoreboard\n\n!\[Scoreboard\]",
+    "scoreboard.md": rb"(?s)\A# Scoreboard\r?\n.*/README\.md\)",
+    "README.md": rb"\n## Provenance\s+```",
+    "report.md": rb"\n## Provenance\s+```",
     "report.html": rb'<section id="provenance">',
-    "report.md": rb"\n## Provenance\n\n```",
-    "README.md": rb"\n## Provenance\n\n```",
-    "*.png": rb"tEXtComment\0[0-9a-f]{64}",
-    "figures/*.png": rb"tEXtComment\0[0-9a-f]{64}",
 }
+_PNG_MARK = rb"tEXtComment\0[0-9a-f]{64}"
 
 
 def upgraded(results: Results) -> Results:
@@ -55,11 +55,13 @@ def _upgrade_claim(claim: Claim, rows: list[Row]) -> None:
         else:
             claim.reason = "seeds-disagree" if claim.note.startswith("The seeds disagree") else "within-noise"
     if claim.reason in ("within-noise", "seeds-disagree"):
-        claim.remedy, claim.needs = "", None  # they were forecasts
+        claim.remedy = ""  # it was a forecast
     if claim.compared and not claim.compared_names:
         first, second = (_holder(value, claim.metric, rows) for value in claim.compared)
         if first and second and first != second:
             claim.compared_names = first, second
+    if claim.interval and claim.seed_spread is None:
+        claim.note = f"{claim.note} The interval may cover test items only, and not seeds.".strip()
     claim.bounds = -claim.margin or 0, claim.margin if claim.either_way else None
 
 
@@ -70,27 +72,30 @@ def _holder(value: float, metric: str, rows: list[Row]) -> str:
     return ""
 
 
+def is_marked(folder: Path, name: str) -> bool:
+    path = folder / name
+    return path.is_file() and bool(re.search(_MARKS.get(name, _PNG_MARK), path.read_bytes()))
+
+
 def unlisted_files(folder: Path) -> set[str]:
     """The files that we wrote into a folder before folders listed them."""
-    names = {
-        path.relative_to(folder).as_posix()
-        for pattern, mark in _MARKS.items()
-        for path in folder.glob(pattern)
-        if path.is_file() and re.search(mark, path.read_bytes())
-    }
-    names |= {f"{name[:-4]}.pdf" for name in names if name.startswith("figures/")}
-    if RESULTS_NAME in names:
-        names |= {"items.jsonl", "evidence.json", "counts.npz.xz", "references.bib"}
-        with suppress(OSError, ValueError, LookupError, TypeError):  # what is damaged names no more files
-            names |= set(json.loads((folder / "evidence.json").read_bytes())["checksums"])
-        with suppress(OSError, ValueError):
-            results = Results.model_validate_json((folder / RESULTS_NAME).read_bytes())
-            for row in results.rows:
-                names |= {
-                    name for name in (row.hypotheses, row.alignments, row.copies, row.submission) if name
-                }
-            for table in results.tables:
-                names |= {f"tables/{file_stem(table.id)}.{kind}" for kind in ("md", "tex", "csv")}
-            items = (folder / "items.jsonl").read_text("utf-8")
-            names |= set(re.findall(r'"image": "(images/\d+\.jpg)"', items))  # a bundle's photographs
+    names = {name for name in [*_MARKS, "scoreboard.png", "headlines.png"] if is_marked(folder, name)}
+    if RESULTS_NAME not in names:
+        return names
+    names |= {"items.jsonl", "evidence.json", "counts.npz.xz", "references.bib"}
+    with suppress(OSError, ValueError, LookupError, TypeError):  # what is damaged names no more files
+        names |= set(json.loads((folder / "evidence.json").read_bytes())["checksums"])
+    with suppress(OSError, ValueError):
+        results = Results.model_validate_json((folder / RESULTS_NAME).read_bytes())
+        for row in results.rows:
+            names.update(filter(None, (row.hypotheses, row.alignments, row.copies, row.submission)))
+        for table in results.tables:
+            names |= {f"tables/{file_stem(table.id)}.{kind}" for kind in ("md", "tex", "csv")}
+        curves = {f"training-{key}" for model in results.training for key in model.curves}
+        for stem in map(file_stem, ["claims", *curves, *(figure.id for figure in results.figures)]):
+            names |= {f"{stem}.png"} if is_marked(folder, f"{stem}.png") else set()
+            if is_marked(folder, f"figures/{stem}.png"):
+                names |= {f"figures/{stem}.png", f"figures/{stem}.pdf"}
+        items = (folder / "items.jsonl").read_text("utf-8")
+        names |= set(re.findall(r'"image": "(images/\d+\.jpg)"', items))  # a bundle's photographs
     return {name for name in names if ".." not in name.split("/") and (folder / name).is_file()}

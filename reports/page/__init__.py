@@ -3,182 +3,81 @@
 import base64
 import hashlib
 import json
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import jinja2
-from markupsafe import Markup, escape
+import numpy as np
+from markupsafe import Markup
 
-from reports import claims, wording
-from reports.citations import bibtex
-from reports.curves import training_figures
-from reports.escape import safe_text
-from reports.exports import table_exports
-from reports.files import file_stem
-from reports.glossary import ALIGNMENT_EXPLAINED, Glossary
-from reports.measures import better, capitalised, column_name, with_direction
-from reports.outline import Outline, main_claim, other_claims, ranked_rows
-from reports.page.sentences import browser_data, pack_alignment
-from reports.peers import differences, flat_settings, run_title
-from reports.schema import MEAN_SUFFIX, AlignmentFigure, Claim, Results, Row, Table
-from reports.scoreboard import Scoreboard, marks, scoreboard
-from reports.sheets import (
-    cell,
-    column_heading,
-    grid_axes,
-    interval,
-    ours,
-    published,
-    row_label,
-    table_rows,
-    training_sheet,
+from datamodules.errors import DataError
+from reports import claims, tables, words
+from reports.markdown import GLOSSARY
+from reports.outputs import (
+    MOST_PHOTOGRAPHS,
+    Copy,
+    Item,
+    read_items,
+    read_outputs,
+    readable,
+    records,
+    thumbnails,
 )
-from reports.wording import number
+from reports.schema import MEAN_SUFFIX, Alignment, AlignmentFigure, Figure, Results, Row, file_stem
+from reports.words import safe_text
 
 _HERE = Path(__file__).parent
-_STEPS, _SPEED = "decoder_steps", "sentences_per_second"
+# Bounds that keep a page small and quick.
+_MOST_ITEMS = 5000
+_MOST_ALIGNMENT_WEIGHTS = 6_000_000  # one byte each; about two systems on newstest2014
+_THUMBNAIL_SIDE = 224
 
 
-def report_page(results: Results, outline: Outline, folder: Path, pictures: dict[str, Path]) -> str:
-    browser, problems = browser_data(results, folder)
-    panels = [
-        [pack_alignment(panel) for panel in figure.panels] if isinstance(figure, AlignmentFigure) else []
-        for figure in results.figures
-    ]
-    tables = [
-        {
-            "name": file_stem(table.id),
-            "sheet": sheet,
-            "terms": terms,
-            "heat": _heat_map(results, table) if table.kind == "grid" and table.columns else None,
-            "exports": {
-                extension: _data_url("text/plain;charset=utf-8", text.encode())
-                for extension, text in table_exports(results, table).items()
-            },
-        }
-        for table, sheet, terms in zip(results.tables, outline.sheets, outline.sheet_terms, strict=True)
-    ]
+def report_page(results: Results, figures: list[Figure], folder: Path, pictures: dict[str, bytes]) -> str:
+    browser, problems = _browser_data(results, folder)
+    panels = {
+        file_stem(figure.id): [_packed(panel) for panel in figure.panels]
+        for figure in figures
+        if isinstance(figure, AlignmentFigure)
+    }
     return _render(
         "report.html",
         scripts=("common.js", "alignment.js", "words.js", "browser.js"),
         data={"browser": browser, "panels": panels},
-        title=run_title(results),
-        name=folder.absolute().name,
         results=results,
-        outline=outline,
-        tables=tables,
-        opens_with_claims=isinstance(outline.picture, Scoreboard),
-        figures={index: figure for index, figure in enumerate(results.figures) if figure != outline.picture},
-        table_of=partial(_table_of, results),
-        pictures={name: _data_url("image/png", path.read_bytes()) for name, path in pictures.items()},
-        bibtex=bibtex(results).splitlines(),
-        curves=training_figures(results),
-        training=training_sheet(results),
+        figures=figures,
+        pictures=pictures,
         browser=browser,
         problems=problems,
-        settings=json.dumps(results.provenance.settings, ensure_ascii=False, indent=2).split("\n"),
     )
 
 
-def _table_of(results: Results, side: claims.Side) -> str:
-    """The table that shows this number of a claim, or else the first that has its row."""
-    tables = [table for table in results.tables if side.row and side.row.id in table.rows]
-    showing = [table for table in tables if any(column.key == side.key for column in table.columns)]
-    return file_stem((showing or tables)[0].id) if tables else ""
-
-
-def has_current_title(results: Results) -> bool:
-    page = Path(results.dir, "report.html")
-    title = f"<title>{escape(safe_text(run_title(results)))}</title>"
-    return page.is_file() and title.encode() in page.read_bytes()
-
-
-def index_page(runs: dict[str, Results], damaged: dict[str, str]) -> str:
-    cards: list[dict[str, Any]] = [
-        {
-            "name": name,
-            "link": _link(name),
-            "results": results,
-            "differences": differences(results),
-            "main_claim": main_claim(results) if results.claims else None,
-            "other_claims": other_claims(results),
-            "best": _best(results),
-            "comparison": _comparison(name, runs),
-        }
-        for name, results in runs.items()
+def findings(results: Results) -> list[str]:
+    """The parts of a run's page that hold its numbers and its verdicts."""
+    parts: Any = _environment().get_template("parts.html").module
+    sheets = [sheet for table in results.tables for sheet in tables.sheets(results, table)]
+    return [
+        parts.headline(results),
+        *map(parts.sheet_table, sheets),
+        *map(parts.claim, claims.lines(results)),
     ]
-    words = [card["best"].get("measure", "") + " " + wording.origin(card["results"]) for card in cards]
-    board = scoreboard(runs)
-    terms = Glossary().explain([*board.words(), *words, *(card["best"].get("row", "") for card in cards)])
-    return _render("index.html", cards=cards, board=board, damaged=damaged, terms=terms)
 
 
-def compare_page(runs: dict[str, Results]) -> str:
-    data: dict[str, Any] = {
-        safe_text(name): _compared_run(results) | {"link": _link(name)} for name, results in runs.items()
-    }
-    words = [row.label for results in runs.values() for row in results.rows]
-    for run in data.values():
-        words += [*run["settings"], *run["measures"].values()]
-        words += [claim["statement"] for claim in run["claims"].values()]
+def index_page(runs: list[Results], damaged: dict[str, str]) -> str:
+    glossary = [line.strip("| ").split(" | ") for line in GLOSSARY.splitlines()[2:]]
     return _render(
-        "compare.html",
-        terms=Glossary().explain(words),
-        scripts=("common.js", "compare.js") if runs else (),
-        data=data,
-        titles={name: run_title(results) for name, results in runs.items()},
-        measures={key: name for run in data.values() for key, name in run["measures"].items()},
+        "index.html", runs=runs, papers=claims.scoreboard(runs), damaged=damaged, glossary=glossary
     )
 
 
-def _heat_map(results: Results, table: Table) -> dict[str, Any]:
-    """A grid table's cells: shade is quality, and a bar is cost."""
-    rows = table_rows(results, table)
-    quality, *others = table.columns
-    scores = [score for row in rows if (score := ours(row, quality)) is not None]
-    worst, best = min(scores, default=0), max(scores, default=0)
-    if better(quality.key) < 0:
-        worst, best = best, worst
-    counted = any(column.key == _STEPS for column in table.columns)
-    costs = {}
-    for row in rows:
-        value = (row.scores or {}).get(_STEPS if counted else _SPEED, 0)
-        if value > 0:
-            costs[row.id] = value if counted else 1 / value
-
-    def heat_cell(row: Row) -> dict[str, Any]:
-        score, cost = ours(row, quality), costs.get(row.id)
-        shade = (score - worst) / (best - worst) if score is not None and best != worst else 0
-        details = [(column_heading(column), number(ours(row, column), column.digits)) for column in others]
-        details += [
-            (f"{column_heading(column)}, published", number(published(row, column), column.digits))
-            for column in others
-        ]
-        return {
-            "score": number(score, quality.digits),
-            "interval": interval(row, quality),
-            "published": number(published(row, quality), quality.digits),
-            "shade": round(shade, 3),
-            "details": [(name, value) for name, value in details if value],
-            "cost": f"{cost / min(costs.values()):.1f}" if cost else "",
-            "cost_share": round(100 * cost / max(costs.values()), 1) if cost else 0,
-        }
-
-    beams, lines = grid_axes(rows)
-    return {
-        "heading": column_heading(quality),
-        "measure": column_name(quality),
-        "shade_means": "lower" if better(quality.key) < 0 else "higher",
-        "has_cost": bool(costs),
-        "cost_means": "decoder steps" if counted else "decoding time",
-        "beams": beams,
-        "lines": {
-            name: [heat_cell(rows[cells[beam]]) if beam in cells else None for beam in beams]
-            for name, cells in lines.items()
-        },
-    }
+def compare_page(runs: list[Results]) -> str:
+    data = {safe_text(_name(results)): _compared_run(results) for results in runs}
+    measures = {key: name for run in data.values() for key, name in run["measures"].items()}
+    return _render(
+        "compare.html", ("common.js", "compare.js") if runs else (), data, runs=runs, measures=measures
+    )
 
 
 def _compared_run(results: Results) -> dict[str, Any]:
@@ -186,84 +85,51 @@ def _compared_run(results: Results) -> dict[str, Any]:
     scores: dict[str, dict[str, Any]] = {}
     for table in results.tables:
         for column in table.columns:
-            for row in table_rows(results, table):
-                if (score := ours(row, column)) is not None:
-                    measures[column.key] = safe_text(
-                        with_direction(capitalised(column_name(column)), column.key)
-                    )
-                    scores.setdefault(column.key, {})[row.id] = {
-                        "label": safe_text(row_label(row)),
-                        "text": cell(row, column, "ours"),
-                        "value": float(number(score, column.digits)),
-                        "digits": len(number(score, column.digits).partition(".")[2]),
-                    }
+            for row in tables.table_rows(results, table):
+                if (cell := tables.score_cell(row, column)).text:
+                    name = safe_text(words.capitalised(words.column_name(column)))
+                    measures[column.key] = name + " (lower is better)" * (words.better(column.key) < 0)
+                    shown = {"label": safe_text(words.row_label(row)), "text": tables.bracketed(cell)}
+                    scores.setdefault(column.key, {})[row.id] = shown
     facts = {
-        "Title": results.title,
-        "Data": wording.data_name(results),
-        "Scale": results.scale,
-        "Recipe": results.recipe or "",
+        "Title": words.run_title(results),
+        "Ours": words.origin(results),
         "Commit": (results.provenance.commit or "")[:12],
-        "Warnings": " ".join(wording.warnings(results)),
+        "Warnings": " ".join(words.warnings(results)),
     }
     return {
-        "data": f"{wording.data_name(results)} {results.data.sha256}",
+        "link": _link(results),
+        "data": f"{words.data_name(results)} {results.data.sha256}",
         "facts": {name: safe_text(value) for name, value in facts.items() if value},
-        "settings": {safe_text(name): safe_text(value) for name, value in flat_settings(results).items()},
+        "settings": {
+            safe_text(name): safe_text(value) for name, value in words.flat_settings(results).items()
+        },
         "measures": measures,
         "scores": scores,
         "claims": {
             # Papers use one id for different claims, and a setting can change what a claim says.
-            safe_text(f"{results.paper}: {claim.statement}"): {
-                "statement": safe_text(claim.statement),
-                "style": f"{claim.verdict} {claims.status(claim)}",
-                "tag": safe_text(claims.verdict(results, claim)),
-                "difference": safe_text(_difference(results, claim)),
+            safe_text(f"{results.paper}: {line.claim.statement}"): {
+                "statement": safe_text(line.claim.statement),
+                "style": f"{line.claim.verdict} {claims.status(line.claim)}",
+                "tag": line.tag,
+                "difference": safe_text(words.joined("; ", line.measured, line.caveats)),
             }
-            for claim in results.claims
+            for line in claims.lines(results)
         },
     }
 
 
-def _difference(results: Results, claim: Claim) -> str:
-    if claim.effect is None:
-        return ""
-    return f"{claims.difference(claim)} in {claims.measure(results, claim)}"
+def _name(results: Results) -> str:
+    return Path(results.dir).name
 
 
-def _link(name: str) -> str:
-    return quote(name, errors="surrogateescape") + "/report.html"
+def _link(results: Results) -> str:
+    return quote(_name(results), errors="surrogateescape") + "/report.html"
 
 
-def _comparison(name: str, runs: dict[str, Results]) -> str | None:
-    """The address that sets a run beside the one most like it."""
-
-    def likeness(other: str) -> list[bool]:
-        return [
-            getattr(runs[other], field) == getattr(runs[name], field) for field in ("paper", "data", "recipe")
-        ]
-
-    other = max((other for other in runs if other != name), key=likeness, default=None)
-    return other and "compare.html?" + urlencode({"a": safe_text(name), "b": safe_text(other)})
-
-
-def _best(results: Results) -> dict[str, str]:
-    rows = ranked_rows(results)
-    if not rows:
-        return {}
-    table, row = results.tables[0], rows[0]
-    column = table.columns[0]
-    first_seed = next((other for other in results.rows if other.id + MEAN_SUFFIX == row.id), row)
-    return {
-        "row": row_label(row),
-        "measure": with_direction(column_name(column), column.key),
-        "ours": number(ours(row, column), column.digits),
-        "published": cell(row, column, "published") or cell(first_seed, column, "published"),
-        "published_on": table.published_on,
-    }
-
-
-def _data_url(kind: str, content: bytes) -> Markup:
-    return Markup(f"data:{kind};base64,{base64.b64encode(content).decode()}")
+def _data_url(kind: str, content: str | bytes) -> Markup:
+    encoded = base64.b64encode(content.encode() if isinstance(content, str) else content)
+    return Markup(f"data:{kind};base64,{encoded.decode()}")
 
 
 @cache
@@ -277,14 +143,13 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: safe_text(value) if type(value) is str else value,
     )
     environment.globals.update(
-        wording=wording,
+        words=words,
         claims=claims,
-        claim_marks=marks,
-        report_link=_link,
+        tables=tables,
+        name=_name,
+        link=_link,
         file_stem=file_stem,
-        capitalised=capitalised,
-        row_label=row_label,
-        alignment_explained=ALIGNMENT_EXPLAINED,
+        data_url=_data_url,
     )
     return environment
 
@@ -302,3 +167,113 @@ def _render(template: str, scripts: tuple[str, ...] = (), data: Any = None, **va
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
+
+
+def _browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None, list[str]]:
+    """The browser's data, if there is any, and a sentence for each thing that had to be left out."""
+    try:
+        all_items = read_items(results, folder)
+    except DataError as error:
+        return None, [f"The test items are left out: {error}."]
+    items = all_items[:_MOST_ITEMS]
+    problems = []
+    if len(items) < len(all_items):
+        problems.append(f"The first {len(items):,} of {len(all_items):,} test items are shown.")
+
+    # Systems often agree, so each item keeps its distinct outputs once and a row points into them.
+    distinct: list[dict[str, int]] = [{} for _ in items]
+    weights_left = _MOST_ALIGNMENT_WEIGHTS
+    # One system often has a row in a paper's table and another in the grid, and is embedded once.
+    places: dict[tuple[Any, ...], int] = {}
+    systems: list[dict[str, Any]] = []
+    menu: dict[str, dict[str, Any]] = {}  # by the row's id
+    for row in results.rows:
+        if not row.hypotheses or not items:
+            continue
+        try:
+            lines = read_outputs(row, folder, len(all_items))
+        except DataError as error:
+            problems.append(f"{row.label} is left out: {error}.")
+            continue
+        picks = [seen.setdefault(line, len(seen)) for seen, line in zip(distinct, lines, strict=False)]
+        place = places.setdefault((tuple(row.models) or row.label, row.beam, tuple(picks)), len(places))
+        if place == len(systems):
+            systems.append({"picks": picks, "alignments": [], "copies": {}})
+        entry = systems[place]
+        label = safe_text(f"{row.label} (outputs of the first seed)" if row.seeds > 1 else row.label)
+        if any(other["label"] == label for other in menu.values()):
+            label += f" ({safe_text(row.id)})"
+        menu[row.id] = {"id": safe_text(row.id), "label": label, "system": place}
+        if row.copies:
+            try:
+                entry["copies"] = {
+                    copy.item: [safe_text(copy.source), safe_text(copy.target)]
+                    for copy in records(folder, row.copies, Copy)
+                    if copy.item < len(items)
+                }
+            except DataError as error:
+                problems.append(f"The copies of {row.label} are left out: {error}.")
+        if row.alignments and not entry["alignments"]:
+            try:
+                alignments, weights_left = _alignments(row, folder, items, weights_left)
+                entry["alignments"] = alignments
+                if len(alignments) < len(items):
+                    shown = f"{len(alignments):,} of {len(items):,} items"
+                    problems.append(f"{row.label}: alignments are shown for {shown}.")
+            except DataError as error:
+                problems.append(f"The alignments of {row.label} are left out: {error}.")
+    if not systems:
+        return None, problems
+
+    photographs = {}
+    if wanted := sum(bool(item.image) for item in items):
+        photographs = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
+        if len(photographs) < wanted:
+            bounded = len(photographs) == MOST_PHOTOGRAPHS
+            reason = "to keep the page small" if bounded else "because the others could not be read"
+            problems.append(f"{len(photographs):,} of {wanted:,} photographs are shown, {reason}.")
+    return {
+        "captions": results.task == "captioning",
+        "langs": results.data.langs[-2:] if results.task == "translation" else [],
+        "sources": [safe_text(item.source) for item in items],
+        "references": [[safe_text(text) for text in item.references if text] for item in items],
+        "outputs": [[safe_text(text) for text in seen] for seen in distinct],
+        "photographs": {index: base64.b64encode(jpeg).decode() for index, jpeg in photographs.items()},
+        "systems": systems,
+        "rows": list(menu.values()),
+        "start": [safe_text(row) for row in _first_pair(results, list(menu))],
+    }, problems
+
+
+def _first_pair(results: Results, menu: list[str]) -> list[str]:
+    """The page opens on the two systems of the first claim that compares two."""
+    for claim in results.claims:
+        named = {row if row in menu else row.removesuffix(MEAN_SUFFIX) for row in claim.rows}
+        if len(pair := [row for row in menu if row in named]) == len(named) == 2:
+            return pair
+    return [menu[0], menu[-1]]
+
+
+def _alignments(
+    row: Row, folder: Path, items: list[Item], weights_left: int
+) -> tuple[list[dict[str, Any]], int]:
+    packed = []
+    for item, alignment in zip(items, records(folder, row.alignments or "", Alignment), strict=False):
+        if weights_left <= 0:
+            break
+        packed.append(_packed(readable(alignment, item.source)))
+        weights_left -= len(alignment.source) * len(alignment.target)
+    return packed, weights_left
+
+
+def _packed(alignment: Alignment) -> dict[str, Any]:
+    """Weights become one byte each, target-major, in base 64."""
+    source, target, weights = alignment.source, alignment.target, alignment.weights
+    if source and [len(row) for row in weights] != [len(source)] * len(target):
+        raise DataError("an alignment needs one weight for each pair of source and target token")
+    levels = np.nan_to_num(np.array(weights if source else [], dtype=float)).clip(0, 1) * 255
+    return {
+        "source": [safe_text(token) for token in source],
+        "target": [safe_text(token) for token in target],
+        "weights": base64.b64encode(levels.round().astype(np.uint8).tobytes()).decode(),
+    }

@@ -29,12 +29,15 @@ function render(state) {
   for (const option of byId("measure").options) option.hidden = option.disabled = !measures.has(option.value);
   byId("measure").value = measure;
   byId("printed-measure").textContent = measures.get(measure) ?? "";
-  const signed = (value, digits) => (value > 0 ? "+" : "") + value.toFixed(digits);
+  function difference(a, b) {
+    const value = parseFloat(b.text) - parseFloat(a.text);
+    return (value > 0 ? "+" : "") + value.toFixed(a.text.split(" ")[0].split(".")[1]?.length ?? 0);
+  }
   fill("scores", both("scores").map((scores) => scores[measure] ?? {}), (_, a, b) => [
     !a || !b || a.label === b.label ? (a ?? b).label : `${a.label} / ${b.label}`,
     a?.text,
     b?.text,
-    a && b && signed(b.value - a.value, a.digits),
+    a && b && difference(a, b),
   ]);
 }
 

@@ -1,13 +1,22 @@
 """What the commands that run jobs print: a plan, or results."""
 
+import io
 import json
+import shutil
 import sys
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TextIO
 
-from reports.escape import safe_text
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from reports import claims, tables, words
 from reports.files import plain_json
-from reports.terminal import print_results
+from reports.schema import Results
+from reports.words import joined, safe_text
 from reproductions.design.plan.describe import pending_kinds, rough_time
 from reproductions.design.plan.estimate import estimate
 from reproductions.design.request import Request
@@ -15,6 +24,16 @@ from reproductions.run import Run, open_lab, plan_run
 from reproductions.verdicts.notices import note
 from reproductions.verdicts.reproduction import Reproduction
 from reproductions.verdicts.selection import jobs_of, remedy_of
+
+_STYLES = {
+    "holds": "green",
+    "unresolved": "yellow",
+    "contradicted": "red",
+    "chosen": "bold",
+    "published": "dim",
+}
+_ASCII = str.maketrans({"─": "-", "α": "a", "×": "x", "†": "+", "“": '"', "”": '"'})
+_PIPE_WIDTH, _WIDEST, _LABEL_WIDTH = 80, 120, 24
 
 
 def print_json(answer: dict[str, Any]) -> None:
@@ -30,16 +49,87 @@ def show_results(reproduction: Reproduction, quiet: bool) -> dict[str, Any]:
     return reproduction.results.model_dump()
 
 
+def print_results(results: Results, stream: TextIO | None = None) -> None:
+    """The headline, tables, claims and departures, on standard output by default."""
+    stream, page = stream or sys.stdout, io.StringIO()
+    width = max(40, min(shutil.get_terminal_size().columns, _WIDEST)) if stream.isatty() else _PIPE_WIDTH
+    console = Console(file=page, width=width, height=25, force_terminal=stream.isatty(), force_jupyter=False)
+    console.print(_text(words.run_title(results), "bold"))
+    console.print(_text(joined(". ", results.title, results.citation), "dim"))
+    for warning in words.warnings(results):
+        console.print(_text(f"Warning: {warning}", "bold yellow"))
+    if headline := tables.headline(results):
+        console.print("", _text(headline, "bold"), sep="\n")
+    for table in results.tables:
+        for sheet in tables.sheets(results, table):
+            _print_sheet(console, sheet)
+    judged = []
+    for line in claims.lines(results):
+        numbers = joined("; ", line.measured, line.published and f"published {line.published}", line.caveats)
+        notes = [numbers, line.named_scores, line.remarks]
+        body = [_text(line.claim.statement), *(_text(note, "dim") for note in notes if note)]
+        judged.append((_text(line.tag, _STYLES[line.claim.verdict]), Text("\n").join(body)))
+    departures = [(Text("-"), _text(departure)) for departure in words.departures(results)]
+    for title, entries in ("Claims, at this scale", judged), ("Departures", departures):
+        listing = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
+        for entry in entries:
+            listing.add_row(*entry)
+        if entries:
+            console.print(Text(f"\n{title}", "bold"), listing)
+
+    text = "".join(line.rstrip() + "\n" for line in page.getvalue().splitlines())
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    text = text if encoding.lower().startswith("utf") else text.translate(_ASCII)
+    stream.write(text.encode(encoding, "replace").decode(encoding))
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(safe_text(text), style)  # a Text is never read as markup
+
+
+def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
+    """Columns that do not fit go into a further table below, so that no number is cut."""
+
+    def shown(cell: tables.Cell, gap: str) -> Text:
+        mark = {"tie": f"{tables.TIE} ", "chosen": "> "}.get(cell.style, "")
+        text = _text(mark + cell.text, _STYLES.get(cell.style, ""))
+        return text + Text(f"{gap}({cell.detail})", "dim") if cell.detail else text
+
+    parts: list[list[tuple[Column, list[Text]]]] = [[]]
+    for index, heading in enumerate(sheet.headings[1:], 1):
+        texts = [
+            Text("\n".join(tables.stacked(heading))),
+            *(shown(line[index], "\n") for line in sheet.lines),
+        ]
+        width = max(cell_len(part) for text in texts for part in text.plain.split("\n"))
+        if (
+            parts[-1]
+            and sum((column.width or 0) + 2 for column, _ in parts[-1]) + width + 2
+            > console.width - _LABEL_WIDTH
+        ):
+            parts.append([])
+        parts[-1].append((Column(texts[0], justify="right", no_wrap=True, width=width), texts[1:]))
+    console.print("", _text(sheet.title, "bold"), sep="\n")
+    for part in parts:
+        columns = [Column(_text(sheet.headings[0].text), overflow="fold"), *(column for column, _ in part)]
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="")
+        for index, line in enumerate(sheet.lines):
+            table.add_row(shown(line[0], " "), *(texts[index] for _, texts in part))
+        console.print(table)
+    for remark in sheet.notes:
+        console.print(_text(remark, "dim"))
+
+
 def show_plan(request: Request, quiet: bool) -> dict[str, Any]:
     """The same for --dry-run."""
     run = plan_run(request, open_lab(request), dry_run=True)
-    lab, plan, obstacles, claims = run.lab, run.plan, run.obstacles(), _claim_costs(run)
+    lab, plan, obstacles, costs = run.lab, run.plan, run.obstacles(), _claim_costs(run)
     if not quiet:
         lines = run.describe().split("\n")
-        if claims:
-            width = max(len(claim["id"]) for claim in claims)
+        if costs:
+            width = max(len(claim["id"]) for claim in costs)
             lines.append("Each claim alone, with --claim ID:")
-            lines += [f"  {claim['id']:<{width}}  {claim['cost']}" for claim in claims]
+            lines += [f"  {claim['id']:<{width}}  {claim['cost']}" for claim in costs]
         for line in [*lines, *(f"It cannot fit here. {obstacle}" for obstacle in obstacles)]:
             print(safe_text(line))
     pending = set(plan.pending)
@@ -51,8 +141,7 @@ def show_plan(request: Request, quiet: bool) -> dict[str, Any]:
         "dry_run": True,
         "data": {"name": lab.corpus.name, "pairs": lab.corpus.pairs},
         "jobs": [{"kind": job.kind, "label": job.label, "done": job not in pending} for job in plan.jobs],
-        "claims": claims,
-        "ranks": plan.ranks,
+        "claims": costs,
         "ranks_per_model": plan.ranks,
         "weights": plan.weights,
         "download_bytes": lab.corpus.download_bytes,

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from datamodules.errors import DataError
-from reports.build import build_all, export_scoreboard
-from reports.escape import safe_text
-from reports.files import load_results, run_folders
+from reports.build import SCOREBOARD_FILES, build_all, export_scoreboard
+from reports.files import INDEX_FILES, check_free, check_run, load_results, run_folders
 from reports.wandb_sync import publish
+from reports.words import safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
 from reproductions.jobs.inventory import superseded_runs
@@ -44,7 +44,7 @@ class _Answer:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
     add = parser.add_argument
-    add("--publish", action="store_true", help="upload to W&B, and build one Report per paper")
+    add("--publish", action="store_true", help="send the runs to W&B, and save a Report for each")
     add("--export", type=Path, metavar="DIR", help="write summaries and counts there, without corpus text")
     add("--bundle", type=Path, metavar="DIR", help="copy the runs there without weights, and render there")
     add_json(parser)
@@ -84,6 +84,7 @@ def _check_targets(store: Path, targets: list[Path]) -> None:
 def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answer) -> None:
     if not run_folders(store):
         raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
+    _check_free(store, bundle, export)
     answer.superseded, answer.unverified = superseded_runs(store), _unverified_runs(store)
     if bundle:
         answer.bundles = _copy_runs(store, bundle, bundle_run, answer)
@@ -99,6 +100,17 @@ def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answe
             export_scoreboard(export)
 
 
+def _check_free(store: Path, bundle: Path | None, export: Path | None) -> None:
+    check_free(bundle or store, INDEX_FILES)
+    if export:
+        check_free(export, SCOREBOARD_FILES)
+    for folder in run_folders(store):
+        if bundle:
+            check_run(bundle / folder.name)
+        if export:
+            check_free(export / folder.name, ["README.md", "results.json", "evidence.json", "counts.npz.xz"])
+
+
 def _unverified_runs(store: Path) -> dict[str, str]:
     """Older results have nothing to be compared with. Those that cannot be read are named later."""
     unverified = {}
@@ -106,7 +118,7 @@ def _unverified_runs(store: Path) -> dict[str, str]:
         with suppress(DataError):
             if load_results(folder).evidence is None:
                 continue
-            found = verify_run(folder, rescore=False)
+            found = verify_run(folder, rescore=False, renderings=False)
             if not found.ok:
                 findings = " ".join([*found.problems, *found.differences][:_FINDINGS_SHOWN])
                 unverified[folder.name] = (

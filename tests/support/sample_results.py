@@ -1,6 +1,7 @@
 """Made-up results for testing the renderers. No number here was measured."""
 
 import contextlib
+import itertools
 import json
 import math
 import random
@@ -9,12 +10,12 @@ from reports.files import load_results, save_results
 from reports.schema import (
     Alignment,
     AlignmentFigure,
+    Choice,
     Claim,
     Column,
     Data,
     EvaluationSet,
     LineFigure,
-    Needs,
     Point,
     Provenance,
     Results,
@@ -194,6 +195,30 @@ def seeded_run(store, name="sutskever2014-laptop-seeds", hidden=128):
     return folder
 
 
+def grid_run(store, name="sutskever2014-laptop-compare", alphas=(0,)):
+    """What `compare` stores: a grid with subsets and a choice, and no claim."""
+    folder = translation_run(store, name, sentences=3, figures=False)
+    with editing(folder) as results:
+        cells = [row for row in results.rows if row.id in results.tables[1].rows]
+        chosen = next(row for row in cells if row.id == "e5-b2").scores["bleu"]
+        results.rows = []
+        for alpha, cell in itertools.product(alphas, cells):
+            row = cell.model_copy(deep=True, update={"alpha": alpha, "id": cell.id + "-alpha" * bool(alpha)})
+            bleu = row.scores["bleu"] = row.scores["bleu"] - alpha / 3
+            row.scores |= {"search_errors": 30 / row.beam, "oracle_bleu": bleu + row.beam**0.5}
+            row.scores["decoder_steps"] = 14 * row.ensemble * row.beam
+            row.intervals = {"bleu": (bleu - 1, bleu + 1)}
+            row.against_choice = (bleu - chosen - 0.4, bleu - chosen + 0.4)
+            row.subsets, row.subset_range = (5, (bleu - 0.3, bleu + 0.2)) if row.ensemble < 5 else (1, None)
+            results.rows.append(row)
+        keys = ["bleu", "length_ratio", "search_errors", "oracle_bleu", "decoder_steps"]
+        results.tables, results.claims = results.tables[1:], []
+        results.tables[0].columns = [Column(key=key, label=key) for key in keys]
+        results.tables[0].rows = [row.id for row in results.rows]
+        results.choice = Choice(row="e5-b2", ties=["e5-b12"])
+    return folder
+
+
 def _seeded_claims(forward, backward):
     def between(first, second, metric):
         a, b = first.scores[metric], second.scores[metric]
@@ -234,8 +259,7 @@ def _seeded_claims(forward, backward):
             margin=1,
             either_way=True,
             source="lecture",
-            remedy="train 9 seeds",
-            needs=Needs(seeds=9, command="seqrepro sutskever2014 --claim within-noise"),
+            bounds=(-1, 1),
             **small,
         ),
         unresolved("one-seed", seed_spread="unknown", source="note", **small),
@@ -299,7 +323,6 @@ def hostile_run(store, name="cho2014-demo"):
         results.provenance.data_checksums = {HOSTILE: HOSTILE}
         results.claims[0].statement = results.claims[0].note = results.training[0].name = HOSTILE
         results.warnings, results.claims[3].remedy = [HOSTILE], HOSTILE
-        results.claims[1].needs = Needs(seeds=9, command=HOSTILE)
         results.rows[1].copies = "copies.jsonl"
         _write_lines(folder / "copies.jsonl", [json.dumps({"item": 1, "source": HOSTILE, "target": HOSTILE})])
         table = results.tables[0]
