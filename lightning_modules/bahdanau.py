@@ -20,8 +20,8 @@ from lightning_modules.kernels.networks import AttentionKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, padding_bias, reading_order
-from lightning_modules.system_settings import BahdanauSettings
-from lightning_modules.training.base import TranslationModule
+from lightning_modules.settings import BahdanauSettings
+from lightning_modules.systems import on_first_use
 
 Step = tuple[Tensor, tuple[Tensor, ...], Tensor]  # t_i, what the next step needs, and alpha_i
 
@@ -111,15 +111,21 @@ class BahdanauNetwork(Network):
         return max(super().step_numbers(source_length), (source_length + 1) * self.attention.key.out_features)
 
 
-class Bahdanau(TranslationModule):
-    """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
+def _lightning_module() -> type:
+    from lightning_modules.training.base import TranslationModule
 
-    network_type = BahdanauNetwork
-    settings_type = BahdanauSettings
+    class Bahdanau(TranslationModule):
+        """RNNsearch, of Bahdanau, Cho and Bengio (2015)."""
+
+        network_type = BahdanauNetwork
+        settings_type = BahdanauSettings
+
+    return Bahdanau
 
 
 class FastBahdanauNetwork(AttentionKernel, BahdanauNetwork):
-    """Computes the same, faster. It is used only while the code above is as it was checked."""
+    """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(BahdanauNetwork, FastBahdanauNetwork, checked="fe5b9e693313")
+register_kernel(BahdanauNetwork, FastBahdanauNetwork)
+__getattr__ = on_first_use("Bahdanau", _lightning_module)  # translating needs no Lightning

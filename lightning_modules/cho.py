@@ -15,8 +15,8 @@ from lightning_modules.kernels.networks import SummaryKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, reading_order, to_device
-from lightning_modules.system_settings import ChoSettings
-from lightning_modules.training.base import TranslationModule
+from lightning_modules.settings import ChoSettings
+from lightning_modules.systems import on_first_use
 
 
 class ChoNetwork(Network):
@@ -61,15 +61,21 @@ class ChoNetwork(Network):
         return self.factor(s), State((h,), state.sentences), None
 
 
-class Cho(TranslationModule):
-    """The gated encoder-decoder of Cho et al. (2014)."""
+def _lightning_module() -> type:
+    from lightning_modules.training.base import TranslationModule
 
-    network_type = ChoNetwork
-    settings_type = ChoSettings
+    class Cho(TranslationModule):
+        """The gated encoder-decoder of Cho et al. (2014)."""
+
+        network_type = ChoNetwork
+        settings_type = ChoSettings
+
+    return Cho
 
 
 class FastChoNetwork(SummaryKernel, ChoNetwork):
-    """Computes the same, faster. It is used only while the code above is as it was checked."""
+    """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(ChoNetwork, FastChoNetwork, checked="ce492764c1d7")
+register_kernel(ChoNetwork, FastChoNetwork)
+__getattr__ = on_first_use("Cho", _lightning_module)  # translating needs no Lightning

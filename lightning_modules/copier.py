@@ -13,8 +13,8 @@ from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, padding_bias
-from lightning_modules.system_settings import CopierSettings
-from lightning_modules.training.base import Seq2SeqModule
+from lightning_modules.settings import CopierSettings
+from lightning_modules.systems import on_first_use
 
 
 class CopierNetwork(Network):
@@ -39,7 +39,7 @@ class CopierNetwork(Network):
         """A sentence's Q decoder states s [B, Q, H] -> the features [B, Q, H] and alpha [B, Q, S]."""
         assert self.combiner is not None
         h, padding = state.sentences
-        alpha = torch.baddbmm(padding[:, None], s, h.mT).softmax(-1)
+        alpha = torch.baddbmm(padding[:, None], s, h.mT).softmax(-1, dtype=h.dtype)
         return torch.tanh(self.combiner(torch.cat([alpha @ h, s], -1))), alpha
 
     def advance(self, tokens: Tensor, state: State) -> tuple[Tensor, State, Tensor | None]:
@@ -50,19 +50,25 @@ class CopierNetwork(Network):
         return features.flatten(0, 1), State(last, state.sentences), alpha.flatten(0, 1)
 
 
-class Copier(Seq2SeqModule):
-    """The small LSTM of the reverse-copy study."""
+def _lightning_module() -> type:
+    from lightning_modules.training.base import Seq2SeqModule
 
-    task = "reverse-copy"
-    network_type = CopierNetwork
-    settings_type = CopierSettings
+    class Copier(Seq2SeqModule):
+        """The small LSTM of the reverse-copy study."""
 
-    def __init__(self, words: int, **options: Any) -> None:
-        super().__init__({"words": words}, **options)
+        task = "reverse-copy"
+        network_type = CopierNetwork
+        settings_type = CopierSettings
+
+        def __init__(self, words: int, **options: Any) -> None:
+            super().__init__({"words": words}, **options)
+
+    return Copier
 
 
 class FastCopierNetwork(LstmKernel, CopierNetwork):
-    """Computes the same, faster. It is used only while the code above is as it was checked."""
+    """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(CopierNetwork, FastCopierNetwork, checked="10830d1d5a0f")
+register_kernel(CopierNetwork, FastCopierNetwork)
+__getattr__ = on_first_use("Copier", _lightning_module)  # translating needs no Lightning

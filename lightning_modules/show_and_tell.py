@@ -13,8 +13,8 @@ from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import LstmDecoder
 from lightning_modules.layers.network import Network, State
-from lightning_modules.system_settings import ShowAndTellSettings
-from lightning_modules.training.base import CaptionModule
+from lightning_modules.settings import ShowAndTellSettings
+from lightning_modules.systems import on_first_use
 
 _LOWEST_CAP = 30  # tokens of a caption
 
@@ -53,15 +53,21 @@ class ShowAndTellNetwork(Network):
         return super().length_caps(torch.ones_like(lengths)).clamp_min(_LOWEST_CAP)
 
 
-class ShowAndTell(CaptionModule):
-    """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
+def _lightning_module() -> type:
+    from lightning_modules.training.base import CaptionModule
 
-    network_type = ShowAndTellNetwork
-    settings_type = ShowAndTellSettings
+    class ShowAndTell(CaptionModule):
+        """The captioner of Vinyals et al. (2015), over CNN features of width `features`."""
+
+        network_type = ShowAndTellNetwork
+        settings_type = ShowAndTellSettings
+
+    return ShowAndTell
 
 
 class FastShowAndTellNetwork(LstmKernel, ShowAndTellNetwork):
-    """Computes the same, faster. It is used only while the code above is as it was checked."""
+    """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork, checked="d4b871c97373")
+register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork)
+__getattr__ = on_first_use("ShowAndTell", _lightning_module)  # translating needs no Lightning

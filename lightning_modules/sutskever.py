@@ -14,8 +14,8 @@ from lightning_modules.kernels.networks import LstmKernel
 from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, reading_order
-from lightning_modules.system_settings import SutskeverSettings
-from lightning_modules.training.base import TranslationModule
+from lightning_modules.settings import SutskeverSettings
+from lightning_modules.systems import on_first_use
 
 
 class SutskeverNetwork(Network):
@@ -39,15 +39,21 @@ class SutskeverNetwork(Network):
         return top[0], State((h, c)), None
 
 
-class Sutskever(TranslationModule):
-    """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
+def _lightning_module() -> type:
+    from lightning_modules.training.base import TranslationModule
 
-    network_type = SutskeverNetwork
-    settings_type = SutskeverSettings
+    class Sutskever(TranslationModule):
+        """The deep LSTM of Sutskever, Vinyals and Le (2014)."""
+
+        network_type = SutskeverNetwork
+        settings_type = SutskeverSettings
+
+    return Sutskever
 
 
 class FastSutskeverNetwork(LstmKernel, SutskeverNetwork):
-    """Computes the same, faster. It is used only while the code above is as it was checked."""
+    """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(SutskeverNetwork, FastSutskeverNetwork, checked="a11a2bc67fe7")
+register_kernel(SutskeverNetwork, FastSutskeverNetwork)
+__getattr__ = on_first_use("Sutskever", _lightning_module)  # translating needs no Lightning

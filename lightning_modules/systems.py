@@ -1,36 +1,24 @@
-"""The one registry of systems. It imports no torch: a system's code loads when it is first needed."""
+"""The one registry of systems, and the plugins that add to it. A system's code loads when first needed."""
 
+import hashlib
+import importlib.util
 import re
 import sys
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from datamodules.errors import DataError
-from lightning_modules.settings import ModelSettings
-from lightning_modules.syntax import module_digest
-from lightning_modules.system_settings import (
-    BahdanauSettings,
-    ChoSettings,
-    CopierSettings,
-    ShowAndTellSettings,
-    Size,
-    SutskeverSettings,
-    bahdanau_size,
-    cho_size,
-    copier_size,
-    show_and_tell_size,
-    sutskever_size,
-)
-
-if TYPE_CHECKING:
-    from lightning_modules.layers.network import Network
-    from lightning_modules.training.base import Seq2SeqModule
+from lightning_modules import settings as known
+from lightning_modules.settings import ModelSettings, Size
 
 Task = Literal["translation", "captioning", "reverse-copy"]
 Estimate = Callable[[Any, int, int], Size]  # settings, source words (or CNN features), target words
-_LIBRARIES = ("lightning_modules", "torch", *sys.stdlib_module_names)
 
 
 @dataclass(frozen=True)
@@ -38,7 +26,7 @@ class System:
     name: str
     task: Task
     settings: type[ModelSettings]
-    code: "str | type[Seq2SeqModule]"  # the LightningModule, or where it is: "package.file:Class"
+    code: Any  # a plugin's LightningModule, or where a built-in one is: "package.file:Class"
     estimate: Estimate | None = None
     training: Mapping[str, Any] = field(default_factory=dict)  # a plugin's defaults
 
@@ -47,55 +35,62 @@ class System:
         return isinstance(self.code, str)
 
     @property
-    def module(self) -> type["Seq2SeqModule"]:
-        return resolve_name(self.code) if isinstance(self.code, str) else self.code
-
-    def build(self, *sizes: int, **options: Any) -> "Seq2SeqModule":
-        """Each task's LightningModule names its sizes itself."""
-        module: Any = self.module
-        return module(*sizes, **options)
+    def module(self) -> Any:
+        return resolve_name(self.code) if self.built_in else self.code
 
     @property
-    def network(self) -> type["Network"]:
-        return self.module.network_type
+    def network(self) -> Any:
+        return resolve_name(f"{self.code}Network") if self.built_in else self.code.network_type
 
-    def plugin_digest(self) -> str | None:
-        """Stands for the user's files that define the network and its base classes, if there are any."""
-        if self.built_in:
-            return None
-        modules = {kind.__module__ for kind in self.network.__mro__}
-        digests = [module_digest(name) for name in modules if name.partition(".")[0] not in _LIBRARIES]
-        return " ".join(sorted(digest for digest in digests if digest)) or None
+    def build(self, *sizes: int, **options: Any) -> Any:
+        return self.module(*sizes, **options)
 
     def size(self, shape: Mapping[str, Any], source_words: int, target_words: int) -> Size:
         """Without an estimate, the network's own weights are counted. Its plugin has loaded torch already."""
         settings = self.settings(**shape)
         if self.estimate is not None:
             return self.estimate(settings, source_words, target_words)
-        from lightning_modules.shapes import counted_size
+        from lightning_modules.layers.network import count_weights, without_values
 
-        return counted_size(self.network, settings, source_words, target_words)
+        network = without_values(self.network, source_words, target_words, settings)
+        return count_weights(network)
 
 
-def _built_in(name: str, task: Task, module: str, settings: type[ModelSettings], size: Estimate) -> System:
-    return System(name, task, settings, f"lightning_modules.{name.replace('-', '_')}:{module}", size)
+def on_first_use(name: str, define: Callable[[], type]) -> Callable[[str], Any]:
+    """A file's `__getattr__`, by which its class `name` is defined only when it is asked for."""
+    define = cache(define)
+
+    def attribute(wanted: str) -> Any:
+        if wanted != name:
+            raise AttributeError(f"module {define.__module__!r} has no attribute {wanted!r}")
+        define().__qualname__ = name  # where pickle and LightningCLI look for it
+        return define()
+
+    return attribute
+
+
+def _built_in(name: str, task: Task, module: str) -> System:
+    file = name.replace("-", "_")
+    settings, size = getattr(known, f"{module}Settings"), getattr(known, f"{file}_size")
+    return System(name, task, settings, f"lightning_modules.{file}:{module}", size)
 
 
 _systems = {
     system.name: system
     for system in [
-        _built_in("sutskever", "translation", "Sutskever", SutskeverSettings, sutskever_size),
-        _built_in("cho", "translation", "Cho", ChoSettings, cho_size),
-        _built_in("bahdanau", "translation", "Bahdanau", BahdanauSettings, bahdanau_size),
-        _built_in("show-and-tell", "captioning", "ShowAndTell", ShowAndTellSettings, show_and_tell_size),
-        _built_in("copier", "reverse-copy", "Copier", CopierSettings, copier_size),
+        _built_in("sutskever", "translation", "Sutskever"),
+        _built_in("cho", "translation", "Cho"),
+        _built_in("bahdanau", "translation", "Bahdanau"),
+        _built_in("show-and-tell", "captioning", "ShowAndTell"),
+        _built_in("copier", "reverse-copy", "Copier"),
     ]
 }
+_loaded: list[str] = []  # the plugins' files
 
 
 def register_system(
     name: str,
-    module: type["Seq2SeqModule"],
+    module: Any,
     *,
     training: Mapping[str, Any] | None = None,
     size: Estimate | None = None,
@@ -131,7 +126,7 @@ def system_named(name: str) -> System:
     return _systems[name]
 
 
-def system_of(module: "Seq2SeqModule", network: type) -> System:
+def system_of(module: Any, network: type) -> System:
     """The system under whose name a module with this type of network is stored."""
     for owner in type(module).__mro__:
         for system in _systems.values():
@@ -141,3 +136,31 @@ def system_of(module: "Seq2SeqModule", network: type) -> System:
         f"No registered system has the network {network.__name__}, so its model folder could not be read. "
         "Call register_system(NAME, MODULE) first."
     )
+
+
+def load_plugin(file: str | Path) -> None:
+    """Runs a user's file, which registers systems or papers, unless this process has run it already."""
+    path = Path(file).resolve()
+    if str(path) in _loaded:
+        return
+    if not path.is_file():
+        raise DataError(f"The plugin {file} is not a file.")
+    # Named after its path, so that a file called random.py or torch.py hides nothing.
+    name = f"seqrepro_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    loader = SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_loader(name, loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(loader.source_to_code(path.read_bytes(), path), vars(module))
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        where = f", line {lines[-1]}" if lines else ""
+        raise DataError(f"The plugin {file} failed{where}: {type(error).__name__}: {error}") from error
+    _loaded.append(str(path))
+
+
+def loaded_plugins() -> tuple[str, ...]:
+    """For a job's process, which must run them too."""
+    return tuple(_loaded)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import torch
 
+from datamodules.corpora import TrainedOn
 from lightning_modules import load_model
-from lightning_modules.description import describe_model
+from lightning_modules.stored.description import describe_model
 from lightning_modules.stored.model_folder import write_model
 
 if __name__ == "__main__":
@@ -14,4 +15,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     model = describe_model(sys.argv[1])
     vocabularies, module = model.load_vocabularies(), load_model(model.folder)
-    write_model(Path(sys.argv[2]), module, vocabularies, model.langs, model.encoder, torch.float16)
+    facts = {"most_sentences": model.most_sentences, "trained_on": TrainedOn([model.folder])}
+    write_model(Path(sys.argv[2]), module, vocabularies, model.langs, model.encoder, torch.float16, **facts)

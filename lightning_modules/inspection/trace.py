@@ -29,9 +29,9 @@ from lightning_modules.inspection.record import (
     Vote,
     Word,
 )
-from lightning_modules.inspection.result import Inspection
+from lightning_modules.inspection.page import Inspection
 from lightning_modules.layers.network import Network
-from lightning_modules.precision import without_tf32
+from lightning_modules.precision import in_float32
 
 MOST_TOKENS = 200  # of the sentence, and of the reference
 _MOST_STEPS = 500  # the page lists whole prefixes, so it grows with the square of this
@@ -51,7 +51,7 @@ class Models(Protocol):
     target: Vocabulary
 
 
-@without_tf32()
+@in_float32()
 @torch.inference_mode()
 def inspect_search(
     models: Models, sentence: str, options: SearchOptions, reference: str | None

@@ -1,12 +1,18 @@
-"""Fast subclasses of the layers."""
+"""Fast subclasses of the layers, and the loss in chunks, so that all the logits never exist at once.
 
+A kernel reads some layers' weights without calling the layers, so it first asks whether they are unchanged.
+"""
+
+from collections.abc import Iterator
+from functools import cache
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
-from lightning_modules.kernels.changes import unchanged
-from lightning_modules.kernels.products import Linear, linear, tanh_
+from lightning_modules.kernels import products
+from lightning_modules.kernels.products import Linear, factor, linear, product, rounding, tanh_
 from lightning_modules.kernels.recurrences import gated_recurrence
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout
 from lightning_modules.layers.lstm import Lstm, LstmState
@@ -14,6 +20,22 @@ from lightning_modules.layers.network import reversal, to_device
 
 # Each stretch of an LSTM costs a kernel call, which only repays itself on a CPU and for a few lengths.
 _MOST_STRETCHES = 4
+# Logits per chunk: on a CPU they stay in the cache, and a GPU wants few, large products.
+_CPU_LOGITS, _GPU_LOGITS = 1 << 18, 1 << 26
+_ENOUGH_ROWS = 256
+
+
+def unpatched(layer: nn.Module) -> bool:
+    """Whether the layer has no hook, and no method set on it in place of its class's."""
+    has_hooks = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
+    has_methods = any(callable(value) for name, value in vars(layer).items() if name != "length_caps")
+    return not has_hooks and not has_methods
+
+
+def unchanged(*layers: nn.Module) -> bool:
+    """Whether these layers and all their parts are this package's, and unpatched."""
+    parts = (part for layer in layers for part in layer.modules())
+    return all(type(part).__module__.startswith("lightning_modules.") and unpatched(part) for part in parts)
 
 
 class Dropout(nn.Dropout):
@@ -31,7 +53,38 @@ class Dropout(nn.Dropout):
         return input * mask.to(input.dtype)
 
 
+def _rounded_lstm(lstm: Lstm, inputs: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState]:
+    """oneDNN's LSTM with bfloat16 products. The cell state stays in float32."""
+    layers, both_ways = lstm.num_layers, lstm.bidirectional
+    h, c = state or torch.zeros(2, layers * (1 + both_ways), inputs.shape[1], lstm.hidden_size)
+    weights = [weight.bfloat16() for weight in lstm.parameters()]
+    options = True, layers, lstm.dropout, lstm.training, both_ways, False
+    with torch.autocast("cpu", enabled=False):
+        outputs, h, c = torch.lstm(inputs.bfloat16(), (h.bfloat16(), c.float()), weights, *options)
+    return outputs.float(), (h.float(), c)
+
+
+@cache
+def _lstms_can_round() -> bool:
+    """Whether this processor and this torch have that LSTM, and its gradients agree with float32's."""
+    with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+        torch.default_generator.manual_seed(0)
+        lstm, inputs, slopes = Lstm(8, 8, 2), torch.randn(3, 2, 8), []
+        try:
+            for outputs, (h, c) in (lstm(inputs), _rounded_lstm(lstm, inputs, None)):
+                slopes += torch.autograd.grad(outputs.sum() + h.sum() + c.sum(), lstm.weight_ih_l0)
+        except RuntimeError:
+            return False
+    return bool((slopes[0] - slopes[1]).norm() < 0.05 * slopes[0].norm())
+
+
 class FastLstm(Lstm):
+    def forward(self, inputs: Any, state: Any = None) -> Any:
+        padded = isinstance(inputs, Tensor) and inputs.dim() == 3  # oneDNN cannot read packed sentences
+        if padded and rounding(self.weight_ih_l0) and _lstms_can_round():
+            return _rounded_lstm(self, inputs, state)
+        return super().forward(inputs, state)
+
     def last_state(self, inputs: Tensor, lengths: Tensor) -> LstmState:
         """Packing bars the fused CPU kernel, so a batch of few lengths is read in unpacked stretches."""
         ends = lengths.unique().tolist()
@@ -53,7 +106,7 @@ class FastGatedUnit(GatedUnit):
         split = 2 * h.shape[-1]
         z, r = linear(h, self.recurrent[:split]).add_(drive[:, :split]).sigmoid_().chunk(2, -1)
         g = tanh_(linear(r * h, self.recurrent[split:]).add_(drive[:, split:]))
-        h, g = h.to(z.dtype), g.to(z.dtype)
+        h, g, z = (part.to(self.recurrent.dtype) for part in (h, g, z))  # a GPU's autocast rounds them
         return torch.lerp(g, h, z) if self.z_keeps else torch.lerp(h, g, z)
 
 
@@ -98,11 +151,46 @@ class FastMaxoutReadout(MaxoutReadout):
         return self.dropout(PairMaximum.apply(self.pairs(torch.cat(inputs, -1))))
 
 
-FAST_LAYERS: dict[type, type] = {
-    nn.Linear: Linear,
-    nn.Dropout: Dropout,
-    Lstm: FastLstm,
-    GatedUnit: FastGatedUnit,
-    GatedEncoder: FastGatedEncoder,
-    MaxoutReadout: FastMaxoutReadout,
-}
+def _chunks(features: Tensor, words: int) -> Iterator[slice]:
+    # Every chunk passes over the whole weight, so it should hold about as many numbers as that.
+    fewest = min(features.shape[1], _ENOUGH_ROWS)
+    rows = max(fewest, (_CPU_LOGITS if features.is_cpu else _GPU_LOGITS) // words // 32 * 32)
+    return (slice(begin, begin + rows) for begin in range(0, len(features), rows))
+
+
+class _SummedLoss(torch.autograd.Function):
+    """Forms each chunk's gradients while its logits are at hand; the backward pass only scales them."""
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, rounded: bool) -> Tensor:
+        grad_features = torch.empty_like(features)
+        grad_weight, grad_bias = products.zero_gradient(weight), torch.zeros_like(bias)
+        loss = features.new_zeros(())
+        minus_one = features.new_full((len(targets), 1), -1.0)
+        weight = factor(weight, len(features), rounded)
+        for rows in _chunks(features, len(weight)):
+            logits = product(features[rows], weight.T, bias)
+            probs = logits.softmax(-1)
+            # The normaliser is read off the largest probability, which cannot underflow.
+            normalisers = logits.amax(1) - probs.amax(1).log()
+            loss += (normalisers - logits.gather(1, targets[rows, None])[:, 0]).sum()
+            grad_logits = probs.scatter_add_(1, targets[rows, None], minus_one[rows])
+            grad_features[rows] = product(grad_logits, weight)
+            products.add_outer_sum_(grad_weight, grad_logits, features[rows], rounded)
+            grad_bias += grad_logits.sum(0)
+        ctx.save_for_backward(grad_features, grad_weight, grad_bias)
+        return loss
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return *(saved * grad for saved in ctx.saved_tensors), None, None
+
+
+def summed_loss(output: nn.Linear, features: Tensor, targets: Tensor) -> Tensor:
+    """The negative log-likelihood of targets [n] given features [n, R], summed."""
+    if type(output) is not Linear or output.bias is None or not unpatched(output):
+        return nn.functional.cross_entropy(output(features), targets, reduction="sum")
+    weight, rounded = output.weight, rounding(output.weight)
+    with torch.autocast(features.device.type, enabled=False):
+        return _SummedLoss.apply(features.to(weight.dtype), weight, output.bias, targets, rounded)

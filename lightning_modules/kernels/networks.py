@@ -9,8 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from datamodules.tokens import BOS
-from lightning_modules.kernels.changes import unchanged, unpatched
-from lightning_modules.kernels.layers import PairMaximum
+from lightning_modules.kernels.layers import PairMaximum, unchanged, unpatched
 from lightning_modules.kernels.products import linear
 from lightning_modules.kernels.recurrences import attending_recurrence, gated_recurrence
 from lightning_modules.layers.gated import GatedUnit, MaxoutReadout, embed_previous

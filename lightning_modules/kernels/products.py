@@ -2,6 +2,8 @@
 
 torch multiplies with MKL, which leaves AVX-512 unused on AMD's processors and so runs at under half of
 oneDNN's speed there. The choice follows the processor and never a timing, so that runs repeat exactly.
+
+Under a CPU's bfloat16 autocast, only the factors of large products are rounded, and results are float32.
 """
 
 from typing import Any
@@ -11,6 +13,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 _FEWEST_MULTIPLICATIONS = 2_000_000  # below this, the call costs more than it saves
+_FEWEST_TO_ROUND = 8_000_000  # multiplications; an estimate of where bfloat16 repays its conversions
 _ROW_STEP = 32  # oneDNN generates code for every new shape, so row counts are rounded up
 
 MKL_IS_SLOW = (
@@ -21,17 +24,27 @@ MKL_IS_SLOW = (
 )
 
 
+def rounding(weight: Tensor) -> bool:
+    """Whether autocast asks for this weight's products in bfloat16, on a CPU."""
+    asked = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
+    return asked and weight.is_cpu and weight.dtype == torch.float32
+
+
+def factor(matrix: Tensor, rows: int, rounded: bool) -> Tensor:
+    """`matrix` as the right factor of products with `rows` rows. Its type decides their precision."""
+    return matrix.bfloat16() if rounded and rows * matrix.numel() >= _FEWEST_TO_ROUND else matrix
+
+
 def _suits(left: Tensor, right: Tensor) -> bool:
     return (
         MKL_IS_SLOW
         and left.is_cpu
         and left.dtype == right.dtype == torch.float32
         and left.numel() * right.shape[-1] >= _FEWEST_MULTIPLICATIONS
-        and not torch.is_autocast_enabled("cpu")
     )
 
 
-def _rounded(matrix: Tensor) -> Tensor:
+def _whole_steps(matrix: Tensor) -> Tensor:
     missing = -len(matrix) % _ROW_STEP
     return torch.cat([matrix, matrix.new_zeros(missing, matrix.shape[1])]) if missing else matrix
 
@@ -44,13 +57,18 @@ def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     """left [m, k] @ right [k, n] + bias [n]. Only `linear` is for autograd to follow."""
+    if left.dtype != right.dtype:
+        result = torch.mm(left.to(right.dtype), right).to(left.dtype)
+        return result if bias is None else result.add_(bias)
     if _suits(left, right):
-        return _onednn(_rounded(left), right, bias)[: len(left)]
+        return _onednn(_whole_steps(left), right, bias)[: len(left)]
     return torch.mm(left, right) if bias is None else torch.addmm(bias, left, right)
 
 
 def add_product_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """total += left @ right, for matrices or a short stack of them."""
+    if left.dtype != right.dtype:
+        return total.add_(left.to(right.dtype) @ right)
     if left.dim() == 2:
         return total.add_(product(left, right)) if _suits(left, right) else total.addmm_(left, right)
     if not (MKL_IS_SLOW and _suits(left[0], right)):
@@ -60,11 +78,14 @@ def add_product_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
     return total
 
 
-def outer_sum(left: Tensor, right: Tensor) -> Tensor:
+def outer_sum(left: Tensor, right: Tensor, rounded: bool) -> Tensor:
     """left [rows, m], right [rows, n] -> left.T @ right: a weight's gradient."""
+    right = factor(right, left.shape[1], rounded)
+    if left.dtype != right.dtype:
+        return product(left.T, right)
     if not _suits(left, right):
         return left.T @ right
-    left, right = _rounded(left), _rounded(right)
+    left, right = _whole_steps(left), _whole_steps(right)
     # oneDNN copies its first factor into row order, so that should be the smaller.
     return _onednn(left.T, right) if left.shape[1] <= right.shape[1] else _onednn(right.T, left).T
 
@@ -74,13 +95,16 @@ def zero_gradient(weight: Tensor) -> Tensor:
     return weight.new_zeros(weight.T.shape).T if MKL_IS_SLOW and weight.is_cpu else torch.zeros_like(weight)
 
 
-def add_outer_sum_(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    return total.add_(outer_sum(left, right)) if _suits(left, right) else total.addmm_(left.T, right)
+def add_outer_sum_(total: Tensor, left: Tensor, right: Tensor, rounded: bool) -> Tensor:
+    if rounded or _suits(left, right):
+        return total.add_(outer_sum(left, right, rounded))
+    return total.addmm_(left.T, right)
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, rounded: bool) -> Tensor:
+        weight, ctx.rounded = factor(weight, len(rows), rounded), rounded
         ctx.save_for_backward(rows, weight)
         return product(rows, weight.T, bias).detach()  # autograd bars in-place changes to a view made here
 
@@ -90,16 +114,24 @@ class _Linear(torch.autograd.Function):
         rows, weight = ctx.saved_tensors
         return (
             product(grad, weight) if ctx.needs_input_grad[0] else None,
-            outer_sum(grad, rows),
+            outer_sum(grad, rows, ctx.rounded),
             grad.sum(0) if ctx.needs_input_grad[2] else None,
+            None,
         )
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if not (MKL_IS_SLOW and _suits(inputs, weight.T)):
+    rounded = rounding(weight)
+    if not rounded and not (MKL_IS_SLOW and _suits(inputs, weight.T)):
         return nn.functional.linear(inputs, weight, bias)
     rows = inputs.reshape(-1, inputs.shape[-1])
-    outputs = _Linear.apply(rows, weight, bias) if torch.is_grad_enabled() else product(rows, weight.T, bias)
+    if rounded:
+        with torch.autocast("cpu", enabled=False):
+            outputs = _Linear.apply(rows.float(), weight, bias, True)
+    elif torch.is_grad_enabled():
+        outputs = _Linear.apply(rows, weight, bias, False)
+    else:
+        outputs = product(rows, weight.T, bias)
     return outputs.view(*inputs.shape[:-1], len(weight))
 
 

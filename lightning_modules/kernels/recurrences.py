@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.kernels.products import add_product_, outer_sum, product, tanh_
+from lightning_modules.kernels.products import add_product_, factor, outer_sum, product, rounding, tanh_
 
 _aten = torch.ops.aten
 
@@ -35,26 +35,23 @@ class _Trace(NamedTuple):
         _aten.tanh_backward(taken, self.candidates, grad_input=of_candidate)
         return slopes, carried, reset
 
-    def recurrent_gradient(self, grad_drives: Tensor) -> Tensor:
+    def recurrent_gradient(self, grad_drives: Tensor, rounded: bool) -> Tensor:
         if grad_drives.dim() == 4:
             directions = zip(grad_drives, *self, strict=True)
-            return torch.stack([_Trace(*parts).recurrent_gradient(grad) for grad, *parts in directions])
+            return torch.stack([_Trace(*rest).recurrent_gradient(grad, rounded) for grad, *rest in directions])
         hidden = self.before.shape[-1]
-        grad_gates, grad_candidates = grad_drives.flatten(0, 1).split([2 * hidden, hidden], -1)
-        before, after_reset = (
-            self.before.flatten(0, 1),
-            (self.gates[..., hidden:] * self.before).flatten(0, 1),
-        )
-        return torch.cat(
-            [outer_sum(grad_gates.contiguous(), before), outer_sum(grad_candidates.contiguous(), after_reset)]
-        )
+        grads = grad_drives.flatten(0, 1).split([2 * hidden, hidden], -1)
+        inputs = self.before, self.gates[..., hidden:] * self.before  # of the gates, and of the candidate
+        pairs = zip(grads, inputs, strict=True)
+        return torch.cat([outer_sum(grad.contiguous(), fed.flatten(0, 1), rounded) for grad, fed in pairs])
 
 
 class _GatedRecurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool) -> Tensor:
+    def forward(ctx: Any, drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool, rounded: bool) -> Tensor:
         directions, steps, batch, _ = drives.shape
         hidden = first.shape[-1]
+        recurrent = factor(recurrent, batch, rounded)
         to_gates, to_candidate = (part.mT.contiguous() for part in recurrent.split([2 * hidden, hidden], 1))
         # Time leads in memory, so that each step works on one contiguous block.
         gates, candidates = (
@@ -71,12 +68,12 @@ class _GatedRecurrence(torch.autograd.Function):
             at_zero, at_one = (candidate, state) if z_keeps else (state, candidate)
             state = torch.lerp(at_zero, at_one, update, out=after)
         ctx.save_for_backward(gates, candidates, states, recurrent)
-        ctx.z_keeps = z_keeps
+        ctx.z_keeps, ctx.rounded = z_keeps, rounded
         return states[1:].transpose(0, 1)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, grad_states: Tensor) -> tuple[Tensor | None, ...]:
         gates, candidates, states, recurrent = ctx.saved_tensors
         hidden = states.shape[-1]
         trace = _Trace(*(part.transpose(0, 1) for part in (gates, candidates, states[:-1])))
@@ -92,7 +89,7 @@ class _GatedRecurrence(torch.autograd.Function):
             grad_after_reset = add_product_(torch.zeros_like(grad), grad_candidate.mul_(grad), from_candidate)
             grad_reset *= grad_after_reset
             add_product_(grad.mul_(carry).addcmul_(grad_after_reset, reset), grad_gates, from_gates)
-        return grad_drives, grad, trace.recurrent_gradient(grad_drives), None
+        return grad_drives, grad, trace.recurrent_gradient(grad_drives, ctx.rounded), None, None
 
 
 def _energies(keys: Tensor, queries: Tensor, out: Tensor) -> Tensor:
@@ -109,6 +106,7 @@ class _AttendingRecurrence(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
+        rounded: bool,
         drives: Tensor,  # [T, B, 3H]
         first: Tensor,  # [B, H]
         annotations: Tensor,  # [B, S, C]
@@ -124,7 +122,8 @@ class _AttendingRecurrence(torch.autograd.Function):
         sizes = [2 * hidden, hidden]
         # tanh(x) = 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
         keys, score = 2 * keys, 2 * score
-        from_state = torch.cat([recurrent[: 2 * hidden], 2 * query]).T.contiguous()
+        from_state = factor(torch.cat([recurrent[: 2 * hidden], 2 * query]), batch, rounded).T.contiguous()
+        context_drive, recurrent = factor(context_drive, batch, rounded), factor(recurrent, batch, rounded)
         from_context, to_candidate = context_drive.T.contiguous(), recurrent[2 * hidden :].T.contiguous()
         gates, candidates = (
             part.clone(memory_format=torch.contiguous_format) for part in drives.split(sizes, -1)
@@ -151,6 +150,7 @@ class _AttendingRecurrence(torch.autograd.Function):
             gates, candidates, states, contexts, annotations, query, score, context_drive, recurrent,
             torch.stack(weights), keys, queries,
         )  # fmt: skip
+        ctx.rounded = rounded
         return states, contexts
 
     @staticmethod
@@ -163,12 +163,12 @@ class _AttendingRecurrence(torch.autograd.Function):
         grad_drives, carried, resets = trace.slopes(z_keeps=False)
         from_gates, from_candidate = recurrent.split([2 * hidden, hidden])
         grad_contexts = grad_outputs.clone(memory_format=torch.contiguous_format)
-        # The gradients of queries and keys lack `factor` until the loop has ended.
+        # The gradients of queries and keys lack `scale` until the loop has ended.
         grad_queries = gates.new_empty(steps, batch, len(score))
         grad_keys, energy = keys.new_zeros(keys.shape), keys.new_empty(keys.shape)
         grad_score = torch.zeros_like(score)
-        factor = 2 * score[:, None]  # `score` is 2v, and each energy's argument was doubled
-        to_state = torch.cat([from_gates, factor * query])
+        scale = 2 * score[:, None]  # `score` is 2v, and each energy's argument was doubled
+        to_state = torch.cat([from_gates, (scale * query).to(recurrent.dtype)])
         across = annotations.mT
         grad = grad_states[-1].clone(memory_format=torch.contiguous_format)
         per_step = (
@@ -193,29 +193,29 @@ class _AttendingRecurrence(torch.autograd.Function):
             grad = torch.addcmul(grad_before, grad, carry).addcmul_(grad_after_reset, reset)
             add_product_(grad, torch.cat([grad_gates, grad_query], 1), to_state)
         return (
+            None,
             grad_drives,
             grad,
             torch.bmm(weights[:, :, 0].permute(1, 2, 0).contiguous(), grad_contexts.transpose(0, 1)),
-            grad_keys.mul_(factor.T),
+            grad_keys.mul_(scale.T),
             None,
-            factor * outer_sum(grad_queries.flatten(0, 1), trace.before.flatten(0, 1)),
+            scale * outer_sum(grad_queries.flatten(0, 1), trace.before.flatten(0, 1), ctx.rounded),
             2 * grad_score,
-            outer_sum(grad_drives.flatten(0, 1), contexts.flatten(0, 1)),
-            trace.recurrent_gradient(grad_drives),
+            outer_sum(grad_drives.flatten(0, 1), contexts.flatten(0, 1), ctx.rounded),
+            trace.recurrent_gradient(grad_drives, ctx.rounded),
         )
 
 
 def gated_recurrence(drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool) -> Tensor:
     """D units side by side: drives [D, T, B, 3H], first [D, B, H], recurrent [D, 3H, H] -> [D, T, B, H]."""
-    # Rounding compounds over the steps, so recurrences keep the weights' precision under autocast.
+    # Rounding compounds over the steps, so states keep the weights' precision under autocast.
+    exact, rounded = recurrent.dtype, rounding(recurrent)
     with torch.autocast(drives.device.type, enabled=False):
-        return _GatedRecurrence.apply(
-            drives.to(recurrent.dtype), first.to(recurrent.dtype), recurrent, z_keeps
-        )
+        return _GatedRecurrence.apply(drives.to(exact), first.to(exact), recurrent, z_keeps, rounded)
 
 
 def attending_recurrence(*inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The states s_0..s_T [T + 1, B, H] and contexts c_1..c_T [T, B, C]; inputs as `_AttendingRecurrence`."""
+    exact, rounded = inputs[-1].dtype, rounding(inputs[-1])
     with torch.autocast(inputs[0].device.type, enabled=False):
-        tensors = (tensor.to(inputs[-1].dtype) for tensor in inputs)
-        return _AttendingRecurrence.apply(*tensors)
+        return _AttendingRecurrence.apply(rounded, *(tensor.to(exact) for tensor in inputs))

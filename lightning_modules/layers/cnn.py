@@ -8,8 +8,9 @@ import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -24,12 +25,13 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from datamodules.captions.images import load_image
-from datamodules.errors import DataError
+from datamodules.errors import DataError, DataUnavailableError
+from datamodules.storage.download import data_home, offline
 from datamodules.storage.stored import read_record, replacing, write_atomically
-from lightning_modules.locating import locate_encoder, missing_encoder_files
-from lightning_modules.precision import without_tf32
+from lightning_modules.precision import in_float32
 
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
+_HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors"]
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,8 @@ class ImageEncoder(nn.Module):
             preprocessing=self.preprocess, backbone=config and json.loads(config.to_json_string())
         )
         weights = {name: tensor.cpu().contiguous() for name, tensor in self.backbone.state_dict().items()}
-        with replacing(folder / _WEIGHTS) as partial:
-            save_file(weights, partial)
+        with replacing(folder / _WEIGHTS) as file:
+            save_file(weights, file)
         write_atomically(folder / _SETTINGS, record.model_dump_json(indent=1))
 
 
@@ -155,6 +157,50 @@ def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
             raise DataError(f"cannot load {name_or_folder} as an image encoder: {error}") from error
 
 
+def locate_encoder(name_or_folder: str | Path) -> Path:
+    """The folder itself, or the hub's NAME[@REVISION]. A cached copy comes first, so that features stay."""
+    from huggingface_hub import errors, snapshot_download
+
+    name = str(name_or_folder)
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    repo, _, revision = name.partition("@")
+    files = [*_HUB_FILES, "model.safetensors.index.json"]
+    fetch = partial(snapshot_download, repo, revision=revision or None, allow_patterns=files)
+    try:
+        for cache in (data_home() / "hub", None):  # the second is where `hf download` puts it
+            with suppress(errors.LocalEntryNotFoundError):
+                if not _missing_files(folder := Path(fetch(cache_dir=cache, local_files_only=True))):
+                    return folder
+        if not offline():
+            return Path(fetch(cache_dir=data_home() / "hub"))
+        cause = "it is not in the hub cache, and SEQREPRO_OFFLINE=1 forbids downloads"
+    except errors.HFValidationError:
+        raise DataError(f"the image encoder {name} is neither a folder nor a hub model's name") from None
+    except Exception as error:  # the HTTP library's own
+        cause = f"the download failed ({str(error).strip().partition(chr(10))[0]})"
+    command = f"hf download {repo}{f' --revision {revision}' if revision else ''}"
+    raise DataUnavailableError(
+        f"the image encoder {name} is unavailable: {cause}. On a machine with a connection, run "
+        f"`{command} --cache-dir FOLDER`, and copy what that folder holds into {data_home() / 'hub'}"
+    )
+
+
+def encoder_revision(name_or_folder: str) -> str | None:
+    """The commit that a hub name stands for on this machine. Other encoders have none."""
+    if name_or_folder == "random" or Path(name_or_folder).expanduser().is_dir():
+        return None
+    return locate_encoder(name_or_folder).name
+
+
+def pinned_encoder(name: str, revision: str | None) -> str:
+    return f"{name.partition('@')[0]}@{revision}" if revision else name
+
+
+def _missing_files(folder: Path) -> list[str]:
+    return [pattern for pattern in _HUB_FILES if not any(folder.glob(pattern))]
+
+
 def _load_saved(folder: Path) -> ImageEncoder:
     record = read_record(folder / _SETTINGS, _SavedEncoder)
     weights = load_file(folder / _WEIGHTS)
@@ -170,7 +216,7 @@ def _load_saved(folder: Path) -> ImageEncoder:
 
 
 def _load_pretrained(folder: Path) -> ImageEncoder:
-    if missing := missing_encoder_files(folder):
+    if missing := _missing_files(folder):
         raise DataError(
             f"{folder} lacks {', '.join(missing)}: an encoder needs them (pickles are never read)"
         )
@@ -227,7 +273,7 @@ def _quiet_transformers() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-@without_tf32()
+@in_float32()
 def extract_features(
     encoder: ImageEncoder,
     paths: Sequence[str | Path],

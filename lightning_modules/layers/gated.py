@@ -31,6 +31,7 @@ class GatedUnit(nn.Module):
         """x [N, E], h [N, H] -> h' [N, H]. A decoder adds its context's drive, C_c [N, 3H], to x's."""
         W_z_x, W_r_x, W_x = (self.drive(x) if C_c is None else self.drive(x) + C_c).chunk(3, -1)
         U_z, U_r, U = self.recurrent.chunk(3)
+        h = h.to(U.dtype)  # autocast rounds the products, but not the state
         z = torch.sigmoid(W_z_x + h @ U_z.T)
         r = torch.sigmoid(W_r_x + h @ U_r.T)
         g = torch.tanh(W_x + (r * h) @ U.T)

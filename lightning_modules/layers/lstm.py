@@ -21,17 +21,13 @@ class Lstm(nn.LSTM):
         super().__init__(inputs, hidden, layers, dropout=between_layers, bidirectional=bidirectional)
 
     def forward(self, inputs: Any, state: Any = None) -> Any:
-        values = inputs.data if isinstance(inputs, PackedSequence) else inputs
-        if (
-            values.is_cuda
-            and torch.is_autocast_enabled("cuda")
-            and torch.get_autocast_dtype("cuda") == torch.bfloat16
-        ):
-            # cuDNN's autocast rule would choose float16, whose gradients underflow: bf16 has no loss scaler.
-            exact = self.weight_ih_l0.dtype
-            with torch.autocast("cuda", enabled=False):
-                return super().forward(inputs.to(exact), state and tuple(part.to(exact) for part in state))
-        return super().forward(inputs, state)
+        device = (inputs.data if isinstance(inputs, PackedSequence) else inputs).device.type
+        if not torch.is_autocast_enabled(device) or torch.get_autocast_dtype(device) != torch.bfloat16:
+            return super().forward(inputs, state)
+        # A CPU's autocast would round the cell state, and cuDNN's would use float16 without a loss scaler.
+        exact = self.weight_ih_l0.dtype
+        with torch.autocast(device, enabled=False):
+            return super().forward(inputs.to(exact), state and tuple(part.to(exact) for part in state))
 
     def read(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, LstmState]:
         """inputs [S, B, E] -> the outputs [S, B, directions x H], and each sentence's last state."""

@@ -1,38 +1,55 @@
-"""A trained model as one portable folder: model.json, vocabularies and safetensors weights."""
+"""A trained model as one portable folder: model.json, vocabularies and safetensors weights.
+
+Reading one must not import Lightning, so `module` and `data`, which are Lightning's, have no types here.
+"""
 
 import hashlib
+import json
+import re
 import shutil
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from datamodules.storage.stored import replacing
 from datamodules.text.vocabulary import Vocabulary
-from lightning_modules.description import (
-    OWN_ENCODER,
-    RECORD,
-    WEIGHTS,
-    ModelDescription,
-    ModelRecord,
-    damaged,
-    describe_model,
-)
 from lightning_modules.kernels.switching import plain_type, use_kernels
-from lightning_modules.layers.cnn import load_encoder
-from lightning_modules.layers.network import Network
-from lightning_modules.shapes import without_values
-from lightning_modules.stored.card import write_card
-from lightning_modules.systems import system_named, system_of
-from lightning_modules.training.base import Seq2SeqModule
-from lightning_modules.training.recipe import Recipe
+from lightning_modules.layers.network import Network, without_values
+from lightning_modules.probe import log_probabilities
+from lightning_modules.stored import description
+from lightning_modules.stored.description import RECORD, WEIGHTS, ModelDescription, damaged, describe_model
+from lightning_modules.stored.sources import most_sentences_in
+from lightning_modules.systems import System, system_named, system_of
+
+_PROBE_TOLERANCE = 1e-3  # processors differ by far less in a float32 log-probability
+_CARD = """\
+---
+library_name: seqrepro
+pipeline_tag: {task}
+language: {languages}
+---
+
+# {title}
+
+This `{system}` model has {parameters:,} parameters. It was trained with seqrepro.
+
+```sh
+seqrepro {command}
+```
+
+MODEL is this folder, or `hf://USER/REPO` once `hf upload USER/REPO FOLDER` has shared it.
+
+<!-- Before you share it, add here its training data and their licence, its scores and its limits. -->
+"""
 
 
 @dataclass(frozen=True)
@@ -43,44 +60,59 @@ class StoredModel:
     vocabularies: dict[str, Vocabulary]  # "source" and "target", where the system has them
     langs: list[str]
     encoder: str | None  # what `load_encoder` takes
+    most_sentences: int = 1
 
 
-def save_model(
-    folder: str | Path, module: Seq2SeqModule, data: BucketedDataModule, *, encoder: str | None = None
-) -> None:
+def save_model(folder: str | Path, module: Any, data: Any, *, encoder: str | None = None) -> None:
     """Write a new model folder. A captioner also needs `encoder`, the name of the CNN behind its features."""
     module = getattr(module, "_orig_mod", module)  # inside torch.compile's wrapper
-    text: Any = data  # a TranslationDataModule or a CaptionDataModule
     if module.task == "translation":
         module.raise_length_cap(data)  # it may have trained on a loader of the user's
-        vocabularies = {"source": text.source_vocabulary, "target": text.target_vocabulary}
-        write_model(Path(folder), module, vocabularies, text.langs)
-        return
-    encoder = encoder or (module.origin.encoder if module.origin else None)
-    if encoder is None and getattr(module.network, "cnn", None) is None:
-        raise ValueError("A captioner's folder must name its CNN: give `encoder`.")
-    write_model(Path(folder), module, {"target": text.target_vocabulary}, encoder=encoder)
+    write_model(Path(folder), module, **_facts(module, data, encoder))
 
 
-def load_model(folder: str | Path, *, recipe: Recipe | None = None) -> Seq2SeqModule:
-    """A stored model as its system's LightningModule, to test it or to train it further by `recipe`."""
-    model = describe_model(folder)
-    weights, recipe = read_weights(model), recipe or Recipe(kernels=model.kernels)
-    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        module = system_named(model.system).build(*model.sizes, recipe=recipe, **model.shape)
-    module.network.load_state_dict(weights)
-    module.network.length_ratio = model.length_ratio
-    module.origin = model
-    return module
+def add_model_folder(checkpoint: dict[str, Any], module: Any, data: Any) -> None:
+    """Lets a Lightning checkpoint stand wherever a model folder does."""
+    try:
+        if data is None or getattr(module.network, "cnn", None) is not None:
+            raise ValueError("it was trained without a DataModule, or together with its CNN")
+        weights = description.network_weights(checkpoint["state_dict"])
+        with TemporaryDirectory() as name:
+            _describe(Path(name), module, weights, "", **_facts(module, data, None))
+            files: Any = {path.name: path.read_bytes() for path in Path(name).iterdir()}
+    except (ValueError, AttributeError) as error:  # training goes on, and such a checkpoint still resumes it
+        files = str(error)
+    checkpoint[description.IN_CHECKPOINT] = files
+
+
+def _facts(module: Any, data: Any, encoder: str | None) -> dict[str, Any]:
+    """What a folder tells of its model's training data, as arguments of `write_model`."""
+    facts = {"vocabularies": data.vocabularies}
+    if module.task == "translation":
+        facts |= _of_sources(data, module.origin and module.origin.folder)
+    elif module.task == "captioning":
+        facts["encoder"] = encoder or data.encoder or (module.origin and module.origin.encoder)
+        if not facts["encoder"] and getattr(module.network, "cnn", None) is None:
+            raise ValueError("A captioner's folder must name its CNN: give `encoder`.")
+    return facts
+
+
+@lru_cache(maxsize=1)  # it reads the whole corpus, and every checkpoint asks
+def _of_sources(data: Any, parent: Path | None) -> dict[str, Any]:
+    from datamodules.corpora import TrainedOn
+
+    trained_on = TrainedOn([data.corpus.folder, *([parent] if parent else [])])
+    return {"langs": data.langs, "most_sentences": most_sentences_in(data), "trained_on": trained_on}
 
 
 def write_model(
     folder: Path,
-    module: Seq2SeqModule,
+    module: Any,
     vocabularies: Mapping[str, Vocabulary],
     langs: Sequence[str] = (),
     encoder: str | None = None,
     dtype: torch.dtype | None = None,
+    **facts: Any,
 ) -> None:
     """A CNN that is attached to the network, or that `encoder` names as a folder, is stored too.
 
@@ -88,72 +120,116 @@ def write_model(
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise DataError(f"{folder} exists and is not empty. Choose another folder for the model.")
-    network, cnn = module.network, getattr(module.network, "cnn", None)
+    cnn = getattr(module.network, "cnn", None)
     if cnn is None and encoder and Path(encoder).is_dir():
+        from lightning_modules.layers.cnn import load_encoder
+
         cnn = load_encoder(encoder)
-    system = system_of(module, plain_type(network))
-    weights = {
-        # Copied, because safetensors refuses shared storage, as of tied weights and cuDNN's layers.
-        name: tensor.to("cpu", dtype if tensor.is_floating_point() else None, copy=True).contiguous()
-        for name, tensor in network.state_dict().items()
-        if not name.startswith("cnn.")
-    }
-    rebuilt = without_values(system.network, *module.sizes.values(), module.settings)
-    difference = _difference(_layers(network), _layers(rebuilt))
+    weights = description.network_weights(module.network.state_dict(prefix="network."))
+    weights = {name: part.to(dtype) if part.is_floating_point() else part for name, part in weights.items()}
+    with replacing(folder) as partial:
+        partial.mkdir()
+        save_file(weights, partial / WEIGHTS)
+        if cnn is not None:
+            cnn.save(partial / description.OWN_ENCODER)
+        named = encoder if cnn is None else None
+        _describe(partial, module, weights, _sha256(partial / WEIGHTS), vocabularies, langs, named, **facts)
+        shutil.copymode(partial / RECORD, partial / WEIGHTS)  # safetensors ignores the umask
+
+
+def _describe(
+    folder: Path,
+    module: Any,
+    weights: dict[str, torch.Tensor],
+    weights_sha256: str,
+    vocabularies: Mapping[str, Vocabulary],
+    langs: Sequence[str] = (),
+    encoder: str | None = None,
+    most_sentences: int = 1,
+    trained_on: Any = None,
+) -> None:
+    """Writes all files but the weights."""
+    system, sizes = system_of(module, plain_type(module.network)), list(module.sizes.values())
+    rebuilt = _build(system, sizes, module.settings)
+    difference = _difference(_layers(module.network), _layers(rebuilt))
     if difference := difference or _difference(_shapes(weights), _shapes(rebuilt.state_dict())):
         raise ValueError(
             f"This network is no longer what the system {system.name} builds ({difference}), so its model "
             "folder could not be read. Make the change in a subclass of the network, and register that."
         )
+    rebuilt.load_state_dict(weights)
     trained = module.origin if module.origin and not module.global_step else module
-    with replacing(folder) as partial:
-        partial.mkdir()
-        save_file(weights, partial / WEIGHTS)
-        for side, vocabulary in vocabularies.items():
-            vocabulary.save(partial, side)
-        if cnn is not None:
-            cnn.save(partial / OWN_ENCODER)
-        record = ModelRecord(
-            system=system.name,
-            sizes=list(module.sizes.values()),
-            shape=asdict(module.settings),
-            kernels=module.recipe.kernels,
-            kernels_used=trained.kernels_used,
-            length_ratio=network.length_ratio,
-            plugin_digest=system.plugin_digest(),
-            langs=list(langs),
-            encoder=None if cnn is not None else encoder,
-            vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},
-            weights_sha256=_sha256(partial / WEIGHTS),
-        )
-        (partial / RECORD).write_text(record.model_dump_json(indent=1) + "\n", "utf-8")
-        shutil.copymode(partial / RECORD, partial / WEIGHTS)  # safetensors ignores the umask
-        write_card(partial)
+    record = description.ModelRecord(
+        system=system.name,
+        sizes=sizes,
+        shape=asdict(module.settings),
+        kernels=module.recipe.kernels,
+        kernels_used=trained.kernels_used,
+        length_ratio=module.network.length_ratio,
+        most_sentences=most_sentences,
+        probe=[round(number, 5) for number in log_probabilities(rebuilt, sizes)],
+        langs=list(langs),
+        encoder=encoder,
+        vocabularies={side: vocabulary.fingerprint for side, vocabulary in vocabularies.items()},
+        weights_sha256=weights_sha256,
+    )
+    (folder / RECORD).write_text(record.model_dump_json(indent=1) + "\n", "utf-8")
+    for side, vocabulary in vocabularies.items():
+        vocabulary.save(folder, side)
+    if trained_on is not None:
+        trained_on.save(folder)
+    if vocabularies:  # a model that writes no text gets no card
+        parameters = sum(weight.numel() for weight in rebuilt.parameters())
+        (folder / "README.md").write_text(model_card(system, langs, parameters), "utf-8")
 
 
-def read_weights(model: ModelDescription) -> dict[str, torch.Tensor]:
-    """Checks the file's header against the settings first, so that a wrong size costs no memory."""
+def model_card(system: System, langs: Sequence[str], parameters: int) -> str:
+    facts: dict[str, Any] = {"system": system.name, "parameters": parameters}
+    if system.task == "translation":
+        title = f"A translator: {' to '.join(langs)}".removesuffix(": ")
+        facts |= {"task": "translation", "command": "translate MODEL < sentences.txt"}
+    else:
+        title = "An image captioner"
+        facts |= {"task": "image-to-text", "command": "caption --model MODEL --images photograph.jpg"}
+    # The Hub refuses an upload whose languages are not bare ISO 639 codes.
+    codes = dict.fromkeys(re.split("[-_]", lang.lower())[0] for lang in langs)
+    languages = json.dumps([code for code in codes if re.fullmatch("[a-z]{2,3}", code)])
+    return _CARD.format(title=title, languages=languages, **facts)
+
+
+def _build(system: System, sizes: Sequence[int], settings: Any) -> Network:
+    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
+        return system.network(*sizes, settings).eval()
+
+
+def _read_network(model: ModelDescription) -> Network:
+    """Checks the file's shapes against the settings first, so that a wrong size costs no memory."""
     folder, system = model.folder, system_named(model.system)
     try:
         if _sha256(folder / WEIGHTS) != model.weights_sha256:
             raise damaged(folder, f"{WEIGHTS} does not match its checksum")
-        with safe_open(folder / WEIGHTS, "pt") as header:
-            shapes = {name: tuple(header.get_slice(name).get_shape()) for name in header.keys()}  # noqa: SIM118
-    except OSError as error:
-        raise damaged(folder, f"{WEIGHTS}: {error.strerror}") from error
-    except SafetensorError as error:
-        raise damaged(folder, f"{WEIGHTS}: {error}") from error
+        weights = load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError) as error:
+        raise damaged(folder, f"{WEIGHTS}: {getattr(error, 'strerror', None) or error}") from error
     try:
-        expected = without_values(system.network, *model.sizes, model.settings, tensors=len(shapes))
-        difference = _difference(shapes, _shapes(expected.state_dict()))
+        expected = without_values(system.network, *model.sizes, model.settings, tensors=len(weights))
+        difference = _difference(_shapes(weights), _shapes(expected.state_dict()))
     except (ValueError, TypeError, RuntimeError) as error:  # shapes take no memory, so none has run out
         difference = str(error).partition("\n")[0]
     if difference:
         cause = f"{RECORD} does not describe its weights ({difference})"
         raise damaged(folder, cause if system.built_in else f"{cause}, or else its plugin has changed")
-    if changed := model.code_warning():
-        warnings.warn(changed, stacklevel=3)
-    return load_file(folder / WEIGHTS)
+    network = _build(system, model.sizes, model.settings)
+    network.load_state_dict(weights)
+    network.length_ratio = model.length_ratio
+    if model.probe is not None:
+        now = log_probabilities(network, model.sizes)
+        if len(now) != len(model.probe) or not np.allclose(now, model.probe, 1e-5, _PROBE_TOLERANCE):
+            raise DataError(
+                f"The code of the system {system.name} no longer computes what it did when the model in "
+                f"{folder} was trained. Restore that code, or train the model again."
+            )
+    return network
 
 
 def _shapes(weights: Mapping[str, torch.Tensor]) -> dict[str, object]:
@@ -172,17 +248,24 @@ def _difference(found: Mapping[str, object], expected: Mapping[str, object]) -> 
     return None
 
 
+def load_model(folder: str | Path, *, recipe: Any = None) -> Any:
+    """A stored model as its system's LightningModule, to test it or to train it further by a `Recipe`."""
+    model = describe_model(folder)
+    network, recipe = _read_network(model), recipe or {"kernels": model.kernels}
+    with torch.random.fork_rng(devices=[]):
+        module = system_named(model.system).build(*model.sizes, recipe=recipe, **model.shape)
+    module.network.load_state_dict(network.state_dict())
+    module.network.length_ratio, module.origin = model.length_ratio, model
+    return module
+
+
 def read_model(name: str | Path, device: str | torch.device = "cpu") -> StoredModel:
     model = describe_model(name)
-    weights, vocabularies = read_weights(model), model.load_vocabularies()
-    with torch.random.fork_rng(devices=[]):  # building draws weights, which must not disturb the caller
-        network = system_named(model.system).network(*model.sizes, model.settings)
-    network.load_state_dict(weights)
-    network.length_ratio = model.length_ratio
+    network = _read_network(model)
     if model.kernels == "fast":
-        use_kernels(network)
-    network = network.to(device).eval()
-    return StoredModel(model.folder, model.system, network, vocabularies, model.langs, model.encoder)
+        use_kernels(network, model.settings)
+    facts = model.load_vocabularies(), model.langs, model.encoder, model.most_sentences
+    return StoredModel(model.folder, model.system, network.to(device), *facts)
 
 
 def read_members(folders: Sequence[str | Path], side: str, device: str | torch.device) -> list[StoredModel]:

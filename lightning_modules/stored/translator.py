@@ -2,50 +2,67 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import torch
 
-from datamodules.tokens import EOS, UNK
+from datamodules.tokens import EOS
 from lightning_modules.decoding.batches import Progress, cap_warning, count_capped, search_all
 from lightning_modules.decoding.pair_scores import score_candidates
 from lightning_modules.decoding.search import Hypothesis, SearchOptions
-from lightning_modules.inspection.result import Inspection
-from lightning_modules.inspection.trace import inspect_search
 from lightning_modules.stored.model_folder import read_members
+from lightning_modules.stored.sources import SourceSplitter
+
+if TYPE_CHECKING:
+    from lightning_modules.inspection.page import Inspection
 
 DEFAULT_BEAM = 12
-MAX_SOURCE_TOKENS = 1000
+_UNSPACED_LANGUAGES = ("zh", "ja")
+
+
+class Translation(NamedTuple):
+    text: str
+    log_prob: float
+    score: float  # after length normalisation; the mean over the parts of a line that was split
 
 
 class Translator:
     """One model, or several as an ensemble that averages their probabilities.
 
-    A model is a folder, "builtin:en-fr" or "hf://USER/REPO[@REVISION]".
+    A model is a folder, a Lightning checkpoint, "builtin:en-fr" or "hf://USER/REPO[@REVISION]".
     """
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
-        self._pipeline = TranslationPipeline(*folders, device=device)
+        members = read_members(folders, "source", device)
+        self.names = [str(folder) for folder in folders]
+        self.networks = [member.network for member in members]
+        self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))
+        self.langs = members[0].langs
+        source_lang, target_lang = self.langs if len(self.langs) == 2 else ("", "")
+        self.splitter = SourceSplitter(self.source, source_lang, min(one.most_sentences for one in members))
+        self._space = "" if target_lang.startswith(_UNSPACED_LANGUAGES) else " "
 
     def translate(
         self,
         sentences: Sequence[str],
         *,
-        beam: int = DEFAULT_BEAM,
+        beam: int | None = None,
         alpha: float = 1.0,
         penalty: Literal["power", "gnmt"] = "power",
         max_length: int | None = None,
-    ) -> list[str]:
-        """One line for each sentence; an empty one for a sentence that shows nothing.
+        nbest: int | None = None,
+    ) -> Any:
+        """One line for each sentence or paragraph. With `nbest`, a list of distinct lines, best first.
 
-        `max_length` is the most tokens of an output. Unset, it follows from the model's training data.
+        The beam is 12 wide, or `nbest` if that is more. `max_length` is the most tokens of an output.
         """
-        options = SearchOptions(width=beam, alpha=alpha, penalty=penalty, max_length=max_length)
-        found = self._pipeline.search(self._pipeline.encode(sentences), options)
-        if capped := count_capped(found):
-            warnings.warn(cap_warning(capped, len(found)), stacklevel=2)
-        return [self._pipeline.text(hypotheses) for hypotheses in found]
+        width = max(DEFAULT_BEAM, nbest or 1) if beam is None else beam
+        options = SearchOptions(width, 1 if nbest is None else nbest, alpha, penalty, max_length=max_length)
+        lists = [[one.text for one in listed] for listed in self.translations(sentences, options)]
+        return lists if nbest else [listed[0] for listed in lists]
 
     def inspect(
         self,
@@ -56,38 +73,70 @@ class Translator:
         penalty: Literal["power", "gnmt"] = "power",
         reference: str | None = None,
         max_length: int | None = None,
-    ) -> Inspection:
-        """The search that `translate` makes for one sentence, and where it lost the `reference`."""
+    ) -> "Inspection":
+        """The search for one sentence as it stands, and where it lost the `reference`."""
+        from lightning_modules.inspection.trace import inspect_search  # which translating need not load
+
         if not isinstance(sentence, str) or not isinstance(reference, str | None):
             raise TypeError("Give one sentence, and at most one reference, each as a string.")
         options = SearchOptions(width=beam, alpha=alpha, penalty=penalty, max_length=max_length)
-        return inspect_search(self._pipeline, sentence, options, reference)
+        return inspect_search(self, sentence, options, reference)
 
-    def score(self, sentences: Sequence[str], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
+    def score(
+        self, sentences: Sequence[str], candidates: Sequence[Sequence[str]], progress: Progress | None = None
+    ) -> list[list[float]]:
         """The natural log-probability of each of each sentence's candidate translations."""
-        return self._pipeline.score(sentences, candidates)
+        if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
+            raise ValueError("Give one list of candidates for each sentence.")
+        targets = [[self.target.encode(text) for text in listed] for listed in candidates]
+        return score_candidates(self.networks, self.encode(sentences), targets, progress)
 
+    def translations(self, lines: Sequence[str], options: SearchOptions) -> list[list[Translation]]:
+        """Each line's best distinct translations, of which there is always one."""
+        if isinstance(lines, str):
+            raise TypeError("Give a list of sentences, not one string.")
+        parts = self.splitter.parts(lines)
+        lists = iter(self._translate_parts([part for of_line in parts for part in of_line], options))
+        return [self._joined(list(islice(lists, len(of_line))), options.nbest) for of_line in parts]
 
-class TranslationPipeline:
-    """The stages behind `Translator`, for the commands and jobs that need what lies between them."""
+    def _translate_parts(self, parts: list[str], options: SearchOptions) -> list[list[Translation]]:
+        sources = [self.source.encode(part) if self.splitter.has_words(part) else [] for part in parts]
+        found = self.search(sources, options)
+        if capped := count_capped(found):
+            warnings.warn(cap_warning(capped, len(found)), stacklevel=4)
+        # Two runs of pieces can spell one text, and a wider search fills the places that this leaves.
+        repeats = [len({self.text([one]) for one in listed}) < len(listed) for listed in found]
+        again = [source if repeated else [] for source, repeated in zip(sources, repeats, strict=True)]
+        wider = self.search(again, replace(options, width=2 * options.width, nbest=2 * options.nbest))
+        lists = []
+        for part, source, listed, more in zip(parts, sources, found, wider, strict=True):
+            ranked = sorted(listed + more, key=lambda one: (not one.finished, -one.score)) if more else listed
+            texts = [Translation(self.text([one]), one.log_prob, one.score) for one in ranked]
+            lists.append(_distinct(texts, options.nbest) or [Translation("" if source else part, 0.0, 0.0)])
+        return lists
 
-    def __init__(self, *models: str | Path, device: str | torch.device = "cpu") -> None:
-        members = read_members(models, "source", device)
-        self.names = [str(model) for model in models]
-        self.networks = [member.network for member in members]
-        self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))
-        self.langs = members[0].langs
+    def _joined(self, lists: list[list[Translation]], count: int) -> list[Translation]:
+        """The best ways to take one translation from each part's list."""
+        best = lists[0]
+        for done, listed in enumerate(lists[1:], 1):
+            pairs = [
+                Translation(
+                    self._space.join([left.text, right.text]).strip(),
+                    left.log_prob + right.log_prob,
+                    (done * left.score + right.score) / (done + 1),
+                )
+                for rank, left in enumerate(best, 1)
+                for right in listed[: count // rank]  # any later one has `count` better pairs
+            ]
+            best = _distinct(sorted(pairs, key=lambda one: -one.score), count)
+        return best
+
+    # The stages, for jobs. They take each source whole and as it stands.
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
         if isinstance(sentences, str):
             raise TypeError("Give a list of sentences, not one string.")
-        sources = [self.source.encode(sentence) for sentence in sentences]
-        for sentence, source in zip(sentences, sources, strict=True):
-            if len(source) > MAX_SOURCE_TOKENS:
-                message = f"Only the first {MAX_SOURCE_TOKENS:,} tokens of {sentence[:40]!r}... were read."
-                warnings.warn(message, stacklevel=3)
-                del source[MAX_SOURCE_TOKENS:]
-        return sources
+        return [self.source.encode(sentence) for sentence in sentences]
 
     def search(
         self, sources: list[list[int]], options: SearchOptions, progress: Progress | None = None
@@ -96,10 +145,6 @@ class TranslationPipeline:
 
     def text(self, found: list[Hypothesis]) -> str:
         return self.target.decode(found[0].tokens) if found else ""
-
-    def attends(self) -> bool:
-        (found,) = self.search([[UNK]], SearchOptions(keep_attention=True))
-        return any(hypothesis.attention is not None for hypothesis in found)
 
     def alignment(self, source: list[int], found: list[Hypothesis]) -> dict[str, Any]:
         """The best hypothesis's attention, as reports store it."""
@@ -113,10 +158,12 @@ class TranslationPipeline:
             "weights": weights.tolist(),
         }
 
-    def score(
-        self, sentences: Sequence[str], candidates: Sequence[Sequence[str]], progress: Progress | None = None
-    ) -> list[list[float]]:
-        if len(sentences) != len(candidates) or any(isinstance(listed, str) for listed in candidates):
-            raise ValueError("Give one list of candidates for each sentence.")
-        targets = [[self.target.encode(text) for text in listed] for listed in candidates]
-        return score_candidates(self.networks, self.encode(sentences), targets, progress)
+
+def _distinct(ranked: list[Translation], count: int) -> list[Translation]:
+    firsts: dict[str, Translation] = {}
+    for one in ranked:
+        firsts.setdefault(one.text, one)
+    return list(firsts.values())[:count]
+
+
+TranslationPipeline = Translator  # SHIM: the old name, until its importers have moved
