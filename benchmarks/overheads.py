@@ -19,7 +19,7 @@ from datamodules import TranslationDataModule
 from datamodules.batching.batch import Batch
 from datamodules.corpora import CorpusOptions, PreparedCorpus, locate_corpus, open_corpus, prepare_corpus
 from lightning_modules import Bahdanau, Sutskever, Translator
-from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.layers import summed_loss
 from lightning_modules.training.base import Seq2SeqModule
 from reproductions.jobs.job import JobContext
 from reproductions.jobs.system import keep_freed_memory

@@ -46,6 +46,8 @@ def probe(system: str, shape: Mapping[str, Any]) -> dict[str, list[float]]:
         random = np.random.RandomState(zlib.crc32(name.encode()))
         weight.detach().copy_(torch.from_numpy(random.uniform(-0.7, 0.7, weight.shape)))
     lengths, options = torch.tensor(_LENGTHS), SearchOptions(3, nbest=3, alpha=0.7)
-    found = beam_search(network, fixed_source(network, sizes[0], lengths), lengths, torch.tensor([6, 6]), options)
+    found = beam_search(
+        network, fixed_source(network, sizes[0], lengths), lengths, torch.tensor([6, 6]), options
+    )
     search = [number for listed in found for one in listed for number in (one.score, *one.tokens)]
     return {"network": log_probabilities(network, sizes), "search": search}

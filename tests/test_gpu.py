@@ -8,10 +8,9 @@ import pytest
 import torch
 
 from benchmarks.gpu import measure
-from lightning_modules.decoding.batches import search_all
-from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.decoding.batches import score_candidates, search_all
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.layers import summed_loss
 from reproductions.design.config import load_settings
 from reproductions.design.papers import PAPER_OF_SYSTEM, load_paper
 from tests.support.cli import cli, settings

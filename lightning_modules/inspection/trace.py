@@ -15,6 +15,7 @@ from datamodules.text.vocabulary import Vocabulary
 from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.decoding.batches import joined, length_caps, search_all
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
+from lightning_modules.inspection.page import Inspection
 from lightning_modules.inspection.record import (
     NEAREST_MISSES,
     WIDEST_BEAM,
@@ -29,7 +30,6 @@ from lightning_modules.inspection.record import (
     Vote,
     Word,
 )
-from lightning_modules.inspection.page import Inspection
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import in_float32
 

@@ -162,7 +162,9 @@ class _SummedLoss(torch.autograd.Function):
     """Forms each chunk's gradients while its logits are at hand; the backward pass only scales them."""
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, rounded: bool) -> Tensor:
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, rounded: bool
+    ) -> Tensor:
         grad_features = torch.empty_like(features)
         grad_weight, grad_bias = products.zero_gradient(weight), torch.zeros_like(bias)
         loss = features.new_zeros(())

@@ -38,7 +38,9 @@ class _Trace(NamedTuple):
     def recurrent_gradient(self, grad_drives: Tensor, rounded: bool) -> Tensor:
         if grad_drives.dim() == 4:
             directions = zip(grad_drives, *self, strict=True)
-            return torch.stack([_Trace(*rest).recurrent_gradient(grad, rounded) for grad, *rest in directions])
+            return torch.stack(
+                [_Trace(*rest).recurrent_gradient(grad, rounded) for grad, *rest in directions]
+            )
         hidden = self.before.shape[-1]
         grads = grad_drives.flatten(0, 1).split([2 * hidden, hidden], -1)
         inputs = self.before, self.gates[..., hidden:] * self.before  # of the gates, and of the candidate
@@ -48,7 +50,9 @@ class _Trace(NamedTuple):
 
 class _GatedRecurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool, rounded: bool) -> Tensor:
+    def forward(
+        ctx: Any, drives: Tensor, first: Tensor, recurrent: Tensor, z_keeps: bool, rounded: bool
+    ) -> Tensor:
         directions, steps, batch, _ = drives.shape
         hidden = first.shape[-1]
         recurrent = factor(recurrent, batch, rounded)

@@ -83,7 +83,9 @@ def _agrees(plain: nn.Module) -> bool:
             layer.__class__ = _Halving
         elif isinstance(layer, nn.LSTM):
             layer.dropout = 0.0
-    return torch.allclose(_outputs_and_gradients(plain), _outputs_and_gradients(_switch(copy.deepcopy(plain))))
+    return torch.allclose(
+        _outputs_and_gradients(plain), _outputs_and_gradients(_switch(copy.deepcopy(plain)))
+    )
 
 
 def _outputs_and_gradients(model: Any) -> Tensor:

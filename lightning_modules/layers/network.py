@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-
 from torch.overrides import TorchFunctionMode
 
 from datamodules.tokens import BOS, EOS, PAD

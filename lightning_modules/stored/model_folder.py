@@ -87,11 +87,14 @@ def add_model_folder(checkpoint: dict[str, Any], module: Any, data: Any) -> None
 
 def _facts(module: Any, data: Any, encoder: str | None) -> dict[str, Any]:
     """What a folder tells of its model's training data, as arguments of `write_model`."""
-    facts = {"vocabularies": data.vocabularies}
+    sides = description.SIDES[module.task]
+    facts: dict[str, Any] = {"vocabularies": {side: getattr(data, f"{side}_vocabulary") for side in sides}}
     if module.task == "translation":
         facts |= _of_sources(data, module.origin and module.origin.folder)
     elif module.task == "captioning":
-        facts["encoder"] = encoder or data.encoder or (module.origin and module.origin.encoder)
+        facts["encoder"] = (
+            encoder or getattr(data, "encoder", None) or (module.origin and module.origin.encoder)
+        )
         if not facts["encoder"] and getattr(module.network, "cnn", None) is None:
             raise ValueError("A captioner's folder must name its CNN: give `encoder`.")
     return facts
@@ -101,7 +104,7 @@ def _facts(module: Any, data: Any, encoder: str | None) -> dict[str, Any]:
 def _of_sources(data: Any, parent: Path | None) -> dict[str, Any]:
     from datamodules.corpora import TrainedOn
 
-    trained_on = TrainedOn([data.corpus.folder, *([parent] if parent else [])])
+    trained_on = TrainedOn([data._corpus.folder, *([parent] if parent else [])])
     return {"langs": data.langs, "most_sentences": most_sentences_in(data), "trained_on": trained_on}
 
 

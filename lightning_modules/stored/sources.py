@@ -16,7 +16,9 @@ from datamodules.tokens import SPECIAL_TOKENS
 
 _MOST_TOKENS, _PART_CHARACTERS = 1000, 200  # a sentence of more tokens is translated in parts of this size
 _SAMPLED_SOURCES, _COVERED_SOURCES = 500, 0.99
-_SENTENCE_END = re.compile(r"[.!?…؟।][\"'”’»)\]]*(?: »)? (?=(?:[\"'“‘«¿¡(\[] ?)*(\w))|[。！？]+[」』”）]*(?=(\w))")
+_SENTENCE_END = re.compile(
+    r"[.!?…؟।][\"'”’»)\]]*(?: »)? (?=(?:[\"'“‘«¿¡(\[] ?)*(\w))|[。！？]+[」』”）]*(?=(\w))"
+)
 
 
 def split_sentences(line: str, lang: str) -> list[str]:
@@ -66,7 +68,9 @@ class SourceSplitter:
             unknown = {letter for letter in unknown if unicodedata.category(letter)[0] not in "LN"}
         if unknown:
             named = " ".join(sorted(unknown)[:40]) + " and others" * (len(unknown) > 40)
-            warnings.warn(f"The model does not know these characters, and read past them: {named}", stacklevel=3)
+            warnings.warn(
+                f"The model does not know these characters, and read past them: {named}", stacklevel=3
+            )
         return [self._parts_of(line, unknown) for line in lines]
 
     def has_words(self, part: str) -> bool:

@@ -10,9 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import torch
 
 from datamodules.tokens import EOS
-from lightning_modules.decoding.batches import Progress, cap_warning, count_capped, search_all
-from lightning_modules.decoding.pair_scores import score_candidates
-from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.decoding.batches import (
+    Progress,
+    cap_warning,
+    count_capped,
+    score_candidates,
+    search_all,
+)
+from lightning_modules.decoding.search import Combine, Hypothesis, SearchOptions
 from lightning_modules.stored.model_folder import read_members
 from lightning_modules.stored.sources import SourceSplitter
 
@@ -54,13 +59,15 @@ class Translator:
         penalty: Literal["power", "gnmt"] = "power",
         max_length: int | None = None,
         nbest: int | None = None,
+        combine: Combine = "probability",
     ) -> Any:
         """One line for each sentence or paragraph. With `nbest`, a list of distinct lines, best first.
 
         The beam is 12 wide, or `nbest` if that is more. `max_length` is the most tokens of an output.
         """
         width = max(DEFAULT_BEAM, nbest or 1) if beam is None else beam
-        options = SearchOptions(width, 1 if nbest is None else nbest, alpha, penalty, max_length=max_length)
+        count = 1 if nbest is None else nbest
+        options = SearchOptions(width, count, alpha, penalty, max_length=max_length, combine=combine)
         lists = [[one.text for one in listed] for listed in self.translations(sentences, options)]
         return lists if nbest else [listed[0] for listed in lists]
 
@@ -101,17 +108,13 @@ class Translator:
 
     def _translate_parts(self, parts: list[str], options: SearchOptions) -> list[list[Translation]]:
         sources = [self.source.encode(part) if self.splitter.has_words(part) else [] for part in parts]
-        found = self.search(sources, options)
+        # Two runs of pieces can spell one text, so a list needs some to spare.
+        found = self.search(sources, replace(options, listed=2 * (options.nbest - 1)))
         if capped := count_capped(found):
             warnings.warn(cap_warning(capped, len(found)), stacklevel=4)
-        # Two runs of pieces can spell one text, and a wider search fills the places that this leaves.
-        repeats = [len({self.text([one]) for one in listed}) < len(listed) for listed in found]
-        again = [source if repeated else [] for source, repeated in zip(sources, repeats, strict=True)]
-        wider = self.search(again, replace(options, width=2 * options.width, nbest=2 * options.nbest))
         lists = []
-        for part, source, listed, more in zip(parts, sources, found, wider, strict=True):
-            ranked = sorted(listed + more, key=lambda one: (not one.finished, -one.score)) if more else listed
-            texts = [Translation(self.text([one]), one.log_prob, one.score) for one in ranked]
+        for part, source, listed in zip(parts, sources, found, strict=True):
+            texts = [Translation(self.text([one]), one.log_prob, one.score) for one in listed]
             lists.append(_distinct(texts, options.nbest) or [Translation("" if source else part, 0.0, 0.0)])
         return lists
 

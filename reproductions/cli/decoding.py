@@ -96,7 +96,13 @@ def add_translate_arguments(parser: argparse.ArgumentParser) -> None:
     add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
     add("--beam", type=BEAM, metavar="K", help="default: 12, or --nbest if that is larger")
     add_normalisation(parser)
-    add("--nbest", type=BEAM, metavar="N", help="write the N best of each line, in Moses format")
+    add(
+        "--combine",
+        choices=["probability", "log-probability"],
+        default="probability",
+        help="what an ensemble averages (default: probability)",
+    )
+    add("--nbest", type=BEAM, metavar="N", help="write each line's N best texts, in Moses format")
     add("--alignment", type=Path, metavar="FILE", help="draw the first lines' attention as PNG, PDF or SVG")
     add_accelerator(parser)
     add_out(parser)
@@ -117,7 +123,9 @@ def run_translate(args: argparse.Namespace) -> None:
     if args.alignment and args.alignment.suffix.lower() not in _PICTURES:
         raise UsageError(f"--alignment must name a file that ends in {', '.join(_PICTURES)}.")
     translator = lightning_modules.Translator(*named_models(args), device=prepared_device(args.accelerator))
-    options = SearchOptions(width, nbest, args.alpha, args.penalty, max_length=args.max_length)
+    options = SearchOptions(
+        width, nbest, args.alpha, args.penalty, max_length=args.max_length, combine=args.combine
+    )
     watching = replace(options, keep_attention=True)
     if args.alignment and not translator.alignment([UNK], translator.search([[UNK]], watching)[0])["weights"]:
         raise UsageError("--alignment needs a model with attention, such as `train bahdanau` makes.")
@@ -130,7 +138,9 @@ def run_translate(args: argparse.Namespace) -> None:
         sys.stdout.buffer.flush()
         done += len(lines)
         if args.alignment and len(drawn) < _MOST_PANELS:
-            sources = translator.encode([part for parts in translator.splitter.parts(lines) for part in parts])
+            sources = translator.encode(
+                [part for parts in translator.splitter.parts(lines) for part in parts]
+            )
             drawn += [source for source in sources if 0 < len(source) <= _MOST_DRAWN_TOKENS]
     if args.alignment:
         found = translator.search(drawn[:_MOST_PANELS], watching)

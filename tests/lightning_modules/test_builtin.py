@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from lightning_modules import Translator
-from lightning_modules.locating import locate_model
+from lightning_modules.stored.description import locate_model
 from tests.support.cli import ROOT
 
 
@@ -12,13 +12,14 @@ def printed_by(program, stdin=b""):
     return done.stdout.decode().splitlines()
 
 
-def test_it_translates_without_the_libraries_of_data_sets_and_logging():
+def test_it_translates_without_the_libraries_that_train_draw_or_download():
     program = (
         "import sys, reproductions; reproductions.main(['translate', 'builtin:en-fr']); print(*sys.modules)"
     )
     translation, modules = printed_by(program, b"Where is the station?")
     assert translation == "Où est la gare ?"
-    assert not {"datasets", "wandb"} & set(modules.split())
+    heavy = "lightning torchmetrics datasets wandb pandas scipy sympy matplotlib jinja2 sacremoses httpx torch._dynamo"
+    assert set(heavy.split()) & set(modules.split()) == set()
 
 
 def test_the_help_of_the_commands_that_run_a_model_imports_no_torch():

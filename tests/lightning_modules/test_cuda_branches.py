@@ -13,10 +13,9 @@ from torch.utils.data import DataLoader
 
 from datamodules.tokens import EOS
 from lightning_modules import Recipe
-from lightning_modules.decoding.batches import search_all
-from lightning_modules.decoding.pair_scores import score_candidates
+from lightning_modules.decoding.batches import score_candidates, search_all
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.layers import summed_loss
 from lightning_modules.systems import system_named
 from lightning_modules.training.optimizers import orthogonalise
 from tests.support.networks import FEATURES, KINDS, WORDS, batch_of, sources, tiny

@@ -8,7 +8,7 @@ import torch
 from datamodules.tokens import BOS, EOS
 from lightning_modules.kernels.layers import Dropout
 from lightning_modules.layers.gated import GatedUnit
-from lightning_modules.layers.initialisation import initialise
+from lightning_modules.layers.network import initialise
 from lightning_modules.systems import system_named
 from reproductions.design.config import load_settings
 from reproductions.design.papers import load_paper

@@ -1,21 +1,21 @@
 """Every fused path against the plain one: outputs and gradients."""
 
-import inspect
 from dataclasses import replace
 
 import pytest
 import torch
 from torch.nn.functional import cross_entropy, pad
 
-from lightning_modules import Bahdanau, BahdanauNetwork, Cho
+from lightning_modules import Bahdanau, BahdanauNetwork, Cho, ChoNetwork, Recipe, Sutskever
+from lightning_modules.bahdanau import AdditiveAttention
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.kernels import loss as loss_module
-from lightning_modules.kernels import products, switching
+from lightning_modules.kernels import layers as loss_module
+from lightning_modules.kernels import products
 from lightning_modules.kernels.layers import FastLstm, FastMaxoutReadout
 from lightning_modules.kernels.switching import plain_type
+from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.lstm import Lstm
-from lightning_modules.syntax import module_digest
 from lightning_modules.training.optimizers import MuonWithAdam, orthogonalise
 from tests.support.networks import KINDS, TEXT_KINDS, batch_of, tiny
 
@@ -212,19 +212,6 @@ def test_adam_groups_equal_torch_adam():
     assert not torch.equal(ours, torch.arange(5.0))
 
 
-@pytest.mark.parametrize("kernels", [True, False])
-@pytest.mark.parametrize("kind", ["cho", "bahdanau-released"])
-def test_gated_networks_train_under_autocast(kind, kernels):
-    network, batch = tiny(kind, kernels=kernels).float(), batch_of(kind, SOURCES, TARGETS)
-    exact = loss_module.summed_loss(network.output, stepped_features(network, batch), batch.targets)
-    with torch.autocast("cpu", torch.bfloat16):
-        features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-        loss = loss_module.summed_loss(network.output, features, batch.targets)
-        stepped = loss_module.summed_loss(network.output, stepped_features(network, batch), batch.targets)
-    assert all(gradient.isfinite().all() for gradient in gradients(network, loss).values())
-    assert [loss.item(), stepped.item()] == pytest.approx([exact.item()] * 2, rel=0.05)
-
-
 @pytest.mark.skipif(not hasattr(torch.ops.mkldnn, "_linear_pointwise"), reason="this torch has no oneDNN")
 @pytest.mark.parametrize("kind", KINDS)
 def test_onednn_products_equal_torchs_in_outputs_and_gradients(kind, monkeypatch):
@@ -258,65 +245,66 @@ def test_attention_keeps_no_energies_for_its_backward_pass():
     assert 0 < sum(kept) < length * length * alignment / 4
 
 
-def test_the_kernels_are_recorded_as_checked_against_todays_files():
-    for kind in KINDS:
-        tiny(kind, kernels=False)  # imports its file
-    assert {name: module_digest(name) for name in switching.CHECKED} == switching.CHECKED
+def relu_energies(self, s, U_a_h):
+    return torch.relu(self.query(s)[:, None] + U_a_h) @ self.score
 
 
-def kernels_after_editing(monkeypatch, file, old, new):
-    """What Bahdanau and Cho train through, once the source of `file` reads differently."""
-    getsource = inspect.getsource
-
-    def edited(module):
-        source = getsource(module)
-        if module.__name__ != f"lightning_modules.{file}":
-            return source
-        assert old in source
-        return source.replace(old, new)
-
-    monkeypatch.setattr(inspect, "getsource", edited)
-    return [kind(9, 9, embedding=4, hidden=4, maxout=4).kernels_used for kind in (Bahdanau, Cho)]
+def before(method, change):
+    """`method`, with its first argument changed."""
+    return lambda self, first, *rest: method(self, change(self, first), *rest)
 
 
 @pytest.mark.parametrize(
-    ("file", "old", "new", "used"),
+    ("kind", "name", "edited", "used"),
     [
+        (AdditiveAttention, "forward", relu_energies, ["plain", "fast"]),
         (
-            "bahdanau",
-            "\n        c, alpha = self.attend(s, state)\n        return",
-            "\n            c, alpha = self.attend(s, state)\n        return",
+            BahdanauNetwork,
+            "attend",
+            before(BahdanauNetwork.attend, lambda _, s: s.detach()),
             ["plain", "fast"],
         ),
-        ("layers.gated", "(r * h) @ U.T", "r * (h @ U.T)", ["plain", "plain"]),
+        (
+            BahdanauNetwork,
+            "attend",
+            before(BahdanauNetwork.attend, lambda self, s: self.dropout(s)),
+            ["plain", "fast"],
+        ),
+        (BahdanauNetwork, "attend", before(BahdanauNetwork.attend, lambda _, s: s + 0), ["fast", "fast"]),
+        (GatedUnit, "forward", before(GatedUnit.forward, lambda _, x: 2 * x), ["plain", "plain"]),
     ],
-    ids=["only the depth of a line", "a shared layer"],
+    ids=["an activation", "only a gradient", "only dropout", "a refactor", "a shared layer"],
 )
-def test_a_file_that_was_edited_runs_as_written_and_says_so(monkeypatch, file, old, new, used):
-    with pytest.warns(UserWarning, match=f"{file} has been changed"):
-        assert kernels_after_editing(monkeypatch, file, old, new) == used
+def test_a_kernel_is_used_only_if_it_agrees_with_the_code(monkeypatch, recwarn, kind, name, edited, used):
+    monkeypatch.setattr(kind, name, edited)
+    recipe = Recipe(init="orthogonal", init_scale=0.01)  # under which v_a is zero
+    modules = [system(9, 9, recipe=recipe, embedding=4, hidden=4, maxout=4) for system in (Bahdanau, Cho)]
+    assert [module.kernels_used for module in modules] == used
+    assert len([note for note in recwarn if "without its kernels" in str(note.message)]) == used.count(
+        "plain"
+    )
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("# W_a", "# my note"),
-        ("Attend, update, read out.", "My words."),
-        ("(M, target_words)", "(\nM, target_words,\n)"),
-    ],
-)
-def test_comments_docstrings_and_layout_keep_the_kernels(monkeypatch, old, new):
-    assert kernels_after_editing(monkeypatch, "bahdanau", old, new) == ["fast", "fast"]
+def test_a_users_network_runs_an_edited_layer_as_written(monkeypatch):
+    class Mine(Cho):
+        network_type = type("MyNetwork", (ChoNetwork,), {})
+
+    assert type(Mine(9, 9, hidden=4).network.writer) is not GatedUnit
+    monkeypatch.setattr(GatedUnit, "forward", before(GatedUnit.forward, lambda _, x: 2 * x))
+    with pytest.warns(UserWarning, match="MyNetwork"):
+        assert type(Mine(9, 9, hidden=4).network.writer) is GatedUnit
 
 
-def test_a_method_assigned_to_a_networks_class_is_called(monkeypatch):
-    attend, batch = BahdanauNetwork.attend, batch_of("bahdanau", SOURCES, TARGETS)
-    inputs = batch.source, batch.lengths, batch.previous, batch.positions
-    before = tiny("bahdanau-released").teach(*inputs)
-    monkeypatch.setattr(BahdanauNetwork, "attend", lambda self, s, state: attend(self, 0 * s, state))
-    with pytest.warns(UserWarning, match="BahdanauNetwork has been changed"):
-        assert not torch.allclose(tiny("bahdanau-released").teach(*inputs), before)
+def test_checking_a_kernel_draws_none_of_the_callers_random_numbers():
+    def next_draw(kernels):
+        torch.manual_seed(0)
+        with torch.inference_mode():
+            assert (
+                Sutskever(9, 9, recipe=Recipe(kernels=kernels), embedding=4, hidden=4).kernels_used == kernels
+            )
+        return torch.rand(())
+
+    assert next_draw("fast") == next_draw("plain")
 
 
 def test_a_hook_shows_in_what_the_module_says_it_trains_through():

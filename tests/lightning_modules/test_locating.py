@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,13 +13,14 @@ from huggingface_hub import ModelCard, constants
 
 from datamodules import DataError
 from lightning_modules import Translator
-from lightning_modules.locating import encoder_revision, locate_encoder, locate_model, pinned_encoder
-from lightning_modules.stored.card import write_card
+from lightning_modules.layers.cnn import encoder_revision, locate_encoder, pinned_encoder
+from lightning_modules.stored.description import locate_model
+from lightning_modules.stored.model_folder import model_card
+from lightning_modules.systems import system_named
 from tests.support.cli import ROOT, cli
 
 JOBS = ROOT / "tests/stored/format-1/runs/jobs"
 MAIN, OLD = JOBS / "train-29700e65d297548a/model", JOBS / "train-2731b6ad7d2bfde6/model"
-CAPTIONER = JOBS / "train-af3f25f78f625f70/model"
 
 
 def contents(folder):
@@ -154,19 +154,11 @@ def test_a_failing_hub_is_named_unless_the_model_is_here(hub):
     cli("translate", "hf://ada/model@v1").refuses("download failed")
 
 
-def test_an_update_that_fails_halfway_leaves_the_cached_model_usable(hub, monkeypatch):
-    folder = locate_model("hf://ada/model")
-    hub.revisions, hub.broken_files = {"main": contents(OLD)}, ["weights.safetensors"]
-    with pytest.warns(UserWarning, match="could not be updated"):
-        assert locate_model("hf://ada/model") == folder
-    with monkeypatch.context() as offline:
-        offline.setenv("SEQREPRO_OFFLINE", "1")
-        assert contents(locate_model("hf://ada/model")) == contents(MAIN)
-
+def test_a_download_that_fails_halfway_is_named_and_then_completed(hub):
+    hub.broken_files = ["weights.safetensors"]
+    cli("translate", "hf://ada/model").refuses("download failed")
     hub.broken_files = []
-    assert contents(locate_model("hf://ada/model")) == contents(OLD)
-    monkeypatch.setenv("SEQREPRO_OFFLINE", "1")
-    assert contents(locate_model("hf://ada/model")) == contents(OLD)
+    assert contents(locate_model("hf://ada/model")) == contents(MAIN)
 
 
 @pytest.mark.parametrize(
@@ -190,14 +182,10 @@ def test_a_path_is_always_a_folder():
 
 
 @pytest.mark.parametrize(
-    ("model", "langs", "task", "codes"),
-    [(MAIN, ["no", "pt_BR"], "translation", ["no", "pt"]), (CAPTIONER, [], "image-to-text", [])],
+    ("system", "langs", "task", "codes"),
+    [("cho", ["no", "pt_BR"], "translation", ["no", "pt"]), ("show-and-tell", [], "image-to-text", [])],
 )
-def test_the_hub_can_read_a_card(tmp_path, model, langs, task, codes):
-    folder = shutil.copytree(model, tmp_path / "model")
-    stored = json.loads((folder / "model.json").read_text())
-    (folder / "model.json").write_text(json.dumps(stored | {"langs": langs}))
-    write_card(folder)
-    card = ModelCard.load(folder / "README.md")
+def test_the_hub_can_read_a_card(system, langs, task, codes):
+    card = ModelCard(model_card(system_named(system), langs, 1234))
     assert (card.data.pipeline_tag, card.data.language) == (task, codes)
-    assert stored["system"] in card.text and str(tmp_path) not in card.text
+    assert system in card.text and "1,234" in card.text

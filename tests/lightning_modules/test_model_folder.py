@@ -13,16 +13,16 @@ from lightning_modules import (
     Bahdanau,
     BahdanauNetwork,
     Sutskever,
+    SutskeverNetwork,
     Translator,
     load_model,
     load_plugin,
-    plugins,
     save_model,
     systems,
 )
-from lightning_modules.description import describe_model
 from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.network import Network
+from lightning_modules.stored.description import describe_model
 from lightning_modules.stored.model_folder import read_model, write_model
 from tests.support.cli import cli
 from tests.support.tiny_corpus import QUIET, module_for, prepare, weights
@@ -174,29 +174,57 @@ register_system("sharp", Sharp)
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "warned"),
+    ("old", "new", "refused"),
     [
         ("2 * s", "3 * s", True),
-        ("# sharper", "", False),
+        ("2 * s", "s + s", False),
         ('"sharp", Sharp', '"sharp", Sharp, training={}', False),
     ],
 )
-def test_a_plugins_model_warns_once_its_networks_code_has_changed(
-    data, tmp_path, monkeypatch, old, new, warned
+def test_old_weights_are_refused_by_code_that_behaves_differently(
+    data, tmp_path, monkeypatch, old, new, refused
 ):
     monkeypatch.setattr(systems, "_systems", dict(systems._systems))
-    monkeypatch.setattr(plugins, "_loaded", [])
+    monkeypatch.setattr(systems, "_loaded", [])
     plugin = tmp_path / "sharp.py"
     plugin.write_text(PLUGIN)
     load_plugin(plugin)
     save_model(tmp_path / "model", module_for(data, systems.system_named("sharp").module), data)
-    assert describe_model(tmp_path / "model").code_warning() is None
 
-    plugin.write_text(PLUGIN.replace(old, new) + "\n")  # another size, which tells Python's cache of lines
-    plugins._loaded.clear()
+    plugin.write_text(PLUGIN.replace(old, new))
+    systems._loaded.clear()
     answer = cli("translate", tmp_path / "model", "--plugin", plugin, stdin="a b")
-    assert len(answer.lines) == 1
-    assert ("warning: The code of the system sharp has changed" in answer.err) == warned
+    assert (answer.status, answer.out.count("\n")) == ((2, 0) if refused else (0, 1))
+
+
+def test_an_edit_to_a_built_in_network_shuts_its_models_too(sound, monkeypatch):
+    start = SutskeverNetwork.start
+    monkeypatch.setattr(
+        SutskeverNetwork, "start", lambda self, source, lengths: start(self, source.flip(1), lengths)
+    )
+    for read in (read_model, load_model):
+        with pytest.raises(DataError, match="sutskever no longer computes"):
+            read(sound)
+
+
+def test_a_lightning_checkpoint_is_the_model_that_its_folder_is(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQREPRO_DATA", str(tmp_path / "cache"))
+    module, trainer = module_for(data), Trainer(**QUIET, max_steps=2, limit_val_batches=0)
+    trainer.fit(module, data)
+    trainer.save_checkpoint(tmp_path / "last.ckpt")
+    save_model(tmp_path / "model", module, data)
+    unpacked = describe_model(tmp_path / "last.ckpt").folder
+    files = {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()}
+    assert {path.name for path in unpacked.iterdir()} == files.keys() > {"trained-on.npz"}
+    assert json.loads((unpacked / "model.json").read_bytes()) == json.loads(files["model.json"])
+    ours, folders = (
+        cli("translate", tmp_path / name, stdin="a b c").lines for name in ("last.ckpt", "model")
+    )
+    assert ours == folders and torch.equal(weights(load_model(tmp_path / "last.ckpt")), weights(module))
+
+    torch.save({"state_dict": module.state_dict()}, tmp_path / "bare.ckpt")
+    cli("translate", tmp_path / "bare.ckpt").refuses("bare.ckpt", "save_model")
+    cli("translate", tmp_path / "model/model.json").refuses("neither")
 
 
 def test_a_plugin_that_exits_is_an_error(tmp_path):

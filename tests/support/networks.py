@@ -4,7 +4,7 @@ import torch
 
 from datamodules.batching.batch import make_batch, padded
 from lightning_modules.kernels.switching import use_kernels
-from lightning_modules.layers.initialisation import initialise
+from lightning_modules.layers.network import initialise
 from lightning_modules.systems import system_named
 
 WORDS = 14
@@ -41,7 +41,7 @@ def tiny(kind, seed=0, words=WORDS, kernels=True):
     network = built(name, *sizes, embedding=5, hidden=6, **settings).double().eval()
     initialise(network, "uniform", 1.0)
     if kernels:
-        use_kernels(network)
+        use_kernels(network, system_named(name).settings(**settings))
     return network
 
 

@@ -8,7 +8,7 @@ import torch
 
 from lightning_modules.decoding import search
 from reproductions.cli import decoding as devices
-from reproductions.cli.lines import arriving_lines
+from reproductions.cli.decoding import arriving_lines
 from tests.support.cli import ROOT, cli, settings
 
 SENTENCE, TRANSLATION = "Where is the station?", "Où est la gare ?"
