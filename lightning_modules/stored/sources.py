@@ -16,6 +16,7 @@ from datamodules.tokens import SPECIAL_TOKENS
 
 _MOST_TOKENS, _PART_CHARACTERS = 1000, 200  # a sentence of more tokens is translated in parts of this size
 _SAMPLED_SOURCES, _COVERED_SOURCES = 500, 0.99
+# Its group is the next sentence's first letter. Chinese and Japanese put no space before that.
 _SENTENCE_END = re.compile(
     r"[.!?…؟।][\"'”’»)\]]*(?: »)? (?=(?:[\"'“‘«¿¡(\[] ?)*(\w))|[。！？]+[」』”）]*(?=(\w))"
 )

@@ -18,8 +18,8 @@ def test_it_translates_without_the_libraries_that_train_draw_or_download():
     )
     translation, modules = printed_by(program, b"Where is the station?")
     assert translation == "Où est la gare ?"
-    heavy = "lightning torchmetrics datasets wandb pandas scipy sympy matplotlib jinja2 sacremoses httpx torch._dynamo"
-    assert set(heavy.split()) & set(modules.split()) == set()
+    heavy = "lightning torchmetrics datasets wandb pandas scipy sympy matplotlib jinja2 sacremoses httpx"
+    assert {*heavy.split(), "torch._dynamo"} & set(modules.split()) == set()
 
 
 def test_the_help_of_the_commands_that_run_a_model_imports_no_torch():
