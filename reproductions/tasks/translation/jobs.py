@@ -1,10 +1,13 @@
 """Jobs that prepare a corpus, describe its evaluation sentences, and translate them with stored models."""
 
+import gzip
 import json
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,12 +15,36 @@ import torch
 from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
 from datamodules.tokens import UNK
-from lightning_modules.decoding.batches import count_capped, length_caps
-from lightning_modules.decoding.search import Hypothesis, SearchOptions
+from lightning_modules.decoding.batches import Progress, count_capped, length_caps, search_under, token_scores
+from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.stored.translator import TranslationPipeline
-from reproductions.jobs.files import ALIGNMENTS, MODEL, model_folders, write_lines
+from reproductions.jobs.files import (
+    ALIGNMENTS,
+    HYPOTHESES,
+    MODEL,
+    model_folders,
+    shares,
+    stored_lines,
+    write_lines,
+    write_statistics,
+)
 from reproductions.jobs.job import JobContext
-from reproductions.tasks.translation.scoring import evaluate, read_items, split_items, write_items
+from reproductions.jobs.stored_jobs import StoredJob
+from reproductions.scoring.bleu import candidate_statistics
+from reproductions.scoring.evidence import score_of
+from reproductions.tasks.phrase_based.rescoring import oracle_places
+from reproductions.tasks.translation.scoring import (
+    Items,
+    evaluate,
+    item_statistics,
+    read_items,
+    split_items,
+    write_items,
+)
+
+_LISTS = "lists.json.gz"
+_LONGEST_LIST = 50
+_ROUNDING = 1e-4  # of a log-probability
 
 
 def corpus(context: JobContext) -> dict[str, Any]:
@@ -71,33 +98,164 @@ def padding(context: JobContext) -> dict[str, Any]:
 
 
 def translate(context: JobContext) -> dict[str, Any]:
-    pipeline = TranslationPipeline(*model_folders(context.inputs), device=context.device)
+    translator = _translator(context)
     options, items = SearchOptions(**context.settings["search"]), read_items(context.inputs)
-    began = time.perf_counter()
-    sources = pipeline.encode(items.sources)
-    found = pipeline.search(sources, options, context.progress)
-    outputs = [pipeline.text(hypotheses) for hypotheses in found]
-    speed = len(sources) / (time.perf_counter() - began)
-    if options.keep_attention:
-        alignments = [pipeline.alignment(*pair) for pair in zip(sources, found, strict=True)]
-        write_lines(context.folder / ALIGNMENTS, [json.dumps(alignment) for alignment in alignments])
-    length_cap = {
-        "sentences": len(sources),
-        "reached": count_capped(found),
-        "cut_short": _count_cut_short(pipeline, options, sources, found, items.references[0]),
-    }
+    sources = translator.encode(items.sources)
+    searched, speed = _left_by_sibling(context, options.alpha) or _search(
+        context, translator, sources, options
+    )
+    searched.write(context.folder / _LISTS)
+    outputs = [translator.target.decode(listed[0]) if listed else "" for listed in searched.lists]
+    # An output was cut short if its reference exceeds the cap too. The others were running on.
+    caps = length_caps(translator.networks, torch.tensor([*map(len, sources)], dtype=torch.long), options)
+    cut_short = sum(
+        len(translator.target.encode(items.references[0][i])) > int(caps[i]) for i in searched.capped
+    )
+    length_cap = {"sentences": len(sources), "reached": len(searched.capped), "cut_short": cut_short}
     return evaluate(context, outputs, sentences_per_second=speed) | {"length_cap": length_cap}
 
 
-def _count_cut_short(
-    pipeline: TranslationPipeline,
-    options: SearchOptions,
+class _Searched(NamedTuple):
+    """What one search found under one length penalty."""
+
+    lists: list[list[list[int]]]  # each sentence's hypotheses, best first
+    capped: list[int]  # the sentences whose output the length cap decided
+    format: int = 1
+
+    def write(self, path: Path) -> None:
+        path.write_bytes(gzip.compress(json.dumps(self._asdict()).encode(), compresslevel=3, mtime=0))
+
+    @classmethod
+    def read(cls, path: Path) -> "_Searched":
+        return cls(**json.loads(gzip.decompress(path.read_bytes())))
+
+
+def _search(
+    context: JobContext, translator: TranslationPipeline, sources: list[list[int]], options: SearchOptions
+) -> tuple[_Searched, float]:
+    """With its speed. It also searches under the alphas of this job's siblings, and leaves them that."""
+    others = [alpha for alpha, _ in context.extras.get("siblings", ()) if alpha != options.alpha]
+    options, began = replace(options, listed=min(options.width, _LONGEST_LIST)), time.perf_counter()
+    found = search_under([options.alpha, *others], translator.networks, sources, options, context.progress)
+    speed = len(sources) / (time.perf_counter() - began)
+    if options.keep_attention:
+        alignments = [translator.alignment(*pair) for pair in zip(sources, found[0], strict=True)]
+        write_lines(context.folder / ALIGNMENTS, [json.dumps(alignment) for alignment in alignments])
+    own, *for_others = (
+        _Searched(
+            [[hypothesis.tokens for hypothesis in listed] for listed in lists],
+            [index for index, listed in enumerate(lists) if count_capped([listed])],
+        )
+        for lists in found
+    )
+    for alpha, searched in zip(others, for_others, strict=True):
+        searched.write(context.folder / f"alpha-{alpha}-{_LISTS}")
+    return own, speed
+
+
+def _left_by_sibling(context: JobContext, alpha: float) -> tuple[_Searched, float] | None:
+    """Only what was left during this command, since an earlier one may have had other weights or code."""
+    for _, name in context.extras.get("siblings", ()):
+        sibling = StoredJob(context.folder.with_name(name))
+        path = sibling.folder / f"alpha-{alpha}-{_LISTS}"
+        if sibling.done and path.exists() and path.stat().st_mtime >= context.extras["planned"]:
+            result: Any = sibling.done.result
+            return _Searched.read(path), result["scores"]["sentences_per_second"]
+    return None
+
+
+def diagnose(context: JobContext) -> dict[str, Any]:
+    """For each output of a grid, the sentences on which its search erred, and the best of its lists."""
+    translator = _translator(context)
+    items, searches = read_items(context.inputs), context.settings["searches"]
+    outputs, lists = [], {}
+    for number in range(len(searches)):
+        folder = context.inputs[f"output-{number}"]
+        if (folder / _LISTS).exists():
+            lists[number] = [listed or [[]] for listed in _Searched.read(folder / _LISTS).lists]
+            outputs.append([listed[0] for listed in lists[number]])
+        else:  # the text alone was stored, so there is no oracle
+            outputs.append([*map(translator.target.encode, stored_lines(folder / HYPOTHESES))])
+    errors = search_errors(translator, translator.encode(items.sources), outputs, searches, context.progress)
+    statistics = {f"search_errors_{number}": shares(erred) for number, erred in enumerate(errors)}
+
+    pools, places = _pooled(list(lists.values()))
+    texts = [[*map(translator.target.decode, pool)] for pool in pools]
+    counts = candidate_statistics(texts, items.references, items.lang, items.tokenize) if lists else []
+    for number, own in zip(lists, places, strict=True):
+        listed = [pool[rows] for pool, rows in zip(counts, own, strict=True)]
+        best = oracle_places(listed, [0] * len(listed))
+        statistics[f"oracle_bleu_{number}"] = np.stack(
+            [rows[i] for rows, i in zip(listed, best, strict=True)]
+        )
+    write_statistics(context.folder, statistics)
+    return {}
+
+
+def search_errors(
+    translator: TranslationPipeline,
     sources: list[list[int]],
-    found: list[list[Hypothesis]],
-    references: Sequence[str],
-) -> int:
-    """The outputs that reached a cap which their reference exceeds too. The others were running on."""
-    lengths = torch.tensor([len(source) for source in sources], dtype=torch.long)
-    caps = length_caps(pipeline.networks, lengths, options).tolist()
-    too_long = [len(pipeline.target.encode(text)) > cap for text, cap in zip(references, caps, strict=True)]
-    return count_capped(list(compress(found, too_long)))
+    outputs: list[list[list[int]]],
+    searches: Sequence[tuple[list[int], dict[str, Any]]],
+    progress: Progress,
+) -> np.ndarray:
+    """[outputs, N]: whether an output's members, under its search's options, prefer another output's text.
+
+    Each member scores each distinct output once, and every ensemble's scores follow from those.
+    """
+    pools, places = _pooled([[[tokens] for tokens in output] for output in outputs])
+    contested = [
+        pool if source and len(pool) > 1 else [] for source, pool in zip(sources, pools, strict=True)
+    ]
+    by_member = []
+    for done, network in enumerate(translator.networks):
+        progress(done, len(translator.networks))
+        by_member.append(dict(token_scores([network], sources, contested)))
+    rules = [(members, SearchOptions(**search)) for members, search in searches]
+    errors = np.zeros((len(outputs), len(sources)), bool)
+    for index in by_member[0]:
+        log_probs = np.stack([scores[index] for scores in by_member])  # [M, C, T]
+        lengths = np.array([len(tokens) + 1 for tokens in pools[index]])
+        texts = np.array([*map(translator.target.decode, pools[index])])
+        for number, (members, options) in enumerate(rules):
+            if options.combine == "log-probability":
+                combined = log_probs[members].mean(0)
+            else:
+                combined = np.logaddexp.reduce(log_probs[members]) - np.log(len(members))
+            scores, (own,) = combined.sum(1) / options.divisor(lengths), places[number][index]
+            errors[number, index] = (scores[texts != texts[own]] > scores[own] + _ROUNDING).any()
+    return errors
+
+
+def _pooled(outputs: list[list[list[list[int]]]]) -> tuple[list[list[list[int]]], list[list[list[int]]]]:
+    """Several outputs' lists -> each sentence's distinct hypotheses, and each list's places among them."""
+    pools: dict[int, dict[tuple[int, ...], int]] = defaultdict(dict)
+    places = [
+        [
+            [pools[i].setdefault(tuple(tokens), len(pools[i])) for tokens in listed]
+            for i, listed in enumerate(lists)
+        ]
+        for lists in outputs
+    ]
+    return [[*map(list, pool)] for pool in pools.values()], places
+
+
+def with_best_alpha(context: JobContext) -> dict[str, Any]:
+    """Chooses the length penalty on the validation set, and then translates with it."""
+    translator = _translator(context)
+    options, alphas = SearchOptions(**context.settings["options"]), context.settings["alphas"]
+
+    def translated(items: Items, alphas: list[float]) -> list[list[str]]:
+        found = search_under(alphas, translator.networks, translator.encode(items.sources), options)
+        return [[*map(translator.text, lists)] for lists in found]
+
+    validation = split_items(PreparedCorpus(context.inputs["data"]), "valid")
+    counts = [
+        item_statistics(lines, validation)["bleu_tokenized"] for lines in translated(validation, alphas)
+    ]
+    chosen = alphas[score_of(np.sum(counts, 1), "bleu_tokenized").argmax()]
+    return evaluate(context, translated(read_items(context.inputs), [chosen])[0], chosen_alpha=chosen)
+
+
+def _translator(context: JobContext) -> TranslationPipeline:
+    return TranslationPipeline(*model_folders(context.inputs), device=context.device)

@@ -131,8 +131,8 @@ class TextLab(Lab):
         options = {name: value for name, value in output.settings["search"].items() if name != "alpha"}
         settings = {"options": options, "alphas": list(alphas), "split": output.settings["split"]}
         inputs = {"data": self.data, "items": self.items}
-        action, function = "choose the length penalty of {}", "translation.penalty:translate"
-        passes = options["width"] * (len(alphas) + 1)
+        action, function = "choose the length penalty of {}", "translation.jobs:with_best_alpha"
+        passes = 2 * options["width"]
         return self._model_job("choose", action, function, models_of(output), settings, inputs, passes)
 
     @property
@@ -156,7 +156,7 @@ class TextLab(Lab):
         settings = {"exposure": {"joined": self.settings.data.join, "own_prefix": own_prefix}}
         inputs = {"data": self.data, "items": self.items, "output": output}
         action = f"continue {'its own translations' if own_prefix else 'the references'} with {{}}"
-        function, passes = "translation.exposure:perplexity", self.settings.data.join
+        function, passes = "translation.analyses:exposure", self.settings.data.join
         return self._model_job("analyse", action, function, models_of(output), settings, inputs, passes)
 
     def joined_phrase_based(self) -> Job:
