@@ -1,4 +1,11 @@
 from .batching.batch import Batch as Batch
 from .captioning import CaptionDataModule as CaptionDataModule
+from .captioning import COCODataModule as COCODataModule
+from .captioning import SyntheticCaptionDataModule as SyntheticCaptionDataModule
 from .errors import DataError as DataError
+from .translation import Multi30kDataModule as Multi30kDataModule
+from .translation import NewsCommentaryDataModule as NewsCommentaryDataModule
+from .translation import SyntheticDataModule as SyntheticDataModule
+from .translation import TatoebaDataModule as TatoebaDataModule
 from .translation import TranslationDataModule as TranslationDataModule
+from .translation import WMT14DataModule as WMT14DataModule

@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler, Sequential
 from datamodules.batching.batch import Batch
 from datamodules.batching.sampler import BucketSampler, Share
 from datamodules.errors import DataError
+from datamodules.text.vocabulary import Vocabulary
 
 
 class Examples(Dataset[Batch]):
@@ -22,7 +23,8 @@ class Examples(Dataset[Batch]):
     source_lengths: np.ndarray
     target_lengths: np.ndarray
     rows: np.ndarray | None = None  # those in use, where not all are
-    references: Sequence[Sequence[str]] = ()
+    items: np.ndarray | None = None  # each row's item, where several rows share a source
+    references: Sequence[Sequence[str]] = ()  # all of an item's, at its first row
     decode: Callable[[list[int]], str] | None = None
 
     def batch(self, indices: np.ndarray) -> Batch:
@@ -31,6 +33,12 @@ class Examples(Dataset[Batch]):
     def sampler(self, batch_size: int, window: int | None, seed: int) -> BucketSampler:
         lengths = self.source_lengths, self.target_lengths
         return BucketSampler(*lengths, batch_size, window=window, seed=seed, rows=self.rows)
+
+    def drawn(self, most: int | None) -> np.ndarray:
+        """Up to `most` rows, an item at a time. The seed is fixed, so that every model gets the same."""
+        items = np.arange(len(self.target_lengths)) if self.items is None else self.items
+        places = np.random.default_rng(0).permutation(len(items))[items]
+        return np.sort(np.argsort(places, kind="stable")[:most])
 
     def __getitem__(self, share: Share) -> Batch:
         return replace(
@@ -85,6 +93,8 @@ class BucketedDataModule(LightningDataModule):
     gives an epoch of it at a time, or all of it to a Trainer that counts only steps. It shards itself.
     """
 
+    encoder: str | None = None  # the name of the CNN behind a captioner's features
+
     def __init__(
         self,
         batch_size: int,
@@ -92,14 +102,27 @@ class BucketedDataModule(LightningDataModule):
         seed: int,
         workers: int,
         validation_pairs: int | None = None,
+        **settings: Any,
     ) -> None:
+        """`settings` are a subclass's further hyperparameters. Loggers get them, so none may be a path."""
         super().__init__()
+        loading = {"batch_size": batch_size, "sort_window": sort_window, "validation_pairs": validation_pairs}
+        self.save_hyperparameters(loading | {"seed": seed} | settings)
         self._batch_size, self._sort_window, self._seed = batch_size, sort_window, seed
         self._workers, self._validation_pairs = workers, validation_pairs
         self._epochs_begun = 0  # by loaders that have no Trainer
 
     def examples(self, split: str) -> Examples:
         raise NotImplementedError
+
+    @property
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        """By side: "source" and "target", where they are text."""
+        return {}
+
+    @property
+    def langs(self) -> tuple[str, ...]:
+        return ()
 
     @cached_property
     def _training(self) -> Examples:
@@ -166,7 +189,8 @@ class BucketedDataModule(LightningDataModule):
 
     def _by_length(self, split: str, most: int | None = None) -> DataLoader[Batch]:
         examples, (rank, ranks, _) = self.examples(split), self._place()
-        order = np.lexsort([examples.target_lengths[:most], examples.source_lengths[:most]])
+        rows = examples.drawn(most)
+        order = rows[np.lexsort([examples.target_lengths[rows], examples.source_lengths[rows]])]
         return self._held_out(examples, order[rank::ranks])
 
     def val_dataloader(self) -> DataLoader[Batch]:

@@ -193,9 +193,15 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
     for number, (photograph, split) in enumerate(zip(kept, splits, strict=True)):
         photograph.split = split
         photograph.image_id = photograph.image_id if has_ids else number
-    trained_on = {photo.digest for photo in kept if photo.split == "train"}
-    if copies := sum(photo.split != "train" and photo.digest in trained_on for photo in kept):
-        notes.append(f"The data's own splits hold out {copies:,} images that are copies of training images.")
+    held_out = {photo.digest for photo in kept if photo.split != "train"}
+    copies = {photo.name: photo for photo in kept if photo.split == "train" and photo.digest in held_out}
+    if copies and source.as_published:
+        notes.append(f"The published splits train on {len(copies):,} copies of held-out images.")
+    elif copies:
+        kept = [photo for photo in kept if photo.name not in copies]
+        dropped["copy of a held-out image"] = sum(len(photo.captions) for photo in copies.values())
+        if not any(photo.split == "train" for photo in kept):
+            raise DataError("every training image is a copy of a validation or test image")
     if dropped[_FLAGGED]:
         notes.append(f"{dropped[_FLAGGED]:,} captions are {_FLAGGED} by the data set, and were left out.")
     if skipped:

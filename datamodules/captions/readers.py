@@ -24,7 +24,7 @@ from datamodules.errors import DataError
 from datamodules.storage.prepared import unchanged
 from datamodules.text.lines import read_lines
 from datamodules.text.records import open_columnar, read_json
-from datamodules.text.splits import split_named
+from datamodules.text.splits import SPLITS, split_named
 
 _HASH_WHOLE_BYTES = 2**30
 _SAMPLE_BYTES = 4096
@@ -153,6 +153,7 @@ def identified(source: CaptionSource) -> CaptionSource:
     """The source with its images counted and its fingerprint taken."""
     digest = hashlib.sha256(source.kind.encode())
     names, found, budget = set(), set(), _HASH_WHOLE_BYTES
+    contents: dict[str, set[bytes]] = {split: set() for split in SPLITS}
     for listing in read_listings(source):
         image = listing.image
         place = path_from(source.root, image) if isinstance(image, Path) else image is None
@@ -168,7 +169,11 @@ def identified(source: CaptionSource) -> CaptionSource:
         # Every command takes the fingerprint, and reading all of COCO would cost minutes each time.
         content = image if isinstance(image, bytes) else _file_content(image, whole=budget > 0)
         budget -= len(content)
-        digest.update(hashlib.sha256(content).digest())
+        digest.update(content_digest := hashlib.sha256(content).digest())
+        contents[listing.split or "train"].add(content_digest)
+    copies = contents["train"] & (contents["valid"] | contents["test"])
+    if copies and all(contents.values()) and not source.as_published:
+        digest.update(b"copies dropped")  # so that a store that trained on them is not reused
     if not names:
         raise DataError(f"{source.files[0]} lists no captioned images")
     if not found:

@@ -41,8 +41,7 @@ def prepare_once(
     from filelock import FileLock
 
     folder = info_file.parent
-    attempt = hashlib.sha256(json.dumps([identity, _states(inputs)]).encode()).hexdigest()[:16]
-    scratch = folder / f".preparing-{attempt}"
+    scratch = folder / f".preparing-{name_for(identity, _states(inputs))}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with FileLock(folder / ".preparing.lock"):
@@ -66,6 +65,11 @@ def prepare_once(
     except OSError as error:
         raise DataError(f"Cannot write the prepared data in {folder}: {error.strerror or error}.") from error
     return info
+
+
+def name_for(*identity: object) -> str:
+    """A folder's name that differs whenever its content would."""
+    return hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()[:16]
 
 
 def kept(stages: Path | None, name: str, compute: Callable[[], Result]) -> Result:

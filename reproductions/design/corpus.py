@@ -25,6 +25,7 @@ class Corpus:
     disk_bytes: int = 0
     source: Any = None  # a CorpusSource or CaptionSource, once the files are here
     own: bool = False
+    all_pairs: int = 0  # where `pairs` are chosen from among more
 
     @property
     def absent(self) -> bool:
@@ -57,19 +58,23 @@ def _own_text(data: TextData, paths: Sequence[Path], langs: Sequence[str] | None
     else:
         facts = corpora.corpus_facts(source.kind)
         words, held_out = facts.mean_words, facts.test_items
-    return Corpus(source.name, min(pairs, data.max_pairs or pairs), words, held_out, source=source, own=True)
+    return _text(data, source.name, pairs, words, held_out, source=source, own=True)
 
 
 def _named_text(data: TextData, langs: Sequence[str], fetch: bool) -> Corpus:
     facts = corpora.corpus_facts(data.corpus)
-    pairs = min(facts.pairs, data.max_pairs or facts.pairs)
-    sizes = pairs, facts.mean_words, facts.test_items
     if not (fetch or facts.present()):
-        return Corpus(facts.title, *sizes, 0, facts.download_bytes, facts.disk_bytes)
-    source = corpora.locate_corpus(data.corpus, langs, data.max_pairs)
+        sizes = {"download_bytes": facts.download_bytes, "disk_bytes": facts.disk_bytes}
+        return _text(data, facts.title, facts.pairs, facts.mean_words, facts.test_items, **sizes)
+    source, pairs = corpora.locate_corpus(data.corpus, langs, data.max_pairs), facts.pairs
     if data.corpus == "wmt14":  # the folder may hold only a part of it
         pairs = min(pairs, corpora.estimate_pairs(source))
-    return Corpus(source.name, pairs, *sizes[1:], source=source)
+    return _text(data, source.name, pairs, facts.mean_words, facts.test_items, source=source)
+
+
+def _text(data: TextData, name: str, pairs: int, words: float, held_out: int, **facts: Any) -> Corpus:
+    used = min(pairs, data.max_pairs or pairs)
+    return Corpus(name, used, words, held_out, all_pairs=pairs if used < pairs else 0, **facts)
 
 
 def _named_images(data: ImageData, fetch: bool) -> Corpus:

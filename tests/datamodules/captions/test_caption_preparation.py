@@ -1,6 +1,7 @@
 import json
 import pickle
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,13 @@ from datamodules.captions import (
     CaptionOptions,
     CaptionSource,
     PreparedCaptions,
+    describe_captions,
     load_image,
     locate_captions,
     open_captions,
     prepare_captions,
 )
+from datamodules.captions.readers import identified
 from datamodules.captions.source import Listing, choose_subset, complete_splits
 from datamodules.errors import DataError
 from datamodules.text.splits import SPLITS
@@ -76,14 +79,19 @@ def test_a_larger_subset_holds_a_smaller_one(images, more):
     assert {one.name for one in small} <= {one.name for one in large}
 
 
-def test_copies_across_given_splits_and_replaced_ids_are_noted(album, jpeg):
+def test_a_held_out_image_is_not_trained_on_under_another_name_unless_the_set_is_published(album, jpeg):
     images = [
         {"filename": f"{n}.jpg", "cocoid": 7, "split": split, "sentences": [{"raw": "A dog."}]}
-        for n, split in enumerate(SPLITS)
+        for n, split in enumerate(["train", *SPLITS])
     ]
-    info = prepared(album(3, {"2.jpg": jpeg(0), "dataset_coco.json": json.dumps({"images": images})})).info
-    assert "1 images that are copies of training images" in " ".join(info["notes"])
-    assert "ids are missing or repeated" in " ".join(info["notes"])
+    folder = album(4, {"3.jpg": jpeg(0), "dataset_coco.json": json.dumps({"images": images})})
+    captions = prepared(folder)
+    assert (names(captions, "train"), names(captions, "test")) == ({"1.jpg"}, {"3.jpg"})
+    assert captions.info["dropped"] == {"copy of a held-out image": 1}
+    assert [image.image_id for split in SPLITS for image in captions.images(split)] == [1, 2, 3]
+    published = identified(replace(open_captions([folder]), as_published=True))
+    assert describe_captions(published)["sizes"]["train"] == 2
+    assert published.fingerprint != captions.info["fingerprint"]
 
 
 def test_pairs_point_at_their_images_and_the_vocabulary_is_the_training_splits(album):

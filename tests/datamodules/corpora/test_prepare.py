@@ -19,6 +19,7 @@ from datamodules.corpora import (
     plain_words,
     prepare,
     prepare_corpus,
+    relevance,
     select,
 )
 from datamodules.corpora.words import count_words, plain_word_counts
@@ -86,6 +87,51 @@ def test_it_runs_once_and_again_for_other_options(source, tmp_path):
     assert prepare_corpus(source, OPTIONS, tmp_path) == info
     assert (tmp_path / "train.arrow").stat().st_ino == written
     assert prepare_corpus(source, CorpusOptions(max_pairs=50), tmp_path)["sizes"]["train"] == 50
+
+
+def counted(monkeypatch, module, name, fails_at=None):
+    """The function's calls. One of them is interrupted."""
+    calls, function = [], getattr(module, name)
+
+    def wrapper(*arguments, **options):
+        calls.append(arguments)
+        if len(calls) == fails_at:
+            raise KeyboardInterrupt
+        return function(*arguments, **options)
+
+    monkeypatch.setattr(module, name, wrapper)
+    return calls
+
+
+@pytest.mark.parametrize(
+    ("module", "interrupted", "call"),
+    [(relevance, "_scores", 9), (prepare, "count_chunk", 2), (prepare, "encode_split", 2)],
+)
+def test_an_interrupted_preparation_resumes_to_the_same_bytes(
+    source, tmp_path, monkeypatch, small_chunks, module, interrupted, call
+):
+    options = CorpusOptions("words", 80, 80, max_pairs=100, selection="cross-entropy")
+    scored, tokenised = counted(monkeypatch, relevance, "_scores"), counted(monkeypatch, prepare, "_count")
+    prepare_corpus(source, options, tmp_path / "whole")
+    counted(monkeypatch, module, interrupted, call)
+    with pytest.raises(KeyboardInterrupt):
+        prepare_corpus(source, options, tmp_path / "resumed")
+    prepare_corpus(source, options, tmp_path / "resumed")
+    assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
+    assert sum(len(arguments[0]) for arguments in scored) == 2 * 300
+    assert len(tokenised) == 2 + (interrupted == "count_chunk")
+    assert not list(tmp_path.glob("resumed/.preparing-*"))
+
+
+def test_work_on_a_file_that_was_edited_and_restored_is_not_resumed(tmp_path, monkeypatch):
+    path = save(tmp_path / "a.tsv", as_tsv(PAIRS))
+    source, written = open_corpus([path]), counted(monkeypatch, prepare, "_write_text")
+    counted(monkeypatch, prepare, "encode_split", 1)
+    with pytest.raises(KeyboardInterrupt):
+        prepare_corpus(source, OPTIONS, tmp_path / "out")
+    save(tmp_path / "copy", as_tsv(PAIRS)).replace(path)
+    prepare_corpus(source, OPTIONS, tmp_path / "out")
+    assert len(written) == 2 and not list(tmp_path.glob("out/.preparing-*"))
 
 
 def test_a_full_disk_is_named_and_loses_nothing(source, tmp_path, monkeypatch):
