@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Self
@@ -16,45 +15,7 @@ from reports.escape import safe_text
 from reproductions.jobs.job import Job
 
 _SECONDS_BETWEEN_LINES = 30
-# The recent pace is measured over at least this long, and over at least this share of all the work.
-_RECENT_SECONDS, _RECENT_SHARE = 180, 0.01
-
-
-class TimeLeft:
-    """The jobs' estimates, corrected by the pace at which estimated seconds have lately been worked off."""
-
-    def __init__(self, jobs: Iterable[Job], cores: int) -> None:
-        self._left = {job: job.seconds for job in jobs}
-        self._begun: set[Job] = set()
-        self._least_work = _RECENT_SHARE * sum(self._left.values()) or 1
-        self._cores = cores
-        self._worked = 0.0
-        self._readings = deque([(0.0, 0.0)])  # seconds spent and work done, from the recent stretch's start
-
-    def advance(self, job: Job, share_done: float) -> None:
-        left = job.seconds * (1 - min(share_done, 1))
-        if job in self._begun:  # a first report may tell of a resumed job's earlier attempts
-            self._worked += max(self._left[job] - left, 0)
-        self._begun.add(job)
-        self._left[job] = min(left, self._left[job])
-
-    def finish(self, job: Job, ran_here: bool) -> None:
-        left = self._left.pop(job)
-        if ran_here:
-            self._worked += left
-
-    def seconds(self, seconds_spent: float) -> float:
-        readings = self._readings
-        readings.append((seconds_spent, self._worked))
-        while (
-            seconds_spent - readings[1][0] >= _RECENT_SECONDS
-            and self._worked - readings[1][1] >= self._least_work
-        ):
-            readings.popleft()
-        seconds, work = seconds_spent - readings[0][0], self._worked - readings[0][1]
-        # Until enough work has been seen, the estimates stand in for the rest of it.
-        unseen = max(self._least_work - work, 0)
-        return (seconds + unseen / self._cores) / (work + unseen) * sum(self._left.values())
+_RECENT_SECONDS = 300  # over which rich measures the pace
 
 
 class _Console(Console):
@@ -63,9 +24,12 @@ class _Console(Console):
 
 
 class Display:
-    def __init__(self, jobs: Sequence[Job], cores: int) -> None:
-        self._total, self._done = len(jobs), 0
-        self._time_left, self._began = TimeLeft(jobs, cores), 0.0
+    """The whole run is one bar, whose units are the jobs' estimated seconds."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        self._count = len(jobs)
+        self._left = {job: job.seconds for job in jobs}
+        self._worked = 0.0
         # Jupyter sets FORCE_COLOR, which rich takes for a terminal, but it cannot redraw a bar.
         self._console = _Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
         self._bars = Progress(
@@ -79,9 +43,11 @@ class Display:
             expand=True,
             refresh_per_second=2,
             redirect_stdout=False,
+            speed_estimate_period=_RECENT_SECONDS,
         )
-        self._overall = self._bars.add_task("the run", total=None, note="loading the libraries")
+        self._run = self._bars.add_task("the run", total=sum(self._left.values()), note="")
         self._tasks: dict[Job, TaskID] = {}
+        self._reported: set[Job] = set()
         self._last_line: dict[Job, float] = {}
 
     def __enter__(self) -> Self:
@@ -99,39 +65,42 @@ class Display:
 
     def started(self, job: Job) -> None:
         self._last_line[job] = time.monotonic()
-        self._began = self._began or self._last_line[job]
         self._tasks[job] = self._bars.add_task(safe_text(job.label), total=None, note="")
-        self._bars.update(self._overall, note=self._describe_left())
         if not self._console.is_interactive:
             self.say(f"started {job.label}")
 
     def progressed(self, job: Job, done: float, total: float, note: str) -> None:
-        self._time_left.advance(job, done / total if total else 0)
-        self._bars.update(self._overall, note=self._describe_left())
+        # A first report may tell of a resumed job's earlier attempts.
+        self._advance(job, job.seconds * (1 - done / total if total else 1), worked=job in self._reported)
+        self._reported.add(job)
         self._bars.update(self._tasks[job], completed=done, total=total or None, note=safe_text(note))
         line_is_due = time.monotonic() - self._last_line[job] >= _SECONDS_BETWEEN_LINES
         if line_is_due and not self._console.is_interactive:
             self._last_line[job] = time.monotonic()
             share = f"/{total:,.0f} ({done / total:.0%})" if total else ""
-            self.say(f"  {job.label}: {done:,.0f}{share} {note}".rstrip() + f"; {self._describe_left()}")
+            seconds = self._bars.tasks[0].time_remaining
+            left = f"; about {timedelta(seconds=round(seconds))} left in all" if seconds else ""
+            self.say(f"  {job.label}: {done:,.0f}{share} {note}".rstrip() + left)
 
     def held_elsewhere(self, job: Job) -> None:
         if job not in self._last_line:
             self._last_line[job] = time.monotonic()
-            self._bars.update(self._overall, note="waiting")
             self.say(f"waiting for {job.label}, which another command is running")
 
     def stopped(self, job: Job) -> None:
         self._bars.remove_task(self._tasks.pop(job))
 
     def finished(self, job: Job, seconds: float | None) -> None:
-        self._done += 1
-        self._time_left.finish(job, ran_here=seconds is not None)
+        self._advance(job, 0, worked=seconds is not None)
+        del self._left[job]
         how = "already done" if seconds is None else timedelta(seconds=round(seconds))
-        self.say(f"[{self._done}/{self._total}] {job.label} ({how})")
+        self.say(f"[{self._count - len(self._left)}/{self._count}] {job.label} ({how})")
 
-    def _describe_left(self) -> str:
-        hours, minutes = divmod(round(self._time_left.seconds(time.monotonic() - self._began) / 60), 60)
-        if hours:
-            return f"about {hours} h {minutes} min left in all"
-        return f"about {max(minutes, 1)} min left in all"
+    def _advance(self, job: Job, left: float, worked: bool) -> None:
+        gained = self._left[job] - max(0, min(left, self._left[job]))
+        self._left[job] -= gained
+        if worked:
+            self._bars.advance(self._run, gained)
+            self._worked += gained
+        else:
+            self._bars.update(self._run, total=self._worked + sum(self._left.values()))

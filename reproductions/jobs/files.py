@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 
 MODEL = "model"
+CHECKPOINTS = "checkpoints"  # the store deletes this folder when the job is done
+METRICS = "metrics.jsonl"
+WANDB_ID = "wandb-id.txt"
 ITEMS = "items.jsonl"
 HYPOTHESES = "hypotheses.txt"
 ALIGNMENTS = "alignments.jsonl"

@@ -1,21 +1,45 @@
-"""A store's runs and jobs at one moment, and which needs which."""
+"""A store's runs and jobs at one moment, which needs which, and their removal.
 
+Only files that we wrote are deleted, and never through a link.
+"""
+
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from datamodules.errors import DataError
-from reports.files import RESULTS_NAME, load_results, run_folders
-from reports.schema import Results
-from reproductions.errors import UsageError
-from reproductions.jobs.job_folder import is_locked
-from reproductions.jobs.store import Store
-from reproductions.jobs.stored_jobs import JOB_NAME, stored_jobs
-from reproductions.jobs.uses import Use, lock_path, record_path, recorded_uses, stamps_now
+from filelock import FileLock
 
-_JOB_IN_RESULTS = re.compile(rb"jobs/([\w-]+)")
+from datamodules.errors import DataError
+from datamodules.storage.checksums import file_sha256
+from reports.files import RESULTS_NAME, WRITTEN_NAME, load_results, run_folders, written_files
+from reports.schema import Results
+from reproductions.errors import UsageError, did_you_mean
+from reproductions.jobs import upgrade
+from reproductions.jobs.behaviour import BEHAVIOUR
+from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
+from reproductions.jobs.records import (
+    DONE,
+    JOB_NAME,
+    MODEL_CARD,
+    STARTED,
+    StoredJob,
+    model_called,
+    named_models,
+    stored_jobs,
+)
+from reproductions.jobs.store import LOCKS, SET_ASIDE, STORE_LOCK, USES, Use, is_running
+
+# What we leave in a job's folder although its record does not list it: beside any job, and to resume from.
+_PARTIAL = r"(.*/)?\.\w+\.partial(/.*)?"
+_BOOKKEEPING = re.compile(
+    rf"{DONE}|{STARTED}|{BEHAVIOUR}|log\.txt|logs/(rank-\d+|torchrun)\.txt|wandb/.*|{_PARTIAL}"
+    rf"|\.location\.json|\.overlap\.json|\.preparing\.lock|{upgrade.OLD_BOOKKEEPING}"
+)
+_PROGRESS = re.compile(rf"{CHECKPOINTS}/(step-\d+\.ckpt|damaged)|{METRICS}|{WANDB_ID}|\.preparing-.*")
 
 
 @dataclass
@@ -23,37 +47,67 @@ class StoredRun:
     folder: Path
     results: Results | None  # None until it has finished
     jobs: set[str]
-    is_running: bool
     problem: str | None  # what is damaged
     jobs_are_known: bool
 
 
-def existing_store(out: Path) -> Path:
-    path = Store(out).path
-    if not ((path / "store.json").exists() or stored_jobs(path) or run_folders(path)):
-        raise UsageError(f"{out} holds no runs or models. Run a paper first, or name the store with --out.")
-    return path
+@dataclass
+class Removal:
+    name: str
+    label: str
+    folder: Path
+    files: list[Path]
+
+    def __post_init__(self) -> None:
+        self.bytes = sum(path.lstat().st_size for path in self.files)
+
+    def delete(self) -> None:
+        for path in self.files:
+            path.unlink(missing_ok=True)
+        for folder in sorted({folder for path in self.files for folder in path.parents}, reverse=True):
+            if folder.is_relative_to(self.folder):
+                with suppress(OSError):  # it holds a file of the user's
+                    folder.rmdir()
+
+
+def files_in(folder: Path) -> Iterator[str]:
+    """Relative names. A link counts as a file, and is not followed."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
+
+
+def can_resume(job: StoredJob) -> bool:
+    is_stopped = job.started is not None and not (job.folder / DONE).exists()
+    return is_stopped and not all(map(_BOOKKEEPING.fullmatch, files_in(job.folder)))
 
 
 def superseded_runs(store: str | Path) -> dict[str, str]:
     """A warning for each run whose numbers came from jobs that have since run again, with another outcome."""
     store, warnings = Path(store), {}
-    for name, use in recorded_uses(store).items():
+    for name, use in _uses(store).items():
         if use and use.stamps and (store / name / RESULTS_NAME).exists():
-            present = stamps_now(store, use.stamps)
-            kinds = {job.rpartition("-")[0] for job in present if present[job] != use.stamps[job]}
-            if kinds:
+            changed = [job for job, now in use.stamps_now(store).items() if use.stamps.get(job, now) != now]
+            if kinds := ", ".join(sorted({job.rpartition("-")[0] for job in changed})):
                 warnings[name] = (
-                    f"These numbers are out of date: jobs behind them ({', '.join(sorted(kinds))}) have "
-                    "since run again, with another outcome. Repeat this run's command, without --redo."
+                    f"These numbers are out of date: jobs behind them ({kinds}) have since run again, with "
+                    "another outcome. Repeat this run's command, without --redo."
                 )
     return warnings
 
 
+def _uses(store: Path) -> dict[str, Use | None]:
+    """None stands for a damaged record."""
+    return {path.stem: Use.read(path) for path in (store / USES).glob("[!.]*.json")}
+
+
 class Inventory:
     def __init__(self, store: Path) -> None:
-        self.store, self.jobs = store, stored_jobs(store)
-        self._uses = recorded_uses(store)
+        self.store, self.jobs, self._uses = store, stored_jobs(store), _uses(store)
+        self._by_stamp: dict[str, list[str]] = {}
+        for name, job in self.jobs.items():
+            if job.done:
+                self._by_stamp.setdefault(job.done.stamp, []).append(name)
 
     @cached_property
     def runs(self) -> dict[str, StoredRun]:
@@ -64,63 +118,77 @@ class Inventory:
     @cached_property
     def kept_models(self) -> dict[str, set[str]]:
         """The models that `train` gave the user, or may have, each with the jobs that belong with it."""
-        old: dict[str, Use | None] = {
-            name: None for name, job in self.jobs.items() if job.is_model_of_unknown_origin
-        }
-        return {
-            name: self._with_inputs([name, *(use.jobs if use else ())])
-            for name, use in (old | self._uses).items()
-            if JOB_NAME.fullmatch(name)
-        }
+        old = [name for name, job in self.jobs.items() if upgrade.may_be_the_users_model(job)]
+        uses = {name: self._uses.get(name) for name in [*old, *filter(JOB_NAME.fullmatch, self._uses)]}
+        return {name: self._with_inputs([name, *(use.jobs if use else ())]) for name, use in uses.items()}
 
-    def unused(self) -> set[str]:
+    def inputs_of(self, name: str) -> set[str]:
+        return {other for stamp in self.jobs[name].input_stamps for other in self._by_stamp.get(stamp, ())}
+
+    def prunable(self) -> list[Removal]:
+        """The jobs that nothing uses, and those that were set aside."""
         for name, run in self.runs.items():
             if not run.jobs_are_known:
                 raise UsageError(
                     f"Cannot tell which jobs the run {name} uses: {run.problem} Run it again, or `rm` it."
                 )
-        live = self._with_inputs(
-            name
-            for name, job in self.jobs.items()
-            if job.is_running or (job.can_resume and not job.is_abandoned)
+        live = (name for name, job in self.jobs.items() if can_resume(job) or is_running(self.store, name))
+        used = self._with_inputs(live).union(
+            *self.kept_models.values(), *(r.jobs for r in self.runs.values())
         )
-        return set(self.jobs).difference(
-            live, *self.kept_models.values(), *(run.jobs for run in self.runs.values())
-        )
+        unused = {name: job for name, job in self.jobs.items() if name not in used}
+        for folder in sorted((self.store / SET_ASIDE).glob("*/*")):
+            if JOB_NAME.fullmatch(folder.name):
+                unused[folder.relative_to(self.store).as_posix()] = StoredJob(folder)
+        removals = (_of_job(name, job) for name, job in unused.items() if not self._is_linked(job.folder))
+        return [removal for removal in removals if removal.files]
 
-    def users_of(self, job: str) -> list[str]:
-        """The runs, and the models from `train`, that need this job."""
-        needs = {name: run.jobs for name, run in self.runs.items()} | self.kept_models
-        return [name for name, jobs in needs.items() if job in jobs]
+    def removable(self, name: str, going: Sequence[str]) -> Removal:
+        """A run, or a model or a stopped job that no run uses but those that are going too."""
+        if name in self.runs:
+            folder = self.store / name
+            ours = written_files(folder) | ({RESULTS_NAME} if name in self._uses else set())
+            if RESULTS_NAME not in ours and (folder / RESULTS_NAME).exists():
+                raise UsageError(f"{folder / RESULTS_NAME} may not be ours. Move it out of {self.store}.")
+            names = [one for one in files_in(folder) if one in ours or re.fullmatch(_PARTIAL, one)]
+            # The results and the list go last, so that an interrupted `rm` can be repeated.
+            names.sort(key=lambda one: (one == WRITTEN_NAME, one == RESULTS_NAME))
+            removal = Removal(name, "run", folder, [folder / one for one in names])
+        else:
+            job = model_called(name, self.store) or self.jobs.get(name)
+            if job is None or not (job.kind == "train" or can_resume(job)):
+                hint = did_you_mean(name, [*self.runs, *named_models(self.jobs.values())])
+                raise UsageError(f"{self.store} has no run or model called {name!r}.{hint} `ls` lists them.")
+            needs = {other: run.jobs for other, run in self.runs.items()} | self.kept_models
+            if users := [one for one in needs if job.name in needs[one] and one not in (job.name, *going)]:
+                raise UsageError(f"{name} is used by {', '.join(users)}, which must be removed first.")
+            removal = _of_job(name, job)
+        if self._is_linked(removal.folder) or self._is_linked(self.store / USES):
+            raise UsageError(f"{name} lies behind a link, and `rm` follows none.")
+        if is_running(self.store, removal.folder.name):
+            raise UsageError(f"{name} is running. Stop it first.")
+        removal.files.append(self.store / USES / f"{removal.folder.name}.json")
+        return removal
 
-    def inputs_of(self, name: str) -> set[str]:
-        return {other for stamp in self.jobs[name].input_stamps for other in self._by_stamp.get(stamp, ())}
-
-    @cached_property
-    def _by_stamp(self) -> dict[str, list[str]]:
-        names: dict[str, list[str]] = {}
-        for name, job in self.jobs.items():
-            if job.done:
-                names.setdefault(job.done.stamp, []).append(name)
-        return names
+    def _is_linked(self, folder: Path) -> bool:
+        return folder.resolve() != self.store.resolve() / folder.relative_to(self.store)
 
     def _run(self, name: str) -> StoredRun:
         folder, use = self.store / name, self._uses.get(name)
         results, problem, jobs = None, None, set(use.jobs if use else ())
         if name in self._uses and use is None:
-            problem = f"{record_path(self.store, name)} is damaged."
+            problem = f"{self.store / USES / name}.json is damaged."
         known = problem is None
         if (folder / RESULTS_NAME).exists():
             try:
                 results = load_results(folder)
-                # Results may be older than the record, and their page still shows what they name.
-                named = _JOB_IN_RESULTS.findall((folder / RESULTS_NAME).read_bytes())
-                jobs.update(job.decode() for job in named)
+                jobs |= upgrade.jobs_named_in(folder / RESULTS_NAME)
             except DataError as error:
                 problem, known = f"{str(error).rstrip('.')}.", use is not None
         jobs = self._with_inputs(jobs)
-        running = is_locked(lock_path(self.store, name))
-        return StoredRun(folder, results, jobs if use else self._with_derived(jobs), running, problem, known)
+        return StoredRun(
+            folder, results, jobs if use else upgrade.with_derived(jobs, self.jobs), problem, known
+        )
 
     def _with_inputs(self, names: Iterable[str]) -> set[str]:
         found, waiting = set(), list(names)
@@ -130,12 +198,39 @@ class Inventory:
                 waiting += self.inputs_of(name)
         return found
 
-    def _with_derived(self, names: set[str]) -> set[str]:
-        """Results with no record name only their models, and may use whatever follows from those."""
-        stamps = {done.stamp for name in names if (done := self.jobs[name].done)}
-        derived = {
-            name
-            for name, job in self.jobs.items()
-            if name not in names and job.kind != "train" and job.input_stamps and job.input_stamps <= stamps
-        }
-        return self._with_derived(names | derived) if derived else names
+
+def _of_job(name: str, job: StoredJob) -> Removal:
+    outputs, checksums = set(job.done.files if job.done else ()), (job.done and job.done.checksums) or {}
+    card = job.folder / MODEL_CARD
+    if card.is_file() and file_sha256(card) != checksums.get(MODEL_CARD):
+        outputs.discard(MODEL_CARD)
+    names = [
+        one
+        for one in files_in(job.folder)
+        if one in outputs or _BOOKKEEPING.fullmatch(one) or _PROGRESS.fullmatch(one)
+    ]
+    names.sort(key=lambda one: one == DONE)
+    return Removal(name, job.label, job.folder, [job.folder / one for one in names])
+
+
+def prune(store: Path) -> list[Removal]:
+    with FileLock(store / STORE_LOCK):  # no command can record a new use meanwhile
+        removals = Inventory(store).prunable()
+        for removal in removals:
+            removal.delete()
+            if removal.name == removal.folder.name:
+                (store / LOCKS / removal.name).unlink(missing_ok=True)
+    return removals
+
+
+def remove(store: Path, names: Sequence[str]) -> list[Removal]:
+    """One bad name stops all of it."""
+    # As a shell completes it, a run is OUT/NAME/.
+    names = [Path(name).name if Path(name).parent.resolve() == store.resolve() else name for name in names]
+    names = list(dict.fromkeys(name.rstrip("/") for name in names))
+    with FileLock(store / STORE_LOCK):
+        inventory = Inventory(store)
+        removals = [inventory.removable(name, names) for name in names]
+        for removal in removals:
+            removal.delete()
+    return removals

@@ -1,12 +1,27 @@
-"""What a job is, and what its function is told."""
+"""What a job is, what its function is told, and how it says that it was stopped."""
 
 import hashlib
 import json
+import signal
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+
+RESUME_HINT = "Finished work is kept: run the same command again, less any --redo, to continue."
+
+
+class Interrupted(BaseException):
+    """A signal stopped the work. Like KeyboardInterrupt, it passes `except Exception`."""
+
+    def __init__(self, signal_number: int = signal.SIGINT) -> None:
+        super().__init__(signal_number)
+        self.signal_number = int(signal_number)
+        self.status = 128 + self.signal_number
+
+    def __str__(self) -> str:
+        return f"Stopped by {signal.Signals(self.signal_number).name}. {RESUME_HINT}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,25 +1,31 @@
-"""The store's records, and the check that a finished job is still what was written."""
+"""A store's jobs as their folders tell of them, with no plan at hand."""
 
 import hashlib
 import json
 import os
-import shutil
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from datamodules.errors import DataError
 from datamodules.storage.checksums import files_sha256
 from datamodules.storage.stored import DamagedError, read_record, write_atomically
-from reproductions.errors import UsageError
-from reproductions.jobs.job_folder import DONE, METRICS, WANDB_ID, outputs
+from reproductions.errors import UsageError, did_you_mean
+from reproductions.jobs.files import MODEL
+from reproductions.jobs.job import Job
 
-MODEL_CARD = "model/README.md"  # the user may edit it
-# What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
-_INCIDENTAL_FILES = {METRICS, WANDB_ID, "location.json", MODEL_CARD}
-_INCIDENTAL_RESULTS = ("seconds", "_per_second", "wandb_id")
+DONE = "done.json"
+STARTED = "job.json"
+MODEL_CARD = f"{MODEL}/README.md"  # the user may edit it
+JOB_NAME = re.compile(r"[a-z][a-z_-]*-[0-9a-f]{16}")
+_MODEL_NAME = re.compile(r"([a-z][a-z0-9_-]*)-([0-9a-f]{4,16})")
+_KEY_DIGITS = 6
 
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=1, le=1 << 20)]
@@ -36,6 +42,16 @@ class Record(BaseModel):
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(dict(self)) + "\n")
 
+    @classmethod
+    def read(cls, path: Path) -> Self | None:
+        """None if it is absent or damaged, and may be written anew. A newer release's is refused."""
+        try:
+            return read_record(path, cls)
+        except DamagedError:
+            return None
+        except DataError as error:
+            raise UsageError(str(error)) from error
+
 
 class Started(Record):
     """job.json: what a job was started with."""
@@ -46,12 +62,10 @@ class Started(Record):
     ranks: _Count
     threads: _Count
     seconds: _Seconds  # of attempts that were stopped
-    code: str | None = None
-    redo: str | None = None  # names the --redo that this is part of
 
 
 class Done(Record):
-    """done.json. Older stores have no field after `result`."""
+    """done.json. The oldest stores have no field after `result`."""
 
     stamp: str  # what the jobs that read this one remember of it
     inputs: dict[str, str]
@@ -59,8 +73,7 @@ class Done(Record):
     seconds: _Seconds
     result: dict[str, JsonValue]
     checksums: dict[str, str] | None = None
-    code: str | None = None
-    redo: str | None = None
+    code: str | None = None  # unused, but older seals cover it
     seal: str | None = None
 
     def checksum(self) -> str:
@@ -72,29 +85,8 @@ class Done(Record):
         return (self.seal is not None or self.checksums is not None) and self.seal != self.checksum()
 
 
-_Schema = TypeVar("_Schema", bound=Record)
-
-
-def read(path: Path, schema: type[_Schema]) -> _Schema:
-    """Raises DamagedError for what may be written anew, and UsageError for what must be left alone."""
-    if path.exists() and not path.is_file():
-        raise DamagedError(f"{path} is damaged: it is not a file.")
-    try:
-        return read_record(path, schema)
-    except DamagedError:
-        raise
-    except DataError as error:
-        raise UsageError(str(error)) from error
-
-
-def read_if_sound(path: Path, schema: type[_Schema]) -> _Schema | None:
-    try:
-        return read(path, schema)
-    except DamagedError:
-        return None
-
-
-def checksums_of(folder: Path, names: Mapping[str, int]) -> dict[str, str]:
+def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    names = list(names)
     return dict(zip(names, files_sha256([folder / name for name in names]), strict=True))
 
 
@@ -107,59 +99,120 @@ def stamp_of(result: Mapping[str, Any], checksums: Mapping[str, str]) -> str:
 
 
 def verified(path: Path) -> Done:
-    """The done.json at `path`, with its checksums. Raises DamagedError, which names the file at fault."""
-    done, folder = read(path, Done), path.parent
-    if done.is_altered:
-        raise DamagedError(f"{path} is damaged: it does not match its checksum.")
-    sizes = {name: size for name, size in done.files.items() if name != MODEL_CARD}
-    for name, size in sizes.items():
-        if not os.path.isfile(folder / name):  # noqa: PTH113 (Path.is_file raises for an overlong name)
+    """The done.json at `path`, if all is as it was written. Else DamagedError names the file at fault."""
+    done, folder = Done.read(path), path.parent
+    if done is None or done.is_altered:
+        raise DamagedError(f"{path} is damaged.")
+    names = [name for name in done.files if name != MODEL_CARD]
+    for name in names:
+        if not (folder / name).is_file():
             raise DamagedError(f"{folder / name} is missing.")
-        if (found := (folder / name).stat().st_size) != size:
-            raise DamagedError(f"{folder / name} is damaged: it has {found:,} bytes, and had {size:,}.")
-    checksums = checksums_of(folder, sizes)
-    if done.checksums is None:
-        if stamp_of(done.result, checksums) != done.stamp:
-            raise DamagedError(f"One of {', '.join([*sizes, path.name][-20:])} in {folder} is damaged.")
-        return done.model_copy(update={"checksums": checksums})
-    for name, checksum in checksums.items():
-        if checksum != done.checksums.get(name):
+    checksums = checksums_of(folder, names)
+    if done.checksums is None and stamp_of(done.result, checksums) != done.stamp:
+        raise DamagedError(f"One of {', '.join([*names, DONE][-20:])} in {folder} is damaged.")
+    for name in names:
+        if done.checksums is not None and checksums[name] != done.checksums.get(name):
             raise DamagedError(f"{folder / name} is damaged: it does not match its checksum.")
     return done
 
 
-def inherited_stamp(path: Path, new: Done) -> str | None:
-    """The stamp of the done.json at `path`, if `new` has the same outcome."""
-    try:
-        old = verified(path)
-    except DamagedError:
-        # Damaged files leave a sealed record's word on what they were.
-        found = read_if_sound(path, Done)
-        if found is None or found.seal is None or found.is_altered:
-            return None
-        old = found
-    return old.stamp if _outcome(old) == _outcome(new) else None
+@dataclass
+class StoredJob:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def kind(self) -> str:
+        return self.name.rpartition("-")[0]
+
+    @cached_property
+    def done(self) -> Done | None:
+        return Done.read(self.folder / DONE)
+
+    @cached_property
+    def started(self) -> Started | None:
+        return Started.read(self.folder / STARTED)
+
+    @property
+    def label(self) -> str:
+        return self.started.label if self.started else self.kind
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.started.settings if self.started else {}
+
+    @property
+    def system(self) -> str:
+        system = self.settings.get("system")
+        return system if isinstance(system, str) and _MODEL_NAME.fullmatch(f"{system}-0000") else "train"
+
+    @property
+    def input_stamps(self) -> set[str]:
+        record = self.done or self.started
+        return set(record.inputs.values()) if record else set()
 
 
-def carry_users_files(old: Path, new: Path, inputs: Mapping[str, str]) -> None:
-    """Copies what the user added to a result, and a model card that they edited, to its successor."""
-    if (done := read_if_sound(old / DONE, Done)) is None:
-        return  # nothing tells their files from the job's
-    for name in outputs(old):
-        if inputs != done.inputs and not name.startswith("model/"):
-            continue  # it may have been made from the old inputs
-        edited = name == MODEL_CARD and checksums_of(old, {name: 0})[name] != (done.checksums or {}).get(name)
-        if edited or (name not in done.files and not (new / name).exists()):
-            (new / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(old / name, new / name)
+def stored_jobs(store: Path, pattern: str = "*") -> dict[str, StoredJob]:
+    folders = (folder for folder in sorted((store / "jobs").glob(pattern)) if folder.is_dir())
+    return {folder.name: StoredJob(folder) for folder in folders if JOB_NAME.fullmatch(folder.name)}
 
 
-def _outcome(done: Done) -> str:
-    def lasting(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {key: lasting(value[key]) for key in value if not key.endswith(_INCIDENTAL_RESULTS)}
+def rebuilt(folder: Path) -> Job | None:
+    """A finished job with its inputs, which has its key but cannot run. None unless all are stored."""
+    others = [job for job in stored_jobs(folder.parent.parent).values() if job.done]
 
-    checksums = done.checksums or {}
-    files = {name: checksums[name] for name in checksums if name not in _INCIDENTAL_FILES}
-    return stamp_of(lasting(done.result), files)
+    def candidates(stored: StoredJob) -> Iterator[Job]:
+        stamps = stored.done.inputs if stored.done else {}
+        # Two jobs may have had the same outcome, and only the key tells which of them was read.
+        choices = [[job for other in having(stamp) for job in candidates(other)] for stamp in stamps.values()]
+        for inputs in product(*choices):
+            job = Job(stored.kind, stored.label, "", stored.settings, dict(zip(stamps, inputs, strict=True)))
+            if stored.done and job.name == stored.name:
+                yield job
+
+    def having(stamp: str) -> list[StoredJob]:
+        return [
+            job for job in others if job.done and job.done.stamp == stamp and stamp not in job.input_stamps
+        ]
+
+    return next(candidates(StoredJob(folder)), None)
+
+
+def named_models(jobs: Iterable[StoredJob]) -> dict[str, StoredJob]:
+    """By short names, such as sutskever-2731b6: the system, and as much of the key as tells it apart."""
+    models = [job for job in jobs if job.kind == "train" and (job.folder / DONE).exists()]
+    keys, named = [job.name.rpartition("-")[2] for job in models], {}
+    for job, key in zip(models, keys, strict=True):
+        digits = _KEY_DIGITS
+        while any(other != key and other.startswith(key[:digits]) for other in keys):
+            digits += 1
+        named[f"{job.system}-{key[:digits]}"] = job
+    return named
+
+
+def model_called(name: str, store: Path) -> StoredJob | None:
+    """Takes more or fewer digits than `ls` shows, and the name of the job's folder."""
+    if not (parts := _MODEL_NAME.fullmatch(name)):
+        return None
+    named = named_models(stored_jobs(store, f"train-{parts[2]}*").values())
+    found = {short: job for short, job in named.items() if parts[1] in ("train", job.system)}
+    if len(found) > 1:
+        raise UsageError(f"{name} could be {' or '.join(found)}.")
+    return next(iter(found.values()), None)
+
+
+def find_model(name: str | Path, out: str | Path) -> str | Path:
+    """The folder of a name that `ls` shows. A folder, `hf://...` or `builtin:...` comes back unchanged."""
+    if not _MODEL_NAME.fullmatch(str(name)) or Path(name).exists():
+        return name
+    store = Path(out).expanduser()
+    if (job := model_called(str(name), store)) is None:
+        hint = did_you_mean(str(name), named_models(stored_jobs(store).values()))
+        raise UsageError(
+            f"{name} is neither a folder nor a model in {out}.{hint} "
+            "`ls` lists the models, and --out names the store."
+        )
+    return job.folder.absolute() / MODEL

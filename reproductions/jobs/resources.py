@@ -1,8 +1,10 @@
 """The cores, memory and GPUs that this command may use, found without importing torch."""
 
+import ctypes
 import json
 import math
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -15,7 +17,6 @@ from typing import Literal
 import psutil
 
 from reproductions.errors import UsageError
-from reproductions.jobs.launcher import find_placement
 
 MOST_DEVICES, MOST_NODES = 128, 1024
 # Only a kernel shows that the driver, the card and this build of torch go together.
@@ -27,6 +28,8 @@ for index in {card.name: index for index, card in enumerate(cards)}.values():
     torch.ones(1, device=f"cuda:{index}").sum().item()
 print(json.dumps([[card.name, card.total_memory] for card in cards]))
 """
+_INTERACTIVE_STEP = 0xFFFFFFF0  # SLURM numbers its special steps from here
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -44,7 +47,6 @@ class Resources:
     exclusive_gpus: bool = False  # the driver lets only one process use a GPU
     max_threads: int = 16  # of one rank; recurrent layers gain nothing from more
     node_rank: int = 0
-    launch_id: str = ""
     unused_gpus: str = ""  # why GPUs that seem to be here go unused, as a sentence
 
     @property
@@ -60,26 +62,17 @@ def detect_resources(
 
     Where a launcher started several tasks on a node, all but the first exit here with status 0.
     """
-    counts = ("--devices", devices, MOST_DEVICES), ("--nodes", nodes, MOST_NODES), ("--jobs", jobs, math.inf)
-    for option, value, most in counts:
-        if value is not None and not 1 <= value <= most:
-            bound = "at least 1" if value < 1 else f"at most {most}"
-            raise UsageError(f"{option} must be {bound}, not {value}.")
-    if accelerator not in ("auto", "cpu", "cuda"):
-        raise UsageError(f"The accelerator must be auto, cpu or cuda, not {accelerator!r}.")
-    placement = find_placement(nodes)
-    if placement.local_task:
-        raise SystemExit(0)
-
+    node_rank = _node_rank(nodes)
     gpus, unused = ([], "") if accelerator == "cpu" else usable_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    advice = (unused or "Check CUDA_VISIBLE_DEVICES and the driver.") + placement.gpu_advice
+    advice = unused or "Check CUDA_VISIBLE_DEVICES and the driver."
+    if "SLURM_JOB_ID" in os.environ:
+        advice += " Under SLURM, use --ntasks-per-node=1 with --gpus-per-node, and no --gpus-per-task."
     if not gpus and accelerator == "cuda":
         raise UsageError(f"No GPU is usable. {advice}")
     if gpus and devices and devices > len(gpus):
         raise UsageError(f"You ask for {devices}, more GPUs than the {len(gpus)} visible here. {advice}")
     gpus = gpus[:devices]
-    asked_threads = os.environ.get("OMP_NUM_THREADS", "")
-    threads = int(asked_threads) if asked_threads.isdecimal() else None
+    threads = os.environ.get("OMP_NUM_THREADS", "")
     return Resources(
         accelerator="cuda" if gpus else "cpu",
         devices=devices or len(gpus) or 1,
@@ -90,11 +83,56 @@ def detect_resources(
         gpu_memory=min((memory for _, memory in gpus), default=0),
         gpus=tuple(name for name, _ in gpus),
         exclusive_gpus=bool(gpus) and _gpus_are_exclusive(),
-        max_threads=threads or Resources.max_threads,
-        node_rank=placement.node_rank,
-        launch_id=placement.launch_id,
+        max_threads=(threads.isdecimal() and int(threads)) or Resources.max_threads,
+        node_rank=node_rank,
         unused_gpus=unused,
     )
+
+
+def _node_rank(nodes: int) -> int:
+    """Where torchrun, srun or the user has put this command. torchrun is often started by srun."""
+    step = _number("SLURM_STEP_ID", _INTERACTIVE_STEP)
+    if "GROUP_RANK" in os.environ:
+        rank, task, launched = "GROUP_RANK", "LOCAL_RANK", _number("GROUP_WORLD_SIZE", nodes)
+    elif step < _INTERACTIVE_STEP:
+        rank, task, launched = "SLURM_NODEID", "SLURM_LOCALID", _number("SLURM_STEP_NUM_NODES", nodes)
+    elif nodes == 1:
+        return 0
+    elif "NODE_RANK" in os.environ and "MASTER_ADDR" in os.environ:
+        rank, task, launched = "NODE_RANK", "LOCAL_RANK", nodes
+    else:
+        raise UsageError(
+            f"--nodes {nodes} needs the command to be started on every node: use srun or torchrun, "
+            "or set NODE_RANK and MASTER_ADDR on each."
+        )
+    if launched != nodes:
+        raise UsageError(f"The launcher started {launched} nodes, but --nodes is {nodes}. Make them equal.")
+    if _number(rank) >= nodes:
+        raise UsageError(f"{rank} is {_number(rank)}, which does not fit --nodes {nodes}.")
+    if _number(task):
+        raise SystemExit(0)
+    return _number(rank)
+
+
+def join_seconds() -> int:
+    """How long nodes wait for each other."""
+    return _number("SEQREPRO_JOIN_SECONDS", 600)
+
+
+def _number(name: str, default: int = 0) -> int:
+    if not (text := os.environ.get(name) or str(default)).isdecimal():
+        raise UsageError(f"The environment variable {name} is {text!r}, not a whole number.")
+    return int(text)
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns large temporaries to the kernel, so each step faults their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        # Older versions refuse more than 32 MiB. Still larger blocks are left to mmap, which never fragments.
+        if not mallopt(_M_MMAP_THRESHOLD, 2**27):
+            mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)
 
 
 def _cores() -> int:

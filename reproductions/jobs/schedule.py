@@ -83,6 +83,8 @@ def _smallest_allocation(
     if resources.jobs and len(taken) >= resources.jobs:
         return None
     nodes = nodes_for(job, resources)
+    if nodes > 1 and any(other.nodes > 1 for other in taken):
+        return None  # the other nodes join one job at a time
     ranks = job.ranks // nodes
     if _uses_gpus(job, resources):
         wanted = Allocation(nodes, ranks, 1, min(ranks, resources.cores), job.memory)

@@ -1,41 +1,59 @@
-"""The folder of all jobs' outputs: OUT/store.json and OUT/jobs/<kind>-<key>/."""
+"""The folder of all jobs' outputs, OUT/jobs/KIND-KEY/, and the record of which runs use them."""
 
 import json
 import os
 import shutil
 import sys
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from datamodules.storage.stored import DamagedError
 from reports.escape import safe_text
 from reproductions.errors import RunError, UsageError
-from reproductions.jobs import code_digest, job_folder, records
-from reproductions.jobs.code_digest import Code
-from reproductions.jobs.disk import lack_of_room
+from reproductions.jobs import upgrade
+from reproductions.jobs.behaviour import Code
+from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
 from reproductions.jobs.job import Job, to_json, with_dependencies
-from reproductions.jobs.job_folder import ABANDONED, CHECKPOINTS, DISCARD, DONE, LOCK, REDO, STARTED
-from reproductions.jobs.records import Done, Record, Started
+from reproductions.jobs.records import (
+    DONE,
+    JOB_NAME,
+    MODEL_CARD,
+    STARTED,
+    Done,
+    Record,
+    Started,
+    StoredJob,
+    checksums_of,
+    stamp_of,
+    verified,
+)
+
+LOCKS, SET_ASIDE, USES = "locks", "set-aside", "uses"
+STORE_LOCK = ".lock"
+_NOT_OUTPUTS = {DONE, STARTED, CHECKPOINTS, "wandb", "logs", "log.txt"}
+# What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
+_INCIDENTAL_FILES = {METRICS, WANDB_ID, "location.json", MODEL_CARD}
+_INCIDENTAL_RESULTS = ("seconds", "_per_second", "wandb_id")
 
 
 class Store:
-    """Creates nothing on disk until a job runs.
-
-    Finished jobs of the kinds in `redo` count as unfinished until they have run once more.
-    """
+    """Creates nothing on disk until a job runs. Jobs of the kinds in `redo` are to start afresh, once."""
 
     def __init__(self, path: str | os.PathLike[str], redo: Iterable[str] = ()) -> None:
-        self.path, self.redo = Path(path).expanduser().absolute(), frozenset(redo)
+        self.path = Path(path).expanduser().absolute()
         if self.path.exists() and not self.path.is_dir():
             raise UsageError(f"{self.path} is a file; --out names a folder.")
-        records.read_if_sound(self.path / "store.json", Record)
-        self._code = Code()
-        self._redo_name = f"{','.join(sorted(self.redo))}:{uuid.uuid4().hex}" if self.redo else None
-        self._first_seen: dict[Job, str | None] = {}
-        self._reported: set[str] = set()
+        Record.read(self.path / "store.json")
+        requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"  # the first launch began the redo
+        self.redo = frozenset(() if requeued else redo)
+        self.redone: set[Job] = set()
+        self._told: set[str] = set()
 
     def folder(self, job: Job) -> Path:
         return self.path / "jobs" / job.name
@@ -51,177 +69,211 @@ class Store:
         return self._done(job).seconds
 
     def unfinished(self, jobs: Iterable[Job]) -> list[Job]:
-        """Those of the jobs and their dependencies that are not done, inputs first. Reports damage."""
+        """Those of the jobs and their dependencies that must run, inputs first. Reports damage."""
         jobs = with_dependencies(jobs)
-        if self.redo:
-            self._rejoin_redo(jobs)
         stamps: dict[Job, str] = {}
         for job in jobs:
-            done = self._verified(job)
-            inputs = {name: stamps.get(needed) for name, needed in job.inputs.items()}
-            if not self._must_redo(job, done) and done and done.inputs == inputs:
+            done = None if self.must_redo(job) else self._sound(job)
+            if done and done.inputs == {name: stamps.get(needed) for name, needed in job.inputs.items()}:
                 stamps[job] = done.stamp
         return [job for job in jobs if job not in stamps]
 
-    def outdated(self, jobs: Iterable[Job]) -> list[Job]:
-        """Those of the jobs and their dependencies that are done, but by other code than today's."""
-        jobs = with_dependencies(jobs)
-        unfinished = set(self.unfinished(jobs))
-        return [job for job in jobs if job not in unfinished and self._is_outdated(job, self._done(job))]
+    def must_redo(self, job: Job) -> bool:
+        return job.kind in self.redo and job not in self.redone
 
-    # The rest is for the runner.
+    def outdated(self, jobs: Iterable[Job]) -> list[Job]:  # SHIM
+        return []
+
+    # The rest is for the runner, which holds a job's lock while it changes the job's folder.
 
     def create(self) -> None:
-        with self.writing():
-            (self.path / "jobs").mkdir(parents=True, exist_ok=True)
-            if records.read_if_sound(self.path / "store.json", Record) is None:
+        try:
+            for name in ("jobs", LOCKS):
+                (self.path / name).mkdir(parents=True, exist_ok=True)
+            if Record.read(self.path / "store.json") is None:
                 Record().write(self.path / "store.json")
+        except OSError as error:
+            raise UsageError(f"Cannot write in {self.path}: {error.strerror}. Check --out.") from error
 
-    def read_code(self, jobs: Iterable[Job]) -> None:
-        """Fixes this store's view of the jobs' code, which the user may edit while they run."""
-        for job in jobs:
-            self._code.digest(job)
+    def try_lock(self, job: Job) -> BaseFileLock | None:
+        lock = FileLock(self.path / LOCKS / job.name)
+        try:
+            lock.acquire(timeout=0.1)  # `is_locked` holds it for a moment
+        except Timeout:
+            return None
+        return lock
 
-    def try_lock(self, job: Job) -> int | None:
-        """A descriptor that holds the lock until its last copy is closed, in whichever process."""
-        folder = self.folder(job)
-        with self.writing():
-            folder.mkdir(parents=True, exist_ok=True)
-            descriptor = job_folder.lock(folder / LOCK)
-            if descriptor is not None and job_folder.awaits_swap(folder):
-                job_folder.swap_in(folder)
-        return descriptor
-
-    def workspace(self, job: Job) -> Path:
-        """Where the job's function writes, which is apart from any earlier result."""
-        folder = self.folder(job)
-        return folder / REDO if (folder / DONE).exists() else folder
+    def start_redo(self, jobs: Iterable[Job]) -> None:
+        for job in filter(self.must_redo, jobs):
+            self.redone.add(job)
+            if self.folder(job).exists() and (lock := self.try_lock(job)):
+                upgrade.resume_old_redo(self._set_aside(job), self.folder(job))
+                lock.release()
 
     def resumed_threads(self, job: Job) -> int | None:
         """The thread count that a half-trained job must keep, since it decides the order of sums."""
-        started = self._resumable(job)
-        if started and started.ranks == job.ranks and any((self.workspace(job) / CHECKPOINTS).glob("*.ckpt")):
-            return started.threads
-        return None
+        started = any((self.folder(job) / CHECKPOINTS).glob("*.ckpt")) and self._resumable(job)
+        return started.threads if started and started.ranks == job.ranks else None
 
-    def begin(self, job: Job, threads: int) -> Path:
-        """Returns the workspace, which holds only what an interrupted attempt on the same inputs left."""
-        workspace, earlier, code = self.workspace(job), self._resumable(job), self._code.digest(job)
-        if code != Code().digest(job):
-            code += ", edited while the command ran"  # a worker may have imported either version
-        with self.writing():
-            workspace.mkdir(parents=True, exist_ok=True)
-            (self.folder(job) / ABANDONED).unlink(missing_ok=True)
-            if earlier is None:
-                job_folder.clear(workspace)
-            elif code_digest.differs(earlier.code, code):
-                code += ", edited while the job was interrupted"
-            Started(
-                label=job.label,
-                settings=json.loads(to_json(job.settings)),
-                inputs=self._input_stamps(job),
-                ranks=job.ranks,
-                threads=threads,
-                seconds=earlier.seconds if earlier else 0.0,
-                code=code,
-                redo=self._redo_name,
-            ).write(workspace / STARTED)
-        return workspace
+    def begin(self, job: Job, threads: int) -> None:
+        """Leaves in the folder only what an interrupted attempt on the same inputs and code left."""
+        folder, earlier = self.folder(job), self._resumable(job)
+        if earlier is None and folder.exists():
+            self._set_aside(job)
+        Started(
+            label=job.label,
+            settings=json.loads(to_json(job.settings)),
+            inputs=self._input_stamps(job),
+            ranks=job.ranks,
+            threads=threads,
+            seconds=earlier.seconds if earlier else 0.0,
+        ).write(folder / STARTED)
 
     def add_seconds(self, job: Job, seconds: float) -> None:
-        if started := self._started(job):
+        if started := Started.read(self.folder(job) / STARTED):
             started.seconds += seconds
-            with self.writing():
-                started.write(self.workspace(job) / STARTED)
+            started.write(self.folder(job) / STARTED)
 
     def finish(self, job: Job, result: dict[str, Any], seconds: float) -> None:
-        folder, workspace, started = self.folder(job), self.workspace(job), self._started(job)
-        result, sizes = json.loads(to_json(result)), {}
-        with self.writing():
-            for name in job_folder.outputs(workspace):
-                with (workspace / name).open("rb") as stream:
-                    os.fsync(stream.fileno())
-                sizes[name] = (workspace / name).stat().st_size
-            checksums = records.checksums_of(workspace, sizes)
-            done = Done(
-                stamp=records.stamp_of(result, checksums),
-                inputs=started.inputs if started else self._input_stamps(job),
-                files=sizes,
-                seconds=seconds + (started.seconds if started else 0.0),
-                result=result,
-                checksums=checksums,
-                code=started.code if started else None,
-                redo=self._redo_name,
-            )
-            done.stamp = records.inherited_stamp(folder / DONE, done) or done.stamp
-            done.seal = done.checksum()
-            done.write(workspace / DONE)
-            if workspace != folder:
-                records.carry_users_files(folder, workspace, done.inputs)
-                job_folder.swap_in(folder)
-        self._first_seen[job] = None
-        if (folder / CHECKPOINTS / DISCARD).exists():
-            shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+        folder, sizes = self.folder(job), {}
+        started = Started.read(folder / STARTED)
+        for name in _outputs(folder):
+            with (folder / name).open("rb") as stream:
+                os.fsync(stream.fileno())
+            sizes[name] = (folder / name).stat().st_size
+        result, checksums = json.loads(to_json(result)), checksums_of(folder, sizes)
+        lasting = {name: checksums[name] for name in checksums if name not in _INCIDENTAL_FILES}
+        done = Done(
+            stamp=stamp_of(_without_timings(result), lasting),
+            inputs=started.inputs if started else self._input_stamps(job),
+            files=sizes,
+            seconds=seconds + (started.seconds if started else 0.0),
+            result=result,
+            checksums=checksums,
+        )
+        done.seal = done.checksum()
+        done.write(folder / DONE)
+        shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
 
-    def _verified(self, job: Job) -> Done | None:
+    def _set_aside(self, job: Job) -> Path:
+        places = (self.path / SET_ASIDE / str(number) / job.name for number in count(1))
+        place = next(place for place in places if not place.exists())
+        place.parent.mkdir(parents=True, exist_ok=True)
+        self.folder(job).rename(place)
+        self._tell(f"note: '{job.label}' starts afresh. Its earlier folder is now {place}.")
+        return place
+
+    def _sound(self, job: Job) -> Done | None:
         folder = self.folder(job)
-        job_folder.complete_swap(folder)
-        try:
-            return records.verified(folder / DONE)
-        except DamagedError as damage:
-            line = safe_text(f"warning: {damage} '{job.label}' must run again.")
-            if (folder / DONE).exists() and not job_folder.awaits_swap(folder) and line not in self._reported:
-                self._reported.add(line)
-                print(line, file=sys.stderr, flush=True)
+        if not (folder / DONE).exists():
             return None
-
-    def _is_outdated(self, job: Job, done: Done) -> bool:
-        return code_digest.differs(done.code, self._code.digest(job))
-
-    def _must_redo(self, job: Job, done: Done | None) -> bool:
-        if job.kind not in self.redo:
-            return False
-        found = (done.seal or done.stamp) if done else None
-        has_run_since = self._first_seen.setdefault(job, found) != found  # by this command, or another
-        if done is None or has_run_since:
-            return False
-        return done.redo != self._redo_name or self._is_outdated(job, done)
-
-    def _rejoin_redo(self, jobs: list[Job]) -> None:
-        """Takes the name of an interrupted redo of the same kinds, so that what it finished stands."""
-        for job in jobs:
-            name = started.redo if (started := self._started(job)) else None
-            if name and set(name.partition(":")[0].split(",")) == self.redo:
-                self._redo_name = name
-
-    def _done(self, job: Job) -> Done:
-        folder = self.folder(job)
-        job_folder.complete_swap(folder)
-        if done := records.read_if_sound(folder / DONE, Done):
-            return done
-        raise RunError(f"'{job.label}' has no result in {folder}.")
-
-    def _started(self, job: Job) -> Started | None:
-        return records.read_if_sound(self.workspace(job) / STARTED, Started)
+        if Code.of(job).differs_from(folder):
+            self._tell(f"note: The code behind '{job.label}' has changed, so it must run again.")
+            return None
+        try:
+            return verified(folder / DONE)
+        except DamagedError as damage:
+            self._tell(f"warning: {damage} '{job.label}' must run again.")
+            return None
 
     def _resumable(self, job: Job) -> Started | None:
-        started = self._started(job)
-        if started is None or (self.workspace(job) / DONE).exists():
-            return None
-        if job.kind in self.redo and started.code != self._code.digest(
-            job
-        ):  # a redo wants today's code alone
+        folder = self.folder(job)
+        started = Started.read(folder / STARTED)
+        if started is None or (folder / DONE).exists() or Code.of(job).differs_from(folder):
             return None
         return started if started.inputs == self._input_stamps(job) else None
+
+    def _done(self, job: Job) -> Done:
+        if done := Done.read(self.folder(job) / DONE):
+            return done
+        raise RunError(f"'{job.label}' has no result in {self.folder(job)}.")
 
     def _input_stamps(self, job: Job) -> dict[str, str]:
         return {name: self._done(needed).stamp for name, needed in job.inputs.items()}
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if message := lack_of_room(error, self.path):
-                raise RunError(message) from error
-            raise UsageError(f"Cannot write in {self.path}: {error.strerror}. Check --out.") from error
+    def _tell(self, line: str) -> None:
+        if line not in self._told:
+            self._told.add(line)
+            print(safe_text(line), file=sys.stderr, flush=True)
+
+
+def _outputs(folder: Path) -> Iterator[str]:
+    for path in sorted(folder.rglob("*")):
+        inner = path.relative_to(folder)
+        hidden = any(part[0] == "." for part in inner.parts)
+        if inner.parts[0] not in _NOT_OUTPUTS and not hidden and path.is_file():
+            yield inner.as_posix()
+
+
+def _without_timings(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_timings(value[key]) for key in value if not key.endswith(_INCIDENTAL_RESULTS)}
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        if path.exists():
+            with FileLock(path, timeout=0):
+                pass
+    except OSError as error:  # a store may be read-only
+        return isinstance(error, Timeout)
+    return False
+
+
+def is_running(store: Path, name: str) -> bool:
+    """Of a job, or of a run. Each command that works on a run has a lock of its own."""
+    return any(is_locked(path) for path in (store / LOCKS).glob("*") if name in (path.name, path.stem))
+
+
+class Use(Record):
+    """uses/NAME.json: the jobs that a run needs, or that belong with a model which `train` gave the user."""
+
+    command: list[str] = []
+    jobs: list[str]
+    stamps: dict[str, str] | None = None  # of the jobs' outcomes, when the run's results were written
+
+    def stamps_now(self, store: Path) -> dict[str, str]:
+        done = {name: StoredJob(store / "jobs" / name).done for name in self.jobs if JOB_NAME.fullmatch(name)}
+        return {name: record.stamp for name, record in done.items() if record}
+
+
+@contextmanager
+def recorded_use(
+    store: Store,
+    name: str,
+    jobs: Iterable[Job],
+    command: Sequence[str] = (),
+    models: Iterable[str | Path] = (),
+) -> Iterator[None]:
+    """Keeps `prune` from these jobs from now on, and `rm` from this run while the block lasts.
+
+    The run's results must be written inside the block, whose end records which outcomes they came from.
+    `name` is that of the run's folder or, for `train`, of the model's job. `models` are further folders that
+    the run reads, which may lie in the store.
+    """
+    if store.path.exists() and not os.access(store.path, os.W_OK):
+        yield  # finished results can still be read
+        return
+    store.create()
+    holders = (Path(model).resolve().parent.name for model in models)
+    names = {job.name for job in with_dependencies(jobs)} | set(filter(JOB_NAME.fullmatch, holders))
+    path, own_lock = store.path / USES / f"{name}.json", store.path / LOCKS / f"{name}.{uuid.uuid4().hex}"
+    running = FileLock(own_lock)
+    # Waits for a `prune`, which could otherwise delete a job that this command has just found done.
+    with FileLock(store.path / STORE_LOCK):
+        use = Use.read(path) or Use(jobs=[])
+        if JOB_NAME.fullmatch(name) or is_running(store.path, name):
+            names.update(use.jobs)
+        use.command, use.jobs = list(command) or use.command, sorted(names)
+        use.write(path)
+        running.acquire()
+    try:
+        yield
+        with FileLock(store.path / STORE_LOCK):
+            use = Use.read(path) or use
+            use.stamps = use.stamps_now(store.path)
+            use.write(path)
+    finally:
+        running.release()
+        own_lock.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What the first release stored must open in every later one. Never regenerate format-1/: add a folder."""
+"""What the first release stored must open in every later one. Never regenerate a folder here: add one."""
 
 import json
 import shutil
@@ -10,8 +10,8 @@ from tests.support.cli import cli
 
 STORED = Path(__file__).with_name("format-1")
 COMMANDS = json.loads((STORED / "commands.json").read_text())
-
-pytestmark = pytest.mark.xdist_group("commands")
+OWN_DATA = STORED.with_name("format-1-own-data")
+OWN_COMMANDS = json.loads((OWN_DATA / "commands.json").read_text())
 
 
 @pytest.fixture
@@ -80,3 +80,40 @@ def test_a_damaged_corpus_is_prepared_again_and_keeps_its_models(store):
     ids.write_bytes(ids.read_bytes()[::-1])
     told = cli(*COMMANDS["finished"][0], "--out", store).err
     assert "started prepare" in told and "started train" not in told and "Report:" in told
+
+
+@pytest.fixture
+def own_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    monkeypatch.chdir(shutil.copytree(OWN_DATA, tmp_path / "own"))
+    return Path("runs").absolute()
+
+
+def records(store):
+    return {path.parent.name: path.read_bytes() for path in store.glob("jobs/*/done.json")}
+
+
+@pytest.mark.parametrize("command", OWN_COMMANDS["finished"], ids=["tsv", "captions"])
+def test_models_of_a_users_data_are_not_trained_again(own_store, command):
+    before = records(own_store)
+    answer = cli(*command)
+    assert answer.status == 0 and "started train" not in answer.err, answer.err
+    assert records(own_store).items() >= before.items() and not (own_store / "set-aside").exists()
+
+
+def test_an_interrupted_training_with_patience_ends_as_it_would_have(own_store):
+    history = own_store / "jobs" / "train-e8c36787474eaf2a" / "metrics.jsonl"
+    first = history.read_text().splitlines()[0]
+    answer = cli(*OWN_COMMANDS["interrupted"], "--json").json
+    assert Path(answer["model"]).parent == history.parent and history.read_text().splitlines()[0] == first
+    assert (answer["steps"], answer["best_step"]) == (200, 200)
+    assert answer["valid_perplexity"] == pytest.approx(2.5573, rel=0.02)
+
+
+def test_an_interrupted_redo_resumes(own_store):
+    (redo,) = own_store.glob("jobs/*/redo")
+    first = (redo / "metrics.jsonl").read_text().splitlines()[0]  # with a speed that no other run repeats
+    old = (redo.parent / "done.json").read_bytes()
+    assert cli(*OWN_COMMANDS["redo"]).status == 0
+    assert (redo.parent / "metrics.jsonl").read_text().splitlines()[0] == first
+    assert (own_store / "set-aside" / "1" / redo.parent.name / "done.json").read_bytes() == old

@@ -1,6 +1,5 @@
 """Fills job folders as the runner would, without starting a process."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -21,20 +20,22 @@ def chain(seed=1, **model):
 
 
 def begin(store, job, files):
-    """Leaves the job as an interruption does, and returns its workspace."""
+    """Leaves the job as an interruption does, and returns its folder."""
     store.create()
-    os.close(store.try_lock(job))
-    workspace = store.begin(job, 1)
+    store.begin(job, 1)
+    folder = store.folder(job)
     for name, text in files.items():
-        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
-        (workspace / name).write_text(text)
-    return workspace
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
 
 
 def run(store, jobs, weights="weights", seconds=1.0):
     """Returns the kinds of the jobs that ran."""
     ran = []
-    for one in store.unfinished(jobs):
+    waiting = store.unfinished(jobs)
+    store.start_redo(waiting)
+    for one in waiting:
         if store.is_done(one):
             continue
         files = {"out.txt": one.kind}

@@ -1,9 +1,8 @@
 """What a model costs, from its settings alone: a plan must know without data or torch."""
 
-import json
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lightning_modules.system_settings import Size
 
@@ -14,9 +13,7 @@ _MOST_FREED_BYTES = 1 << 30  # that a job's allocator holds on to
 _FREED_BATCHES = 7  # whose blocks it was seen to hold, after some hundred steps on joined sentences
 _STEP_OVERHEAD_SECONDS = 0.004
 _OPTIMISER_COPIES = {"sgd": 0, "adadelta": 2, "adam": 2, "muon": 2}
-_UPDATE_FLOPS = {"sgd": 2, "adadelta": 16, "adam": 12, "muon": 12}  # for each weight
-# Orthogonalising a matrix [3n, n] takes 46 n^3 operations, which is about 15 n for each of its weights.
-_MUON_FLOPS_PER_WEIGHT_AND_UNIT = 15
+_UPDATE_FLOPS = 12  # for each weight
 _CAPTION_SECONDS = 0.06  # in which the phrase-based system translates 12 words
 _SAVED_PER_UNIT = 16  # numbers kept for the backward pass, for each hidden unit and position
 
@@ -32,6 +29,7 @@ class Step(NamedTuple):
     optimizer: str
     kernels: str
     sampling: bool
+    precision: str = "32"
 
 
 @dataclass(frozen=True)
@@ -46,18 +44,7 @@ class Model:
     def step_flops(self) -> float:
         passes = 4 if self.step.sampling else 3  # the backward pass counts as two
         network = passes * self.step.batch_size * sentence_flops(self.size, self.step.tokens)
-        return network + self.optimiser_flops
-
-    @property
-    def optimiser_flops(self) -> float:
-        size, flops = self.size, _UPDATE_FLOPS[self.step.optimizer] * self.size.weights
-        if self.step.optimizer != "muon":
-            return flops
-        shape: dict[str, Any] = json.loads(self.step.shape)
-        width = shape.get("hidden") or shape.get("width") or size.units
-        output_layer = self.step.sizes[1] * (shape.get("output_rank") or shape.get("maxout") or width)
-        matrices = size.reading + size.once + max(0, size.writing - output_layer)
-        return flops + _MUON_FLOPS_PER_WEIGHT_AND_UNIT * width * matrices
+        return network + _UPDATE_FLOPS * self.size.weights
 
     @property
     def assumed_step_seconds(self) -> float:
@@ -71,9 +58,9 @@ class Model:
         return round(4 * (self.size.weights - self.size.embeddings * (1 - touched)))
 
     @property
-    def stored_bytes(self) -> int:
-        """Three checkpoints while one replaces the oldest, and the model folder."""
-        return 4 * self.size.weights * (1 + 3 * (1 + _OPTIMISER_COPIES[self.step.optimizer]))
+    def checkpoint_bytes(self) -> int:
+        """Of three, while one replaces the oldest."""
+        return 3 * 4 * self.size.weights * (1 + _OPTIMISER_COPIES[self.step.optimizer])
 
     def peak_bytes(self, longest: int, parts: int) -> int:
         """Of one rank, on the longest batch, which ranks and accumulation split into so many `parts`."""

@@ -1,7 +1,8 @@
 """The machine that a plan is for: what the user asks of it, what it has, and how fast it is."""
 
+import math
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -11,24 +12,17 @@ from reproductions.design.plan.costs import Step
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES, Resources, detect_resources
-from reproductions.jobs.runner import run_jobs
-from reproductions.jobs.store import Store
 
 
 class Card(NamedTuple):
-    """Assumptions, never measured: about half of the maker's peak in float32, and a PCIe link."""
+    """Assumptions, never measured: about half of the maker's peak in float32."""
 
     memory: int
     flops: float
-    link_bytes_per_second: float
 
 
-CARDS = {
-    "t4": Card(15 << 30, 4e12, 12e9),
-    "a100": Card(40 << 30, 10e12, 24e9),
-    "h100": Card(79 << 30, 26e12, 48e9),
-}
-_UNNAMED_CARD = Card(0, 8e12, 12e9)
+CARDS = {"t4": Card(15 << 30, 4e12), "a100": Card(40 << 30, 10e12), "h100": Card(79 << 30, 26e12)}
+_UNNAMED_CARD = Card(0, 8e12)
 
 _Devices = Annotated[int, Field(ge=1, le=MOST_DEVICES)]
 
@@ -91,8 +85,27 @@ def _check(hardware: Hardware) -> None:
         raise UsageError(f"--devices {devices} asks for more ranks than --gpus {gpus} can hold.")
 
 
+def choose_ranks(
+    hardware: Hardware, resources: Resources, models: int, meant_for_gpus: bool, fits: Callable[[int], bool]
+) -> int:
+    """Of each model: with fewer models than GPUs, the fewest that leave no GPU idle. More only make it fit.
+
+    Six models on eight GPUs get four ranks each, and train two at a time.
+    """
+    if hardware.devices or hardware.nodes > 1:
+        return (hardware.devices or resources.devices) * resources.nodes
+    if not meant_for_gpus:
+        return 1  # a narrow model gains nothing from DDP
+    gpus = resources.devices
+    fewest = gpus // math.gcd(models or 1, gpus) if models < gpus else 1
+    return next((n for n in range(fewest, gpus + 1) if gpus % n == 0 and fits(n)), fewest)
+
+
 def time_steps(steps: Iterable[Step], resources: Resources) -> dict[Step, float]:
     """Trains for a moment on one GPU or one core, as busy as it is now. Processors differ sixfold."""
+    from reproductions.jobs.runner import run_jobs  # slow to import, and the flags need this file
+    from reproductions.jobs.store import Store
+
     distinct = list(dict.fromkeys(steps))
     function = "reproductions.training.timing:time_steps"
     needs: Literal["device", "core"] = "device" if resources.gpus else "core"

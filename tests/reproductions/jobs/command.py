@@ -14,11 +14,9 @@ import psutil
 
 from datamodules.errors import DataError
 from reproductions.errors import RunError, UsageError
-from reproductions.jobs.failures import Interrupted
-from reproductions.jobs.job import Job
+from reproductions.jobs.job import Interrupted, Job
 from reproductions.jobs.resources import detect_resources
 from reproductions.jobs.runner import run_jobs
-from reproductions.jobs.signals import handling
 from reproductions.jobs.store import Store
 from tests.support.toy_jobs import REPOSITORY, is_running, wait_until
 
@@ -28,8 +26,7 @@ class Command:
         plan = {"stages": [list(map(_as_json, jobs)) for jobs in stages], "out": str(store.path)}
         launcher = launcher or [sys.executable]
         self._log, self._seen = log, set()
-        # A child inherits an ignored SIGHUP, as when the tests run under nohup, but not a handled one.
-        with log.open("wb") as stream, handling([signal.SIGHUP], lambda *_: None):
+        with log.open("wb") as stream:
             self.process = subprocess.Popen(
                 [*launcher, "-m", __name__, json.dumps(plan | {"options": options})],
                 cwd=REPOSITORY,
@@ -38,6 +35,9 @@ class Command:
                 stdout=stream,
                 stderr=stream,
                 process_group=0,
+                preexec_fn=lambda: signal.signal(
+                    signal.SIGHUP, signal.SIG_DFL
+                ),  # the tests may run under nohup
             )
 
     @property

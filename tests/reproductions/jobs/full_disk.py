@@ -19,7 +19,7 @@ def main(disk):
     def attempt(*events, store=store):
         try:
             run_jobs([toy_training(ranks=2, extras={"events": events})], store, Resources(devices=2))
-        except RunError as error:
+        except (RunError, OSError) as error:
             errors.append(str(error))
 
     attempt(["train", 5, 0, "fill-disk:20000"])  # full in the middle of a checkpoint

@@ -16,7 +16,7 @@ from reproductions.jobs.display import Display
 from reproductions.jobs.resources import Resources
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store
-from tests.support.toy_jobs import REPOSITORY, toy, toy_training, wait_until
+from tests.support.toy_jobs import REPOSITORY, toy, toy_training
 
 
 @pytest.mark.parametrize(
@@ -50,17 +50,6 @@ def test_a_signal_leaves_no_process_and_keeps_finished_work(start, store, number
     assert "first" not in again.output and not store.unfinished(sleepers)
 
 
-def test_jobs_run_where_passed_descriptors_are_acknowledged(start, store, tmp_path):
-    """As on macOS, and on every system from Python 3.14."""
-    (tmp_path / "stubs" / "sitecustomize.py").write_text(
-        "import multiprocessing.reduction as r; r.ACKNOWLEDGE = True"
-    )
-    jobs = [toy(name) for name in "abcdef"]
-    command = start(jobs, jobs=2)
-    assert command.process.wait(60) == 0, command.output
-    assert store.unfinished(jobs) == []
-
-
 def test_jobs_run_where_the_temporary_folder_is_too_deep_for_a_socket(start, store, tmp_path):
     (deep := tmp_path / ("x" * 120)).mkdir()
     command = start([toy("a")], environment={"TMPDIR": str(deep)})
@@ -89,19 +78,6 @@ def test_a_second_ctrl_c_does_not_wait_for_a_job_to_save(start, store):
     command.process.send_signal(signal.SIGINT)
     command.process.wait(60)
     assert command.end() == 130
-
-
-def test_ctrl_z_suspends_the_workers_too(start, store, tmp_path):
-    began, gate = tmp_path / "began", tmp_path / "gate"
-    command = start([toy("a", extras={"touch": str(began), "wait_for": str(gate)})])
-    command.until(lambda: began.exists() and began.read_text() and "started" in command.output)
-    own = psutil.Process(command.process.pid)
-    worker = psutil.Process(int(began.read_text()))
-    own.send_signal(signal.SIGTSTP)
-    wait_until(lambda: own.status() == worker.status() == psutil.STATUS_STOPPED)
-    gate.touch()
-    own.resume()
-    assert command.end() == 0
 
 
 def test_two_commands_on_one_store_run_each_job_once(start, store, tmp_path):
@@ -135,7 +111,7 @@ def test_a_job_ends_if_the_process_that_started_it_is_killed(start, store, tmp_p
     command.until(lambda: began.exists() and began.read_text())
     psutil.Process(int(began.read_text())).parent().kill()
     assert command.end() == 1
-    assert "The process that starts the workers was killed" in command.output
+    assert not store.is_done(toy("a"))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the job ends when it next runs Python")
@@ -145,17 +121,6 @@ def test_a_killed_command_ends_even_a_job_that_is_deep_in_native_code(start, sto
     command.until((store.folder(job) / "holding").exists)
     command.process.kill()
     assert command.end() == -9
-
-
-def test_a_signal_does_not_wait_for_the_libraries_to_load(start, tmp_path):
-    loading = tmp_path / "loading"
-    (tmp_path / "stubs" / "torch.py").write_text(
-        f"open({str(loading)!r}, 'w'); import time; time.sleep(1000)"
-    )
-    command = start([toy("a")])
-    command.until(loading.exists)
-    command.process.terminate()
-    assert command.end() == 143
 
 
 SCRIPT = """
@@ -205,7 +170,7 @@ def test_only_a_terminal_gets_bars_and_labels_stay_text(monkeypatch, terminal):
     monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
     stream.isatty = lambda: terminal
     job = toy("[bold]a[/red]\x1b]0;title\x07")
-    with Display([job], cores=1) as display:
+    with Display([job]) as display:
         display.started(job)
         display.finished(job, 1)
     output = stream.getvalue()
@@ -240,7 +205,18 @@ def test_a_full_disk_is_one_error_and_loses_no_checkpoint(tmp_path):
     story = json.loads(run.stdout)
     assert len(story["errors"]) == 3
     for error in story["errors"]:
-        assert error.startswith("The disk is full") and str(disk) in error
+        assert "no space left" in error.lower() and str(disk) in error
     assert story["checkpoints"] == ["step-000000003.ckpt"]
     assert story["steps_taken"] == list(range(4, 13))
     assert story["digest"] == story["uninterrupted_digest"]
+
+
+def test_the_time_left_counts_no_work_of_an_earlier_attempt():
+    resumed, elsewhere, fresh = jobs = [toy(name, seconds=1000) for name in "abc"]
+    display = Display(jobs)
+    display.finished(elsewhere, None)
+    display.started(resumed)
+    for done in (2, 3):
+        display.progressed(resumed, done, 4, "")
+    run = display._bars.tasks[0]
+    assert (run.completed, run.remaining) == (250, 250 + fresh.seconds)

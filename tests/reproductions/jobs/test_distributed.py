@@ -152,8 +152,7 @@ def test_resumes_exactly_with_dropout_and_a_loader_process(store, system, ranks)
     result, expected = attempt(), train(store, model(system, ranks, **options))
     assert result["digest"] == expected["digest"]
     assert batches(result) == {step: batches(expected)[step] for step in (9, 10)}
-    assert result["tokens"] == expected["tokens"]
-    assert [row.get("valid/perplexity") for row in result["history"] if row["step"] != 3] == [
+    assert [row.get("valid/perplexity") for row in result["history"]] == [
         row.get("valid/perplexity") for row in expected["history"]
     ]
 

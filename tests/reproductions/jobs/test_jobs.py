@@ -148,7 +148,7 @@ def test_an_expected_error_arrives_unchanged_and_finished_work_stays(store, kind
         ("memory", "ran out of memory"),
         ("shared-memory", "ran out of shared memory"),
         ("killed", "was killed"),
-        ("sys.exit", r"'bad' did not finish. Its code, or a plugin's, called sys.exit\(0\)"),
+        ("sys.exit", "SystemExit"),
         ("exit", "exited early with status 0"),
     ],
 )
@@ -164,6 +164,12 @@ def test_a_failing_rank_is_reported_and_not_the_others_lost_connections(store):
     with pytest.raises(DataError, match="two lines"):
         run_jobs([job], store, Resources(devices=3))
     assert "Traceback" in (store.folder(job) / "logs" / "rank-2.txt").read_text()
+
+
+def test_a_killed_rank_is_to_blame(store):
+    job = toy("bad", function="fail", extras={"how": "killed", "rank": 1}, needs="device", ranks=2)
+    with pytest.raises(RunError, match="was killed"):
+        run_jobs([job], store, Resources(devices=2))
 
 
 def test_a_finished_job_leaves_no_process(store):
@@ -194,7 +200,7 @@ def test_a_store_that_cannot_be_used_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("reproductions.jobs.leader", "torch"), ("reproductions.jobs.inventory", "reproductions.runner")],
+    [("reproductions.jobs.runner", "torch"), ("reproductions.jobs.inventory", "reproductions.jobs.runner")],
 )
 def test_the_runner_imports_no_torch_and_the_store_no_runner(module, absent):
     code = f"import sys, {module}; sys.exit({absent!r} in sys.modules)"

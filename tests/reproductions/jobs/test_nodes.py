@@ -1,6 +1,5 @@
 """Two "nodes": two commands on loopback, which share a store."""
 
-import signal
 import socket
 import sys
 
@@ -37,7 +36,6 @@ def test_two_nodes_survive_losing_one_and_match_four_ranks_on_one(start, store, 
         node.until((store.folder(held) / "waiting").exists)
     nodes[1].process.kill()
     assert [node.end() for node in nodes] == [1, -9]
-    assert "error: Node 1 has gone" in nodes[0].output
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -59,8 +57,8 @@ def test_two_nodes_survive_losing_one_and_match_four_ranks_on_one(start, store, 
     assert store.result(job)["digest"] == alone.result(job)["digest"]
 
 
-def test_sigterm_to_the_second_node_saves_and_its_failure_is_told(start_both, store):
-    held = toy_training(ranks=2, extras={"events": [["train", 5, 0, "await-stop"]]})
+def test_sigterm_to_the_second_node_saves_and_its_failure_ends_both(start_both, store):
+    held = toy_training(ranks=2, extras={"events": [["train", 5, 1, "await-stop"]]})
     nodes = start_both([held], torch=True)
     for node in nodes:
         node.until((store.folder(held) / "waiting").exists)
@@ -69,9 +67,8 @@ def test_sigterm_to_the_second_node_saves_and_its_failure_is_told(start_both, st
     assert (store.folder(held) / "checkpoints" / "step-000000005.ckpt").exists()
 
     bad = toy("bad", function="fail", extras={"how": "DataError", "rank": 1}, needs="device", ranks=2)
-    for node in start_both([bad], torch=True):
-        assert node.end() == 1
-        assert "error: é [b] on\ntwo lines" in node.output
+    nodes = start_both([bad], torch=True)
+    assert [node.end() for node in nodes] == [1, 1] and "two lines" in nodes[1].output
 
 
 def test_single_process_jobs_run_once_and_both_nodes_end(start_both, store, tmp_path):
@@ -80,48 +77,18 @@ def test_single_process_jobs_run_once_and_both_nodes_end(start_both, store, tmp_
     for _ in range(2):
         assert [node.end() for node in start_both(*stages)] == [0, 0]
     assert (tmp_path / "journal").read_text() == "a\nb\n"
-    assert not list(store.path.glob(".nodes-*"))
 
 
-def test_a_failure_is_told_on_both_nodes(start_both):
-    for node in start_both([toy("bad", function="fail", extras={"how": "DataError"})]):
-        assert node.end() == 1
-        assert "error: é [b] on\ntwo lines" in node.output
+@pytest.mark.parametrize("node", [0, 1])
+def test_a_node_does_not_wait_for_ever(start, node):
+    environment = by_hand(node) | {"SEQREPRO_JOIN_SECONDS": "1"}
+    command = start([toy("a", needs="device", ranks=2)], torch=not node, environment=environment, nodes=2)
+    assert command.end() == 1 and "same command" in command.output
 
 
-@pytest.mark.parametrize(
-    ("victim", "number", "statuses"),
-    [(0, signal.SIGTERM, [143, 143]), (1, signal.SIGTERM, [143, 143]), (0, signal.SIGKILL, [-9, 1])],
-)
-def test_a_signal_to_either_node_ends_both(start_both, tmp_path, victim, number, statuses):
-    began = tmp_path / "began"
-    nodes = start_both([toy("a", extras={"touch": str(began), "sleep": 100})])
-    for node in nodes:
-        node.until(began.exists)
-    nodes[victim].process.send_signal(number)
-    assert [node.end() for node in nodes] == statuses
-
-
-@pytest.mark.parametrize(("node", "message"), [(0, "Node 1 did not join"), (1, "Node 0 did not join")])
-def test_a_missing_node_is_named(start, node, message):
-    command = start([toy("a")], environment=by_hand(node) | {"SEQREPRO_JOIN_SECONDS": "0"}, nodes=2)
-    assert command.end() == 1
-    assert message in command.output
-
-
-def test_unlike_nodes_are_refused(start, store):
-    nodes = [start([toy("a")], environment=by_hand(node), nodes=2, devices=node + 1) for node in (0, 1)]
-    assert [node.end() for node in nodes] == [1, 1]
-    assert all("Node 1 has 2 cpu devices but node 0 has 1" in node.output for node in nodes)
-    assert not store.is_done(toy("a"))
-
-
-def test_a_killed_launch_does_not_mislead_the_next(start, store):
-    killed = start([toy("a")], environment=by_hand(0), nodes=2)
-    killed.until(lambda: list(store.path.glob(".nodes-*/*.lock")))
-    killed.process.kill()
-    assert killed.end() == -9
-    (notices,) = store.path.glob(".nodes-*")
-    assert notices.stat().st_mode & 0o077 == 0
-    nodes = [start([toy("a")], environment=by_hand(node), nodes=2) for node in (1, 0)]
-    assert [node.end() for node in nodes] == [0, 0]
+def test_a_node_with_other_devices_is_refused(start, store):
+    store.create()
+    store.begin(job := toy("a", needs="device", ranks=2), 1)
+    with store.try_lock(job):
+        command = start([toy("a", needs="device", ranks=4)], environment=by_hand(1), nodes=2, devices=2)
+        assert command.end() == 1 and "--devices" in command.output

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from reproductions.design.plan.machine import Hardware, choose_ranks
 from reproductions.errors import UsageError
 from reproductions.jobs import resources as resources_module
-from reproductions.jobs.display import TimeLeft
 from reproductions.jobs.resources import Resources, detect_resources
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.schedule import allocate, by_critical_path, jobs_at_once
@@ -115,16 +115,14 @@ def test_a_launchers_further_tasks_on_a_node_step_aside(set_variables, variables
 @pytest.mark.parametrize(
     ("variables", "options", "message"),
     [
-        ({}, {"devices": 0}, "--devices must be at least 1"),
-        ({}, {"devices": 10**9}, "--devices must be at most 128"),
-        ({}, {"nodes": 2}, "use srun or torchrun"),
-        ({"CUDA_VISIBLE_DEVICES": ""}, {"accelerator": "cuda"}, "No GPU is usable"),
-        ({"NODE_RANK": 2}, {"nodes": 2}, "NODE_RANK is 2"),
-        ({"NODE_RANK": "one"}, {"nodes": 2}, "not a whole number"),
-        ({"GROUP_RANK": 0, "GROUP_WORLD_SIZE": 2}, {}, "--nnodes=2 but --nodes is 1"),
-        (SRUN, {"nodes": 2}, "SLURM_NTASKS is 1"),
-        (SRUN | {"SLURM_NTASKS": 2, "SLURM_STEP_NUM_NODES": 2}, {}, "SLURM's --nodes is 2"),
-        ({"SLURM_JOB_ID": 7, "ENVIRONMENT": "BATCH"}, {"nodes": 2}, "put `srun"),
+        ({}, {"nodes": 2}, "srun or torchrun"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, {"accelerator": "cuda"}, "No GPU"),
+        ({"NODE_RANK": 0}, {"nodes": 2}, "MASTER_ADDR"),
+        ({"NODE_RANK": 2, "MASTER_ADDR": "localhost"}, {"nodes": 2}, "NODE_RANK is 2"),
+        ({"NODE_RANK": "one", "MASTER_ADDR": "localhost"}, {"nodes": 2}, "NODE_RANK is 'one'"),
+        ({"GROUP_RANK": 0, "GROUP_WORLD_SIZE": 2}, {}, "2 nodes, but --nodes is 1"),
+        (SRUN, {"nodes": 2}, "1 nodes, but --nodes is 2"),
+        ({"SLURM_JOB_ID": 7, "ENVIRONMENT": "BATCH"}, {"nodes": 2}, "srun"),
     ],
 )
 def test_a_launch_that_cannot_work_names_the_setting_to_fix(set_variables, variables, options, message):
@@ -166,29 +164,6 @@ def test_the_longest_chain_starts_first():
     short, quick = toy("short", seconds=5), toy("quick", seconds=1)
     long = toy("long", [quick], seconds=9)
     assert by_critical_path([short, quick, long]) == [quick, long, short]
-
-
-def test_the_time_left_follows_the_real_pace():
-    done, resumed, fresh, elsewhere = jobs = models(4, seconds=1000)
-    time_left = TimeLeft(jobs, cores=2)
-    assert time_left.seconds(0) == 2000
-    time_left.finish(done, ran_here=True)
-    time_left.finish(elsewhere, ran_here=False)
-    time_left.advance(resumed, 0.5)
-    time_left.advance(resumed, 0.75)
-    assert time_left.seconds(3 * 1250) == pytest.approx(3 * (250 + fresh.seconds), rel=0.05)
-
-
-def test_the_time_left_forgets_a_busy_quarter_of_an_hour():
-    (job,) = models(1, seconds=3600)
-    time_left, worked = TimeLeft([job], cores=1), 0
-    for second in range(0, 20 * 60, 10):
-        time_left.advance(job, worked / 3600)
-        left = time_left.seconds(second)
-        if second == 14 * 60:
-            assert left == pytest.approx(5 * (3600 - worked))
-        worked += 2 if second < 15 * 60 else 10
-    assert left == pytest.approx(3600 - worked, rel=0.01)
 
 
 @pytest.mark.parametrize(("count", "threads"), [(1, [8]), (3, [2, 2, 2]), (9, [1] * 8)])
@@ -247,3 +222,17 @@ def test_ranks_that_cannot_fit_are_refused_before_anything_starts(store):
     with pytest.raises(UsageError, match="needs 8 ranks"):
         run_jobs([toy("first"), *models(1, ranks=8)], store, Resources("cuda", 4))
     assert not store.path.exists()
+
+
+@pytest.mark.parametrize(
+    ("count", "least_to_fit", "ranks"),
+    [(6, 1, 4), (5, 1, 8), (4, 1, 2), (1, 1, 8), (8, 1, 1), (8, 3, 4), (4, 9, 2)],
+)
+def test_no_gpu_idles_while_models_train(count, least_to_fit, ranks):
+    resources = Resources("cuda", 8, cores=16)
+    assert choose_ranks(Hardware(gpus=8), resources, count, True, lambda n: n >= least_to_fit) == ranks
+    waiting = models(count, ranks=ranks)
+    while waiting:
+        wave = allocate(waiting, [], resources, {})
+        assert sorted(gpu for allocation in wave.values() for gpu in allocation.gpus) == list(range(8))
+        waiting = waiting[len(wave) :]

@@ -1,7 +1,5 @@
 """`ls`, `rm` and `prune`."""
 
-import json
-import os
 import shutil
 import threading
 from pathlib import Path
@@ -9,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from reproductions.errors import UsageError
-from reproductions.jobs import removal
+from reproductions.jobs import inventory
 from reproductions.jobs.inventory import superseded_runs
-from reproductions.jobs.models import find_model
-from reproductions.jobs.store import Store
-from reproductions.jobs.uses import recorded_use
+from reproductions.jobs.records import find_model, rebuilt
+from reproductions.jobs.store import Store, recorded_use
 from tests.support.cli import cli
 from tests.support.filled_store import FORMAT_1, begin, chain, contents, job, old_store, run
 
@@ -95,18 +92,17 @@ def test_a_running_experiment_loses_nothing_even_to_a_second_of_its_name(store):
 
 def test_a_command_that_starts_during_a_prune_waits_for_its_end(store, monkeypatch):
     run(store, [DECODE])
-    starting, delete_all = (
-        threading.Thread(target=experiment, args=(store, "paper", DECODE)),
-        removal._delete_all,
-    )
+    starting = threading.Thread(target=experiment, args=(store, "paper", DECODE))
+    prunable = inventory.Inventory.prunable
 
-    def slowly(removals):
+    def slowly(self):
+        removals = prunable(self)
         starting.start()
         starting.join(0.3)
-        return delete_all(removals)
+        return removals
 
-    monkeypatch.setattr(removal, "_delete_all", slowly)
-    assert len(removal.prune(store.path)) == 3
+    monkeypatch.setattr(inventory.Inventory, "prunable", slowly)
+    assert len(inventory.prune(store.path)) == 3
     starting.join()
     assert store.is_done(DECODE)
 
@@ -117,11 +113,8 @@ def test_running_and_resumable_jobs_stay_with_their_inputs(store):
     lock = store.try_lock(TRAIN)
     assert [one["name"] for one in cli("ls", "--out", store.path, "--json").json["running"]] == [TRAIN.name]
     assert pruned(store.path) == set()
-    os.close(lock)
+    lock.release()
     begin(store, TRAIN, {"checkpoints/step-1.ckpt": ""})
-    assert pruned(store.path) == set()
-    run(store, [TRAIN])
-    begin(Store(store.path, redo=["train"]), TRAIN, {"checkpoints/step-1.ckpt": ""})
     assert pruned(store.path) == set()
 
 
@@ -134,7 +127,7 @@ def stopped_experiment(store, name):
         begin(store, TRAIN, HALF_TRAINED)
 
 
-def test_a_stopped_runs_checkpoints_are_listed_and_go_once_no_run_wants_them(store):
+def test_a_stopped_runs_checkpoints_are_listed_and_go_by_name_once_no_run_wants_them(store):
     for name in ("paper", "grid"):
         stopped_experiment(store, name)
     cli("rm", "paper", "--out", store.path)
@@ -144,15 +137,9 @@ def test_a_stopped_runs_checkpoints_are_listed_and_go_once_no_run_wants_them(sto
     cli("rm", "grid", "--out", store.path)
     (line,) = [line for line in cli("ls", "--out", store.path).lines if line.startswith(TRAIN.name)]
     assert line.endswith("nothing")
-    assert pruned(store.path) == {DATA.name, TRAIN.name}
+    cli("rm", TRAIN.name, "--out", store.path)
+    assert pruned(store.path) == {DATA.name}
     assert set(contents(store.path)) == {"store.json", ".lock"}
-
-
-def test_a_job_that_was_taken_up_again_is_no_longer_abandoned(store):
-    stopped_experiment(store, "paper")
-    cli("rm", "paper", "--out", store.path)
-    assert (begin(store, TRAIN, {}) / "checkpoints" / "step-1.ckpt").exists()
-    assert pruned(store.path) == set()
 
 
 def test_a_stopped_train_goes_by_its_jobs_name_and_leaves_the_users_file(store):
@@ -165,8 +152,7 @@ def test_a_stopped_train_goes_by_its_jobs_name_and_leaves_the_users_file(store):
     assert pruned(store.path) == {DATA.name}
 
 
-@pytest.mark.parametrize("record", ["with stamps", "without"])
-def test_a_redo_supersedes_the_other_runs_of_a_model_until_they_are_repeated(store, record):
+def test_a_redo_supersedes_the_other_runs_of_a_model_until_they_are_repeated(store):
     def finished(store, name, weights):
         with recorded_use(store, name, [DECODE]):
             run(store, [DECODE], weights=weights)
@@ -178,8 +164,6 @@ def test_a_redo_supersedes_the_other_runs_of_a_model_until_they_are_repeated(sto
 
     for name in ("grid", "paper"):
         finished(store, name, "first")
-    if record == "without":
-        (store.path / "uses" / "grid.json").write_text(json.dumps({"format": 1, "jobs": [TRAIN.name]}))
     finished(Store(store.path, redo=["train"]), "paper", "first")
     assert states() == {"grid": "finished", "paper": "finished"}
     finished(Store(store.path, redo=["train"]), "paper", "second")
@@ -198,15 +182,6 @@ def test_a_model_from_train_goes_only_by_name(store):
     assert pruned(store.path) == set()
     cli("rm", SHORT, "--out", store.path)
     assert not store.folder(TRAIN).exists() and pruned(store.path) == {DATA.name, DECODE.name}
-
-
-def test_an_old_model_stays_the_users_after_a_redo(store):
-    run(store, [TRAIN])
-    done = json.loads((path := store.folder(TRAIN) / "done.json").read_text())
-    path.write_text(json.dumps(done | {"seal": None, "checksums": None}))
-    experiment(Store(store.path, redo=["train"]), "paper", DECODE)
-    cli("rm", "paper", "--out", store.path)
-    assert pruned(store.path) == {DECODE.name}
 
 
 def test_the_first_format_loses_only_what_a_removed_run_alone_used(tmp_path):
@@ -228,7 +203,11 @@ def test_prune_refuses_to_guess_what_a_damaged_run_uses(tmp_path, damaged):
     (path / damaged).write_text("[" * 100_000)
     assert f"which jobs the run {OLD_RUN} uses" in refusal("prune", "--yes", "--out", path)
     assert "is damaged" in cli("ls", "--out", path).out
-    cli("rm", OLD_RUN, "--out", path)
+    if damaged.endswith("results.json"):  # which nothing tells from a file of the user's
+        assert damaged in refusal("rm", OLD_RUN, "--out", path)
+        (path / OLD_RUN).rename(tmp_path / "elsewhere")
+    else:
+        cli("rm", OLD_RUN, "--out", path)
     assert len(pruned(path)) == 1
 
 
@@ -241,6 +220,29 @@ def test_the_users_files_stay(store):
     cli("rm", "paper", "--out", store.path)
     assert len(pruned(store.path)) == 3 and pruned(store.path) == set()
     assert set(contents(store.path)) == {*own, "store.json", ".lock"}
+
+
+@pytest.mark.parametrize("release", ["old", "today's"])
+def test_rm_leaves_the_users_files_in_a_runs_own_folders(tmp_path, release):
+    path = shutil.copytree(FORMAT_1.parents[1] / "format-1-own-data" / "runs", tmp_path / "runs")
+    (folder,) = path.glob("cho2014-*")
+    own = {"figures/my-plot.png": b"mine", "hypotheses/deepl.txt": b"mine", "tables/mine.csv": b"mine"}
+    for name, content in own.items():
+        (folder / name).write_bytes(content)
+    if release == "today's":
+        assert cli("report", "--out", path).status == 0
+    else:
+        (path / "index.html").write_text("mine")
+    assert cli("rm", folder.name, "--out", path, "--json").json["removed"] == [folder.name]
+    assert contents(folder) == own and ((path / "index.html").read_text() == "mine") == (release == "old")
+
+
+def test_a_stored_job_is_rebuilt_with_its_key(store):
+    twin = job("prepare", options={"max_words": 10})  # with the same outcome
+    run(store, [twin, DECODE])
+    assert rebuilt(store.folder(DECODE)) == DECODE
+    shutil.rmtree(store.folder(DATA))
+    assert rebuilt(store.folder(DECODE)) is None
 
 
 def test_no_name_or_link_leads_out_of_the_store(store, tmp_path):

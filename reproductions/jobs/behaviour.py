@@ -1,0 +1,117 @@
+"""Tells whether today's code would give a job another outcome: by its plugin's files, or by numbers.
+
+Our own source is never compared for meaning, so a refactor or an upgrade costs no training.
+"""
+
+import ast
+import hashlib
+import json
+import math
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+
+import lightning_modules
+from lightning_modules.systems import all_systems
+from reproductions.jobs.job import Job, to_json
+from reproductions.jobs.records import Record
+
+BEHAVIOUR = ".behaviour.json"
+_LIBRARIES = {
+    "reproductions",
+    "lightning_modules",
+    "datamodules",
+    "lightning",
+    "torch",
+    *sys.stdlib_module_names,
+}
+
+
+class _Behaviour(Record):
+    plugins: str  # a digest of their files, or empty
+    source: str  # while our networks' files keep these bytes, the numbers need no checking
+    numbers: list[float] | None  # None where the networks cannot be probed
+
+
+@dataclass(frozen=True)
+class Code:
+    """What a job runs, as far as a user may edit it."""
+
+    module: str  # of its function
+    models: tuple[tuple[str, str], ...]  # each one's system, and its settings as JSON
+    searches: bool
+
+    @classmethod
+    def of(cls, job: Job) -> "Code":
+        """A job whose models come from elsewhere names their systems in `extras`."""
+        read = [needed for name, needed in job.inputs.items() if name.startswith("model-")]
+        models = {
+            (one.settings.get("system"), to_json(one.settings.get("model", {}))) for one in (job, *read)
+        }
+        models |= {(system, "{}") for system in job.extras.get("systems", []) if read}
+        known = {system.name for system in all_systems()}
+        kept = sorted((str(system), shape) for system, shape in models if system in known)
+        return cls(job.function.partition(":")[0], tuple(kept), searches=job.kind != "train")
+
+    def record(self, folder: Path) -> None:
+        plugins, numbers = self._plugins(), None
+        if plugins or self.models:
+            with suppress(Exception):  # a broken network is the job's to report
+                numbers = self._numbers()
+            _Behaviour(plugins=plugins, source=_source(), numbers=numbers).write(folder / BEHAVIOUR)
+
+    def differs_from(self, folder: Path) -> bool:
+        if (then := _Behaviour.read(folder / BEHAVIOUR)) is None:
+            return False
+        plugins = self._plugins()
+        if plugins and plugins != then.plugins:
+            return True
+        if not self.models or then.numbers is None or (not plugins and then.source == _source()):
+            return False
+        now = self._numbers()
+        pairs = zip(now, then.numbers, strict=False)
+        return len(now) != len(then.numbers) or not all(math.isclose(*pair, abs_tol=1e-6) for pair in pairs)
+
+    def _plugins(self) -> str:
+        modules = {self.module} if self.module.startswith("seqrepro_plugin_") else set()
+        for system in all_systems():
+            if not system.built_in and system.name in dict(self.models):
+                modules |= {kind.__module__ for kind in (*system.module.__mro__, *system.network.__mro__)}
+        own = (sys.modules.get(name) for name in modules if name.partition(".")[0] not in _LIBRARIES)
+        files = (getattr(getattr(module, "__spec__", None), "origin", None) for module in own)
+        return " ".join(sorted(_digest(Path(file).read_bytes()) for file in files if file))
+
+    def _numbers(self) -> list[float]:
+        parts = ("network", "search") if self.searches else ("network",)
+        return [number for model in self.models for part in parts for number in _probe(*model)[part]]
+
+
+@cache
+def _probe(system: str, shape: str) -> dict[str, list[float]]:
+    return resolve_name("lightning_modules.probe:probe")(system, json.loads(shape))  # it imports torch
+
+
+def _source() -> str:
+    files = sorted(Path(lightning_modules.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
+
+
+@cache
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(_meaning(ast.parse(source)).encode()).hexdigest()[:16]
+
+
+def _meaning(node: object) -> str:
+    """Without comments, docstrings and layout. Unlike `ast.dump`, it is the same under every Python."""
+    if isinstance(node, list):
+        return "".join(map(_meaning, node))
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+        return ""
+    if not isinstance(node, ast.AST) or isinstance(node, ast.Constant):
+        return f"{getattr(node, 'value', node)!a},"
+    fields = {name: _meaning(value) for name, value in ast.iter_fields(node) if value is not None}
+    inner = "".join(f"{name}[{fields[name]}]" for name in sorted(fields) if fields[name])
+    return f"{type(node).__name__}({inner})"

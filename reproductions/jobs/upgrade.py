@@ -1,0 +1,46 @@
+"""What older stores lack, or hold in another place."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from reproductions.jobs.behaviour import BEHAVIOUR, Code
+from reproductions.jobs.job import Job
+from reproductions.jobs.records import DONE, STARTED, StoredJob
+
+# Locks lay in a job's folder, and a job that ran again did so in redo/, beside its earlier result.
+OLD_BOOKKEEPING = r"\.lock|\.abandoned|redo/.*|checkpoints/discard-when-done|logs/node-\d+\.txt"
+
+
+def resume_old_redo(set_aside: Path, folder: Path) -> None:
+    if (set_aside / "redo" / STARTED).exists():
+        (set_aside / "redo").rename(folder)
+
+
+def adopt_code(job: Job, folder: Path) -> None:
+    """A job that has no record of its code is taken to be today's, so that a later edit is noticed."""
+    if (folder / DONE).exists() and not (folder / BEHAVIOUR).exists():
+        with suppress(OSError):  # a store may be read-only
+            Code.of(job).record(folder)
+
+
+def may_be_the_users_model(job: StoredJob) -> bool:
+    """Stores whose records have no seal do not tell whether `train` or a paper made a model."""
+    return job.kind == "train" and (job.folder / DONE).exists() and not (job.done and job.done.seal)
+
+
+def jobs_named_in(results: Path) -> set[str]:
+    """Results may be older than their run's record of its jobs, or have none."""
+    return {name.decode() for name in re.findall(rb"jobs/([\w-]+)", results.read_bytes())}
+
+
+def with_derived(names: set[str], jobs: Mapping[str, StoredJob]) -> set[str]:
+    """Results with no record name only their models, and may use whatever follows from those."""
+    stamps = {done.stamp for name in names if (done := jobs[name].done)}
+    derived = {
+        name
+        for name, job in jobs.items()
+        if name not in names and job.kind != "train" and job.input_stamps and job.input_stamps <= stamps
+    }
+    return with_derived(names | derived, jobs) if derived else names

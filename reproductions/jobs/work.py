@@ -1,0 +1,235 @@
+"""A job's own process, which is its only rank or else has torchrun start this node's ranks.
+
+It sends the command its progress as tuples, and then its result or the error to raise.
+"""
+
+import errno
+import fcntl
+import importlib
+import json
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from multiprocessing.connection import Connection
+from pathlib import Path
+from pkgutil import resolve_name
+
+from datamodules.errors import DataError, DataUnavailableError
+from lightning_modules.plugins import load_plugin
+from reproductions.errors import RunError, UsageError, is_out_of_memory
+from reproductions.jobs.behaviour import Code
+from reproductions.jobs.job import RESUME_HINT, Interrupted, JobContext, to_json
+from reproductions.jobs.resources import join_seconds, keep_freed_memory
+
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# A job's ranks are its own, and not those of a launcher that started the command. So is its W&B service.
+_NOT_INHERITED = re.compile("(SLURM|TORCHELASTIC)_.*|(LOCAL_|NODE_|GROUP_)?(RANK|WORLD_SIZE)|WANDB_SERVICE")
+# A dead rank is noticed at once. This bounds only a wait for one that is alive and busy.
+_COLLECTIVE_TIMEOUT = timedelta(hours=2)
+
+
+@dataclass(frozen=True)
+class Call:
+    """All that a job's process is told."""
+
+    label: str
+    function: str
+    context: JobContext  # as far as all ranks share it
+    code: Code
+    plugins: tuple[str, ...]
+    environment: dict[str, str]
+    node: int
+    command: Connection
+
+
+def work(call: Call) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)  # only ranks hear them: torchrun would wait just 30 s
+    _end_with_the_command()
+    os.environ.clear()  # the fork server's, which is older than the command's present one
+    os.environ.update(call.environment)
+    endpoint = _endpoint(call.context) if call.context.nodes > 1 else "127.0.0.1:0"
+    for name in filter(_NOT_INHERITED.fullmatch, call.environment):
+        del os.environ[name]
+    tempfile.tempdir = None
+    importlib.invalidate_caches()
+    keep_freed_memory()
+    # Whatever Python's default, loaders are forked: they import nothing, and can be shielded from SIGTERM.
+    multiprocessing.set_start_method("fork", force=True)
+    if call.context.world_size > 1:
+        _torchrun(call, endpoint)
+    else:
+        _run_rank(call)
+
+
+def _end_with_the_command() -> None:
+    """Makes this process a group of its own, which even `kill -9` of the command ends."""
+    os.setpgid(0, 0)
+    command = multiprocessing.parent_process()
+    assert command is not None
+    if sys.platform == "linux":  # the kernel also ends a job that is deep in native code
+        fcntl.fcntl(command.sentinel, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(command.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(command.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def follow() -> None:
+        command.join()
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
+def _endpoint(context: JobContext) -> str:
+    """MASTER_ADDR or else SLURM's first node, and a port that every node derives from the job's key."""
+    from lightning.pytorch.plugins.environments import SLURMEnvironment
+
+    return f"{SLURMEnvironment().main_address}:{20_000 + int(context.folder.name[-16:], 16) % 10_000}"
+
+
+def _torchrun(call: Call, endpoint: str) -> None:
+    """Through its Python entry, whose ranks are forked and so import nothing."""
+    from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    folder, nodes = call.context.folder, call.context.nodes
+    on_loopback = endpoint.startswith("127.0.0.1:")
+    if on_loopback:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+    log = folder / "logs" / "torchrun.txt"
+    try:
+        _redirect_output(log)
+        config = LaunchConfig(
+            min_nodes=nodes,
+            max_nodes=nodes,
+            nproc_per_node=call.context.world_size // nodes,
+            logs_specs=DefaultLogsSpecs(os.devnull),
+            run_id=folder.name,
+            rdzv_backend="static" if nodes > 1 else "c10d",
+            rdzv_endpoint=endpoint,
+            rdzv_configs={"rank": call.node, "timeout": join_seconds()},
+            local_addr="127.0.0.1" if on_loopback else None,
+            max_restarts=0,
+            start_method="fork",
+        )
+        elastic_launch(config, _run_rank)(call)
+    except ChildFailedError as error:
+        rank, failure = error.get_first_failure()
+        call.command.send(error_of_exit(failure.exitcode, call.label, log_path(folder, rank)))
+    except Exception as error:
+        traceback.print_exc()
+        advice = "Every node must run the same command, with --out on a shared file system. " * (nodes > 1)
+        call.command.send(
+            RunError(f"The ranks of '{call.label}' did not meet ({error!s:.200}). {advice}See {log}")
+        )
+
+
+def _run_rank(call: Call) -> None:
+    rank, local_rank = int(os.environ.get("RANK", 0)), int(os.environ.get("LOCAL_RANK", 0))
+    last_report = 0.0
+
+    def progress(done: float, total: float, note: str = "") -> None:
+        nonlocal last_report
+        if rank == 0 and (done == total or time.monotonic() - last_report > 0.25):
+            last_report = time.monotonic()
+            call.command.send((float(done), float(total or 0), note))
+
+    device = f"cuda:{local_rank}" if os.environ["CUDA_VISIBLE_DEVICES"] else "cpu"
+    context = replace(call.context, device=device, rank=rank, local_rank=local_rank, progress=progress)
+    log = log_path(context.folder, rank)
+    for number in STOPS:
+        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    try:
+        _redirect_output(log)
+        result = _call(call, context)
+        if rank == 0 and not isinstance(result, dict):
+            raise TypeError(f"{call.function} returned {type(result).__name__}, not dict")
+        if local_rank == 0:
+            call.command.send({} if rank else json.loads(to_json(result)))
+    except BaseException as error:
+        with suppress(OSError):
+            traceback.print_exc()
+        if context.world_size > 1 and not isinstance(error, Interrupted | DataError | UsageError | RunError):
+            time.sleep(3)  # it may only have lost its connection to the rank that is to blame
+        call.command.send(_explained(error, call.label, log))
+        os._exit(1)
+
+
+def _call(call: Call, context: JobContext) -> object:
+    for plugin in call.plugins:
+        load_plugin(plugin)
+    if context.rank == 0:
+        call.code.record(context.folder)
+    if (torch := sys.modules.get("torch")) is None:
+        return resolve_name(call.function)(context)
+    torch.set_num_threads(context.threads)
+    gpu = None if context.device == "cpu" else torch.device(context.device)
+    if gpu:
+        torch.cuda.set_device(gpu)
+    if context.world_size > 1:
+        torch.distributed.init_process_group(
+            "nccl" if gpu else "gloo", timeout=_COLLECTIVE_TIMEOUT, device_id=gpu
+        )
+    result = resolve_name(call.function)(context)
+    if context.world_size > 1:
+        torch.distributed.barrier()  # a rank that left early would break connections that slower ones read
+        torch.distributed.destroy_process_group()
+    return result
+
+
+def log_path(folder: Path, rank: int = 0) -> Path:
+    return folder / "logs" / f"rank-{rank}.txt" if rank else folder / "log.txt"
+
+
+def _redirect_output(log: Path) -> None:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as stream:
+        os.dup2(stream.fileno(), 1)
+        os.dup2(stream.fileno(), 2)
+
+
+def _explained(error: BaseException, label: str, log: Path) -> BaseException:
+    """The error for the command to raise: one that it can unpickle, with one message that names the cause."""
+    if isinstance(error, Interrupted):
+        return Interrupted(error.signal_number)
+    for kind in (DataUnavailableError, DataError, UsageError, RunError):
+        if isinstance(error, kind):
+            return kind(str(error))
+    # Native libraries hide a system's error behind their own, and pass on only its words.
+    story = "".join(traceback.format_exception(error, limit=0)).lower()
+
+    def tells_of(*numbers: int) -> bool:
+        return any(f"errno {number}]" in story or os.strerror(number).lower() in story for number in numbers)
+
+    if "shared memory" in story:
+        cause = "ran out of shared memory. Enlarge /dev/shm, or set training.loader_workers to 0"
+    elif tells_of(errno.EFBIG):
+        cause = "wrote a file larger than this system allows. Raise `ulimit -f`, or choose another --out"
+    elif tells_of(errno.ENOSPC, errno.EDQUOT):
+        return RunError(f"The disk is full: there is no space left to write in {log.parent}. {RESUME_HINT}")
+    elif is_out_of_memory(error) or is_out_of_memory(RuntimeError(story)):
+        cause = "ran out of memory. Use fewer --jobs, more gradient accumulation or a smaller model"
+    else:
+        summary = ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])[:300]
+        return RunError(f"'{label}' failed ({summary}). The details are in {log}")
+    return RunError(f"'{label}' {cause}. {RESUME_HINT}")
+
+
+def error_of_exit(code: int, label: str, log: Path) -> BaseException:
+    """Why a process ended without a word; `code` is negative for a signal."""
+    if -code in STOPS:
+        return Interrupted(-code)
+    if -code == signal.SIGKILL:
+        cause = "by someone or because memory ran out (if so, use fewer --jobs or a smaller model)"
+        return RunError(f"'{label}' was killed, {cause}. {RESUME_HINT}")
+    how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited early with status {code}"
+    return RunError(f"'{label}' {how}. The details are in {log}")
