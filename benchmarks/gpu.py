@@ -4,7 +4,6 @@ python -m benchmarks.gpu [--scale paper] [--out gpu-figures.md]
 """
 
 import argparse
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -24,7 +23,6 @@ from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.systems import system_named
 from reproductions.design.config import load_settings
 from reproductions.design.papers import PAPER_OF_SYSTEM, load_paper
-from reproductions.jobs.job import JobContext
 
 _TOKENS = 28  # of each side: about WMT'14's mean
 _FEATURES, _CAPTION_WORDS = 2048, 10_000
@@ -73,12 +71,7 @@ def measure(
     pairs, clock, on_gpu = _RandomPairs(sizes[0], sizes[1], images), _Clock(), device != "cpu"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    with tempfile.TemporaryDirectory() as folder:
-        data, context = (
-            SamePairs(pairs, settings.training.batch_size),
-            JobContext(Path(folder), device=device),
-        )
-        fit(module, data, context, steps, clock, precision=precision)
+    fit(module, SamePairs(pairs, settings.training.batch_size), steps, clock, precision, on_gpu)
     network = module.network.to(device).eval()
     with torch.no_grad():
         network.output.bias[EOS] = -torch.inf
@@ -110,7 +103,7 @@ def _table(scale: str) -> Iterator[str]:
     yield "| system | precision | training, target tokens/s | beam 12, sentences/s | peak GB |"
     yield "| --- | --- | ---: | ---: | ---: |"
     for system in _SYSTEMS:
-        for precision in ("32", "tf32"):
+        for precision in ("32", "tf32", "bf16-mixed", "16-mixed"):
             tokens, sentences, peak = measure(system, scale, "cuda:0", precision, 45, 256).values()
             yield f"| {system} | {precision} | {tokens:,.0f} | {sentences:,.0f} | {peak:.1f} |"
 

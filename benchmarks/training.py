@@ -1,23 +1,15 @@
-"""Training as the commands do it, on a benchmark's own pairs."""
+"""Training by Lightning's Trainer, on a benchmark's own pairs."""
 
-import os
-import uuid
-from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import Callback
+from lightning.pytorch import Callback, LightningModule, Trainer
 
 from datamodules.batching.bucketed import BucketedDataModule, Examples
-from lightning_modules.training.base import Seq2SeqModule
-from reproductions.design.settings import Training
-from reproductions.jobs.job import JobContext
-from reproductions.training.job import build_trainer
-from reproductions.training.supervisor import Supervisor
-from reproductions.training.tracking import TrainingLogger
+from lightning_modules.precision import set_up_precision
 
 
 class SamePairs(BucketedDataModule):
-    """Every split is `pairs`, and validation takes only one of them."""
+    """Every split is `pairs`."""
 
     def __init__(self, pairs: Examples, batch_size: int, seed: int = 1) -> None:
         super().__init__(batch_size, None, seed, 0, validation_pairs=1)
@@ -27,24 +19,24 @@ class SamePairs(BucketedDataModule):
         return self._pairs
 
 
-def offline_logger(folder: Path) -> TrainingLogger:
-    """Logs as a real run does, but never to the user's account."""
-    os.environ["WANDB_MODE"] = "offline"
-    return TrainingLogger(folder, {"id": uuid.uuid4().hex[:16], "name": "benchmark"})
-
-
 def fit(
-    module: Seq2SeqModule,
-    data: BucketedDataModule,
-    context: JobContext,
+    module: LightningModule,
+    data: SamePairs,
     steps: int,
     clock: Callback,
-    *,
-    logger: TrainingLogger | None = None,
-    precision: Any = "32",
-    seed: int = 1,
+    precision: Any,
+    on_gpu: bool = False,
 ) -> None:
-    training = Training(batch_size=1, validations=1, precision=precision)  # `data` has the real batch size
-    supervisor = Supervisor(context, training, steps, logger, seed)
-    supervisor.log_every = 20
-    build_trainer(supervisor, [clock]).fit(module, datamodule=data)
+    """Without validation, checkpoints or a logger, as the peer trains."""
+    Trainer(
+        accelerator="cuda" if on_gpu else "cpu",
+        devices=1,
+        precision=set_up_precision(precision, on_gpu),
+        max_steps=steps,
+        callbacks=[clock],
+        limit_val_batches=0,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    ).fit(module, datamodule=data)

@@ -1,4 +1,4 @@
-"""Times seqrepro beside OpenNMT-py and Joey NMT on Multi30k, and prints a Markdown table.
+"""Times seqrepro beside OpenNMT-py on Multi30k, and prints a Markdown table.
 
 Each cell is stored as it ends, and a later run measures only what is missing. Run it on an idle machine.
 """
@@ -14,6 +14,7 @@ from benchmarks.toolkits.rounds import ROOT
 from benchmarks.toolkits.session import Session, all_cells
 from benchmarks.toolkits.table import TOOLKITS, markdown
 from datamodules.errors import DataError
+from lightning_modules.precision import cpu_has_bfloat16
 from reproductions.errors import RunError, UsageError
 
 
@@ -44,6 +45,7 @@ def main(arguments: list[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.toolkits", description=__doc__)
     add = parser.add_argument
+    usable = [name for name in TOOLKITS if cpu_has_bfloat16() or not name.endswith("-bf16")]
     add("--data", type=Path, metavar="DIR", help="Multi30k's folder or its parent (default: as reproduce.py)")
     add(
         "--only",
@@ -52,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PART",
         help="cells named so, such as joined, decode or throughput-lstm-128",
     )
-    add("--toolkits", nargs="+", choices=list(TOOLKITS), default=list(TOOLKITS))
+    add("--toolkits", nargs="+", choices=list(TOOLKITS), default=usable, help="default: all that can run")
     add("--widths", nargs="+", type=int, default=[128, 512], metavar="N", help="default: 128 512")
     add(
         "--threads",

@@ -1,4 +1,4 @@
-"""The peers' virtual environments, made on first use."""
+"""The peer's virtual environment, made on first use."""
 
 import json
 import subprocess
@@ -14,7 +14,6 @@ _PACKAGES = {
         "configargparse tensorboard pyonmttok rapidfuzz pyahocorasick six numpy<2 ctranslate2 "
         "fasttext-wheel spacy",
     ),
-    "joey": ("joeynmt==2.3.0", "tensorboard subword-nmt importlib_metadata plotly"),
 }
 
 

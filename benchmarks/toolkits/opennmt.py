@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import torch
 import yaml
 from onmt.bin.train import train as run_training
 from onmt.constants import CorpusTask
@@ -50,7 +51,8 @@ def train(request: Request, meter: Meter) -> None:
             meter.start(size, _validator(request, trainer), lambda: trainer.model_saver.save(0))
         total_statistics = arguments[1]
         before = total_statistics.n_words
-        take_step(trainer, batches, *arguments)
+        with _autocast(request):
+            take_step(trainer, batches, *arguments)
         if meter.step(total_statistics.n_words - before):
             raise _Stop
 
@@ -66,7 +68,12 @@ def load(request: Request, beam: int) -> Translate:
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     options = _decoding_options(request, beam, request.batch)
     vocabularies, model, model_options = load_test_model(options, -1)
-    return _translator(options, model, vocabularies, model_options)
+    return _autocast(request)(_translator(options, model, vocabularies, model_options))
+
+
+def _autocast(request: Request) -> Any:
+    """OpenNMT-py has no setting for a CPU's bfloat16, so it gets PyTorch's."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=request.precision == "bf16-mixed")
 
 
 def _training_options(request: Request) -> Namespace:

@@ -1,7 +1,6 @@
 """seqrepro, through the training loop and the search that its commands use."""
 
 import shutil
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from benchmarks.toolkits.protocol import LSTM_LAYERS, Meter, ModelSize, Request, Translate
-from benchmarks.training import SamePairs, fit, offline_logger
+from benchmarks.training import SamePairs, fit
 from datamodules.batching.batch import Batch, make_batch, padded
 from datamodules.batching.bucketed import Examples
 from datamodules.text.vocabulary import Vocabulary, WordVocabulary
@@ -23,9 +22,7 @@ from lightning_modules.layers.network import Network
 from lightning_modules.stored.model_folder import read_model, write_model
 from lightning_modules.systems import system_named
 from lightning_modules.training.base import Seq2SeqModule
-from reproductions.jobs.job import JobContext
 from reproductions.jobs.system import keep_freed_memory
-from reproductions.training.tracking import TrainingLogger
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
 _QUALITY_STEPS = 800
@@ -98,26 +95,11 @@ def train(request: Request, meter: Meter) -> None:
         shutil.rmtree(folder / "model", ignore_errors=True)
         write_model(folder / "model", module, vocabularies)
 
-    job = folder / "job"
-    shutil.rmtree(job, ignore_errors=True)
-    job.mkdir()
-    logger = offline_logger(job)
     metered = _Metered(meter, ModelSize(parameters, size.reading, size.writing), translate, save)
     data = SamePairs(_Pairs(request, vocabularies), request.batch, request.seed)
     steps = _QUALITY_STEPS if quality else _ENDLESS
-    _start(logger)
     with suppress(_Stop):
-        fit(module, data, JobContext(job), steps, metered, logger=logger, seed=request.seed)
-    logger.close()
-
-
-def _start(logger: TrainingLogger) -> None:
-    """W&B's start-up, like every toolkit's, comes before the clock."""
-    stand_in = type(logger.experiment)
-    logger.log_metrics({"started": 1}, 0)
-    deadline = time.monotonic() + 30
-    while isinstance(logger.experiment, stand_in) and time.monotonic() < deadline:
-        time.sleep(0.1)
+        fit(module, data, steps, metered, request.precision)
 
 
 def load(request: Request, beam: int) -> Translate:

@@ -19,7 +19,7 @@ MAX_OUTPUT_PIECES = 80
 
 @dataclass(frozen=True)
 class Request:
-    """One cell of the benchmark for one toolkit. Models run on the CPU in float32, without dropout.
+    """One cell of the benchmark for one toolkit. Models run on the CPU, without dropout.
 
     "attention" is a one-layer bidirectional gated reader and a gated writer with additive attention;
     "lstm" is a reader and a writer of LSTM_LAYERS layers each, without attention.
@@ -38,6 +38,7 @@ class Request:
     data: str
     folder: str  # exists; where `train` saves its model and `load` finds it
     seed: int = 1
+    precision: Literal["32", "bf16-mixed"] = "32"
     # throughput
     warm_up_steps: int = 5
     round_seconds: float = 3.0

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 import sys
 from argparse import Namespace
@@ -18,7 +19,6 @@ from benchmarks.toolkits.protocol import Request
 from benchmarks.toolkits.rounds import ROOT, Entrant, measure
 from datamodules.storage.stored import write_atomically
 from reproductions.errors import UsageError
-from reproductions.verdicts.provenance import cpu_facts
 
 FORMAT = 1
 TRAINED_WIDTH = 128  # other widths would take too long to train, and decode a fixed number of pieces
@@ -63,8 +63,6 @@ class Session:
 
     def complete(self, cell: Cell, toolkits: list[str], fresh: bool = False) -> None:
         """Measures the cell unless the file has it under the same settings."""
-        if cell.model == "lstm" or cell.task == "joined":
-            toolkits = [name for name in toolkits if name != "joey"]
         lacking = [name for name in toolkits if fresh or not self._has(cell, name)]
         if not lacking:
             print(f"{cell}: nothing to measure", file=sys.stderr)
@@ -77,12 +75,13 @@ class Session:
             self._measure(cell, toolkits)
 
     def _measure(self, cell: Cell, toolkits: list[str]) -> None:
-        entrants = {
-            name: Entrant(
-                interpreter(name, self._home), f"benchmarks.toolkits.{name}", self._request(cell, name)
+        entrants = {}
+        for name in toolkits:
+            driver, _, rounded = name.partition("-")
+            request = replace(self._request(cell, name), precision="bf16-mixed" if rounded else "32")
+            entrants[name] = Entrant(
+                interpreter(driver, self._home), f"benchmarks.toolkits.{driver}", request
             )
-            for name in toolkits
-        }
         shared: dict[str, Any] = {
             "measured": datetime.now(UTC).isoformat(timespec="seconds"),
             "request": self._settings(cell),
@@ -115,7 +114,7 @@ class Session:
     def _settings(self, cell: Cell) -> dict[str, Any]:
         """What a stored result must share with this run to stand for it."""
         settings = asdict(self._request(cell, ""))
-        del settings["folder"], settings["time_limit"]
+        del settings["folder"], settings["time_limit"], settings["precision"]
         rounds = 1 if cell.task == "quality" else self._options.rounds
         return {**settings, "data": self._data_of(cell).name, "rounds": rounds}
 
@@ -158,5 +157,9 @@ def _read(path: Path, machine: str) -> dict[str, Any]:
 
 
 def _machine(threads: int) -> str:
-    """Stored results are matched by this very text."""
-    return f"{cpu_facts().get('model name', platform.machine())}, threads: {threads}"
+    """Stored results are matched by this very text. A virtual machine's name alone says little."""
+    info = Path("/proc/cpuinfo")
+    facts = info.read_text() if info.exists() else ""
+    name = re.search(r"model name\s*: (.*)", facts)
+    units = [unit for unit in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if unit in facts.split()]
+    return ", ".join([name[1] if name else platform.machine(), *units, f"threads: {threads}"])

@@ -6,7 +6,12 @@ from typing import Any, NamedTuple
 
 from benchmarks.toolkits.meters import BEAMS
 
-TOOLKITS = {"ours": "seqrepro", "opennmt": "OpenNMT-py", "joey": "Joey NMT"}
+TOOLKITS = {
+    "ours": "seqrepro",
+    "ours-bf16": "seqrepro, bfloat16",
+    "opennmt": "OpenNMT-py",
+    "opennmt-bf16": "OpenNMT-py, bfloat16",
+}
 
 Result = Mapping[str, Any]
 
@@ -18,23 +23,25 @@ class _Row(NamedTuple):
 
 
 def markdown(stored: Result) -> str:
-    lines = [_line("", *TOOLKITS.values(), "ours against OpenNMT-py"), _line("---", *["---:"] * 4)]
+    toolkits = [name for name in TOOLKITS if any(name in cell for cell in stored["cells"].values())]
+    columns = len(toolkits) + 1
+    lines = [_line("", *map(TOOLKITS.__getitem__, toolkits), "ratio"), _line("---", *["---:"] * columns)]
     for name, cell in stored["cells"].items():
         task, model, width = name.split("-")
         apart = task != "quality" and len({result["measured"] for result in cell.values()}) > 1
         title = f"**{_TITLES[task]}, {model}, width {width}**"
         if apart:
             title += " (not in alternation)"
-        lines.append(_line(title, *[""] * 4))
+        lines.append(_line(title, *[""] * columns))
         for row in _ROWS[task](next(iter(cell.values()))):
-            shown = [row.show(cell[toolkit]) if toolkit in cell else "" for toolkit in TOOLKITS]
+            shown = [row.show(cell[toolkit]) if toolkit in cell else "" for toolkit in toolkits]
             lines.append(_line(row.label, *shown, _ratio(row, cell)))
     peaks = sorted({round(r["matmul_gflops"]) for cell in stored["cells"].values() for r in cell.values()})
     note = (
         f"{stored['machine']}. "
-        f"Matrix products peak at {' / '.join(map(str, peaks))} GFLOP/s. "
+        f"Matrix products in float32 peak at {' / '.join(map(str, peaks))} GFLOP/s. "
         "Speeds are medians, with the slowest and fastest round in brackets. "
-        "A ratio above 1 favours seqrepro."
+        "A ratio sets our default precision against the peer's best, and above 1 favours seqrepro."
     )
     return "\n".join([*lines, "", note])
 
@@ -92,9 +99,11 @@ def _median(result: Result, key: str) -> float:
 
 
 def _ratio(row: _Row, cell: Mapping[str, Result]) -> str:
-    if row.merit is None or not {"ours", "opennmt"} <= cell.keys():
+    default = cell.get("ours-bf16") or cell.get("ours")
+    if row.merit is None or default is None:
         return ""
-    ours, theirs = row.merit(cell["ours"]), row.merit(cell["opennmt"])
+    peers = [row.merit(result) or 0 for name, result in cell.items() if name.startswith("opennmt")]
+    ours, theirs = row.merit(default), max(peers, default=0)
     return f"{ours / theirs:.2f}x" if ours and theirs else ""
 
 

@@ -31,10 +31,17 @@ def learning(reached, seconds):
 
 def test_ratios_are_of_medians_and_favour_us_above_one():
     table = rows("throughput-lstm-128", ours=training([900, 1000, 9000], 800), opennmt=training([500], 400))
-    assert table["target tokens/s"] == ["1,000 (900–9,000)", "500 (500–500)", "", "2.00x"]
-    assert table["peak memory, MB"] == ["800", "400", "", "0.50x"]
-    assert table["share of the matrix-product peak"] == ["50%", "25%", "", ""]
+    assert table["target tokens/s"] == ["1,000 (900–9,000)", "500 (500–500)", "2.00x"]
+    assert table["peak memory, MB"] == ["800", "400", "0.50x"]
+    assert table["share of the matrix-product peak"] == ["50%", "25%", ""]
     assert "**Training, lstm, width 128**" in table
+
+
+@pytest.mark.parametrize(("rounded", "ratio"), [(100, "3.00x"), (300, "2.00x")])
+def test_the_peer_gets_its_better_precision_and_we_our_default(rounded, ratio):
+    speeds = {"ours": 900, "ours-bf16": 600, "opennmt": 200, "opennmt-bf16": rounded}
+    table = rows("throughput-lstm-128", **{name: training([speed], 1) for name, speed in speeds.items()})
+    assert table["target tokens/s"][-1] == ratio
 
 
 def test_toolkits_measured_at_different_times_are_marked():
@@ -42,7 +49,7 @@ def test_toolkits_measured_at_different_times_are_marked():
     assert "**Training, lstm, width 128** (not in alternation)" in table
 
 
-@pytest.mark.parametrize(("reached", "shown"), [(True, ["90", "", "1.50x"]), (False, ["not in 90", "", ""])])
+@pytest.mark.parametrize(("reached", "shown"), [(True, ["90", "1.50x"]), (False, ["not in 90", ""])])
 def test_only_a_bleu_that_was_reached_has_a_ratio(reached, shown):
     table = rows("quality-attention-128", ours=learning(True, 60), opennmt=learning(reached, 90))
     assert table["seconds to 45 validation BLEU (one run)"] == ["60", *shown]
