@@ -7,7 +7,7 @@ from reports.schema import Column
 from reproductions.design.design import Claim, Design, Jobs, Paper, Plot, Row, Table, Term, better, each
 from reproductions.design.settings import RescoringExperiment
 from reproductions.jobs.job import Job
-from reproductions.tasks.grid import grid
+from reproductions.tasks.grid import with_grid
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.tasks.translation.lengths import kept_claim, with_joined_test
@@ -87,9 +87,6 @@ def _design(lab: TextLab) -> Design:
         Row("oracle", "Oracle of the lists", lab.oracle(), published(45), "Published as about 45."),
     ]
     rows = {row.id: row for row in [*table1, *table2]}
-    cells, grid_table = grid(lab, models, (1, 2, 5), (1, 2, 12))
-    for cell in cells:
-        rows[cell.id] = replace(rows.get(cell.id, cell), alpha=cell.alpha)
     padding_rows, padding_table = _padding(lab)
     design = Design(
         rows=[*rows.values(), *padding_rows],
@@ -109,7 +106,6 @@ def _design(lab: TextLab) -> Design:
                 published_on=NEWSTEST,
                 note="" if baseline.jobs else shared.WITHOUT_LISTS,
             ),
-            grid_table,
             Table(
                 "slopes",
                 "Tokenised BLEU on short and on long sentences",
@@ -130,7 +126,8 @@ def _design(lab: TextLab) -> Design:
             *shared.baseline_departures(lab, " with 1,000"),
         ],
     )
-    return with_joined_test(design, lab, [FORWARD, REVERSED, ENSEMBLE, BASELINE])
+    design = with_joined_test(design, lab, [FORWARD, REVERSED, ENSEMBLE, BASELINE])
+    return with_grid(design, lab, models[:5])
 
 
 def _table_claims(lab: TextLab, rows: dict[str, Row], rescored_by_one: Jobs) -> list[Claim]:
@@ -248,7 +245,7 @@ def _work_plot(steps: int, rows: dict[str, Row]) -> Plot:
         points,
         "interval",
         title="BLEU against training work",
-        caption="At beam 12. The phrase-based system takes no updates. A band is a 95% interval.",
+        caption="At beam 12, with 95% intervals. The pair is of the first two seeds.",
         x_label="Updates, summed over the ensemble's members",
         y_label=TOKENIZED.label,
     )

@@ -69,11 +69,10 @@ def _design(lab: CaptionLab) -> Design:
         Row("nic-finetuned", "A fine-tuned CNN", tuned, note=f"For {steps:,} steps." if steps else ""),
     ]
     ids, published_on = [table_row.id for table_row in table1], "4,000 held-out COCO images"
-    note = f"A single model is the first seed's. {shared.METEOR_NOTE}"
     return Design(
         rows=[*table1, *variants],
         tables=[
-            Table("table1", "Table 1: captioning", ids, shared.COLUMNS, published_on, note),
+            Table("table1", "Table 1: captioning", ids, shared.COLUMNS, published_on, shared.METEOR_NOTE),
             Table("further", "Further scores", ids, _FURTHER, published_on),
             Table(
                 "variants",

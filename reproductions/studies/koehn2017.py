@@ -4,7 +4,6 @@ from reports.schema import Column
 from reproductions import bahdanau2015
 from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, better
 from reproductions.design.settings import BeamExperiment
-from reproductions.tasks.grid import COST_NOTE
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.tables import COST, SACREBLEU, TOKENIZED
@@ -92,7 +91,7 @@ def _design(lab: TextLab) -> Design:
                 [name(cell) for cell in jobs],
                 [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, COST],
                 note="The first seed. The paper gives curves and no table. Read off them, its best widths "
-                f"are 4 to 30, and 30 to 50 when normalised. {COST_NOTE}",
+                "are 4 to 30, and 30 to 50 when normalised.",
                 kind="grid",
             ),
             Table(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from reports.measures import metric_name
+from reports.words import metric_name
 from reproductions.design.design import Design, each
 from reproductions.errors import note as note
 from reproductions.jobs.job import Job

@@ -7,10 +7,9 @@ import json
 from pathlib import Path
 
 from datamodules.errors import DataError
-from reports.build import export_summary
+from reports.build import build_summary
 from reports.files import file_stem, load_results, save_results, stored_path, write_files
-from reports.outputs import read_items, thumbnails
-from reports.page.sentences import MOST_PHOTOGRAPHS
+from reports.outputs import MOST_PHOTOGRAPHS, read_items, thumbnails
 from reports.private import without_paths, without_private_parts
 from reports.schema import Results
 from reproductions.scoring.evidence import Evidence, evidence_files, load_evidence
@@ -90,7 +89,7 @@ def export_run(folder: Path, target: Path) -> Path:
             output.texts = {}
         write_files(target, evidence_files(evidence))
     save_results(results, target, indent=None)
-    return export_summary(target, target)
+    return build_summary(target)
 
 
 def _evidence_of(public: Results, stored: Results, folder: Path) -> Evidence:

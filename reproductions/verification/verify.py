@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from datamodules.errors import DataError
+from reports.build import edited_renderings
 from reports.files import RESULTS_NAME, load_results, stored_path
 from reports.outputs import read_items
 from reports.schema import LineFigure, Results
@@ -26,6 +27,7 @@ from reproductions.scoring.evidence import (
     load_evidence,
     score_of,
 )
+from reproductions.tasks.grid import complete_cells
 from reproductions.tasks.reverse_copy import lab as reverse_copy
 from reproductions.tasks.translation import scoring as translation
 from reproductions.tasks.translation.joined import joined_statistics
@@ -41,6 +43,9 @@ _OLDER_RESULTS = (
     f"{RESULTS_NAME} is from an earlier release. It lacks {EVIDENCE_NAME} and {COUNTS_NAME}: every seed's "
     "outputs, the per-item counts and the claims' terms. Its command adds them without training, if it is "
     "run again on its store."
+)
+_OLDER_PAGES = (
+    "The pages and tables, which an earlier release laid out. `report` renders them from the results."
 )
 _NEVER_CHECKED = (
     "That the models wrote these outputs, and the trained models' curves, timings and validation scores.",
@@ -81,6 +86,10 @@ def verify_run(folder: str | Path, rescore: bool = True, renderings: bool = True
         check.found.problems.append(
             f"{folder / EVIDENCE_NAME} does not fit {COUNTS_NAME} and the outputs beside it ({error!r})."
         )
+    if renderings and (edited := edited_renderings(folder)) is not None:
+        check.found.differences += [f"{name} does not say what {RESULTS_NAME} says." for name in edited]
+    elif renderings:
+        check.found.unchecked.insert(0, _OLDER_PAGES)
     return check.found
 
 
@@ -177,6 +186,12 @@ class _Check:
         expected: dict[str, dict[str, Any]] = {}
         for row_id in self.evidence.rows:
             expected |= row_numbers(row_id, self.evidence)
+        choice = complete_cells(expected, self.evidence)
+        self._compare(
+            "The grid",
+            self.results.model_dump(include={"choice"}),
+            {"choice": choice and choice.model_dump()},
+        )
         self.found.checked["rows"] = len(expected)
         self._check_present("row", expected, [row.id for row in self.results.rows])
         for row in self.results.rows:

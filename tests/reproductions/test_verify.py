@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from reports import schema
+from reports.build import build_report
 from reports.files import load_results, save_results
 from reports.private import without_paths
 from reproductions.design.design import Claim, Design, Plot, Row, Table, Term, better
@@ -178,6 +179,11 @@ def run(built, tmp_path):
     return shutil.copytree(built.parent, tmp_path / "runs") / RUN
 
 
+@pytest.fixture(scope="module")
+def rendered(built, tmp_path_factory):
+    return build_report(shutil.copytree(built.parent, tmp_path_factory.mktemp("pages") / "runs") / RUN).parent
+
+
 def edit(path, change):
     stored = json.loads(path.read_text())
     change(stored)
@@ -254,6 +260,17 @@ def test_text_that_is_not_utf8_is_named_even_if_its_checksum_is_changed_too(run)
         lambda e: e["checksums"].update({"hypotheses/good.txt": checksum(path.read_bytes())}),
     )
     cli("verify", run).refuses("good.txt is not valid UTF-8", status=1)
+
+
+@pytest.mark.parametrize(
+    "name", ["tables/scores.csv", "tables/scores.md", "tables/scores.tex", "report.md", "report.html"]
+)
+def test_a_number_that_was_changed_in_a_rendered_table_is_named(rendered, name, tmp_path):
+    run = shutil.copytree(rendered, tmp_path / "moved")
+    assert verify_run(run, rescore=False).ok
+    score = f"{load_results(run).rows[1].scores['bleu_tokenized']:.2f}"
+    (run / name).write_text((run / name).read_text().replace(score, "99.99"))
+    cli("verify", run).refuses(name, status=1)
 
 
 def test_each_side_of_a_claim_is_stored_with_its_rows_name(built):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from datamodules.corpora import probe_sentences
-from reports.escape import safe_text
 from reports.schema import Column, LineFigure, Point, ScatterFigure, Series
+from reports.words import safe_text
 from reproductions.design.design import Claim, Jobs, Plot, Row, Table, better, each
 from reproductions.jobs.job import Job
 from reproductions.scoring.evidence import LENGTH_DROP, SMOOTHED

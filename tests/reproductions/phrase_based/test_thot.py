@@ -10,7 +10,7 @@ from reproductions.errors import UsageError
 from reproductions.tasks.phrase_based import thot
 from reproductions.tasks.phrase_based.nbest import read_nbest
 from reproductions.tasks.phrase_based.tables import write_language_model
-from reproductions.tasks.phrase_based.words import Words
+from reproductions.tasks.phrase_based.thot import Words
 
 needs_thot = pytest.mark.skipif(importlib.util.find_spec("thot") is None, reason="needs the baseline extra")
 

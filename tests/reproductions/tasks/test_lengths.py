@@ -13,7 +13,7 @@ from lightning_modules.stored.translator import TranslationPipeline
 from lightning_modules.system_settings import CopierSettings
 from reproductions.jobs.job import with_dependencies
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.phrase_based.words import Words
+from reproductions.tasks.phrase_based.thot import Words
 from reproductions.tasks.reverse_copy.jobs import gradient_norms
 from reproductions.tasks.translation.analyses import ending_losses, nearest_pairs, preceding
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
