@@ -1,61 +1,97 @@
-"""Pairs from a CSV or TSV file: which rows are its header, and which columns its sentences."""
+"""Pairs from a table or from records: which rows are a header, and which columns or keys the sentences."""
 
 import re
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
-from datamodules.text.languages import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of
-from datamodules.text.splits import split_named
-from datamodules.text.tables import numbered_rows
+from datamodules.text import names
+from datamodules.text.lines import MAX_LINE_CHARACTERS
+from datamodules.text.names import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of, split_named
+from datamodules.text.tables import json_records, numbered_rows, open_columnar
 
-_SAMPLE_ROWS = 2000
+_SAMPLE_ROWS, _SAMPLE_RECORDS = 2000, 100
 _MOST_TITLE_ROWS = 10
+_LONGEST_JSON_ARRAY = 50_000_000  # characters; it has to be parsed whole
+_NESTED = "translation"  # Hugging Face keeps the languages under this key
 _PLAIN_NAMES = ("text", "sentence", "phrase")  # the source, beside a column called "translation"
 _ATTRIBUTION = re.compile(r"(?i)\s*(cc[- ]?(by|0)\b|https?://)")
 # A licence, an address, or a number, date or identifier.
 _METADATA = re.compile(r"(?i)(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d]+|[!-/:-~]*\d[!-~]*)")
 
 
-def inspect_table(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
+class UnnamedColumnsError(DataError):
+    """Nothing in the table says which column holds which language."""
+
+
+def inspect_table(
+    path: Path, split: str, langs: Langs | None, guess: bool = True
+) -> tuple[Part, Langs | None]:
+    """With `guess`, a table that names no sides has them in the order of its file's name, or source first."""
     rows = [row for _, row in islice(numbered_rows(path), _SAMPLE_ROWS)]
     if not rows:
         raise DataError(f"{path} is empty.")
     widths = Counter(len(row) for row in rows if len(row) > 1)
     if 2 * widths.total() < len(rows) and len(rows) > _MOST_TITLE_ROWS or not widths:
-        raise DataError(
+        raise UnnamedColumnsError(
             f"{path} has only one column. Give two files that are aligned line by line, or one with the "
             "two languages separated by a tab, a comma or a semicolon."
         )
     width = max(widths, key=lambda width: (widths[width], -width))
-    for skipped, row in enumerate(rows[:_MOST_TITLE_ROWS], 1):
+    titles = next(index for index, row in enumerate(rows) if len(row) > 1)
+    codes = _language_columns(path, rows[titles:], width, langs)
+    for skipped, row in enumerate([] if codes else rows[:_MOST_TITLE_ROWS], 1):
         if labels := _header(row, rows[skipped:], langs):
             source, target, langs = choose_sides(labels, langs, f"The header of {path}")
-            splits = split_field(_columns(rows[skipped:], len(row), (source, target)), row)
-            return _part(path, split, (source, target, *splits), skipped, len(row)), langs
+            splits = _split_field(_columns(rows[skipped:], len(row), (source, target)), row)
+            return Part(
+                split, "table", (str(path),), (str(source), str(target), *splits), skipped, len(row)
+            ), langs
         if skipped > 3 and all(_filled(row) > 1 for row in rows[skipped - 4 : skipped]):
             break  # these are pairs, not a title
-    titles = next((index for index, row in enumerate(rows) if len(row) > 1), 0)
-    splits = split_field(_columns(rows[titles:], width, ())) if width > 2 else ()
+    if not codes and not guess:
+        raise UnnamedColumnsError(f"{path} does not name its columns.")
+    splits = _split_field(_columns(rows[titles:], width, ())) if width > 2 else ()
     if splits and "split" in (cell.strip().lower() for cell in rows[titles]):
         titles += 1  # a header whose other names are not known
-    columns = _text_columns(path, rows[titles:], width, splits)
-    for column in columns:
-        _require_sentences(path, column, [row[column] for row in rows[titles:] if column < len(row)])
-    return _part(path, split, (*columns, *splits), titles, width), langs
+    columns = _text_columns(path, rows[titles:], width, (*codes, *splits))
+    if codes:
+        source, target, langs = choose_sides(list(codes.values()), langs, str(path))
+    else:
+        pairs = [[row[column] for column in columns] for row in rows[titles:] if len(row) > columns[1]]
+        source, target, langs = _order_in_name(path, pairs, langs)
+    fields = str(columns[source]), str(columns[target]), *splits
+    return Part(split, "table", (str(path),), fields, titles, width), langs
 
 
-def has_header(part: Part, langs: Langs | None) -> bool:
-    """Whether the last of a table's skipped rows names its sides, and is not just a title."""
-    skipped = list(islice(numbered_rows(part.paths[0]), part.header_rows))
-    return bool(skipped and _header(skipped[-1][1], [], langs))
+def _language_columns(path: Path, rows: list[list[str]], width: int, langs: Langs | None) -> dict[str, str]:
+    """Two columns that give the language of each row's two sentences, as in the Tatoeba Challenge."""
+    found = {}
+    for key, cells in _columns(rows, width, ()).items() if width > 3 and len(rows) > 1 else ():
+        if all(label_of(cell, langs) for cell in dict.fromkeys(cells)):
+            found[key] = sorted({language_of(label_of(cell, langs) or "") for cell in set(cells)})
+    if len(found) != 2:
+        return {}
+    if mixed := next((held for held in found.values() if len(held) > 1), None):
+        raise DataError(f"{path} mixes several languages in one column ({', '.join(mixed)}). Keep one pair.")
+    return {key: held[0] for key, held in found.items()}
 
 
-def split_field(columns: Mapping[str, Sequence[object]], header: Sequence[str] = ()) -> tuple[str, ...]:
+def _order_in_name(
+    path: Path, pairs: Sequence[Sequence[str]], langs: Langs | None
+) -> tuple[int, int, Langs | None]:
+    """Which of two unnamed columns is the source, by a name such as news.de-en.tsv. The text is surer."""
+    if not (order := names.named_pair(path.name, langs)):
+        return 0, 1, langs
+    order = order[::-1] if names.reads_swapped(pairs, order) else order
+    return choose_sides(order, langs or order, str(path))
+
+
+def _split_field(columns: Mapping[str, Sequence[object]], header: Sequence[str] = ()) -> tuple[str, ...]:
     """The column that gives each row's split, if one does: by its name, or by what a sample of it holds."""
     for key, cells in columns.items():
         name = header[int(key)] if header else key
@@ -90,10 +126,6 @@ def _columns(rows: list[list[str]], width: int, without: tuple[int, ...]) -> dic
     return {str(i): [row[i] for row in rows if i < len(row)] for i in range(width) if i not in without}
 
 
-def _part(path: Path, split: str, columns: tuple[int | str, ...], header_rows: int, width: int) -> Part:
-    return Part(split, "table", (str(path),), tuple(map(str, columns)), header_rows, width=width)
-
-
 def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list[str | None] | None:
     """The row's labels if it names two sides. "French<TAB>Français" names one, and is a pair."""
     labels = [label_of(cell, langs) for cell in row]
@@ -115,40 +147,30 @@ def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list
     return None
 
 
-def _text_columns(path: Path, rows: list[list[str]], width: int, splits: tuple[str, ...]) -> tuple[int, int]:
-    if width == 2:
-        return 0, 1
-    rows = [row for row in rows if len(row) >= width]
-    columns = {
-        index: [row[index].strip() for row in rows] for index in range(width) if str(index) not in splits
-    }
-    filled = [index for index, cells in columns.items() if any(cells) and not _numeric(cells)]
-    worded = [index for index in filled if not _mostly_metadata(columns[index])]
-    text = [index for index in worded if not _repetitive(columns[index])]
-    if len(text) < 2:
-        text = (worded if len(worded) >= 2 else filled)[:2]
-    if len(text) < 2:
-        raise DataError(f"{path} does not have two columns of text.")
-    if len(text) > 2:
-        first, second, *others = (columns[index] for index in text)
-        if not _translates(first, second) or any(_translates(first, other) for other in others):
-            raise DataError(
-                f"{path} has {len(text)} columns of text and no header. Add a first row that names each "
-                "column's language, such as en and fr, and choose two with --langs."
-            )
-    return text[0], text[1]
-
-
-def _require_sentences(path: Path, column: int, cells: list[str]) -> None:
-    """One language beside its row numbers, splits or attributions has two columns too."""
-    others = sum(
-        bool(cell.strip().isdecimal() or _ATTRIBUTION.match(cell) or split_named(cell)) for cell in cells
-    )
-    if len(cells) > 2 and others > 0.8 * len(cells):
+def _text_columns(path: Path, rows: list[list[str]], width: int, others: tuple[str, ...]) -> list[int]:
+    text = [0, 1]
+    if width > 2:
+        whole = [row for row in rows if len(row) >= width]
+        columns = {i: [row[i].strip() for row in whole] for i in range(width) if str(i) not in others}
+        filled = [index for index, cells in columns.items() if any(cells) and not _numeric(cells)]
+        worded = [index for index in filled if not _mostly_metadata(columns[index])]
+        text = [index for index in worded if not _repetitive(columns[index])]
+        if len(text) < 2:
+            text = (worded if len(worded) >= 2 else filled)[:2]
+    if len(text) != 2:
         raise DataError(
-            f"Column {column + 1} of {path} holds numbers, splits or attributions, not sentences. If it is "
-            "one side of the pairs all the same, add a first row that names the columns source and target."
+            f"{path} has {len(text)} columns of text and no header. Add a first row that names the "
+            "languages of the two that make a pair, such as en and fr."
         )
+    for column in text:  # one language beside its row numbers, splits or attributions has two columns too
+        cells = [row[column].strip() for row in rows if column < len(row)]
+        wordless = sum(bool(c.isdecimal() or _ATTRIBUTION.match(c) or split_named(c)) for c in cells)
+        if len(cells) > 2 and wordless > 0.8 * len(cells):
+            raise DataError(
+                f"Column {column + 1} of {path} holds numbers, splits or attributions, not sentences. If it "
+                "is one side of the pairs all the same, add a first row that names them source and target."
+            )
+    return text
 
 
 def _numeric(cells: list[str]) -> bool:
@@ -169,14 +191,6 @@ def _repetitive(cells: list[str]) -> bool:
     return len(cells) > 2 and len({re.sub(r"\d+", "0", cell) for cell in cells}) <= max(1, len(cells) // 10)
 
 
-def _translates(sources: list[str], targets: list[str]) -> bool:
-    """Long sentences have long translations. Too few rows, or too even ones, cannot rule it out."""
-    lengths = [len(cell) for cell in sources], [len(cell) for cell in targets]
-    if len(sources) < 10 or any(len(set(side)) < 2 for side in lengths):
-        return True
-    return statistics.correlation(*lengths) > 0.3
-
-
 def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
@@ -188,3 +202,83 @@ def _harmless_surplus(row: list[str], width: int, last_used: int) -> bool:
     if last_used == width - 1:
         return True
     return not _filled(row[width:]) and (not row[width - 1].strip() or _is_metadata(row[width - 1]))
+
+
+def inspect_json(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
+    sample = [record for _, record in islice(_json_records(str(path)), _SAMPLE_RECORDS)]
+    if not sample:
+        raise DataError(f"{path} is empty.")
+    keys = dict.fromkeys(key for record in sample for key, value in record.items() if isinstance(value, str))
+    if list(keys) == ["0", "1"]:
+        pairs = [[str(record.get(key, "")) for key in keys] for record in sample]
+        source, target, langs = _order_in_name(path, pairs, langs)
+        return Part(split, "jsonl", (str(path),), (str(source), str(target))), langs
+    fields, langs = _choose({key: [record.get(key) for record in sample] for key in keys}, langs, path)
+    return Part(split, "jsonl", (str(path),), fields), langs
+
+
+def read_json(part: Part) -> Iterator[tuple[str, ...]]:
+    for where, record in _json_records(part.paths[0]):
+        yield tuple([_sentence(record.get(key), key, where) for key in part.fields])
+
+
+def inspect_parquet(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
+    with open_columnar(path, _SAMPLE_RECORDS) as (schema, size, batches):
+        columns = _flat_columns(next(batches, schema.empty_table()))
+        texts = {name: values.to_pylist() for name, values in columns.items() if "string" in str(values.type)}
+    fields, langs = _choose(texts, langs, path)
+    return Part(split, "parquet", (str(path),), fields, pairs=size), langs
+
+
+def read_columnar(part: Part, crawled: bool = False) -> Iterator[tuple[str, ...]]:
+    path = part.paths[0]
+    with open_columnar(path, 4096) as (_, _, batches):
+        for columns in map(_flat_columns, batches):
+            cells = [[cell or "" for cell in columns[key].to_pylist()] for key in part.fields]
+            if not crawled and any(len(cell) > MAX_LINE_CHARACTERS for column in cells for cell in column):
+                raise DataError(
+                    f"{path} has a cell longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
+                )
+            yield from zip(*cells, strict=True)
+
+
+def _choose(
+    sample: Mapping[str, Sequence[object]], langs: Langs | None, path: Path
+) -> tuple[tuple[str, ...], Langs]:
+    keys = list(sample)
+    labels = [label_of(key, langs) for key in keys]
+    if sum(map(bool, labels)) < 2:
+        raise DataError(
+            f"{path} has the text fields {keys[:10]!r}. Name two of them after their languages, "
+            "such as en and fr, or source and target; or give their names with --langs."
+        )
+    source, target, langs = choose_sides(labels, langs, str(path))
+    sides = keys[source], keys[target]
+    return sides + _split_field({key: sample[key] for key in keys if key not in sides}), langs
+
+
+def _flat_columns(batch: Any) -> dict[str, Any]:
+    import pyarrow as pa
+
+    table = pa.table(batch).flatten()
+    return {name.removeprefix(f"{_NESTED}."): table.column(i) for i, name in enumerate(table.column_names)}
+
+
+def _json_records(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """(Where it is, the record with lower-case keys and its languages at the top)."""
+    for where, value in json_records(path, '{"en": "...", "fr": "..."}', _LONGEST_JSON_ARRAY):
+        record = {key.strip().lower(): field for key, field in value.items()}
+        if isinstance(record.get(_NESTED), dict):
+            beside = {key: record[key] for key in ("split", "set", "subset") if key in record}
+            record = beside | {key.strip().lower(): field for key, field in record[_NESTED].items()}
+        yield where, record
+
+
+def _sentence(value: Any, key: str, where: str) -> str:
+    if value is None or value != value:  # pandas writes an empty cell as NaN
+        return ""
+    if isinstance(value, bool | list | dict):
+        raise DataError(f"{where} has a {type(value).__name__} under {key!r}, where a sentence should be.")
+    if len(text := str(value)) > MAX_LINE_CHARACTERS:
+        raise DataError(f"{where} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+    return text

@@ -1,57 +1,93 @@
-"""What a corpus holds, without preparing it."""
+"""What a corpus holds, without preparing it, and what a user should know about it."""
 
 import os
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datamodules.corpora.holdout import held_out_size
+from datamodules.corpora.overlap import overlap_key
+from datamodules.corpora.own import NOT_DATA
 from datamodules.corpora.readers import read_part
-from datamodules.corpora.select import Selection
-from datamodules.corpora.source import CorpusOptions, CorpusSource, Part
-from datamodules.corpora.warnings import corpus_warnings
-from datamodules.corpora.words import count_words
+from datamodules.corpora.select import Selection, held_out_keys, held_out_size
+from datamodules.corpora.source import GROUPED_KINDS, CorpusOptions, CorpusSource, Part
 from datamodules.text.lines import clean_line, open_binary
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS, UNKNOWN_LANGS
+from datamodules.text.tokenizers import count_words
+from datamodules.text.vocabulary import load_vocabulary, unknown_warnings
+from datamodules.tokens import UNK
 
-_EXAMPLES = 3
-_SAMPLE_BYTES = 16 << 20
+_EXAMPLES, _NAMED_FILES = 3, 12
+_SAMPLE_BYTES, _SAMPLE_LINES = 16 << 20, 500
 _MEASURED_PAIRS, _MEASURED_STEP = 250_000, 23
-_FORMS = {
-    "marked": "aligned, without their markup",
-    "segments": "XML",
-    "aligned": "aligned lines",
-    "table": "table",
-    "jsonl": "JSON",
-    "tmx": "TMX",
-    "parquet": "Parquet",
-    "arrow": "Arrow",
-    "synthetic": "generated",
-}
+_FEWEST_FOR_A_SHARE = 100  # test sentences
+_FORMS = {"marked": "aligned, without markup", "segments": "XML", "aligned": "aligned lines", "jsonl": "JSON"}
 
 
 def describe_corpus(
     source: CorpusSource, options: CorpusOptions | None = None, workers: int = 1
 ) -> dict[str, Any]:
-    """Read everything as prepare_corpus would, and write nothing."""
+    """Read everything as prepare_corpus would, and write nothing. Held-out sizes count items."""
     selection = Selection(source, options or CorpusOptions(), workers)
     examples: dict[str, list[list[str]]] = {split: [] for split in SPLITS}
+    held_out: dict[str, list[str]] = {split: [] for split in SPLITS[1:]}
+    barred, trained = held_out_keys(source), set()
     for split, lines, _ in selection:
         examples[split] += [line.split("\t") for line in lines[: _EXAMPLES - len(examples[split])]]
-    summary = selection.summary()
+        sources = [line.partition("\t")[0] for line in lines]
+        if split != "train":
+            held_out[split] += sources
+        elif barred and source.kind != "own":  # a benchmark keeps them
+            trained |= barred.intersection(map(overlap_key, sources))
+    facts = selection.summary()
+    facts["also_in_training"] = {k: sum(overlap_key(s) in trained for s in v) for k, v in held_out.items()}
+    if source.kind in GROUPED_KINDS:
+        facts["sizes"] |= {split: len(set(sources)) for split, sources in held_out.items()}
     read = [
         {
             "split": part.split,
             "files": list(part.paths),
             "form": _form(part),
-            "pairs": selection.pairs_read(part),
+            "pairs": selection.pairs_read[part],
         }
         for part in source.parts
     ]
-    warnings = corpus_warnings(source, summary)
-    return summary | {"read": read, "unread": list(source.unread), "examples": examples, "warnings": warnings}
+    facts |= {"read": read, "unread": list(source.unread), "examples": examples}
+    return facts | {"warnings": corpus_warnings(source, facts)}
+
+
+def corpus_warnings(source: CorpusSource, summary: dict[str, Any]) -> list[str]:
+    """`summary` is what describe_corpus or prepare_corpus returned."""
+    warnings = []
+    if set(source.langs) & set(UNKNOWN_LANGS):
+        warnings.append("The files do not name both languages. Give --langs, so that tokenising suits them.")
+    unread = [path.name for path in map(Path, source.unread) if not NOT_DATA.search(path.name)]
+    if unread and source.kind == "own":
+        more = f" and {len(unread) - _NAMED_FILES:,} more" if len(unread) > _NAMED_FILES else ""
+        warnings.append(f"These files were not read: {', '.join(unread[:_NAMED_FILES])}{more}.")
+    for side in ("source", "target") if (rates := summary.get("unknown_rate", {})) else ():
+        advice = (
+            f"Raise data.{side}_size, or set data.vocabulary=pieces. "
+            "Neither helps with --from, which keeps that model's vocabulary."
+        )
+        tested = rates["test"][side] if summary["sizes"]["test"] >= _FEWEST_FOR_A_SHARE else 0
+        trained = unknown_warnings(rates["train"][side], f"{side} tokens in training", advice)
+        warnings += trained or unknown_warnings(tested, f"{side} test tokens", advice)
+    return warnings
+
+
+def unknown_test_warnings(
+    sources: Sequence[str], references: Sequence[str | None], model: str | Path, name: str
+) -> list[str]:
+    """Of a test set that the vocabularies in the folder `model` do not suit."""
+    warnings, advice = [], f"Check that the text is of the language and kind that {name} was trained on."
+    for side, lines in (("source", sources), ("target", references)):
+        vocabulary = load_vocabulary(model, side)
+        ids = [token for line in lines[:_SAMPLE_LINES] for token in vocabulary.encode(line or "")]
+        warnings += unknown_warnings(ids.count(UNK) / max(1, len(ids)), f"{side} test tokens", advice)
+    return warnings
 
 
 def estimate_pairs(source: CorpusSource) -> int:
@@ -90,4 +126,4 @@ def _form(part: Part) -> str:
         source, target = (int(column) + 1 for column in part.fields)
         skipped = f", below {part.header_rows} header row(s)" if part.header_rows else ", no header"
         return f"table, columns {source} and {target} of {part.width}{skipped}"
-    return _FORMS[part.form] + (f", {' and '.join(part.fields)}" if part.fields else "")
+    return _FORMS.get(part.form, part.form) + (f", {' and '.join(part.fields)}" if part.fields else "")

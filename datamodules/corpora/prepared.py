@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from datamodules.corpora.source import GROUPED_KINDS, Pair
 from datamodules.storage.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
 from datamodules.storage.stored import DamagedError
-from datamodules.text.languages import Langs
 from datamodules.text.lines import clean_line
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS, Langs
 from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
 
 if TYPE_CHECKING:

@@ -1,53 +1,93 @@
-"""One file or two, whatever their form: how they are to be read, and their raw pairs."""
+"""One file of pairs, or two aligned ones: which form they have, and their pairs."""
 
-from collections.abc import Iterator
+import math
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from typing import Any
 
-from datamodules.corpora.aligned import read_aligned, refuse_shifted
-from datamodules.corpora.columns import has_header, inspect_table, read_table
-from datamodules.corpora.forms import form_of
-from datamodules.corpora.records import inspect_json, inspect_parquet, read_columnar, read_json
-from datamodules.corpora.segments import inspect_segments, read_segment_pairs
+from datamodules.corpora import columns, markup
 from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.corpora.synthetic import read_synthetic
 from datamodules.corpora.tatoeba import read_tatoeba
-from datamodules.corpora.tmx import inspect_tmx, read_tmx
 from datamodules.errors import DataError
-from datamodules.text.languages import Langs, choose_sides, language_of_text, named_pair
-from datamodules.text.splits import SPLITS, split_named
+from datamodules.text.lines import plain_name, read_lines, read_text
+from datamodules.text.marks import Marks
+from datamodules.text.names import SPLITS, Langs, split_named
+from datamodules.text.tables import is_parquet
 from datamodules.text.tokenizers import unescape
 
 _INSPECTORS = {
-    "parquet": inspect_parquet,
-    "tmx": inspect_tmx,
-    "segments": inspect_segments,
-    "jsonl": inspect_json,
+    "parquet": columns.inspect_parquet,
+    "jsonl": columns.inspect_json,
+    "tmx": markup.inspect_tmx,
+    "segments": markup.inspect_segments,
 }
 _READERS = {
-    "table": read_table,
-    "jsonl": read_json,
-    "tmx": read_tmx,
-    "segments": read_segment_pairs,
+    "table": columns.read_table,
+    "jsonl": columns.read_json,
+    "tmx": markup.read_tmx,
+    "segments": markup.read_segment_pairs,
     "synthetic": read_synthetic,
     "tatoeba": read_tatoeba,
 }
+_SAMPLE_PAIRS = 1000
+_SURE_OF_A_SHIFT = 20  # pairs
+# WMT's crawled files are taken as they are: cleaning drops their monstrous or undecodable lines.
+_LONGEST_CRAWLED_LINE = 10_000_000
+# Lines that describe a talk in IWSLT's train.tags files, or a sitting in Europarl's own.
+_TAG_LINE = re.compile(
+    r"\s*(</?(doc|url|keywords|speaker|talkid|title|description|reviewer|translator|CHAPTER|SPEAKER)\b.*>"
+    r"|</?transcript>|<P>)\s*"
+)
+_HEAD_CHARACTERS = 20_000
+_NOT_READ = {
+    r"\A\s*<[^\0]*?<(\w+:)?xliff\b": "XLIFF: convert it to TMX with translate-toolkit's xliff2po and po2tmx",
+    r'(?m)^msgid[ \t]+".*\n(".*\n|msgid_plural.*\n)*msgstr': (
+        "a gettext PO file: convert it to TMX with translate-toolkit's po2tmx"
+    ),
+    r"\A\s*(WEBVTT|\d+\s+\d\d:\d\d:\d\d[,.]\d+ *-->)": "subtitles: convert them to aligned sentences",
+}
+
+
+def form_of(path: str | Path) -> str:
+    """parquet, tmx, segments (SGML or XML with <seg>), tagged (as IWSLT's), jsonl or lines.
+
+    The content decides, since files are so often called .txt.
+    """
+    if is_parquet(path):
+        return "parquet"
+    head = next(read_text(path), "")[:_HEAD_CHARACTERS].lstrip()
+    suffix = Path(plain_name(path)).suffix.lower()
+    for pattern, name in _NOT_READ.items():
+        if re.search(pattern, head):
+            raise DataError(f"{path} is in a format that is not read. It is {name}.")
+    markup = head.startswith("<")
+    if suffix == ".tmx" or markup and re.search(r"(?i)<(\w+:)?(tmx|tuv)\b", head):
+        return "tmx"
+    if (markup or suffix in (".sgm", ".sgml")) and re.search(r"(?i)<seg[\s/>]", head):
+        return "segments"
+    if _TAG_LINE.fullmatch(re.split("[\r\n]", head, maxsplit=1)[0]):
+        return "tagged"
+    if re.match(r"(?i)<(\?xml|!DOCTYPE|html\b|(src|ref|tst)set\b)", head):
+        raise DataError(
+            f"{path} is XML, SGML or HTML with neither <seg> elements nor TMX's translation units. "
+            "Convert it to one sentence a line."
+        )
+    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', head):
+        return "jsonl"
+    return "lines"
 
 
 def inspect_file(path: Path, split: str, langs: Langs | None) -> tuple[list[Part], Langs | None]:
     """A file of pairs: one part, or one for each value of a training file's split column."""
-    part, langs = _INSPECTORS.get(form_of(path), inspect_table)(path, split, langs)
-    if part.fields[0].isdecimal() and not has_header(part, langs) and (order := named_pair(path.name, langs)):
-        first, second = (language_of_text([row[n] for row in islice(read_rows(part), 200)]) for n in (0, 1))
-        if first == order[1] or (second == order[0] and first != order[0]):
-            order = order[::-1]  # the text is surer than the name
-        source, target, langs = choose_sides(order, langs or order, str(path))
-        part = replace(part, fields=(part.fields[source], part.fields[target], *part.fields[2:]))
-    splits = (
-        {_split_of(row, part) for row in read_rows(part)} if part.fields[2:] and split == "train" else set()
-    )
+    part, langs = _INSPECTORS.get(form_of(path), columns.inspect_table)(path, split, langs)
+    splits = {
+        _split_of(row, part) for row in (read_rows(part) if part.fields[2:] and split == "train" else ())
+    }
     if len(splits) < 2:
         return [replace(part, fields=part.fields[:2])], langs
     if "train" not in splits:
@@ -61,24 +101,110 @@ def inspect_aligned(paths: list[Path], split: str) -> Part:
 
 
 def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
+    """The pairs of the part's split, without another toolkit's marks, and not yet cleaned."""
     pairs = read_rows(part, source.crawled and part.split == "train")
     if part.fields[2:]:
         pairs = (row[:2] for row in pairs if _split_of(row, part) == part.split)
     if len(part.paths) == 2 and source.kind == "own":
-        pairs = refuse_shifted(pairs, part.paths)
-    if source.tokenized:
-        pairs = ((unescape(left), unescape(right)) for left, right in pairs)
-    return pairs
+        pairs = _refuse_shifted(pairs, part.paths)
+    if "marks" in source.corrections:
+        left, right = marks_of(part)
+        return ((left.undo(pair[0], source.langs[0]), right.undo(pair[1], source.langs[1])) for pair in pairs)
+    return ((unescape(pair[0]), unescape(pair[1])) for pair in pairs) if source.tokenized else pairs
 
 
 def read_rows(part: Part, crawled: bool = False) -> Iterator[Any]:
     """(Source, target) and, where the part has such a field, the split."""
     if part.form in _READERS:
         return _READERS[part.form](part)
-    return read_aligned(part.paths, crawled) if len(part.paths) == 2 else read_columnar(part, crawled)
+    return read_aligned(part.paths, crawled) if len(part.paths) == 2 else columns.read_columnar(part, crawled)
+
+
+def first_rows(part: Part) -> list[Any]:
+    return list(islice(read_rows(part), _SAMPLE_PAIRS))
+
+
+def marks_of(part: Part) -> tuple[Marks, Marks]:
+    rows = first_rows(part)
+    return Marks.of([row[0] for row in rows]), Marks.of([row[1] for row in rows])
 
 
 def _split_of(row: tuple[str, ...], part: Part) -> str:
     if split := split_named(row[2].strip() or "train"):
         return split
     raise DataError(f"{part.paths[0]} has the unknown split {row[2][:40]!r}. Use train, valid or test.")
+
+
+def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
+    """Blank lines at the end are not pairs. Any other difference in length is an error."""
+    lines = zip_longest(*_sides(paths, crawled))
+    blanks = 0
+    for before, (source, target) in enumerate(lines):
+        if source is None or target is None:
+            surplus = (left or right or "" for left, right in chain([(source, target)], lines))
+            rest = Counter(bool(line.strip()) for line in surplus)
+            if not rest[True]:
+                return
+            counts = (before, before + rest.total()) if source is None else (before + rest.total(), before)
+            raise DataError(
+                f"{paths[0]} has {counts[0]} lines but {paths[1]} has {counts[1]}. "
+                "Line N of one file must translate line N of the other."
+            )
+        if not source.strip() and not target.strip():
+            blanks += 1
+            continue
+        if blanks:
+            yield from repeat(("", ""), blanks)
+            blanks = 0
+        yield source, target
+
+
+def _refuse_shifted(pairs: Iterable[Pair], paths: Sequence[str]) -> Iterator[Pair]:
+    """A stray blank line shifts the pairs after it, even where the two files have equally many lines.
+
+    Missing translations look the same, so the lengths decide: a translation is as long as its source.
+    """
+    waiting: tuple[deque[int], deque[int]] = deque(), deque()  # lengths, to be paired without the blanks
+    as_given, closed_up = [0.0, 0], [0.0, 0]  # how far apart paired lengths are in all, and in how many pairs
+    first = 0
+    for number, pair in enumerate(pairs, 1):
+        yield pair
+        lengths = len(pair[0].strip()), len(pair[1].strip())
+        if all(lengths):
+            if not any(waiting):
+                continue
+            as_given = [as_given[0] + math.log(lengths[0] / lengths[1]) ** 2, as_given[1] + 1]
+            first = first or number
+        for queue, length in zip(waiting, lengths, strict=True):
+            if length:
+                queue.append(length)
+        if all(waiting):
+            apart = math.log(waiting[0].popleft() / waiting[1].popleft()) ** 2
+            closed_up = [closed_up[0] + apart, closed_up[1] + 1]
+    if not first:
+        return
+    closed, given = closed_up[0] / closed_up[1], as_given[0] / as_given[1]
+    if closed < given / 2 and as_given[1] >= _SURE_OF_A_SHIFT or closed <= given and not any(waiting):
+        raise DataError(
+            f"{paths[0]} and {paths[1]} have blank lines in different places, and seem out of step from "
+            f"line {first}. Delete the blank lines, or the pairs that lack a side."
+        )
+
+
+def untagged_lines(path: str | Path) -> Iterator[str]:
+    lines = (line for line in read_lines(path) if not _TAG_LINE.fullmatch(line))
+    return (re.sub("</?transcript>", "", line) for line in lines)
+
+
+def _sides(paths: Sequence[str], crawled: bool) -> Iterator[Iterable[str]]:
+    first: markup.Segments = {}
+    for path, role in zip(paths, ("src", "ref"), strict=True):
+        form = "lines" if crawled else form_of(path)
+        if form == "segments":
+            segments = markup.read_segments(path, role)
+            yield [versions[0] for versions in markup.in_order_of(first, segments)]
+            first = segments
+        elif form == "tagged":
+            yield untagged_lines(path)
+        else:
+            yield read_lines(path, limit=_LONGEST_CRAWLED_LINE, lenient=True) if crawled else read_lines(path)

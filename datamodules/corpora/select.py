@@ -1,27 +1,31 @@
 """From the pairs as read to the pairs as used: clean, split, limit the length, draw. It streams."""
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from datamodules.corpora.holdout import Holdout, sentence_key
+from datamodules.corpora.overlap import TrainedOn, overlap_key
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.relevance import most_relevant
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
-from datamodules.corpora.words import count_words
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
 from datamodules.errors import DataError
 from datamodules.storage.progress import progress
-from datamodules.text.checks import overlap_key
 from datamodules.text.lines import clean_line
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS
+from datamodules.text.tokenizers import count_words, plain_words
 
 _MOST_LENGTH_RATIO = 9  # as in Moses's own cleaning
 _MOST_CHARACTERS_PER_WORD = 25  # bounds text that has few spaces
 _DRAW_BLOCK = 1 << 16
+_MOST_HELD_OUT = 1000  # sentences in each made split
+_MOST_TRANSLATIONS = 10  # a sentence that recurs more often would swamp a small test set
+_LONGEST_HELD_OUT = 100  # words; a stray paragraph would take most of the decoding time
+_CANDIDATES = 32_000  # for holding out
+_OVERLAP, _PARENT = "also held out", "trained on before"
 
 # "source<TAB>target", the words on each side, whether it fits max_words, and the source's key
 _Row = tuple[str, int, int, bool, int]
@@ -41,13 +45,13 @@ class Selection:
         self._sizes = dict.fromkeys(SPLITS, 0)
         self._words = [0, 0]
         self._dropped: Counter[str] = Counter()
-        self._read: Counter[Part] = Counter()
         self._digest = hashlib.sha256()
-        self._overlap: Counter[str] = Counter()
+        self._barred = held_out_keys(source) if "overlap" in source.corrections else frozenset()
+        self._trained_on = TrainedOn(source.parents) if source.parents else frozenset[str]()
+        self.pairs_read: dict[Part, int] = {}
 
     def __iter__(self) -> Iterator[Chosen]:
         held_out, drawn, total = self._survey()
-        unseen = self._given_sources()
         for rows, dropped in self._training_rows("Reading", total):
             self._dropped.update(dropped)
             lines: dict[str, list[str]] = {split: [] for split in SPLITS}
@@ -63,9 +67,6 @@ class Selection:
                 lines[split].append(line)
                 kept.append(line)
             self._hash(kept)
-            for line in lines["train"] if unseen else ():
-                if splits := unseen.pop(overlap_key(line.partition("\t")[0]), None):
-                    self._overlap.update(splits)
             yield from (self._counted(Chosen(split, lines[split], None)) for split in SPLITS if lines[split])
         for part in self._source.parts:
             if part.split != "train":
@@ -80,6 +81,13 @@ class Selection:
         if source.missing_splits:
             names = " and ".join({"valid": "validation"}.get(name, name) for name in source.missing_splits)
             notes.append(f"The {names} pairs were held out from the corpus by seed {self._options.seed}.")
+        if shared := self._dropped[_OVERLAP]:
+            notes.append(f"{shared:,} training pairs were dropped, since their sources are held out too.")
+        if source.parents:
+            notes.append(
+                "No sentence that the starting model was trained on is held out. "
+                f"That cost the corpus's own validation and test sets {self._dropped[_PARENT]:,} pairs."
+            )
         if left := self._dropped["not drawn"]:
             how = (
                 f"drawn at random across the whole corpus with seed {self._options.seed}"
@@ -97,32 +105,22 @@ class Selection:
             "sizes": dict(self._sizes),
             "made_splits": list(source.missing_splits),
             "dropped": dict(sorted(self._dropped.items())),
-            "also_in_training": {split: self._overlap[split] for split in SPLITS[1:]},
+            "also_in_training": {},
             "sha256": self._digest.hexdigest(),
             "mean_words": {"source": self._words[0] / train, "target": self._words[1] / train},
             "notes": notes,
         }
 
-    def pairs_read(self, part: Part) -> int:
-        return self._read[part]
-
-    def _given_sources(self) -> dict[bytes, list[str]]:
-        """For each source sentence that the corpus itself holds out, the split of each of its occurrences."""
-        sources = defaultdict(list)
-        for part in self._source.parts:
-            for source, target in read_part(part, self._source) if part.split != "train" else ():
-                if clean_line(target) and (letters := overlap_key(clean_line(source))):
-                    sources[letters].append(part.split)
-        return sources
-
     def _given(self, part: Part) -> Iterator[Chosen]:
-        """A benchmark's validation and test sets stay whole. A user's lose only pairs that lack a side."""
+        """A benchmark's validation and test sets stay whole. A user's lose what cannot be scored."""
         for pairs in self._chunks(part):
             lines, untouched = [], []
             for pair in pairs:
                 source, target = map(clean_line, pair)
                 if self._source.kind == "own" and (reason := _lacking(source, target)):
                     self._dropped[reason] += 1
+                elif source in self._trained_on:
+                    self._dropped[_PARENT] += 1
                 else:
                     lines.append(f"{source}\t{target}")
                     untouched.append(pair)
@@ -135,23 +133,22 @@ class Selection:
         missing, most = self._source.missing_splits, self._options.max_pairs
         if not missing and most is None:
             return {}, repeat(True), None
-        holdout, trainable = Holdout(), 0
+        holdout, trainable = _Holdout(), 0
         unusable: Counter[str] = Counter()
         for rows, dropped in self._training_rows("Counting", None):
             unusable.update(dropped)
             trainable += sum(row[3] for row in rows)
-            if missing:
-                for _, source_words, target_words, fits, key in rows:
-                    holdout.see(key, max(source_words, target_words), fits)
-        if missing and len(holdout) <= len(missing):
+            for line, source_words, target_words, fits, key in rows if missing else ():
+                learnt = line.partition("\t")[0] in self._trained_on
+                holdout.see(key, max(source_words, target_words), fits, learnt)
+        if missing and len(holdout.pairs) <= len(missing):
             raise DataError(
-                f"{self._source.name} has {len(holdout)} usable source sentence(s){_reasons(unusable)}, "
-                "too few to make training, validation and test sets from."
+                f"{self._source.name} has {len(holdout.pairs)} usable source sentence(s)"
+                f"{_reasons(unusable)}, too few to make training, validation and test sets from."
             )
         held_out = holdout.choose(missing[::-1]) if missing else {}
-        trainable -= holdout.trainable(held_out)
-        total = self._read.total()
-        self._read.clear()
+        trainable -= sum(holdout.trainable[key] for key in held_out)
+        total = sum(self.pairs_read.values())
         if most is None or most >= trainable:
             return held_out, repeat(True), total
         if self._options.selection == "random":
@@ -164,7 +161,6 @@ class Selection:
         def chunks() -> Iterator[list[str]]:
             for rows, _ in self._training_rows("Ranking", total):
                 yield [line for line, _, _, fits, key in rows if fits and key not in held_out]
-            self._read.clear()
 
         domain = self._validation_lines(held_out, total)
         if not domain:
@@ -177,15 +173,14 @@ class Selection:
             parts = (part for part in self._source.parts if part.split == "valid")
             return ["\t".join(map(clean_line, p)) for part in parts for p in read_part(part, self._source)]
         rows = (row for chunk, _ in self._training_rows("Holding out", total) for row in chunk)
-        lines = [line for line, *_, key in rows if held_out.get(key) == "valid"]
-        self._read.clear()
-        return lines
+        return [line for line, *_, key in rows if held_out.get(key) == "valid"]
 
     def _training_rows(self, label: str, total: int | None) -> Iterator[tuple[list[_Row], Counter[str]]]:
         task = partial(
             _clean,
             max_words=self._options.max_words,
             crawled=self._source.crawled,
+            barred=self._barred,
             seed=self._options.seed if self._source.missing_splits else None,
         )
         parts = [part for part in self._source.parts if part.split == "train"]
@@ -197,16 +192,15 @@ class Selection:
 
     def _chunks(self, part: Part) -> Iterator[list[Pair]]:
         chunk, characters = [], 0
-        for pair in read_part(part, self._source):
-            chunk.append(pair)
-            characters += len(pair[0]) + len(pair[1]) + 20  # short pairs cost more than their letters
-            if characters >= CHUNK_CHARACTERS:
-                self._read[part] += len(chunk)
+        self.pairs_read[part] = 0
+        for pair in chain(read_part(part, self._source), [None]):
+            if pair:
+                chunk.append(pair)
+                characters += len(pair[0]) + len(pair[1]) + 20  # short pairs cost more than their letters
+            if chunk and (pair is None or characters >= CHUNK_CHARACTERS):
+                self.pairs_read[part] += len(chunk)
                 yield chunk
                 chunk, characters = [], 0
-        if chunk:
-            self._read[part] += len(chunk)
-            yield chunk
 
     def _hash(self, lines: list[str]) -> None:
         self._digest.update("\n".join([*lines, ""]).encode())
@@ -216,19 +210,76 @@ class Selection:
         return chosen
 
 
+class _Holdout:
+    """Draws the missing splits from the sentences with the smallest keys: uniformly, in constant memory."""
+
+    def __init__(self) -> None:
+        self.pairs: Counter[int] = Counter()  # of each distinct source, while those are few
+        self.trainable: Counter[int] = Counter()
+        self._long: Counter[int] = Counter()
+        self._learnt: Counter[int] = Counter()
+        self._ceiling = 1 << 64
+
+    def see(self, key: int, words: int, trainable: bool, learnt: bool) -> None:
+        if key >= self._ceiling:
+            return
+        self.pairs[key] += 1
+        self.trainable[key] += trainable
+        self._long[key] += words > _LONGEST_HELD_OUT
+        self._learnt[key] += learnt
+        if len(self.pairs) > 2 * _CANDIDATES:
+            surplus = sorted(self.pairs)[_CANDIDATES:]
+            self._ceiling = surplus[0]
+            for gone in surplus:
+                del self.pairs[gone], self.trainable[gone], self._long[gone], self._learnt[gone]
+
+    def choose(self, splits: tuple[str, ...]) -> dict[int, str]:
+        """The split of each held-out key."""
+        ranked = sorted(key for key in self.pairs if not self._learnt[key])
+        ranked.sort(key=lambda key: self.pairs[key] > _MOST_TRANSLATIONS or self._long[key] > 0)
+        if not (size := min(held_out_size(len(self.pairs)), len(ranked) // len(splits))):
+            raise DataError(
+                "The starting model was trained on this whole corpus, so none of it can be held out. "
+                "Give a folder with validation and test sets of other sentences."
+            )
+        return {key: splits[rank // size] for rank, key in enumerate(ranked[: size * len(splits)])}
+
+
+def held_out_size(sentences: int) -> int:
+    """Of each made split: 5% of the distinct source sentences, from 1 to 1,000."""
+    return min(_MOST_HELD_OUT, max(1, sentences // 20))
+
+
+def usable_sources(source: CorpusSource, *splits: str) -> Iterator[str]:
+    """The clean source of each pair in the splits that the corpus itself has."""
+    pairs = (pair for part in source.parts if part.split in splits for pair in read_part(part, source))
+    return filter(None, (clean_line(pair[0]) for pair in pairs if pair[1].strip()))
+
+
+def held_out_keys(source: CorpusSource) -> frozenset[int]:
+    return frozenset(map(overlap_key, usable_sources(source, "valid", "test")))
+
+
+def _sentence_key(source: str, seed: int) -> int:
+    """A seeded random number, shared by sentences that differ only in case, spacing or punctuation."""
+    words = plain_words(source)
+    letters = "".join(word for word in words if word.isalnum() or any(map(str.isalnum, word))) or source
+    return int.from_bytes(hashlib.blake2b(f"{seed} {letters}".encode(), digest_size=8).digest())
+
+
 def _reasons(dropped: Counter[str]) -> str:
     listed = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items())
     return f" (dropped: {listed})" if listed else ""
 
 
 def _clean(
-    pairs: list[Pair], max_words: int | None, crawled: bool, seed: int | None
+    pairs: list[Pair], max_words: int | None, crawled: bool, barred: frozenset[int], seed: int | None
 ) -> tuple[list[_Row], Counter[str]]:
     rows: list[_Row] = []
     dropped: Counter[str] = Counter()
     for raw_source, raw_target in pairs:
         source, target = clean_line(raw_source), clean_line(raw_target)
-        if reason := _lacking(source, target):
+        if reason := _lacking(source, target) or barred and overlap_key(source) in barred and _OVERLAP:
             dropped[reason] += 1
             continue
         line = f"{source}\t{target}"
@@ -242,7 +293,7 @@ def _clean(
             fits = max_words is None or (
                 longer <= max_words and max(len(source), len(target)) <= max_words * _MOST_CHARACTERS_PER_WORD
             )
-            key = -1 if seed is None else sentence_key(source, seed)
+            key = -1 if seed is None else _sentence_key(source, seed)
             rows.append((line, source_words, target_words, fits, key))
     return rows, dropped
 

@@ -6,25 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
+from typing import Literal, NamedTuple
 
-from datamodules.corpora.aligned import untagged_lines
-from datamodules.corpora.columns import has_header
-from datamodules.corpora.forms import form_of
-from datamodules.corpora.readers import inspect_file, read_rows
-from datamodules.corpora.segments import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
-from datamodules.corpora.words import plain_words
+from datamodules.corpora.columns import UnnamedColumnsError, inspect_table
+from datamodules.corpora.markup import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
+from datamodules.corpora.readers import form_of, inspect_file, read_rows, untagged_lines
 from datamodules.errors import DataError
-from datamodules.text.languages import Langs, checked_langs, label_of, language_of
+from datamodules.text import names, tables
 from datamodules.text.lines import (
     clean_line,
     code_page_note,
     code_page_of,
     plain_name,
     read_lines,
+    read_text,
     rereadable,
 )
-from datamodules.text.records import is_parquet, json_values
-from datamodules.text.tables import read_rows as table_rows
+from datamodules.text.marks import Marks
+from datamodules.text.names import Langs, language_of
+from datamodules.text.tokenizers import plain_words
 
 MAX_TEST_SENTENCES = 1_000_000
 
@@ -32,45 +32,72 @@ _MOST_REFERENCES = 100
 _SAMPLE_LINES = 200
 _SHARED_WORDS = 0.3  # two references share over half their words, a source and its translation very few
 _REFERENCE_HEADER = re.compile(r"(?i)\s*(ref|reference|translation|target)[\s_.-]*\w?\s*")
-_CAPTIONS_WARNING = (
-    "The references are captions, and are scored here as translations, with their case and punctuation. "
-    "A captioning run's own scores follow COCO's conventions, and differ."
-)
+_COCO_ANNOTATIONS = re.compile(r'"(images|annotations)"\s*:\s*\[')
 
 Versions = list[list[str]]  # one list of sentences for each reference, or just one
+Files = Sequence[tuple[Path, str]]  # each with its role: "src", "ref" or "hyp"
+
+
+class Texts(NamedTuple):
+    files: list[Versions]  # item N of every list belongs to the same sentence or image
+    captions: bool
 
 
 def read_test_set(
-    source: str | Path, references: Sequence[str | Path], langs: Sequence[str] | None = None
+    source: str | Path,
+    references: Sequence[str | Path],
+    langs: Sequence[str] | None = None,
+    as_is: bool = False,
 ) -> tuple[list[str], Versions]:
-    """The source sentences, and one list for each set of references."""
+    """The source sentences, and one list for each set of references. Unless `as_is`, as plain text."""
     files = [(Path(source), "src"), *((Path(path), "ref") for path in references)]
-    (sources,), *found = read_side_by_side(files, checked_langs(langs) if langs else None)
-    return sources, [lines for versions in found for lines in versions]
+    pair = names.checked_langs(langs) if langs else None
+    found, captions = read_side_by_side(files, pair)
+    if captions:
+        raise DataError(f"{source} is given with images' captions, and not with sentences to translate.")
+    if not as_is:
+        for (path, role), versions in zip(files, found, strict=True):
+            undo_marks(path, versions, pair[role == "ref"] if pair else None, "if marked")
+    sources, *targets = (lines for versions in found for lines in versions)
+    if pair and targets and names.reads_swapped(list(zip(sources, targets[0], strict=True)), pair):
+        raise DataError(f"The test set reads like {pair[1]} to {pair[0]}. Give the file in {pair[0]} first.")
+    return sources, targets
 
 
-def read_side_by_side(
-    files: Sequence[tuple[Path, str]], langs: Langs | None = None, target: str | None = None
-) -> list[Versions]:
-    """Each (path, "src", "ref" or "hyp") as lists in which item N belongs to the same sentence.
+def undo_marks(
+    path: Path, versions: Versions, lang: str | None, join_tokens: Literal["always", "never", "if marked"]
+) -> None:
+    """Turns a file's lines into plain text in place, with a note if they were not."""
+    for lines in versions:
+        if marks := Marks.of(lines, join_tokens):
+            language = lang or names.language_of_text(lines) or "en"
+            lines[:] = [marks.undo(line, language) for line in lines]
+            print(f"note: {marks.note(clean_line(str(path)))}", file=sys.stderr)
 
-    `target` is the references' language, for a caller who does not know both.
-    """
+
+def read_side_by_side(files: Files, langs: Langs | None = None, target: str | None = None) -> Texts:
+    """`target` is the references' language, for a caller who does not know both."""
     with rereadable([path for path, _ in files], MAX_TEST_CHARACTERS) as readable:
-        found = _read([(readable[path], role) for path, role in files], langs, target)
+        copies = [(readable[path], role) for path, role in files]
+        coco = any(_is_coco(path) for path, _ in copies)
+        texts = Texts(_read_coco(copies), True) if coco else _read(copies, langs, target)
         for path, file in readable.items():
-            if not is_parquet(file) and (code_page := code_page_of(file)):
+            if not tables.is_parquet(file) and (code_page := code_page_of(file)):
                 print(f"note: {code_page_note(clean_line(str(path)), code_page)}", file=sys.stderr)
-    _equalise([path for path, _ in files], found)
-    return found
+    for (path, role), versions in zip(files, texts.files, strict=True):
+        if role != "ref" and len(versions) > 1:
+            raise DataError(f"{path} holds {len(versions)} texts of each sentence. Put each in its own file.")
+    _equalise([path for path, _ in files], texts.files)
+    return texts
 
 
-def _read(files: Sequence[tuple[Path, str]], langs: Langs | None, target: str | None) -> list[Versions]:
-    found: list[Versions] = []
+def _read(files: Files, langs: Langs | None, target: str | None) -> Texts:
+    found, captions = [], False
     first: Segments = {}
     for path, role in files:
         lang = langs[0 if role == "src" else 1] if langs else target
         form = form_of(path)
+        _, record = next(tables.json_values(path), ("", None)) if form == "jsonl" else ("", None)
         rows: Iterable[Sequence[str]]
         if form == "segments":
             segments = read_segments(path, role, lang)
@@ -79,39 +106,61 @@ def _read(files: Sequence[tuple[Path, str]], langs: Langs | None, target: str | 
             rows = ([line] for line in untagged_lines(path))
         elif form == "lines" and not _is_table(path):
             rows = ([line] for line in read_lines(path))
-        elif form == "jsonl" and _is_items_file(path):
-            rows = _from_items(path, role)
+        elif isinstance(record, dict) and isinstance(record.get("references"), list):
+            rows, captions = _from_items(path, role), captions or "image" in record
         else:
             rows = _from_pairs(path, role, form, langs, lang)
         found.append(_bounded(path, rows))
-        if role != "ref" and len(found[-1]) > 1:
+    return Texts(found, captions)
+
+
+def _is_coco(path: Path) -> bool:
+    head = next(read_text(path), "") if form_of(path) == "jsonl" else ""
+    return bool(_COCO_ANNOTATIONS.search(head)) or '"image_id"' in head and '"caption"' in head
+
+
+def _read_coco(files: Files) -> list[Versions]:
+    """As COCO's own scorer does, it takes the images that the first system's results name."""
+    found: list[dict[str, list[str]]] = []
+    for path, _ in files:
+        records = None
+        if _COCO_ANNOTATIONS.search(next(read_text(path), "")):
+            whole = tables.read_json(path)
+            records = whole.get("annotations") if isinstance(whole, dict) else None
+        elif _is_coco(path):
+            records = [record for _, record in tables.json_values(path)]
+        found.append({})
+        for record in records if isinstance(records, list) and records else [None]:
+            match record:
+                case {"image_id": int(image) | str(image), "caption": str(caption)}:
+                    found[-1].setdefault(str(image), []).append(caption)
+                case _:
+                    raise DataError(
+                        f'{path} must be in COCO\'s form, with an "image_id" and a "caption" in each entry.'
+                    )
+    images = next((held for held, (_, role) in zip(found, files, strict=True) if role == "hyp"), found[0])
+    for held, (path, role) in zip(found, files, strict=True):
+        if odd := (images.keys() - held.keys() if role == "ref" else images.keys() ^ held.keys()):
             raise DataError(
-                f"{path} holds {len(found[-1])} texts of each sentence. Put each in its own file."
+                f"{path} and the first system's results differ in {len(odd):,} images, such as {min(odd)}."
             )
-    return found
-
-
-def _is_items_file(path: Path) -> bool:
-    _, first = next(json_values(path), ("", None))
-    return isinstance(first, dict) and isinstance(first.get("references"), list)
+    return [
+        _bounded(path, map(held.__getitem__, images)) for held, (path, _) in zip(found, files, strict=True)
+    ]
 
 
 def _from_items(path: Path, role: str) -> Iterator[list[str]]:
     """A run's items.jsonl, whose lines are {"source": ..., "references": [...]}."""
     if role == "hyp":
         raise DataError(f"{path} holds a test set's sources and references, and no system's translations.")
-    if "image" in next(json_values(path))[1]:
-        if role == "src":
-            raise DataError(f"{path} holds images with their captions, and no sentences to translate.")
-        print(f"warning: {_CAPTIONS_WARNING}", file=sys.stderr)
-    for where, item in json_values(path):
+    for where, item in tables.json_values(path):
         match item:
-            case {"source": str(source), "references": [*texts]} if all(isinstance(t, str) for t in texts):
-                yield [source] if role == "src" else texts
+            case {"source": str(source), "references": [*texts]} if all(
+                isinstance(t, str | None) for t in texts
+            ):
+                yield [source] if role == "src" else [text or "" for text in texts]
             case _:
-                raise DataError(
-                    f'{where} must be an object such as {{"source": "...", "references": ["..."]}}.'
-                )
+                raise DataError(f'{where} must be an object with a "source" and a list of "references".')
 
 
 def _is_table(path: Path) -> bool:
@@ -120,7 +169,7 @@ def _is_table(path: Path) -> bool:
     if lines and name.endswith(".csv"):
         return True
     if lines and name.endswith((".tsv", ".tab")):
-        return any(len(row) > 1 for row in islice(table_rows(path), _SAMPLE_LINES))
+        return any(len(row) > 1 for row in islice(tables.read_rows(path), _SAMPLE_LINES))
     separated = [line for line in lines if "\t" in line or " ||| " in line]
     return 2 * len(separated) > len(lines) and any(re.search(r"\t|\|{3}", s.strip()) for s in separated)
 
@@ -130,22 +179,24 @@ def _from_pairs(
 ) -> Iterable[Sequence[str]]:
     """One side of a bilingual file, or every column of a table of references."""
     if form == "lines":
-        sample = list(islice(table_rows(path), _SAMPLE_LINES))
+        sample = list(islice(tables.read_rows(path), _SAMPLE_LINES))
         header = bool(sample) and all(map(_REFERENCE_HEADER.fullmatch, sample[0]))
-        two_sides = bool(sample) and len({label_of(cell, langs) for cell in sample[0]} - {None}) > 1
+        two_sides = bool(sample) and len({names.label_of(cell, langs) for cell in sample[0]} - {None}) > 1
         one_column = all(len(row) == 1 for row in sample)
         if one_column or role == "ref" and (header or not two_sides and _in_one_language(sample)):
-            return islice(table_rows(path), header, None)
-    unclear = DataError(
-        f"{path} is a table whose columns are neither named nor all references. Give one sentence a line, "
-        "or add a first row that names the columns: by language, as source and target, or as ref1 and ref2."
-    )
+            return islice(tables.read_rows(path), header, None)
     try:
-        (part,), named = inspect_file(path, "test", langs)
-    except DataError as error:
-        raise unclear if form == "lines" and not two_sides else error from None
-    if part.fields[0].isdecimal() and not has_header(part, langs):
-        raise unclear
+        if form == "lines":
+            part, named = inspect_table(path, "test", langs, guess=False)
+        else:
+            (part,), named = inspect_file(path, "test", langs)
+            if part.fields[0].isdecimal():  # lists in JSON
+                raise UnnamedColumnsError
+    except UnnamedColumnsError:
+        raise DataError(
+            f"{path} is a table whose columns are neither named nor all references. Give one sentence a "
+            "line, or name the columns in a first row: by language, as source and target, or as ref1, ref2."
+        ) from None
     side = 0 if role == "src" or named and lang and language_of(named[0]) == language_of(lang) else 1
     return (row[side : side + 1] for row in read_rows(part))
 

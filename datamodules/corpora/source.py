@@ -8,8 +8,7 @@ from typing import Any, Literal
 
 from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
-from datamodules.text.languages import Langs
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS, Langs
 from datamodules.tokens import SPECIAL_TOKENS
 
 # Part of every fingerprint. To change what only some files yield, give their parts another form instead.
@@ -37,7 +36,7 @@ class Part:
 @dataclass(frozen=True)
 class CorpusSource:
     name: str
-    kind: str  # synthetic, multi30k, news-commentary, wmt14 or own
+    kind: str  # synthetic, multi30k, tatoeba, news-commentary, wmt14 or own
     synthetic: bool
     langs: Langs
     notes: tuple[str, ...]
@@ -46,6 +45,10 @@ class CorpusSource:
     tokenized: bool = False
     version: str = ""
     unread: tuple[str, ...] = field(default=(), compare=False)  # the other files of a user's folder
+    corrections: tuple[str, ...] = ()  # marks, overlap, parent: why a user's pairs are not used as they stand
+    parents: tuple[str, ...] = field(
+        default=(), compare=False
+    )  # folders that tell what was trained on before
 
     @classmethod
     def of(
@@ -76,8 +79,8 @@ class CorpusSource:
 
     def content_key(self, vocabulary: str) -> str:
         """Identifies all that preparation's result depends on, apart from its options."""
-        tokenizer = self.tokenizer if vocabulary == "words" else None
-        return f"{self.fingerprint}-{tokenizer}" if tokenizer == "reversible" else self.fingerprint
+        reversible = ["reversible"] if vocabulary == "words" and self.tokenizer == "reversible" else []
+        return "-".join([self.fingerprint, *reversible, *self.corrections])
 
     @property
     def tokenizer(self) -> str:

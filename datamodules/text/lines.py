@@ -1,4 +1,4 @@
-"""Lines of text, from files as people save them. Only LF ends a line, so line N stays line N."""
+"""Where a user's files become lines of text. Only LF ends a line, so line N stays line N."""
 
 import bz2
 import codecs
@@ -11,7 +11,7 @@ import stat
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,6 @@ from typing import IO, Any
 from datamodules.errors import DataError
 
 MAX_LINE_CHARACTERS = 100_000
-MAX_BLANK_LINES = 100_000  # in a row
 MAX_EXPANSION = 200  # of a compressed file; real text expands 3 to 20 times
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 
@@ -32,10 +31,14 @@ _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a spreadsheet: unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an Office document: save it as CSV or plain text",
     rb"(?s).{257}ustar[\x00 ]": "a tar archive: unpack it",
+    rb"(\xef\xbb\xbf)?version https://git-lfs": "a Git LFS pointer: fetch the file with `git lfs pull`",
     rb"%PDF-\d": "a PDF document",
     rb"\x89PNG|\xff\xd8\xff": "an image",
     rb"\x00{64}": "full of zero bytes",
 }
+# What a wrong code page makes of Windows's punctuation, and of UTF-8.
+_MISREAD = re.compile("[\x80-\x9f]|Ã[©¨ª§¤¶¼±¡³]|â€")
+_UTF8_SHARE = 0.25  # of the runs of bytes beyond ASCII; a code page's text has a few valid ones by chance
 # Terminal colour codes; controls other than whitespace; soft hyphen; direction marks; zero-width spaces;
 # BOM; lone surrogates.
 # The joiners U+200C and U+200D are spelling in Persian and in Indic scripts, so they stay.
@@ -59,6 +62,29 @@ def plain_name(path: str | Path) -> str:
     """The file's name without its compression suffix."""
     path = Path(path)
     return path.stem if path.suffix.lower() in COMPRESSED_SUFFIXES else path.name
+
+
+def visible_files(root: Path, depth: int = 6) -> Iterator[Path]:
+    """Files at most `depth` folders below `root`, in order, less hidden ones and macOS's archive litter."""
+    try:
+        entries = sorted(os.scandir(root), key=lambda entry: entry.name)
+    except OSError:
+        return
+    folders = []
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
+            continue
+        if not entry.is_dir():
+            yield Path(entry.path)
+        elif depth and not (entry.is_symlink() and root.resolve().is_relative_to(Path(entry.path).resolve())):
+            folders.append(Path(entry.path))
+    for folder in folders:
+        yield from visible_files(folder, depth - 1)
+
+
+def unread_files(root: Path, read: Iterable[str]) -> list[Path]:
+    known = set(map(Path, read))
+    return [path for path in visible_files(root) if path not in known]
 
 
 def is_pipe(path: str | Path) -> bool:
@@ -126,15 +152,22 @@ def rereadable(paths: Sequence[Path], limit: int) -> Iterator[dict[Path, Path]]:
 
 
 def encoding_of(sample: bytes) -> str:
+    """chardet's answer, except that it takes UTF-8 with one stray byte for a code page."""
     import chardet
 
-    return chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
+    guess = chardet.detect(sample, prefer_superset=True)["encoding"] or "utf-8"
+    valid = ["\ufffd" not in run.decode(errors="replace") for run in re.findall(rb"[\x80-\xff]+", sample)]
+    return "utf-8-sig" if not _is_unicode(guess) and sum(valid) > _UTF8_SHARE * len(valid) else guess
+
+
+def _is_unicode(encoding: str) -> bool:
+    return encoding.lower().startswith("utf")
 
 
 def code_page_of(path: str | Path) -> str | None:
     """The encoding in which the file is read, unless that is Unicode."""
     encoding = next((encoding_of(block) for block in _blocks(path) if not _is_ascii(block)), "utf-8")
-    return None if encoding.lower().startswith("utf") else encoding
+    return None if _is_unicode(encoding) else encoding
 
 
 def code_page_note(name: object, code_page: str) -> str:
@@ -146,7 +179,7 @@ def read_lines(path: str | Path, *, limit: int = MAX_LINE_CHARACTERS, lenient: b
     blocks = codecs.iterdecode(_blocks(path), "utf-8-sig", "replace") if lenient else read_text(path)
     first = next(blocks, "")
     end = "\r" if "\r" in first and "\n" not in first else "\n"  # classic Mac OS
-    pending, number, blanks = "", 0, 0
+    pending, number = "", 0
     for block in chain([first], blocks, [None]):
         if block is None:
             lines = [pending] if pending.strip("\x1a") else []  # Ctrl-Z ends some DOS files
@@ -156,15 +189,10 @@ def read_lines(path: str | Path, *, limit: int = MAX_LINE_CHARACTERS, lenient: b
                 lines.append(pending + "…")  # to be refused before any more of it is read
         for line in lines:
             line, number = line.rstrip("\r"), number + 1
-            blanks = 0 if line.strip() else blanks + 1
             if len(line) > limit:
                 raise DataError(
                     f"{path}, line {number}, is longer than the limit of {limit:,} characters. "
                     "Put one sentence on each line."
-                )
-            if blanks > MAX_BLANK_LINES:
-                raise DataError(
-                    f"{path} has more than the limit of {MAX_BLANK_LINES:,} blank lines in a row."
                 )
             yield line
 
@@ -191,13 +219,19 @@ def read_text(path: str | Path) -> Iterator[str]:
     encoding = encoding_of(block)
     try:
         for text in codecs.iterdecode(chain([block], blocks), encoding):
+            if not _is_unicode(encoding) and (misread := _MISREAD.search(text)):
+                lines += text.count("\n", 0, misread.start())
+                break
             lines += text.count("\n")
             yield text
+        else:
+            return
     except UnicodeDecodeError as error:
         lines += error.object.count(b"\n", 0, error.start)
-        raise DataError(
-            f"{path}, line {lines}, is not valid {encoding.upper()}. Mend that line, or save it all as UTF-8."
-        ) from None
+    raise DataError(
+        f"{path}, line {lines}, is not valid {encoding.upper().removesuffix('-SIG')}, in which the rest "
+        "seems to be. Mend that line, or save it all as UTF-8."
+    )
 
 
 def _is_ascii(block: bytes) -> bool:

@@ -1,14 +1,21 @@
-"""Rows of CSV and TSV files, with the separator and the meaning of quotation marks worked out."""
+"""Users' rows and records, whatever they hold: CSV, TSV, JSON, JSON Lines, Parquet and Arrow."""
 
 import csv
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.text.lines import plain_name, read_lines
+from datamodules.storage.checksums import file_sha256
+from datamodules.text.lines import open_binary, plain_name, read_lines, read_text, read_whole
+
+MAX_JSON_CHARACTERS = 500_000_000  # Karpathy and Fei-Fei's file for COCO has 144 million
 
 _SAMPLE_LINES = 500
 _SPACED_BARS = " ||| "  # as word aligners write it
@@ -27,7 +34,7 @@ def numbered_rows(path: str | Path) -> Iterator[NumberedRow]:
     sample = list(islice(_lines(path), _SAMPLE_LINES))
     hint = _HINT.fullmatch(sample[0].strip()) if sample else None
     separator = hint[1] if hint else _separator(sample, plain_name(path).lower().endswith(".csv"))
-    if _quotes_enclose_cells(path, separator):
+    if _quotes_enclose_cells(path, separator, file_sha256(path)):
         rows = _parse(_lines(path), separator)
     else:
         rows = ((number, line.split(separator)) for number, line in enumerate(_lines(path), 1))
@@ -58,6 +65,7 @@ def _parse(lines: Iterable[str], separator: str, strict: bool = True) -> Iterato
 
 
 def _separator(sample: list[str], named_csv: bool) -> str:
+    """Not csv.Sniffer, which takes the commas of news text for the separator of one table in four."""
     filled = [line for line in sample if line.strip()]
     for separator in ("\t", _SPACED_BARS):  # prose has neither
         if 2 * sum(separator in line.strip() for line in filled) > len(filled):
@@ -80,34 +88,26 @@ def _separator(sample: list[str], named_csv: bool) -> str:
     return "," if named_csv else "\t"
 
 
-def _quotes_enclose_cells(path: str | Path, separator: str) -> bool:
+@lru_cache  # it reads the whole file, which is opened many times
+def _quotes_enclose_cells(path: str | Path, separator: str, _content: str) -> bool:
     """Whether the whole file follows CSV's quoting. If not, its quotation marks are the sentences' own."""
     if separator == _SPACED_BARS or not any('"' in line for line in _lines(path)):
         return False
     if separator == "\t" and not _written_with_quoting(path):
         return False
+    even = len({line.count(separator) for line in _lines(path) if separator in line}) == 1
+    may_be_unquoted = separator == "\t" or even
     try:
-        for number, row in _parse(_lines(path), separator):
-            if _swallowed_rows(row, separator) and (
-                separator == "\t" or _even_without_quoting(path, separator)
-            ):
-                raise _BadQuotes(number)
+        rows = _parse(_lines(path), separator)
+        swallowing = [row for _, row in rows if any("\n" in cell and separator in cell for cell in row)]
     except _BadQuotes as fault:
-        if separator == "\t" or _even_without_quoting(path, separator):
+        if may_be_unquoted:
             return False
         raise DataError(
             f"{path}, line {fault.args[0]}, has a quotation mark that does not enclose a whole cell. "
             'Close it, or quote the cell and double the marks inside it ("").'
         ) from None
-    return True
-
-
-def _swallowed_rows(row: list[str], separator: str) -> bool:
-    return any("\n" in cell and separator in cell for cell in row)
-
-
-def _even_without_quoting(path: str | Path, separator: str) -> bool:
-    return len({line.count(separator) for line in _lines(path) if separator in line}) == 1
+    return not (swallowing and may_be_unquoted)
 
 
 def _written_with_quoting(path: str | Path) -> bool:
@@ -129,3 +129,65 @@ def _written_with_quoting(path: str | Path) -> bool:
     everything = seen["quoted"] > seen["bare"]
     like_excel = not seen["bare with a comma"] and not seen["quoted without a comma"]
     return bool(seen["escaped or continued"]) or everything or like_excel
+
+
+def read_json(path: str | Path, limit: int = MAX_JSON_CHARACTERS) -> Any:
+    return _parsed(read_whole(path, limit, "Save it as JSON Lines."), str(path))
+
+
+def json_values(path: str | Path, limit: int = MAX_JSON_CHARACTERS) -> Iterator[tuple[str, Any]]:
+    """(Where it is, the value) for each line, or for each item of one array of at most `limit` characters."""
+    if re.match(r"\s*\[\s*[\[{\]]", next(read_text(path), "")):
+        yield from ((f"{path}, item {n},", item) for n, item in enumerate(read_json(path, limit), 1))
+        return
+    for number, line in enumerate(read_lines(path), 1):
+        if line.strip():
+            where = f"{path}, line {number},"
+            yield where, _parsed(line.lstrip("\ufeff"), where)
+
+
+def json_records(
+    path: str | Path, example: str, limit: int = MAX_JSON_CHARACTERS
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`json_values` that must be objects like `example`. A list counts as one, with its positions as keys."""
+    for where, value in json_values(path, limit):
+        if isinstance(value, list):
+            value = {str(position): item for position, item in enumerate(value)}
+        if not isinstance(value, dict):
+            raise DataError(f"{where} must be a JSON object such as {example}.")
+        yield where, value
+
+
+def is_parquet(path: str | Path) -> bool:
+    with open_binary(path) as stream:
+        return stream.read(4) == b"PAR1"
+
+
+@contextmanager
+def open_columnar(path: str | Path, rows: int) -> Iterator[tuple[Any, int | None, Iterator[Any]]]:
+    """The schema, the number of rows if it is known, and batches. Read, not mapped, so memory stays flat."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pa.OSFile(str(path)) as stream:
+            if is_parquet(path):
+                file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+                yield file.schema_arrow, file.metadata.num_rows, file.iter_batches(rows)
+            else:
+                batches = pa.ipc.open_stream(stream)
+                yield batches.schema, None, batches
+    except (pa.ArrowException, OSError, UnicodeDecodeError, KeyError) as error:
+        raise DataError(f"{path} is damaged or incomplete: {error}") from error
+
+
+def _parsed(text: str, where: str) -> Any:
+    try:
+        return json.loads(text, strict=False)  # a raw control character in a sentence is for cleaning
+    except json.JSONDecodeError as error:
+        position = f"column {error.colno}"
+        if error.lineno > 1:
+            position = f"line {error.lineno}, {position}"
+        raise DataError(f"{where} is not valid JSON ({error.msg}: {position}).") from None
+    except (ValueError, RecursionError):
+        raise DataError(f"{where} holds JSON that is nested too deeply, or an enormous number.") from None

@@ -1,16 +1,19 @@
-"""A clean line as the tokens of a word vocabulary, and back.
+"""A clean line as the tokens of a word vocabulary and back, and as the plain words that lengths count.
 
 A vocabulary's file names its tokeniser. What a name does never changes: a new behaviour takes a new name.
 """
 
 import re
-from collections.abc import Callable, Sequence
+import string
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import regex
 
-from datamodules.text.languages import language_of
+from datamodules.text.lines import clean_line
+from datamodules.text.names import language_of
 
 # The word joiner, which no clean line contains. It marks a token whose spacing is not the usual one.
 JOINER = "\u2060"
@@ -21,6 +24,9 @@ UNSPACED = regex.compile(rf"({_UNSPACED}[\p{{M}}\u200c\u200d]*)")
 # Moses's rule for what stands alone, with Unicode's present letters, and with marks and joiners as letters.
 _STANDS_ALONE = regex.compile(rf"({UNSPACED.pattern}|[^\p{{L}}\p{{M}}\p{{N}}\u200c\u200d\s.'`,\-])")
 _SPLIT_APOSTROPHE = re.compile(r"(?<=\w) ’ (?=\w)")
+# Chinese and Japanese, each of whose characters counts as a plain word.
+_WORD_CHARACTER = re.compile("([\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff])")
+_PUNCTUATION = string.punctuation + "«»‹›“”„‘’…–—¿¡،؛؟।"
 
 
 class Tokenizer(NamedTuple):
@@ -109,3 +115,27 @@ TOKENIZERS = {
     "whitespace": Tokenizer(lambda text, _: text.split(), lambda tokens, _: " ".join(tokens)),
     "characters": Tokenizer(_characters, _marked_text),  # at spaces, and between unspaced characters
 }
+
+
+def plain_words(text: str) -> list[str]:
+    """What stands between spaces, in lower case and without the punctuation around it."""
+    return [word.strip(_PUNCTUATION) or word for word in _spaced(clean_line(text).lower()).split()]
+
+
+def count_words(clean: str) -> int:
+    """len(plain_words(clean)), faster, for a line that is already clean."""
+    if clean.isascii() or not _WORD_CHARACTER.search(clean):
+        return clean.count(" ") + bool(clean)
+    return len(_spaced(clean).split())
+
+
+def plain_word_counts(clean_lines: Iterable[str]) -> Counter[str]:
+    """Counts of `plain_words`, which strips each distinct word only once."""
+    counts: Counter[str] = Counter()
+    for word, count in Counter(_spaced(" ".join(clean_lines).lower()).split()).items():
+        counts[word.strip(_PUNCTUATION) or word] += count
+    return counts
+
+
+def _spaced(text: str) -> str:
+    return text if text.isascii() else _WORD_CHARACTER.sub(r" \1 ", text)

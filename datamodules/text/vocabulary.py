@@ -26,6 +26,7 @@ _FORMAT = 1
 _SPACE_PIECE = "\u2581"
 _LONGEST_TRAINING_SENTENCE = 4000  # SentencePiece aborts the process on a very long word
 _REMEMBERED_WORDS = 300_000
+_UNKNOWN_SHARE = 0.2  # of tokens; the papers' shortlists miss well under half as many
 
 
 class Vocabulary(ABC):
@@ -234,3 +235,13 @@ def load_vocabulary(folder: str | Path, name: str) -> Vocabulary:
     except (ValueError, RuntimeError) as error:
         raise DamagedError(f"The {name} vocabulary in {folder} is damaged: {error}") from error
     return vocabulary
+
+
+def unknown_warnings(share: float, tokens: str, advice: str) -> list[str]:
+    """`share` of the `tokens` are outside the vocabulary."""
+    if share <= _UNKNOWN_SHARE:
+        return []
+    return [
+        f"{share:.0%} of the {tokens} are unknown words, which a model cannot tell apart or write. "
+        f"They lower BLEU and flatter the perplexity. {advice}"
+    ]

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the model's share of the total (default: 0.5)",
     )
     add("--best", action="store_true", help="write only each sentence's best translation")
+    add("--as-is", action="store_true", help="score the text as it stands, with any subword marks")
     add_accelerator(parser)
     add_out(parser)
 
@@ -36,11 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from lightning_modules.stored.translator import TranslationPipeline  # here, so that --help needs no torch
 
-    sources = read_test_set(args.source, [])[0]
+    sources = read_test_set(args.source, [], as_is=args.as_is)[0]
     lists = read_nbest(args.nbest, len(sources))
     translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
     tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
-    plain = detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
+    plain = lists if args.as_is else detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
     scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
     totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))
     rescored = []

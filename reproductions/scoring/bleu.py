@@ -10,15 +10,16 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 
-from datamodules.text.languages import language_of
 from datamodules.text.lines import clean_line
+from datamodules.text.names import language_of
 from datamodules.text.tokenizers import moses_tokens
+from datamodules.text.vocabulary import UNKNOWN_MARK
 from reproductions.errors import UsageError
 
 References = Sequence[Sequence[str | None]]
@@ -29,6 +30,7 @@ TOKENIZERS = ("13a", "intl", "zh", "char", "none")
 SMOOTHINGS = ("exp", "none", "floor", "add-k")
 
 _ORDER = 4
+_UNMATCHED = "\u2048"  # in a reference's unknown words, which no translation can match
 _TOKENIZER_OF_LANGUAGE = {
     **dict.fromkeys(("zh", "yue"), "zh"),
     **dict.fromkeys(("ja", "ko", "th", "lo", "km", "my", "bo"), "char"),
@@ -77,25 +79,34 @@ def score_translations(
     normalise: Normalise = clean_line,
 ) -> TranslationScores:
     """Scores detokenised text. `tokenize="none"` says that both sides are tokenised already."""
+    return score_with_statistics(hypotheses, references, lang, tokenize, smooth, normalise)[0]
+
+
+def score_with_statistics(
+    hypotheses: Sequence[str],
+    references: References,
+    lang: str | None,
+    tokenize: str | None = None,
+    smooth: str | None = None,
+    normalise: Normalise = clean_line,
+) -> tuple[TranslationScores, dict[str, np.ndarray]]:
+    """The scores, and the [N, 10] counts behind "bleu" and "bleu_tokenized"."""
     from sacrebleu.metrics import CHRF
 
     tokenize = tokenize or tokenizer_for(lang, references)
-    alone = [[text] for text in hypotheses]
-
-    def corpus_score(metric: Any) -> Any:
-        (sums,) = reduce(np.add, _statistics(metric, alone, references, normalise))
-        return metric._compute_score_from_stats(sums.tolist())
-
-    bleu_metric = _bleu(tokenize, smooth)
-    bleu, chrf = corpus_score(bleu_metric), corpus_score(CHRF())
-    papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise).sum(axis=0)
-    return TranslationScores(
+    alone, metric, chrf = [[text] for text in hypotheses], _bleu(tokenize, smooth), CHRF()
+    counts = np.concatenate(list(_statistics(metric, alone, references, normalise)))
+    papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise)
+    (characters,) = sum(_statistics(chrf, alone, references, normalise), np.zeros((1, 1), np.int64))
+    bleu = metric._compute_score_from_stats(counts.sum(axis=0).tolist())
+    scores = TranslationScores(
         bleu=bleu.score,
-        bleu_tokenized=_bleu("none", "none")._compute_score_from_stats(papers.tolist()).score,
-        chrf=chrf.score,
+        bleu_tokenized=_bleu("none", "none")._compute_score_from_stats(papers.sum(axis=0).tolist()).score,
+        chrf=chrf._compute_score_from_stats(characters.tolist()).score,
         length_ratio=float(bleu.ratio),
-        signature=bleu_metric.get_signature().format(),
+        signature=metric.get_signature().format(),
     )
+    return scores, {"bleu": counts, "bleu_tokenized": papers}
 
 
 def as_published(line: str) -> str:
@@ -209,7 +220,7 @@ def _statistics(
         # A blank reference would be the closest in length to a short hypothesis and lift its brevity penalty.
         present = [line for line in (normalise(line or "") for line in versions) if line.strip()] or [""]
         counts.add(len(present))
-        (counted,) = metric._cache_references([[line] for line in present])
+        (counted,) = metric._cache_references([[line.replace(UNKNOWN_MARK, _UNMATCHED)] for line in present])
         prepared = (metric._preprocess_segment(normalise(text)) for text in texts)
         rows = [metric._compute_segment_statistics(text, counted) for text in prepared]
         yield np.array(rows or np.empty((0, 2 + 2 * _ORDER)), dtype=np.int64)

@@ -197,18 +197,10 @@ def meteor(hypotheses: Sequence[str], references: References) -> float | None:
             Path(scratch, name).write_text(
                 "".join(" ".join(tokens) + "\n" for tokens in captions), encoding="utf-8"
             )
-        command = [
-            java,
-            "-Xmx2G",
-            "-Duser.language=en",
-            "-jar",
-            str(jar.absolute()),
-            "hypotheses",
-            "references",
-        ]
+        command = [java, "-Xmx2G", "-Duser.language=en", "-jar", str(jar.absolute())]
         try:
             finished = subprocess.run(
-                [*command, "-l", "en", "-norm", "-r", str(width)],
+                [*command, "hypotheses", "references", "-l", "en", "-norm", "-r", str(width)],
                 cwd=scratch,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -11,7 +11,9 @@ from typing import Any
 from datamodules.errors import DataError
 from datamodules.storage.stored import replacing
 from datamodules.text.lines import clean_line, read_lines
-from datamodules.text.tokenizers import detokenizer, unescape
+from datamodules.text.marks import Marks
+from datamodules.text.marks import detokenize as detokenize
+from datamodules.text.tokenizers import unescape
 
 MAX_CANDIDATE_WORDS = 1000
 MAX_CANDIDATE_CHARACTERS = 10_000
@@ -21,10 +23,7 @@ _BARS = "|||"
 _ESCAPED_BARS = "&#124;" * 3
 _LAYOUT = "number ||| text ||| features ||| score"
 _SENTENCE_NUMBER = re.compile(r"[0-9]{1,12}")
-# Moses splits a typographic apostrophe from both neighbours and cannot put it back.
-_LOOSE_APOSTROPHE = re.compile(r"(?<=\w) ?’ (?=\w)")
-_SIGN_OF_TOKENS = re.compile(r" [.,](?: |$)|&apos;|&quot;| @-@ ")
-_SIGN_OF_PLAIN_TEXT = re.compile(r"[^\W\d_]{2}[.,]$|[^\W\d_], ")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SAMPLE_SENTENCES = 500
 
 
@@ -86,30 +85,24 @@ def detokenize_lists(
     lists: Sequence[Sequence[Candidate]], lang: str, tokenized: bool = False
 ) -> list[list[Candidate]]:
     """Text as the corpus has it, which models and scores expect: plain, unless the corpus is `tokenized`."""
-    if tokenized:
-        return [[replace(c, text=unescape(c.text)) for c in candidates] for candidates in lists]
-    if not looks_tokenized(lists):
-        return [list(candidates) for candidates in lists]
-    return [[replace(c, text=detokenize(c.text, lang)) for c in candidates] for candidates in lists]
-
-
-def looks_tokenized(lists: Sequence[Sequence[Candidate]]) -> bool:
-    """Whether full stops and commas mostly stand apart from their words."""
     sample = [candidates[0].text for candidates in lists[:_SAMPLE_SENTENCES] if candidates]
-    tokenized = sum(bool(_SIGN_OF_TOKENS.search(text)) for text in sample)
-    return tokenized > sum(bool(_SIGN_OF_PLAIN_TEXT.search(text)) for text in sample)
+    marks = replace(Marks.of(sample, "never" if tokenized else "always"), unknowns=True)
+    if tokenized:  # the corpus keeps its tokens, the hyphens' included
+        marks = replace(marks, kinds=tuple(kind for kind in marks.kinds if kind != "Moses's escapes"))
 
+    def plain(text: str) -> str:
+        return marks.undo(unescape(text) if tokenized else text, lang)
 
-def detokenize(text: str, lang: str) -> str:
-    """Undoes the Moses tokeniser, its escapes included."""
-    return _LOOSE_APOSTROPHE.sub("’", detokenizer(lang).detokenize(text.split()))
+    return [[replace(c, text=plain(c.text)) for c in candidates] for candidates in lists]
 
 
 def _parse(line: str, place: str) -> tuple[int, Candidate]:
     fields = [field.strip() for field in line.split(_BARS)]
     if len(fields) < 4:
         raise DataError(f"{place}: expected the four fields {_LAYOUT}, but found {len(fields)}.")
-    number, text, features, written_score = fields[:4]
+    # Marian puts alignments and word scores before the features, and Moses puts them after the score.
+    last = next((n for n in range(3, len(fields)) if _NUMBER.fullmatch(fields[n])), len(fields) - 1)
+    number, text, features, written_score = *fields[:2], *fields[last - 1 : last + 1]
     if not _SENTENCE_NUMBER.fullmatch(number):
         raise DataError(f"{place}: {number[:40]!r} is not a sentence number. The layout is {_LAYOUT}.")
     if len(text) > MAX_CANDIDATE_CHARACTERS or len(text.split()) > MAX_CANDIDATE_WORDS:
@@ -117,10 +110,7 @@ def _parse(line: str, place: str) -> tuple[int, Candidate]:
             f"{place}: the candidate is longer than the limit of {MAX_CANDIDATE_WORDS:,} words "
             f"or {MAX_CANDIDATE_CHARACTERS:,} characters."
         )
-    try:
-        score = float(written_score)
-    except ValueError:
-        score = math.nan
+    score = float(written_score) if _NUMBER.fullmatch(written_score) else math.nan
     if not math.isfinite(score):
         raise DataError(f"{place}: the score {written_score[:40]!r} is not a finite number such as -12.5.")
     return int(number), Candidate(text.replace(_ESCAPED_BARS, _BARS), features, score)

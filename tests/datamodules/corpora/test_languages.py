@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from datamodules.text.languages import checked_langs, file_label, label_of, language_in_name, language_of
+from datamodules.text.names import checked_langs, file_label, label_of, language_in_name, language_of
 
 SPELLINGS = {
     "fr": ["fr", "FR", "fra", "fre", "French", "fr-CA", "fr_FR", "fra_Latn"],

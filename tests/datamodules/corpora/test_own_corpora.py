@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import gzip
 import json
@@ -10,6 +11,7 @@ from datamodules.corpora import describe_corpus, estimate_pairs, open_corpus
 from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
 from tests.support.corpora import (
+    CASES,
     PAIRS,
     as_csv,
     as_jsonl,
@@ -165,6 +167,29 @@ def test_a_stray_blank_line_in_each_file_is_not_a_silent_shift(tmp_path):
     french.insert(9, "")
     with pytest.raises(DataError, match="out of step from line 4"):
         read(*save_aligned(tmp_path / "a", list(zip(english, french, strict=True))))
+
+
+def test_a_stray_blank_line_is_not_hidden_by_a_missing_last_line(tmp_path):
+    english, french = map(list, zip(*PAIRS * 3, strict=True))
+    english.insert(2, "")
+    with pytest.raises(DataError, match="out of step from line 4"):
+        read(*save_aligned(tmp_path / "a", list(zip(english, french, strict=False))))
+
+
+@pytest.mark.parametrize("suffix", ["tsv", "csv", "jsonl", "tmx", "sgm", "parquet"])
+@given(at=st.integers(0, 2000), length=st.integers(0, 40), junk=st.binary(max_size=6))
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, suffix, at, length, junk):
+    whole = {
+        "tsv": FORMS["tatoeba.txt"](PAIRS).encode(),
+        "csv": FORMS["titled.csv"](PAIRS).encode(),
+        "jsonl": FORMS["nested.jsonl"](PAIRS).encode(),
+        "tmx": as_tmx(PAIRS).encode(),
+        "sgm": (CASES / "wmtxml/test.en-fr.xml").read_bytes(),
+    }.get(suffix) or save_parquet(tmp_path / "whole.parquet", PAIRS).read_bytes()
+    at %= len(whole)
+    with contextlib.suppress(DataError):
+        pairs = read(save(tmp_path / f"a.{suffix}", whole[:at] + junk + whole[at + length :]))
+        assert all(source and target for source, target in pairs)
 
 
 def test_missing_translations_on_both_sides_are_dropped_and_counted(tmp_path):

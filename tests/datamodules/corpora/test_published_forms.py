@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,17 +12,16 @@ from datamodules.corpora import (
     CorpusOptions,
     CorpusSource,
     PreparedCorpus,
-    corpus_warnings,
     describe_corpus,
     estimate_words,
     open_corpus,
     prepare_corpus,
     read_test_set,
 )
-from datamodules.corpora.prepared import stored_overlap
 from datamodules.errors import DataError
 from reproductions.scoring.bleu import score_translations
 from tests.support.corpora import (
+    CASES,
     PAIRS,
     as_csv,
     as_jsonl,
@@ -33,7 +33,6 @@ from tests.support.corpora import (
     save_aligned,
 )
 
-CASES = Path(__file__).parents[2] / "cases"
 FIRST = ["My neighbour washes the bicycle.", "Mon voisin lave le vélo."]
 
 
@@ -163,28 +162,11 @@ def test_translators_formats_are_named_with_a_way_to_convert_them(case, name):
             open_corpus([path], ("en", "fr"))
 
 
-def test_held_out_sentences_that_occur_in_training_are_counted(tmp_path):
-    source = open_corpus([CASES / "leak"])
-    info = prepare_corpus(source, CorpusOptions(), tmp_path)
-    info |= stored_overlap(tmp_path)
-    assert info["also_in_training"] == {"valid": 0, "test": 10}
-    (warning,) = corpus_warnings(source, info)
-    assert warning.startswith("10 of the 10 test sentences also occur in training")
-    del info["also_in_training"]  # a folder need not have the counts
-    assert corpus_warnings(source, info) == [warning]
-    assert described(CASES / "newstest")["warnings"] == []
-
-
-def test_training_warns_of_subword_marks(tmp_path):
-    source = open_corpus([CASES / "bpe/corpus"])
-    warnings = corpus_warnings(source, prepare_corpus(source, CorpusOptions(), tmp_path))
-    assert "The training text still has subword marks (@@, from BPE)" in warnings[0]
-
-
 @pytest.mark.parametrize("vocabulary", ["pieces", "words"])
 @pytest.mark.parametrize("case", ["bengali-nfc", "persian-zwnj"])
 def test_a_model_that_writes_its_targets_ids_scores_100(tmp_path, case, vocabulary):
-    prepare_corpus(open_corpus([CASES / case]), CorpusOptions(vocabulary), tmp_path)
+    source = replace(open_corpus([CASES / case]), corrections=())  # its test set is its training text
+    prepare_corpus(source, CorpusOptions(vocabulary), tmp_path)
     corpus = PreparedCorpus(tmp_path)
     outputs = list(map(corpus.target_vocabulary.decode, corpus.pairs("test").take(range(24))[1]))
     scores = score_translations(outputs, [corpus.text("test")[1]], corpus.langs[1])
@@ -264,3 +246,47 @@ def test_a_pipe_is_refused_as_a_data_set(tmp_path):
         for opener in open_corpus, open_captions:
             with pytest.raises(DataError, match="is a pipe or a device"):
                 opener([path])
+
+
+def test_a_wmt_folder_with_several_pairs_of_languages():
+    facts = described(CASES / "wmt-de-en", langs=("en", "de"))
+    assert sizes(facts) == (30, 23, 17)
+    assert facts["examples"]["train"][0] == ["The doctor sees a red boat.", "Der Arzt sieht ein rotes Boot."]
+
+
+def test_a_table_of_another_pair_of_languages_is_left_unread(tmp_path):
+    save(tmp_path / "c/train.en-fr.tsv", as_tsv(PAIRS))
+    save(tmp_path / "c/train.en-de.tsv", as_tsv((f"Dog {n}.", f"Hund {n}.") for n in range(20)))
+    assert read(tmp_path / "c") == sorted(PAIRS)
+
+
+def test_numbered_references(tmp_path):
+    source = open_corpus([CASES / "numbered-refs"], ("de", "en"))
+    assert (sizes(describe_corpus(source)), source.unread) == ((60, 10, 10), ())
+    prepare_corpus(source, CorpusOptions(), tmp_path)
+    first = PreparedCorpus(tmp_path).items("test")[0]
+    assert first.references == ["The doctor wants the tree.", "This doctor wants the tree."]
+
+
+def test_files_numbered_in_both_languages_are_not_paired_by_guess(tmp_path):
+    for n in "12":
+        save_aligned(tmp_path / "c/train", numbered_pairs(9, n), (f"en{n}", f"fr{n}"))
+    with pytest.raises(DataError, match="in both languages"):
+        open_corpus([tmp_path / "c"])
+
+
+def test_the_longer_of_two_copies_is_read():
+    facts = described(CASES / "two-trains")
+    assert (sizes(facts), [Path(path).name for path in facts["unread"]]) == ((40, 10, 10), ["train.tsv"])
+
+
+@pytest.mark.parametrize("langs", [None, ("en", "fr"), ("fr", "en")])
+def test_columns_of_language_codes_name_the_sentences(langs):
+    pairs = read(CASES / "tatoeba-labels/dev.txt", langs=langs)
+    pair = "A neighbour paints the house.", "Un voisin peint la maison."
+    assert len(pairs) == 60 and (pair[::-1] if langs == ("fr", "en") else pair) in pairs
+
+
+def test_git_lfs_pointers_are_refused():
+    with pytest.raises(DataError, match="git lfs pull"):
+        open_corpus([CASES / "lfs-pointers"])

@@ -63,6 +63,9 @@ def test_classic_mac_line_ends_and_a_dos_end_mark(tmp_path):
     ("content", "cause"),
     [
         ("été\n".encode() * 19_999 + "été\n".encode("cp1252"), "line 20000, is not valid UTF-8"),
+        ("été\n".encode() * 9 + "été\n".encode("cp1252"), "line 10, is not valid UTF-8"),
+        ("Le vélo est là.\n".encode("cp1252") * 9999 + "été\n".encode(), "line 10000, is not valid"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0f\nsize 9\n", "git lfs pull"),
         ("one\ntwo\n".encode("utf-16")[:-1], "not valid UTF-16"),
         (gzip.compress(b"one\n" * 99)[:-9], "compressed file is damaged"),
         (b"PK\x03\x04rest", "zip archive or a spreadsheet"),
@@ -90,16 +93,21 @@ def test_an_endless_line_is_refused_after_little_of_it(monkeypatch):
         list(read_lines("endless"))
 
 
-@pytest.mark.parametrize(
-    ("unit", "cause"),
-    [(b"\n", "100,000 blank lines in a row"), (b"a " * 500 + b"\n", "200 times its size")],
-    ids=["blank", "words"],
+def test_a_compressed_gigabyte_is_refused_at_its_start(tmp_path):
+    megabyte = gzip.compress((b"a " * 500 + b"\n") * 1000)
+    with pytest.raises(DataError, match="200 times its size"):
+        list(itertools.islice(read_lines(save(tmp_path / "a.gz", megabyte * 1000)), 200_000))
+
+
+@given(
+    lines=st.lists(st.sampled_from(["Un été.", "猫が寝る。", "Кошка спит.", "Plain."]), max_size=30),
+    at=st.integers(0, 30),
 )
-def test_a_compressed_gigabyte_is_refused_at_its_start(tmp_path, unit, cause):
-    megabyte = gzip.compress(unit * (1_000_000 // len(unit)))
-    lines = read_lines(save(tmp_path / "a.gz", megabyte * 1000))
-    with pytest.raises(DataError, match=cause):
-        list(itertools.islice(lines, 200_000))
+def test_one_stray_byte_in_utf8_is_named_wherever_it_is(tmp_path, lines, at):
+    encoded = [line.encode() for line in ["Déjà.", *lines]]
+    encoded.insert(at := min(at, len(encoded)), b"caf\xe9 noir")
+    with pytest.raises(DataError, match=f"line {at + 1}, is not valid UTF-8"):
+        list(read_lines(save(tmp_path / "a", b"\n".join(encoded))))
 
 
 def test_the_encoding_is_settled_where_ascii_ends(tmp_path):

@@ -2,11 +2,9 @@
 
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from reproductions.jobs.code_digest import Code
 from tests.support.cli import PROGRAM, cli, settings
 
 pytestmark = pytest.mark.xdist_group("commands")
@@ -20,14 +18,13 @@ def warnings_in(text):
 
 def test_the_warnings_about_a_users_corpus_come_before_training(tmp_path):
     sources, targets = ([f"{word} {number}" for number in range(60)] for word in ("cat", "chat"))
-    targets[30] = ""
     files = tmp_path / "first.txt", tmp_path / "second.txt"
     for path, lines in zip(files, (sources, targets), strict=True):
         path.write_text("\n".join(lines) + "\n")
-    trained = cli("train", "cho", *SMALL, "--data", *files, "--langs", "en", "fr", "--out", tmp_path / "runs")
+    trained = cli("train", "cho", *SMALL, "--data", *files, "--out", tmp_path / "runs")
     assert trained.status == 0, trained.err
     (warning,) = warnings_in(trained.err)
-    assert "blank in one file only" in warning
+    assert "--langs" in warning
     assert trained.err.index(warning) < trained.err.index("started train")
 
 
@@ -54,35 +51,6 @@ def test_a_failed_meteor_is_told_with_its_cause_and_can_be_tried_again(tmp_path)
     assert failed and all("METEOR was not computed (no heap)" in warning for warning in failed)
     mended = run("echo Final score: 0.777", "--redo", "meteor")
     assert not warnings_in(mended.stderr) and "77.7" in mended.stdout
-
-
-def test_changed_code_is_told_once_and_nothing_reruns_until_asked(tmp_path, monkeypatch):
-    command = [
-        "compare",
-        "cho2014",
-        *SMALL,
-        *settings(data__max_pairs=40),
-        "--beams",
-        1,
-        "--out",
-        tmp_path,
-        "--json",
-    ]
-    assert cli(*command).json["warnings"] == []
-    digest = Code.digest
-    monkeypatch.setattr(
-        Code, "digest", lambda code, job: digest(code, job) + "edited" * (job.kind == "decode")
-    )
-    stale = cli(*command)
-    (warning,) = warnings_in(stale.err)
-    assert "--redo decode" in warning and "started" not in stale.err
-    assert "--redo decode" in Path(stale.json["dir"], "report.html").read_text()
-    (notes := next(tmp_path.glob("jobs/decode-*")) / "notes.txt").write_text("the user's own")
-    redone = cli(*command, "--redo", "decode")
-    assert notes.read_text() == "the user's own"
-    assert (
-        redone.json["warnings"] == [] and "started decode" in redone.err and "started train" not in redone.err
-    )
 
 
 def test_closed_streams_get_a_message_and_no_traceback(tmp_path):

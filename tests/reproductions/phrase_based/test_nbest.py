@@ -12,6 +12,8 @@ from reproductions.tasks.phrase_based.nbest import (
     with_feature,
     write_nbest,
 )
+from tests.support.cli import cli
+from tests.support.corpora import CASES
 
 MOSES = """\
 0 ||| l&apos; été est là .  ||| LM0= -41.2 TM0= -3.1 -7.5 ||| -12.5 ||| 0-0 1-1
@@ -121,3 +123,22 @@ def test_a_tokenised_corpus_keeps_its_lists_tokens_and_scores_them_once():
         6,
         2,
     ]
+
+
+def test_marians_alignments_come_before_the_features():
+    first = read_nbest(CASES / "nbest-alignment/marian.nbest", 2)[0][0]
+    assert first == Candidate("Le chien dort.", "F0= -0.82", -0.82)
+
+
+def test_lists_of_pieces_give_the_plain_lists():
+    pieces, plain = (read_nbest(CASES / f"nbest-pieces/{name}.nbest", 4) for name in ("pieces", "plain"))
+    assert detokenize_lists(pieces, "fr") == plain
+
+
+def test_rescoring_picks_the_same_winners_from_pieces():
+    def winners(name, *options):
+        files = "--source", CASES / "nbest-pieces/src.en", "--nbest", CASES / f"nbest-pieces/{name}.nbest"
+        return cli("rescore", "builtin:en-fr", *files, "--best", *options).lines
+
+    assert winners("pieces") == winners("plain")
+    assert all("▁" in line for line in winners("pieces", "--as-is"))

@@ -8,6 +8,7 @@ import pytest
 
 from datamodules.errors import DataError
 from reproductions.cli.score import run
+from tests.support.corpora import CASES
 
 REFERENCES = [f"L'élève {n} lit un livre dans le jardin de la ville." for n in range(20)]
 WORSE = [line.replace("un livre", "une page") for line in REFERENCES]
@@ -28,11 +29,8 @@ def write(tmp_path):
 @pytest.fixture
 def score(capsys):
     def score(hyp, ref, **options):
-        run(
-            Namespace(
-                hyp=hyp, ref=ref, **{"lang": None, "tokenize": None, "smooth": None, "json": True, **options}
-            )
-        )
+        defaults = {"lang": None, "tokenize": None, "smooth": None, "as_is": False, "json": True}
+        run(Namespace(hyp=hyp, ref=ref, **defaults | options))
         printed = capsys.readouterr().out
         return json.loads(printed) if options.get("json", True) else printed
 
@@ -113,27 +111,46 @@ def test_missing_and_empty_files_are_named(write, score, tmp_path):
         score([write("a", [""])], [write("blank", [" "])])
 
 
-def test_text_that_changes_scores_unseen_gets_a_warning(write, capsys):
-    def scored(lines):
-        files = {"hyp": [write("a", lines)], "ref": [write("ref", REFERENCES)]}
-        run(Namespace(**files, lang=None, tokenize=None, smooth=None, json=True))
-        out, err = capsys.readouterr()
-        return json.loads(out)["systems"][0]["bleu"], err
-
-    assert scored(WORSE)[1] == ""
-    bleu, warning = scored([unicodedata.normalize("NFD", line) for line in REFERENCES])
-    assert bleu == pytest.approx(100) and "NFC" in warning
-    bleu, warning = scored([line.replace("livre", "li\xadvre") for line in REFERENCES])
-    assert bleu < 100 and "invisible characters in 20 lines" in warning
-    bleu, warning = scored([line.replace("'", "' ").replace(".", " .") for line in REFERENCES])
-    assert bleu < 100 and "tokenised" in warning
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda line: unicodedata.normalize("NFD", line),
+        lambda line: line.replace("livre", "li\xadvre"),
+        lambda line: line.replace("'", "' ").replace(".", " ."),
+    ],
+    ids=["decomposed", "soft hyphens", "tokenised"],
+)
+def test_what_is_easily_overlooked_changes_no_score(write, score, changed):
+    (system,) = score([write("a", map(changed, REFERENCES))], [write("ref", REFERENCES)])["systems"]
+    assert system["bleu"] == pytest.approx(100)
 
 
-@pytest.mark.parametrize(("sentences", "warned"), [(1, True), (20, False)])
-def test_a_comparison_on_very_few_sentences_gets_a_warning(write, capsys, sentences, warned):
-    worse, reference = write("a", WORSE[:sentences]), write("ref", REFERENCES[:sentences])
-    run(Namespace(hyp=[worse, reference], ref=[reference], lang=None, tokenize=None, smooth=None, json=True))
-    assert ("too narrow" in capsys.readouterr().err) == warned
+@pytest.mark.parametrize(("sentences", "verdict"), [(19, "unresolved"), (20, "holds")])
+def test_very_few_sentences_settle_no_comparison(write, score, sentences, verdict):
+    files = [write("a", WORSE[:sentences]), write("ref", REFERENCES[:sentences])]
+    test = score(files, files[1:])["systems"][1]["against_first"]
+    assert (test["verdict"], test["interval"] is None) == (verdict, sentences < 20)
+    assert ("unresolved" in score(files, files[1:], json=False)) == (sentences < 20)
+
+
+def test_cocos_results_are_matched_to_its_annotations_by_image(write, score):
+    results, annotations = CASES / "coco-results/results.json", CASES / "coco-results/captions_val.json"
+    entries = json.loads(results.read_bytes())
+    backwards = write("backwards.json", [json.dumps(entries[::-1], indent=1)])
+    systems = score([results, backwards], [annotations])["systems"]
+    assert [round(system["bleu4"], 2) for system in systems] == [88.43, 88.43]
+    assert "88.43" in score([results], [annotations], json=False)
+    with pytest.raises(DataError, match="differ in 1 images, such as 100"):
+        score([results, write("fewer.json", [json.dumps(entries[1:])])], [annotations])
+    with pytest.raises(DataError, match="COCO's form"):
+        score([write("lines", WORSE)], [annotations])
+
+
+def test_a_column_of_language_codes_names_the_references(score):
+    folder = CASES / "tatoeba-labels"
+    assert (
+        round(score([folder / "hyp.fr"], [folder / "dev.txt"], lang="fr")["systems"][0]["bleu"], 2) == 77.76
+    )
 
 
 def test_the_parts_of_bleu_are_shown(write, score):

@@ -24,9 +24,8 @@ from reproductions.scoring.bleu import (
     tokenized_bleu_statistics,
 )
 from reproductions.scoring.captions import bleu_per_image, score_captions
-from tests.support.corpora import as_csv, as_jsonl, as_tmx, as_tsv, save
+from tests.support.corpora import CASES, as_csv, as_jsonl, as_tmx, as_tsv, save
 
-CASES = Path(__file__).parents[2] / "cases"
 HYP, REF, OTHER = (
     (CASES / name).read_text("utf-8").splitlines() for name in ("sgm/hyp.fr", "sgm/ref.fr", "tabrefs/b.fr")
 )
@@ -35,9 +34,9 @@ PAIRS = [(f"This is the sentence {n}.", text) for n, text in enumerate(REF)]
 
 @pytest.fixture
 def score(capsys):
-    def score(hyp, ref, lang=None, key="bleu"):
+    def score(hyp, ref, lang=None, key="bleu", as_is=False):
         hyp, ref = (Path(name) if name == "-" else CASES / name for name in (hyp, ref))
-        run(Namespace(hyp=[hyp], ref=[ref], lang=lang, tokenize=None, smooth=None, json=True))
+        run(Namespace(hyp=[hyp], ref=[ref], lang=lang, tokenize=None, smooth=None, as_is=as_is, json=True))
         out, score.warnings = capsys.readouterr()
         assert json.loads(out)["sentences"] == 30
         return round(json.loads(out)["systems"][0][key], 2)
@@ -182,22 +181,34 @@ def test_a_runs_items_serve_as_a_test_set_whatever_their_text(tmp_path, extra):
     assert read_test_set(path, [path]) == (["A."] * 30 + extra[:1], [[*REF, extra[1]], [*OTHER, extra[2]]])
 
 
-def test_a_captioning_runs_items_are_scored_with_a_warning(score, tmp_path):
+def test_a_captioning_runs_items_are_scored_as_captions(score, tmp_path):
     items = ({"source": "a.jpg", "references": [text], "image": "a.jpg"} for text in REF)
-    assert score("sgm/hyp.fr", save(tmp_path / "items.jsonl", as_jsonl(items))) == 60.03
-    assert "COCO's conventions" in score.warnings
+    expected = round(score_captions(HYP, [[text] for text in REF])["cider"], 2)
+    assert score("sgm/hyp.fr", save(tmp_path / "items.jsonl", as_jsonl(items)), key="cider") == expected
 
 
-def test_subword_marks_are_named(score):
-    assert score("bpe/hyp.bpe.fr", "bpe/ref.bpe.fr") == 62.74
-    assert score.warnings.count("subword marks (@@, from BPE)") == 2
-    assert (score("bpe/hyp.fr", "bpe/ref.fr"), score.warnings) == (60.03, "")
+@pytest.mark.parametrize(
+    ("hyp", "ref", "right", "as_it_stands"),
+    [
+        ("bpe/hyp.bpe.fr", "bpe/ref.fr", 60.03, 19.79),
+        ("bpe/hyp.bpe.fr", "bpe/ref.bpe.fr", 60.03, 62.74),
+        ("unk-both/hyp.fr", "unk-both/ref.fr", 26.59, 69.49),
+    ],
+)
+def test_marks_are_not_scored_as_words_unless_asked(score, hyp, ref, right, as_it_stands):
+    assert (score(hyp, ref), score(hyp, ref, as_is=True)) == (right, as_it_stands)
 
 
-@pytest.mark.parametrize("space", [" ▁", " ##s ", " Ġ", "</w> ", " ￭"])
-def test_other_toolkits_marks_are_named_too(score, tmp_path, space):
-    score(save(tmp_path / "hyp", "\n".join(HYP).replace(" ", space)), "sgm/ref.fr")
-    assert f"subword marks ({space.strip(' s')}," in score.warnings
+@pytest.mark.parametrize(
+    ("hyp", "ref", "cause"),
+    [
+        ("mixed-bytes/hyp.fr", "mixed-bytes/ref.fr", "line 27, is not valid UTF-8"),
+        ("lfs-pointers/valid.fr", "lfs-pointers/test.fr", "Git LFS pointer"),
+    ],
+)
+def test_what_is_not_the_text_is_refused(score, hyp, ref, cause):
+    with pytest.raises(DataError, match=cause):
+        score(hyp, ref)
 
 
 def test_no_sentences_ngrams_outlive_it():

@@ -1,6 +1,6 @@
-"""Test sets in markup: NIST's and WMT's SGML, IWSLT's XML, and WMT's XML since 2021.
+"""Pairs in markup: TMX, NIST's and WMT's SGML, IWSLT's XML, and WMT's XML since 2021.
 
-No XML parser reads them all, since the published files have bare & and < in their text. So the few tags that
+No XML parser reads the published test sets, which have bare & and < in their text. So there the few tags that
 matter are scanned for, and nothing is expanded but character references.
 """
 
@@ -8,15 +8,23 @@ import html
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.text.languages import Langs, choose_sides, language_of
-from datamodules.text.lines import MAX_LINE_CHARACTERS, read_whole
+from datamodules.text.lines import MAX_LINE_CHARACTERS, read_text, read_whole
+from datamodules.text.names import Langs, choose_sides, label_of, language_of, without_variants
 
 MAX_TEST_CHARACTERS = 100_000_000
 
+_SAMPLE_UNITS = 2000
+_FORMATTING = {"bpt", "ept", "it", "ph", "ut"}  # in TMX, these hold the original document's markup
+_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
+# XML forbids these controls, but translation tools write them, raw or as character references.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(1?[0-9a-fA-F])|0*([12]?\d|3[01]));")
 _ROLES = {"src": "src", "srcset": "src", "ref": "ref", "refset": "ref", "hyp": "hyp", "tstset": "hyp"}
 _TAG = re.compile(
     rf"<!--.*?(?:-->|\Z)|<(/?)(seg|doc|supplemental|{'|'.join(_ROLES)})(?=[\s/>])([^<>]*)>", re.I | re.S
@@ -117,3 +125,91 @@ def _elements(path: str | Path, content: str, xml: bool) -> Iterator[tuple[str, 
         if name == "seg" or not empty:
             attributes = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(tag[3])}
             yield name, bool(tag[1]), attributes, text
+
+
+def inspect_tmx(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
+    units = list(islice(_units(path), _SAMPLE_UNITS))
+    tags = _distinct_tags([unit for unit, _ in units], langs)
+    if not tags:
+        raise DataError(f"{path} has no translation units (<tu> with <tuv xml:lang=...> and <seg>).")
+    if langs is None and len(tags) == 2 and language_of(tags[0]) != language_of(tags[1]):
+        original = units[0][1]
+        order = sorted(tags, key=lambda tag: (language_of(tag) != original, language_of(tag) != "en"))
+        langs = without_variants(*order)
+    source, target, langs = choose_sides(tags, langs, str(path))
+    return Part(split, "tmx", (str(path),), (tags[source], tags[target])), langs
+
+
+def _distinct_tags(units: list[dict[str, str]], langs: Langs | None) -> list[str]:
+    """The first of en-GB and en-US stands for both, unless a unit holds the two or `langs` name the other."""
+    tags: list[str] = []
+    for tag in dict.fromkeys(tag for unit in units for tag in unit):
+        variants = [earlier for earlier in tags if language_of(earlier) == language_of(tag)]
+        side_by_side = any(tag in unit and variant in unit for variant in variants for unit in units)
+        if not variants or side_by_side or tag in (langs or ()):
+            tags.append(tag)
+    return tags
+
+
+def read_tmx(part: Part) -> Iterator[Pair]:
+    regional = len(set(map(language_of, part.fields))) == 1
+    for unit, _ in _units(part.paths[0]):
+        related = {} if regional else {language_of(tag): text for tag, text in unit.items()}
+        source, target = (unit.get(tag, related.get(language_of(tag), "")) for tag in part.fields)
+        if max(len(source), len(target)) > MAX_LINE_CHARACTERS:
+            raise DataError(
+                f"{part.paths[0]} has a segment over the limit: {MAX_LINE_CHARACTERS:,} characters."
+            )
+        yield source, target
+
+
+def _units(path: str | Path) -> Iterator[tuple[dict[str, str], str]]:
+    """Each unit of a TMX file as {language: text}, with the language that the header names as the source."""
+    from defusedxml import DefusedXmlException
+    from defusedxml.ElementTree import ParseError, iterparse
+
+    blocks, original = filter(None, _xml_blocks(path)), ""
+    try:
+        for _, element in iterparse(SimpleNamespace(read=lambda _: next(blocks, ""))):
+            name = element.tag = _local(element.tag)
+            if name == "header":
+                original = language_of(_language(element, "srclang"))
+            elif name in _FORMATTING:
+                element.text, element[:] = "", []
+            elif name == "tu":
+                unit: dict[str, str] = {}
+                for side in element.iter("tuv"):
+                    if (lang := _language(side, "lang")) and (segment := side.find("seg")) is not None:
+                        unit.setdefault(lang, "".join(segment.itertext()))
+                yield unit, original
+                element.clear()
+    except DefusedXmlException:
+        raise DataError(f"{path} declares XML entities, and the limit is none. Remove its DOCTYPE.") from None
+    except ParseError as error:
+        raise DataError(f"{path} is not well-formed XML: {error}.") from None
+
+
+def _xml_blocks(path: str | Path) -> Iterator[str]:
+    """Without the declaration: the text is decoded already, and an editor may have left a wrong one."""
+    held = ""
+    for text in read_text(path):
+        text = held + _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
+        cut = text.rfind("&", -12) if "&" in text[-12:] else len(text)  # keep a reference in one piece
+        held = text[cut:]
+        yield _CONTROLS.sub(_without_control, text[:cut])
+    yield held
+
+
+def _without_control(found: re.Match[str]) -> str:
+    code = int(found[1], 16) if found[1] else int(found[2]) if found[2] else ord(found[0])
+    return " " if chr(code).isspace() else ""
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2].lower()
+
+
+def _language(element: Any, attribute: str) -> str:
+    tag = next((value for key, value in element.items() if _local(key) == attribute), "")
+    tag = tag.strip().lower().replace("_", "-")
+    return (label_of(tag, None) or tag) if re.fullmatch(r"[a-z0-9-]{1,35}", tag) else ""
