@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, repeat
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from datamodules.corpora.overlap import TrainedOn, overlap_key
@@ -13,6 +14,7 @@ from datamodules.corpora.relevance import most_relevant
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
 from datamodules.errors import DataError
+from datamodules.storage.prepared import kept
 from datamodules.storage.progress import progress
 from datamodules.text.lines import clean_line
 from datamodules.text.names import SPLITS
@@ -40,8 +42,11 @@ class Chosen(NamedTuple):
 class Selection:
     """Iterate once for the kept pairs, in the order read; `summary` then accounts for every pair."""
 
-    def __init__(self, source: CorpusSource, options: CorpusOptions, workers: int = 1) -> None:
-        self._source, self._options, self._workers = source, options, workers
+    def __init__(
+        self, source: CorpusSource, options: CorpusOptions, workers: int = 1, stages: Path | None = None
+    ) -> None:
+        """`stages` keeps finished passes through an interruption."""
+        self._source, self._options, self._workers, self._stages = source, options, workers, stages
         self._sizes = dict.fromkeys(SPLITS, 0)
         self._words = [0, 0]
         self._dropped: Counter[str] = Counter()
@@ -55,7 +60,7 @@ class Selection:
         for rows, dropped in self._training_rows("Reading", total):
             self._dropped.update(dropped)
             lines: dict[str, list[str]] = {split: [] for split in SPLITS}
-            kept = []
+            in_order = []
             for line, source_words, target_words, fits, key in rows:
                 split = held_out.get(key, "train")
                 if split == "train":
@@ -65,8 +70,8 @@ class Selection:
                     self._words[0] += source_words
                     self._words[1] += target_words
                 lines[split].append(line)
-                kept.append(line)
-            self._hash(kept)
+                in_order.append(line)
+            self._hash(in_order)
             yield from (self._counted(Chosen(split, lines[split], None)) for split in SPLITS if lines[split])
         for part in self._source.parts:
             if part.split != "train":
@@ -133,6 +138,17 @@ class Selection:
         missing, most = self._source.missing_splits, self._options.max_pairs
         if not missing and most is None:
             return {}, repeat(True), None
+        chosen, trainable, total = kept(self._stages, "survey", self._count)
+        held_out = dict(chosen)
+        if most is None or most >= trainable:
+            return held_out, repeat(True), total
+        if self._options.selection == "random":
+            return held_out, _draw(most, trainable, self._options.seed), total
+        return held_out, self._most_relevant(most, trainable, held_out, total), total
+
+    def _count(self) -> tuple[list[tuple[int, str]], int, int]:
+        """The held-out keys with their splits, the pairs left to train on, and the pairs read."""
+        missing = self._source.missing_splits
         holdout, trainable = _Holdout(), 0
         unusable: Counter[str] = Counter()
         for rows, dropped in self._training_rows("Counting", None):
@@ -148,12 +164,7 @@ class Selection:
             )
         held_out = holdout.choose(missing[::-1]) if missing else {}
         trainable -= sum(holdout.trainable[key] for key in held_out)
-        total = sum(self.pairs_read.values())
-        if most is None or most >= trainable:
-            return held_out, repeat(True), total
-        if self._options.selection == "random":
-            return held_out, _draw(most, trainable, self._options.seed), total
-        return held_out, self._most_relevant(most, trainable, held_out, total), total
+        return list(held_out.items()), trainable, sum(self.pairs_read.values())
 
     def _most_relevant(
         self, most: int, trainable: int, held_out: dict[int, str], total: int
@@ -165,7 +176,9 @@ class Selection:
         domain = self._validation_lines(held_out, total)
         if not domain:
             raise DataError("Cross-entropy selection aims at the validation set, which is empty.")
-        chosen = most_relevant(chunks, domain, most, trainable, self._options.seed, self._workers)
+        chosen = most_relevant(
+            chunks, domain, most, trainable, self._options.seed, self._workers, self._stages
+        )
         return chain([next(chosen)], chosen)  # its passes must end before the last one begins
 
     def _validation_lines(self, held_out: dict[int, str], total: int) -> list[str]:
