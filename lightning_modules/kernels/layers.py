@@ -28,8 +28,7 @@ _ENOUGH_ROWS = 256
 def unpatched(layer: nn.Module) -> bool:
     """Whether the layer has no hook, and no method set on it in place of its class's."""
     has_hooks = layer._forward_hooks or layer._forward_pre_hooks or layer._backward_hooks
-    has_methods = any(callable(value) for name, value in vars(layer).items() if name != "length_caps")
-    return not has_hooks and not has_methods
+    return not has_hooks and not any(map(callable, vars(layer).values()))
 
 
 def unchanged(*layers: nn.Module) -> bool:

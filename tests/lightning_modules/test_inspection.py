@@ -218,7 +218,6 @@ def browser():
         yield browser
 
 
-@pytest.mark.xdist_group("browser")
 def test_a_long_search_can_be_followed_in_a_browser_without_scripts(browser, tmp_path):
     seen = Translator("builtin:en-fr").inspect(LONG_SENTENCE, beam=12)
     seen.save(tmp_path / "page.html")
@@ -257,6 +256,29 @@ def test_a_long_search_can_be_followed_in_a_browser_without_scripts(browser, tmp
     page.set_content(short._repr_html_() + short._repr_html_())
     shown.last.get_by_text("Next", exact=True).click()
     assert [text[:6] for text in shown.locator("h3").all_inner_texts()] == ["Step 1", "Step 2"]
+    page.close()
+
+
+@pytest.mark.parametrize(("width", "height", "fits"), [(1366, 768, True), (390, 700, False)])
+def test_the_page_stays_put_and_hides_neither_alignment_nor_winner(browser, tmp_path, width, height, fits):
+    seen = Translator("builtin:en-fr").inspect(LONG_SENTENCE, beam=12)
+    seen.save(tmp_path / "page.html")
+    page = browser.new_page(java_script_enabled=False, viewport={"width": width, "height": height})
+    page.goto((tmp_path / "page.html").as_uri())
+    shown = page.locator(".step:visible")
+    shown.evaluate("step => step.scrollIntoView()")
+    assert page.locator(".stepper > label").first.bounding_box()["y"] < 0
+    scrolled, button = page.evaluate("scrollY"), shown.get_by_text("Next", exact=True).bounding_box()
+    for _ in range(seen.stop.step - 1):
+        page.mouse.click(button["x"] + 5, button["y"] + 5)
+        assert page.evaluate("scrollY") == scrolled
+    assert shown.locator("h3").inner_text() == f"Step {seen.stop.step} of {seen.stop.step}"
+    assert len(seen.best.words) < seen.stop.step and shown.locator(".winner").inner_text() == seen.translation
+
+    hidden = "grid => Math.max(grid.scrollWidth - grid.clientWidth, grid.scrollHeight - grid.clientHeight)"
+    assert (page.locator(".grid").evaluate(hidden) == 0) == fits
+    counts = re.findall(r"\d+", page.locator("figcaption small:visible").inner_text())
+    assert counts == [str(len(seen.best.words)), str(len(seen.source))]
     page.close()
 
 
