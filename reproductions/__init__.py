@@ -10,7 +10,7 @@ from reproductions.errors import RunError, UsageError
 
 if TYPE_CHECKING:
     from datamodules.errors import DataError
-    from reproductions.jobs.failures import Interrupted
+    from reproductions.jobs.job import Interrupted
     from reproductions.run import reproduce
     from reproductions.verdicts.reproduction import Reproduction, load_results
 
@@ -20,7 +20,7 @@ _MODULES = {
     "load_results": "reproductions.verdicts.reproduction",
     "Reproduction": "reproductions.verdicts.reproduction",
     "DataError": "datamodules.errors",
-    "Interrupted": "reproductions.jobs.failures",
+    "Interrupted": "reproductions.jobs.job",
 }
 
 __all__ = [

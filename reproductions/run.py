@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from datamodules.errors import DataUnavailableError
 from datamodules.storage.download import offline
-from lightning_modules.plugins import load_plugin
+from lightning_modules.systems import load_plugin
 from reports.build import build_index, build_report
 from reports.files import check_run, save_results
 from reports.schema import Results
@@ -29,17 +29,15 @@ from reproductions.design.papers import load_paper, paper_of_system
 from reproductions.design.planning import Run as Run
 from reproductions.design.planning import check_redo as check_redo
 from reproductions.design.planning import plan_run as plan_run
-from reproductions.design.request import Grid, ModelRequest, Request
+from reproductions.design.request import ModelRequest, Request
 from reproductions.errors import RanksLent, UsageError, note
 from reproductions.jobs.job import with_dependencies
 from reproductions.jobs.runner import run_jobs
-from reproductions.jobs.store import Store
-from reproductions.jobs.uses import recorded_use
+from reproductions.jobs.store import Store, recorded_use
 from reproductions.studies.added import with_system
-from reproductions.studies.study_baseline import study_with_baseline
 from reproductions.studies.vary import study, study_settings
 from reproductions.tasks.captioning.lab import CaptionLab
-from reproductions.tasks.grid import grid
+from reproductions.tasks.grid import paper_grid
 from reproductions.tasks.reverse_copy.lab import CopyLab
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.verdicts.notices import Notices, WarningsOf
@@ -212,11 +210,11 @@ def _paper_of(request: Request) -> Paper:
             name=f"study-{request.name}",
             title=f"A study of {request.name}: {', '.join(request.vary)}",
             citation="",
-            design=partial(study_with_baseline if request.with_baseline else study, axes=request.vary),
+            design=partial(study, axes=request.vary),
         )
     paper = load_paper(request.paper) if isinstance(request.paper, str) else request.paper
     if request.grid:
-        return replace(paper, design=partial(_grid_design, paper, request.grid))
+        return replace(paper, design=partial(paper_grid, paper, request.grid))
     if request.recipe and "recipe" in paper.varies:
         raise UsageError(f"{paper.name} trains under both recipes, so it takes no --recipe.")
     if request.with_baseline and not paper.has_baseline:
@@ -230,16 +228,12 @@ def _paper_of(request: Request) -> Paper:
 
 
 def _one_model(test: bool, lab: Lab) -> Design:
-    model = lab.train(lab.paper.system)
-    return Design([], [], further_jobs=[model, lab.decode([model])] if test else [model])
-
-
-def _grid_design(paper: Paper, axes: Grid, lab: Lab) -> Design:
-    seeds = len(lab.seeds)
-    sizes = sorted(set(axes.ensembles or (1, min(2, seeds), seeds)))
-    members = [paper.member(lab, index) for index in range(sizes[-1])]
-    rows, table = grid(lab, members, sizes, sorted(set(axes.beams)), sorted(set(axes.alphas)))
-    return Design(rows, [table], departures=paper.design(lab).departures)
+    jobs = [lab.train(lab.paper.system)]
+    if test:
+        jobs.append(lab.decode(jobs[:1]))
+        if isinstance(lab, TextLab):
+            jobs.append(lab.memorisation(jobs[-1]))
+    return Design([], [], further_jobs=jobs)
 
 
 def _recipe_of(request: Request, paper: Paper, scale: str) -> RecipeName:

@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +14,7 @@ from reproductions.errors import UsageError, did_you_mean
 # Each is a module here, with `add_arguments(parser)` and `run(args)`. A paper's module is paper.py.
 _COMMANDS = {
     "train": "train one model",
-    "compare": "a grid of ensemble sizes and beam widths, from a paper's stored models",
+    "compare": "which ensemble size and beam width are worth their cost, for a paper or your models",
     "study": "vary settings of one system, and compare the means over seeds",
     "evaluate": "score stored models on a test set",
     "inspect": "draw the search for one sentence",
@@ -29,6 +29,13 @@ _COMMANDS = {
     "ls": "list the store's runs, running jobs and models",
     "rm": "remove runs from the store",
     "prune": "list or delete the jobs that no run uses",
+}
+# These share a module, in which the two are called `add_NAME_arguments` and `run_NAME`.
+_SHARED_MODULES = {
+    "paper": ("study",),
+    "decoding": ("translate", "caption", "inspect"),
+    "store": ("ls", "rm", "prune"),
+    "verify": ("verify", "rerun"),
 }
 _SETTING = re.compile(r"\w+\.\w+=")
 
@@ -68,7 +75,7 @@ def split_plugins(argv: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
-    """`module` in the answer is the command's. Plugins add to the grammar, so they must be loaded first."""
+    """`run` in the answer is the command's. Plugins add to the grammar, so they must be loaded first."""
     papers = paper_summaries() | {"all": "the seven papers from sutskever2014 to bottleneck"}
     if clash := papers.keys() & _COMMANDS.keys():
         raise UsageError(f"A plugin's paper cannot be called {min(clash)}, which is a command.")
@@ -85,12 +92,16 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
             name, help=summary.replace("%", "%%"), description=f"{name}: {summary}."
         )
         if name in argv[:1]:
-            module = import_module(f"reproductions.cli.{name if name in _COMMANDS else 'paper'}")
-            module.add_arguments(command)
+            add_arguments, run = _functions_of(name if name in _COMMANDS else "paper")
+            add_arguments(command)
             command.add_argument(
                 "--plugin", nargs="+", metavar="FILE", help="Python files with your own systems or papers"
             )
-            command.set_defaults(module=module, parser=command)
+            command.set_defaults(
+                run=run,
+                module=import_module("reproductions.cli.compare") if name == "compare" else None,  # SHIM
+                parser=command,
+            )
             chosen = command
     args, unknown = parser.parse_known_args(_one_flag_for_each_setting(argv))
     if unknown:
@@ -107,6 +118,15 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
         raise SystemExit(2)
     _check_home_folders(args)
     return args
+
+
+def _functions_of(command: str) -> tuple[Callable[..., None], Callable[..., None]]:
+    for name, commands in _SHARED_MODULES.items():
+        if command in commands:
+            module = import_module(f"reproductions.cli.{name}")
+            return getattr(module, f"add_{command}_arguments"), getattr(module, f"run_{command}")
+    module = import_module(f"reproductions.cli.{command}")
+    return module.add_arguments, module.run
 
 
 def _one_flag_for_each_setting(argv: Sequence[str]) -> list[str]:

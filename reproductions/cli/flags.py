@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from reproductions.design.plan.machine import CARDS
-from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES
-
-MODELS_HELP = "a folder, a name that ls shows, hf://USER/REPO or builtin:en-fr; several are an ensemble"
+MODELS_HELP = (
+    "a folder, a Lightning checkpoint, a name that ls shows, hf://USER/REPO or builtin:en-fr; "
+    "several are an ensemble"
+)
 
 
 def bounded(kind: type, low: float, high: float) -> Callable[[str], Any]:
@@ -58,6 +58,10 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:
+    # Here, since `translate` shares this file and must start quickly.
+    from reproductions.design.plan.machine import CARDS
+    from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES
+
     add_job_options(parser)
     add = parser.add_argument
     add(

@@ -28,12 +28,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words, plugins = split_plugins(argv)
         for plugin in plugins:
-            from lightning_modules.plugins import load_plugin
+            from lightning_modules.systems import load_plugin
 
             load_plugin(plugin)
         args = parse_arguments(words, " ".join(program))
         args.plugin, args.command_line = plugins, [*program, *argv]
-        args.module.run(args)
+        args.run(args)
         sys.stdout.flush()
     except BaseException as error:
         return _status_after(error, plugins)
@@ -59,7 +59,7 @@ def _status_after(error: BaseException, plugins: list[str]) -> int:
         )
     # These two need libraries, which may have been what was missing.
     from datamodules.errors import DataError
-    from reproductions.jobs.failures import Interrupted
+    from reproductions.jobs.job import Interrupted
 
     if isinstance(error, DataError):
         return _fail(str(error), 2)

@@ -1,10 +1,11 @@
-"""PAPER and `all`: train, decode and regenerate the tables."""
+"""PAPER, `all` and `study`: train, decode and regenerate the tables."""
 
 import argparse
 from contextlib import suppress
 from typing import Any
 
-from reproductions.cli.flags import add_claim, add_run_options, run_options
+from lightning_modules.systems import all_systems
+from reproductions.cli.flags import add_claim, add_run_options, bounded, run_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
 from reproductions.design.config import load_settings, name_of, setting_names
 from reproductions.design.papers import PAPERS, load_paper
@@ -12,6 +13,7 @@ from reproductions.design.request import Request
 from reproductions.errors import RanksLent, UsageError, note
 from reproductions.jobs.store import Store
 from reproductions.run import reproduce
+from reproductions.studies.vary import SEEDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,13 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser)
 
 
-def options(args: argparse.Namespace) -> dict[str, Any]:
-    return run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add}
-
-
 def run(args: argparse.Namespace) -> None:
-    """`study` and `compare` run this too, each with its own `options`."""
-    answer = _run_all(args) if args.command == "all" else _run_one(args, **args.module.options(args))
+    if args.module:  # SHIM
+        return run_paper(args, args.module.options(args))  # SHIM
+    if args.command != "all":
+        run_paper(args, run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add})
+        return
+    answer = _run_all(args)
+    if args.json:
+        print_json(answer)
+
+
+def run_paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    """`study` and `compare` end here too, each with its own options for `reproduce`."""
+    answer = _run_one(args, **options)
     if args.json:
         print_json(answer)
 
@@ -82,3 +91,39 @@ def _run_all(args: argparse.Namespace) -> dict[str, Any]:
     if index:
         note(f"Index: {index}")
     return {"format": 1, "index": index, "papers": answers}
+
+
+def add_study_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("system", choices=[system.name for system in all_systems()])
+    add(
+        "--vary",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=V1,V2",
+        help="a setting, `recipe` or `system`, and its values",
+    )
+    add("--seeds", type=bounded(int, 1, 100), metavar="N", help=f"models in each row (default: {SEEDS})")
+    add_claim(parser)
+    add_run_options(parser)
+
+
+def run_study(args: argparse.Namespace) -> None:
+    settings = [*args.set, f"experiment.seeds={args.seeds}"] if args.seeds else args.set
+    if not args.vary:
+        raise UsageError("Say what to vary, such as --vary model.hidden=64,128.")
+    asked = {"paper": args.system, "settings": settings, "vary": _axes(args.vary), "claims": args.claim}
+    run_paper(args, run_options(args) | asked)
+
+
+def _axes(texts: list[str]) -> dict[str, list[str]]:
+    axes: dict[str, list[str]] = {}
+    for text in texts:
+        key, values = name_of(text), [value.strip() for value in text.partition("=")[2].split(",")]
+        if not all(values):
+            raise UsageError(f"--vary takes KEY=V1,V2, such as model.hidden=64,128, not {text!r}.")
+        if key in axes:
+            raise UsageError(f"{key} is given twice. Put all its values in one --vary.")
+        axes[key] = list(dict.fromkeys(values))
+    return axes

@@ -5,18 +5,17 @@ from dataclasses import asdict
 from typing import Any
 
 from datamodules.text.languages import language_of
-from lightning_modules.description import describe_model
-from lightning_modules.locating import locate_model
+from lightning_modules.stored.description import describe_model, locate_model
 from lightning_modules.systems import all_systems, system_named
-from reports.escape import safe_text
-from reports.measures import metric_name
+from reports.words import metric_name, safe_text
 from reproductions.cli.flags import COUNT, add_run_options, run_options
 from reproductions.cli.outputs import print_json, show_plan
 from reproductions.design.config import name_of
 from reproductions.design.request import ModelRequest
 from reproductions.errors import UsageError
-from reproductions.jobs.models import find_model
+from reproductions.jobs.records import find_model
 from reproductions.run import train_model
+from reproductions.tasks.translation.presentation import memorisation_lines
 
 _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 
@@ -83,4 +82,7 @@ def _print(answer: dict[str, Any]) -> None:
         print(
             f"Scores on the {test['split']} set: {', '.join(shown)}.\nOutput: {safe_text(test['hypotheses'])}"
         )
+    if answer["memorisation"]:
+        for line in memorisation_lines(answer["memorisation"]):
+            print(safe_text(line))
     print(f"Model: {safe_text(answer['model'])}")

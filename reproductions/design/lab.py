@@ -223,6 +223,7 @@ class Lab:
             training.optimizer,
             training.kernels,
             training.sampling != "never",
+            training.precision,
         )
         size = system_named(self.paper.system).size(shape, *self.vocabulary_sizes)
         return costs.Model(size, step, training.steps_on(self.corpus.pairs))
@@ -234,7 +235,7 @@ class Lab:
             "scale": self.scale,
             "recipe": self.recipe,
             "data": self.corpus.name,
-            "own_data": self.corpus.own or self.start_from is not None,
+            "own_data": self.corpus.own,
             "data_fingerprint": self.corpus.fingerprint,
             "data_settings": asdict(self.settings.data),
             "training": asdict(training),

@@ -14,10 +14,23 @@ from lightning_modules.systems import all_systems
 from reproductions.design.config import default_recipe, load_settings, name_of, recipes_differ
 from reproductions.design.design import Design
 from reproductions.design.lab import Lab
-from reproductions.design.plan.budget import budget_path, steps_within
-from reproductions.design.plan.describe import describe, lack_of_disk, lack_of_memory
-from reproductions.design.plan.estimate import Plan, estimate, steps_worth_timing
-from reproductions.design.plan.machine import Machine, described_machine, this_machine, time_steps
+from reproductions.design.plan.estimate import (
+    Plan,
+    budget_path,
+    describe,
+    estimate,
+    lack_of_disk,
+    lack_of_memory,
+    steps_within,
+    steps_worth_timing,
+)
+from reproductions.design.plan.machine import (
+    Machine,
+    choose_ranks,
+    described_machine,
+    this_machine,
+    time_steps,
+)
 from reproductions.design.request import ModelRequest, Request
 from reproductions.design.settings import LENGTH_SETTINGS
 from reproductions.errors import RunError, UsageError, did_you_mean, note
@@ -135,16 +148,17 @@ def check_redo(kinds: Sequence[str], jobs: Sequence[Job]) -> None:
 
 
 def _with_ranks(run: Run) -> Run:
-    """GPUs that no model needs for itself go to DDP, and further ranks only make a model fit."""
-    request, resources = run.request, run.plan.machine.resources
-    if request.devices or request.nodes > 1:
-        return run.with_lab(replace(run.lab, ranks=(request.devices or resources.devices) * resources.nodes))
-    if not _meant_for_gpus(run.lab):
-        return run  # a narrow model gains nothing from DDP
-    to_train = max(1, sum(job.kind == "train" for job in run.plan.pending))
-    choices = range(max(1, resources.devices // to_train), resources.devices + 1)
-    runs = [run.with_lab(replace(run.lab, ranks=ranks)) for ranks in choices]
-    return next((candidate for candidate in runs if not candidate.obstacles()), runs[0])
+    def on(ranks: int) -> Run:
+        return run.with_lab(replace(run.lab, ranks=ranks))
+
+    ranks = choose_ranks(
+        run.request,
+        run.plan.machine.resources,
+        models=sum(job.kind == "train" for job in run.plan.pending),
+        meant_for_gpus=_meant_for_gpus(run.lab),
+        fits=lambda ranks: not on(ranks).obstacles(),
+    )
+    return run if ranks == run.lab.ranks else on(ranks)
 
 
 def _with_timed_steps(run: Run) -> Run:

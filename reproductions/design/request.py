@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, ValidationError
 
-from lightning_modules.plugins import loaded_plugins
+from lightning_modules.systems import loaded_plugins
 from reproductions.design.config import RecipeName, name_of
 from reproductions.design.design import Paper
 from reproductions.design.plan.machine import Hardware

@@ -134,7 +134,7 @@ class Training(Recipe, _Section):
     validations: Count = setting(4, departure=False)
     """How often to validate. Runs under 100 steps validate only at the end."""
     validation_pairs: Count | None = setting(None, tasks=_CORPORA, departure=False)
-    """How many of the validation pairs to use."""
+    """How many of the validation pairs to use, drawn by a fixed seed."""
     finetune_steps: Natural = setting(0, tasks=_IMAGES, second_stage=True)
     """For captions, the steps of a second stage of constant-rate SGD that also trains the CNN."""
     finetune_rate: Annotated[float, Field(gt=0)] = setting(0.0005, tasks=_IMAGES, second_stage=True)

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import reproductions
-from lightning_modules import plugins, systems
+from lightning_modules import systems
 from reproductions import DataError, UsageError, load_results, reproduce
-from reproductions.cli.rerun import differences_between
+from reproductions.cli.verify import differences_between
 from reproductions.design.design import Claim, Design, Row, Table, better
 from reproductions.design.request import Request
 from reproductions.run import open_lab, plan_run
@@ -42,7 +42,7 @@ def whole(tmp_path_factory):
 def no_plugin_stays(monkeypatch):
     built_in = {system.name: system for system in systems.all_systems() if system.built_in}
     monkeypatch.setattr(systems, "_systems", built_in)
-    monkeypatch.setattr(plugins, "_loaded", [])
+    monkeypatch.setattr(systems, "_loaded", [])
 
 
 def same_command(run, *options):

@@ -340,7 +340,7 @@ def test_one_flag_takes_several_settings_and_leaves_the_system_alone():
 
 @pytest.mark.parametrize("error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")])
 def test_running_out_of_memory_is_one_line(error, monkeypatch):
-    monkeypatch.setattr("reproductions.cli.ls.run", Mock(side_effect=error))
+    monkeypatch.setattr("reproductions.cli.store.run_ls", Mock(side_effect=error))
     cli("ls").refuses("ran out of memory", status=1)
 
 
