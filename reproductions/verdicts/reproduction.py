@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reports import files, wording
+from reports import files, words
 from reports.schema import MEAN_SUFFIX, Results, Row, Table
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Reproduction:
     def _repr_html_(self) -> str:
         results = self.results
         parts = [_tag("h3", results.title), _tag("p", f"{results.data.name}, at {results.scale} scale.")]
-        parts += [_tag("p", f"Warning: {warning}") for warning in wording.warnings(results)]
+        parts += [_tag("p", f"Warning: {warning}") for warning in words.warnings(results)]
         claims = self.claims()
         not_run = claims["reason"] == "not-run"
         if not not_run.all():

@@ -48,7 +48,7 @@ def _chosen(design: Design, ids: Sequence[str]) -> list[Claim]:
             raise UsageError(
                 f"This run lacks a side of the claim {name}. To test it, {remedy_of(claims[name])}."
             )
-    return [claims[name] for name in ids]
+    return [claim for claim in design.claims if claim.id in ids]
 
 
 def _selected_row(row: Row, selected: set[Job]) -> Row:
