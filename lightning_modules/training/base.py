@@ -16,14 +16,14 @@ from datamodules.batching.batch import Batch
 from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from lightning_modules.decoding.search import SearchOptions, beam_search
-from lightning_modules.description import ModelDescription
-from lightning_modules.kernels.loss import summed_loss
+from lightning_modules.kernels.layers import summed_loss
 from lightning_modules.kernels.networks import Kernel
 from lightning_modules.kernels.switching import use_kernels
-from lightning_modules.layers.initialisation import initialise
-from lightning_modules.layers.network import LONGEST_OUTPUT, Network
+from lightning_modules.layers.network import LONGEST_OUTPUT, Network, initialise
 from lightning_modules.precision import in_float32
 from lightning_modules.settings import ModelSettings, as_parameters, checked
+from lightning_modules.stored.description import ModelDescription
+from lightning_modules.stored.model_folder import add_model_folder
 from lightning_modules.systems import Task
 from lightning_modules.training.optimizers import build_optimizer
 from lightning_modules.training.recipe import Recipe, rate_factor, truth_probability
@@ -77,7 +77,7 @@ class Seq2SeqModule(LightningModule):
     settings_type: ClassVar[type[ModelSettings]]
 
     origin: ModelDescription | None = None  # the stored model that `load_model` began from
-    logs_training = True  # off where a callback collects `take_training_metrics` itself
+    in_job = False  # a job takes the training metrics itself, and its checkpoints serve only to resume
 
     def __init_subclass__(cls) -> None:
         """Shows the settings in the constructor's signature, where LightningCLI and `help` look."""
@@ -119,7 +119,7 @@ class Seq2SeqModule(LightningModule):
         self.network = self.network_type(*self.sizes.values(), self.settings)
         initialise(self.network, self.recipe.init, self.recipe.init_scale)
         if self.recipe.kernels == "fast":
-            use_kernels(self.network)
+            use_kernels(self.network, self.settings)
         # Plain types only: checkpoints are loaded without unpickling.
         options = {
             "recipe": asdict(self.recipe),
@@ -164,6 +164,10 @@ class Seq2SeqModule(LightningModule):
         ratio = min(round(float(np.quantile(ratios, _COVERED_PAIRS)), 2), LONGEST_OUTPUT)
         self.network.length_ratio = max(self.network.length_ratio, ratio)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.trainer.is_global_zero and not self.in_job:
+            add_model_folder(checkpoint, self, self.trainer.datamodule)  # type: ignore[attr-defined]
+
     def configure_optimizers(self) -> Any:
         return build_optimizer(
             self.recipe, self.network, self.network.output, getattr(self.network, "cnn", None)
@@ -195,7 +199,7 @@ class Seq2SeqModule(LightningModule):
         norm = torch.nn.utils.clip_grad_norm_(parameters, limit)
         self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
         interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
-        if self.logs_training and (trainer.global_step + 1) % interval == 0:
+        if not self.in_job and (trainer.global_step + 1) % interval == 0:
             self.log_dict(self.take_training_metrics())
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:

@@ -1,8 +1,4 @@
-"""Weights & Biases: a run for each model and each table row, and a Report for each paper.
-
-Importing this does not import wandb.
-"""
-
-from reports.wandb_sync.publish import log_model, log_rows, publish
-
-__all__ = ["log_model", "log_rows", "publish"]
+# SHIM
+from reports.wandb import log_model as log_model
+from reports.wandb import log_results as log_rows  # noqa: F401
+from reports.wandb import publish as publish

@@ -19,9 +19,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from datamodules.storage.stored import write_atomically
 from reproductions.errors import RunError
-from reproductions.jobs.failures import Interrupted
-from reproductions.jobs.job import JobContext
-from reproductions.jobs.job_folder import METRICS
+from reproductions.jobs.files import METRICS
+from reproductions.jobs.job import Interrupted, JobContext
 from reproductions.training.checkpoints import checkpoint_path
 
 Metrics = dict[str, float]
@@ -83,7 +82,7 @@ class History(Callback):
 
     def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
         """Forgets the rows that a resumed run is about to write again."""
-        vars(module)["logs_training"] = False  # or it would take the metrics first
+        vars(module)["in_job"] = True
         if trainer.is_global_zero:
             path, kept = self._context.folder / METRICS, []
             last = self.totals.step - bool(self.totals.awaiting_validation)

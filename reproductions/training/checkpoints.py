@@ -10,7 +10,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from datamodules.storage.stored import replacing
 from reproductions.errors import UsageError
-from reproductions.jobs.job_folder import CHECKPOINTS
+from reproductions.jobs.files import CHECKPOINTS
 
 FORMAT = 2
 NAME = "step-{step:09d}"
@@ -42,12 +42,12 @@ class CheckpointFiles(TorchCheckpointIO):
 
     def _from_format_1(self, state: dict[str, Any]) -> dict[str, Any]:
         """One callback held every state. Each checkpoint was followed by its step's validation, if due."""
-        step, best_step = state["step"], state["lowest_at_step"]
+        step = state["step"]
         totals = {name: state[name] for name in ("step", "seconds", "train_seconds", "tokens")}
         due = step % self._validate_every == 0 or step == self._steps
         callbacks = {"History": totals | {"awaiting_validation": state["row"] if due else {}}}
         if weights := state.get("best_weights"):
-            scores = state["best_validation"]
+            best_step, scores = state["lowest_at_step"], state["best_validation"]
             callbacks["KeepBest"] = {"step": best_step, "validation": scores, "weights": weights}
             callbacks["EarlyStopping{'monitor': 'valid/perplexity', 'mode': 'min'}"] = {
                 "wait_count": (step - 1 - best_step) // self._validate_every,

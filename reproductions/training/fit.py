@@ -16,8 +16,8 @@ from lightning.pytorch.utilities import disable_possible_user_warnings
 
 from lightning_modules.precision import resolve_precision, set_up_precision
 from reproductions.design.settings import Training
+from reproductions.jobs.files import CHECKPOINTS
 from reproductions.jobs.job import JobContext
-from reproductions.jobs.job_folder import CHECKPOINTS
 from reproductions.training.callbacks import History, KeepBest, Metrics, SeedDropout, StopAndResume
 from reproductions.training.checkpoints import NAME, CheckpointFiles, checkpoint_to_resume
 from reproductions.training.exchange import ExactDDP

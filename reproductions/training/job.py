@@ -7,14 +7,13 @@ from typing import Any
 import torch
 
 from datamodules.corpora import TrainedOn
-from lightning_modules.stored.model_folder import write_model
+from lightning_modules.stored.model_folder import save_model
 from reproductions.design.settings import Training
 from reproductions.jobs.files import MODEL
 from reproductions.jobs.job import JobContext
-from reproductions.jobs.job_folder import CHECKPOINTS, DISCARD
 from reproductions.training.fit import Schedule, fit
 from reproductions.training.setups import set_up
-from reproductions.training.tracking import LogSamples, TrainingLogger
+from reproductions.training.tracking import Tracking
 
 
 def train(context: JobContext) -> dict[str, Any]:
@@ -26,33 +25,20 @@ def train(context: JobContext) -> dict[str, Any]:
     setup = set_up(context, training)
     module, data = setup.module, setup.data
     steps = training.steps_for(setup.all_pairs if training.count_all_pairs else data.pairs)
-
-    logger = TrainingLogger.of_job(context)
     schedule = Schedule.of(steps, training.validations)
-    samples = [LogSamples(logger, setup.vocabularies.get("source"))]
-    try:
+
+    tracking = Tracking(context, data.steps_per_epoch, getattr(data, "source_vocabulary", None))
+    with tracking.opened():
         with setup.reading:
-            summary = fit(
-                module,
-                data,
-                context,
-                training,
-                schedule,
-                seed=seed,
-                log=logger.log_metrics,
-                callbacks=samples,
-            )
+            options: dict[str, Any] = {"seed": seed, "log": tracking.log, "callbacks": [tracking]}
+            summary = fit(module, data, context, training, schedule, **options)
         if context.rank != 0:
             return {}
-        logger.summary = summary.validation
+        tracking.summary = summary.validation
         shutil.rmtree(context.folder / MODEL, ignore_errors=True)  # of an attempt that was stopped just here
-        write_model(context.folder / MODEL, module, setup.vocabularies, setup.langs, setup.encoder)
-        if module.task == "translation":
-            parent = [context.inputs["start"] / MODEL] if "start" in context.inputs else []
-            TrainedOn([context.inputs["data"], *parent]).save(context.folder / MODEL)
-    finally:
-        logger.close()
-    (context.folder / CHECKPOINTS / DISCARD).touch()
+        save_model(context.folder / MODEL, module, data, encoder=setup.encoder)
+        if "start" in context.inputs and module.task == "translation":
+            TrainedOn([context.inputs["data"], context.inputs["start"] / MODEL]).save(context.folder / MODEL)
     return {
         "steps": summary.steps,
         "best_step": summary.best_step,
@@ -67,5 +53,5 @@ def train(context: JobContext) -> dict[str, Any]:
         "valid_perplexity": summary.validation["valid/perplexity"],
         "valid_bleu": summary.validation["valid/bleu"],
         "padding_waste": data.padding_waste(),
-        "wandb_id": logger.version,
+        "wandb_id": tracking.id,
     }

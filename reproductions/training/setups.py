@@ -1,7 +1,7 @@
 """Builds each system's LightningModule and DataModule from a training job's settings."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,8 @@ from datamodules.captioning import CaptionDataModule
 from datamodules.captions import CaptionSource, unchanged_captions
 from datamodules.corpora import PreparedCorpus
 from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
-from datamodules.text.vocabulary import Vocabulary
 from datamodules.translation import TranslationDataModule
-from lightning_modules.layers.cnn import load_encoder
-from lightning_modules.locating import pinned_encoder
+from lightning_modules.layers.cnn import load_encoder, pinned_encoder
 from lightning_modules.stored.model_folder import read_model
 from lightning_modules.systems import system_named
 from lightning_modules.training.base import Seq2SeqModule
@@ -30,8 +28,6 @@ from reproductions.tasks.translation.scoring import tokenize_of
 class Setup:
     module: Seq2SeqModule
     data: BucketedDataModule
-    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)
-    langs: tuple[str, ...] = ()
     max_words: int | None = None
     all_pairs: int = 0  # with those that `max_words` leaves out
     encoder: str | None = None
@@ -75,14 +71,7 @@ def _translator(context: JobContext, training: Training) -> Setup:
     module = _module(context, training, len(source), len(target), bleu_tokenizer=tokenizer)
     join = context.settings.get("join", 1)
     data = TranslationDataModule(corpus.folder, max_words=max_words, join=join, **_loading(context, training))
-    return Setup(
-        module,
-        data,
-        {"source": source, "target": target},
-        corpus.langs,
-        max_words,
-        corpus.info["sizes"]["train"],
-    )
+    return Setup(module, data, max_words, corpus.info["sizes"]["train"])
 
 
 def _length_limit(corpus: PreparedCorpus, training: Training) -> int | None:
@@ -107,7 +96,7 @@ def _captioner(context: JobContext, training: Training) -> Setup:
         module.standardise(features)
         data = CaptionDataModule(prepared.folder, features=context.inputs["features"], **loading)
         reading = nullcontext()
-    return Setup(module, data, {"target": prepared.vocabulary}, encoder=encoder, reading=reading)
+    return Setup(module, data, encoder=encoder, reading=reading)
 
 
 def _copier(context: JobContext, training: Training) -> Setup:

@@ -3,7 +3,7 @@
 import json
 import time
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from datamodules.batching.batch import make_batch
+from lightning_modules.precision import Precision, set_up_precision
 from lightning_modules.systems import system_named
 from reproductions.design.plan.costs import Step
 from reproductions.jobs.job import JobContext
@@ -42,6 +43,7 @@ def _step_seconds(step: Step, accelerator: str) -> float:
     Trainer(
         accelerator=accelerator,
         devices=1,
+        precision=set_up_precision(cast(Precision, step.precision), accelerator != "cpu"),
         plugins=[LightningEnvironment()],  # else it looks for SLURM
         max_steps=1000,
         callbacks=[clock],

@@ -1,4 +1,4 @@
-"""A W&B server on loopback that remembers what the real client sends: runs, history, files and reports."""
+"""A W&B server on loopback that remembers what the real client sends: runs, files, artifacts and reports."""
 
 import base64
 import gzip
@@ -24,15 +24,15 @@ class StoredRun:
     tags: list = field(default_factory=list)
     config: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
+    exit_code: int | None = None
     lines: list = field(default_factory=list)
-    files: dict = field(default_factory=dict)
 
     @property
     def history(self):
         return [json.loads(line) for line in self.lines]
 
     def curve(self, key):
-        return [(row["_step"], row[key]) for row in self.history if key in row]
+        return [(row["trainer/global_step"], row[key]) for row in self.history if key in row]
 
 
 class WandbServer:
@@ -43,8 +43,9 @@ class WandbServer:
 
     def __init__(self):
         self.runs = {}
-        self.has_run = threading.Event()
         self.deleted = set()
+        self.artifacts = {}  # name: the names of its files
+        self.uploads = {}
         self.reports = {}
         self.operations = []
         self.state = "up"
@@ -75,7 +76,6 @@ class WandbServer:
             "WANDB_API_KEY": API_KEY if logged_in else None,
             "WANDB_ERROR_REPORTING": "false",
             "WANDB_CONFIG_DIR": str(home / "config"),
-            "WANDB_DATA_DIR": str(home / "staging"),
             "NETRC": str(home / "netrc"),
             "NO_PROXY": "127.0.0.1",
             "no_proxy": "127.0.0.1",
@@ -102,8 +102,9 @@ class WandbServer:
         operation = re.search(r"(?:query|mutation)\s+(\w+)", query)
         name = operation[1] if operation else ""
         self.operations.append(name)
-        if name == "upsertView" and variables.get("id") and variables["id"] not in self.reports:
-            return {"errors": [{"message": "view not found"}], "data": {"upsertView": None}}
+        entity = variables["input"]["entityName"] if name == "CreateProject" else variables.get("entity")
+        if name in ("CreateProject", "UpsertBucket") and entity not in (None, "", ENTITY):
+            return {"errors": [{"message": "entity not found"}], "status": 404}
         if name == "UpsertBucket" and variables.get("name") in self.deleted:
             message = f"run {variables['name']} was previously created and deleted; try a new run id"
             return {"errors": [{"message": message}], "status": 409}
@@ -120,11 +121,11 @@ class WandbServer:
     def _ServerFeaturesQuery(self, _):
         return {"serverInfo": {"features": []}}
 
-    def _GetProjects(self, _):
+    def _GetProjects(self, variables):
         nodes = [
             {"id": name, "name": name, "entityName": ENTITY, "createdAt": "2025-01-01T00:00:00"}
-            | {"isBenchmark": False, "__typename": "Project", "user": self._Viewer(_)["viewer"]}
-            for name in {run.project for run in self.runs.values()}
+            | {"isBenchmark": False, "__typename": "Project", "user": self._Viewer({})["viewer"]}
+            for name in {run.project for run in self.runs.values() if variables["entity"] == ENTITY}
         ]
         page = {"endCursor": None, "hasNextPage": False, "__typename": "PageInfo"}
         return {"models": {"edges": [{"node": node} for node in nodes], "pageInfo": page}}
@@ -149,12 +150,47 @@ class WandbServer:
         return {"model": project | {"bucket": bucket}}
 
     def _Runs(self, variables):
-        wanted = json.loads(variables["filters"])["name"]["$in"]
+        wanted = json.loads(variables["filters"])["config.seqrepro_id"]["$in"]
         edges = [
-            {"node": {"id": name, "name": name, "state": "finished"}} for name in wanted if name in self.runs
+            {"node": {"id": run.id, "name": run.id, "state": "finished"}}
+            for run in self.runs.values()
+            if run.config.get("seqrepro_id") in wanted and run.exit_code == 0
         ]
         page = {"endCursor": None, "hasNextPage": False}
         return {"project": {"runCount": len(edges), "runs": {"edges": edges, "pageInfo": page}}}
+
+    def _ProjectViews(self, _):
+        edges = [{"node": report} for report in self.reports.values()]
+        return {"project": {"allViews": {"edges": edges, "pageInfo": {"hasNextPage": False}}}}
+
+    def _ArtifactType(self, _):
+        return {"project": {"artifact": None}}
+
+    def _CreateArtifact(self, variables):
+        name = variables["input"]["artifactCollectionName"]
+        self.artifacts[name] = []
+        artifact = {"id": name, "state": "PENDING", "artifactSequence": {"latestArtifact": None}}
+        return {"createArtifact": {"artifact": artifact}}
+
+    def _CreateArtifactManifest(self, variables):
+        name = variables["artifactID"]
+        file = {"id": name, "uploadUrl": f"{self.url}/{name}/manifest", "uploadHeaders": []}
+        return {"createArtifactManifest": {"artifactManifest": {"id": name, "file": file}}}
+
+    def _CreateArtifactFiles(self, variables):
+        edges = []
+        for file in variables["input"]["artifactFiles"]:
+            name = file["artifactID"]
+            self.artifacts[name].append(file["name"])
+            address = f"{self.url}/{name}/{quote(file['name'])}"
+            edges.append({"node": {"uploadUrl": address, "uploadHeaders": [], "artifact": {"id": name}}})
+        return {"createArtifactFiles": {"files": {"edges": edges}}}
+
+    def _CommitArtifact(self, variables):
+        return {"commitArtifact": {"artifact": {"id": variables["artifactID"], "digest": ""}}}
+
+    def _ClientIDMapping(self, variables):
+        return {"clientIDMapping": {"serverID": variables["clientID"]}}
 
     def _SweepWithRuns(self, _):
         return {"project": {"sweep": {"config": json.dumps(self._sweep), "runs": {"edges": []}}}}
@@ -179,7 +215,6 @@ class WandbServer:
         run_id = variables.get("name") or variables["id"]
         inserted = run_id not in self.runs
         run = self.runs.setdefault(run_id, StoredRun(run_id, variables.get("project")))
-        self.has_run.set()
         run.name = variables.get("displayName") or run.name
         run.group = variables.get("groupName") or run.group
         run.job_type = variables.get("jobType") or run.job_type
@@ -214,9 +249,11 @@ class WandbServer:
         self.reports[report_id] = view | {"spec": json.loads(view["spec"])}
         return {"upsertView": {"view": view, "inserted": not variables.get("id")}}
 
-    def stream(self, run_id, files):
+    def stream(self, run_id, request):
         """Lines land at their offset, so a client that starts again from 0 overwrites, as it does in W&B."""
-        run = self.runs[run_id]
+        run, files = self.runs[run_id], request.get("files") or {}
+        if request.get("complete"):
+            run.exit_code = request.get("exitcode", 0)
         if chunk := files.get("wandb-history.jsonl"):
             run.lines[chunk["offset"] : chunk["offset"] + len(chunk["content"])] = chunk["content"]
         if chunk := files.get("wandb-summary.json"):
@@ -243,10 +280,9 @@ class _Handler(BaseHTTPRequestHandler):
                     "errors": [{"message": "user is not logged in" if status == 401 else "unavailable"}]
                 }
             elif self.command == "PUT":
-                _, run_id, name = self.path.split("/", 2)
-                server.runs[run_id].files[unquote(name)] = body
+                server.uploads[unquote(self.path[1:])] = body  # by "run or artifact/file"
             elif self.path.endswith("/file_stream"):
-                answer = server.stream(self.path.split("/")[-2], json.loads(body).get("files") or {})
+                answer = server.stream(self.path.split("/")[-2], json.loads(body))
             elif self.path == "/graphql":
                 request = json.loads(body)
                 answer = server.graphql(request["query"], request.get("variables") or {})

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from reproductions.errors import RunError, UsageError
-from reproductions.jobs.failures import Interrupted
+from reproductions.jobs.job import Interrupted
 from reproductions.jobs.resources import Resources
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store
