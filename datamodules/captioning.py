@@ -26,7 +26,7 @@ from datamodules.storage.download import data_home
 from datamodules.storage.prepared import name_for
 from datamodules.storage.progress import progress
 from datamodules.storage.stored import replacing
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS
 from datamodules.text.vocabulary import Vocabulary
 
 Preprocess = Callable[[Any], torch.Tensor]  # an RGB image -> pixels [3, height, width]
@@ -38,7 +38,7 @@ class FeatureExtractor(Protocol):
 
     name: str
 
-    def features(self, paths: Sequence[Path]) -> np.ndarray: ...
+    def features(self, paths: Sequence[str | Path]) -> np.ndarray: ...
 
 
 def _tokenised(text: str) -> str:

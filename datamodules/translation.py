@@ -150,7 +150,7 @@ class TranslationDataModule(BucketedDataModule):
         _ = self._prepared_folder
 
     def setup(self, stage: str | None = None) -> None:
-        _ = self._corpus
+        _ = self.corpus
 
     @cached_property
     def _prepared_folder(self) -> Path:
@@ -166,21 +166,23 @@ class TranslationDataModule(BucketedDataModule):
         return folder
 
     @cached_property
-    def _corpus(self) -> PreparedCorpus:
+    def corpus(self) -> PreparedCorpus:
         """Prepared on demand, because a module needs the vocabularies' sizes before any Trainer runs."""
         return PreparedCorpus(self._prepared_folder)
 
+    _corpus = property(lambda self: self.corpus)  # until model_folder.py has moved
+
     @property
     def langs(self) -> tuple[str, ...]:
-        return self._corpus.langs
+        return self.corpus.langs
 
     @property
     def source_vocabulary(self) -> Vocabulary:
-        return self._corpus.source_vocabulary
+        return self.corpus.source_vocabulary
 
     @property
     def target_vocabulary(self) -> Vocabulary:
-        return self._corpus.target_vocabulary
+        return self.corpus.target_vocabulary
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -188,9 +190,9 @@ class TranslationDataModule(BucketedDataModule):
 
     def examples(self, split: str) -> Examples:
         if self._join == 1 or split == "test":
-            return _SentencePairs(self._corpus, split, self._max_words)
+            return _SentencePairs(self.corpus, split, self._max_words)
         runs = _TrainingRuns if split == "train" else _ValidationRuns
-        return runs(self._corpus, self._max_words, self._join)
+        return runs(self.corpus, self._max_words, self._join)
 
 
 class SyntheticDataModule(TranslationDataModule):

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import lightning_modules
-from lightning_modules import Recipe, plugins, systems
+from lightning_modules import Recipe, systems
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
@@ -29,11 +29,11 @@ SOURCES, TARGETS = [[9, 10], [4, 5, 6, 7, 8], [11]], [[6, 7], [8, 9, 10, 11, 4],
 def no_plugin_is_loaded(monkeypatch):
     built_in = {system.name: system for system in systems.all_systems() if system.built_in}
     monkeypatch.setattr(systems, "_systems", built_in)
-    monkeypatch.setattr(plugins, "_loaded", [])
+    monkeypatch.setattr(systems, "_loaded", [])
 
 
 def module_of(name):
-    plugins.load_plugin(ROOT / "examples" / f"{name}.py")
+    systems.load_plugin(ROOT / "examples" / f"{name}.py")
     torch.manual_seed(0)
     return systems.system_named(name).module(WORDS, WORDS, recipe=Recipe(), **SMALL[name]).double().eval()
 
@@ -85,7 +85,7 @@ def test_the_manual_lists_every_public_name_and_its_systems_train(tmp_path):
     blocks = [code for code in re.findall("```python\n(.*?)```", manual, re.S) if "register_system(" in code]
     for name, code in zip(["bag", "blind"], blocks, strict=True):
         (tmp_path / f"{name}.py").write_text(code)
-        plugins.load_plugin(tmp_path / f"{name}.py")
+        systems.load_plugin(tmp_path / f"{name}.py")
         module = systems.system_named(name).module(WORDS, WORDS, hidden=4)
         module.training_step(batch_of(name, SOURCES, TARGETS), 0).backward()
         assert module.network.source_embedding.weight.grad.any()

@@ -20,9 +20,8 @@ from datamodules.captions.tables import (
     split_in_name,
 )
 from datamodules.errors import DataError
-from datamodules.text.files import visible_files
-from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe
-from datamodules.text.records import open_columnar
+from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe, visible_files
+from datamodules.text.tables import open_columnar
 
 Paths = Sequence[str | Path]
 
@@ -61,7 +60,7 @@ def open_captions(paths: Paths) -> CaptionSource:
     if kind != "huggingface":
         code_pages = {code_page_of(file): file for file in caption_files(source)}
         notes += [code_page_note(file.name, page) for page, file in code_pages.items() if page]
-    return replace(source, notes=tuple(notes))
+    return replace(source, notes=(*notes, *source.notes))
 
 
 def _existing(paths: Paths) -> list[Path]:

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from datamodules.errors import DataError
-from datamodules.text.files import visible_files
+from datamodules.text.lines import visible_files
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"}
 # Naming the decoders keeps out those that hand a file to another program, such as EPS.

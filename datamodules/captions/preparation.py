@@ -22,12 +22,10 @@ from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import prepare_once
 from datamodules.storage.progress import progress
-from datamodules.text.checks import mark_warnings, unknown_warnings
-from datamodules.text.files import unread_files
-from datamodules.text.lines import clean_line
-from datamodules.text.splits import SPLITS
+from datamodules.text.lines import clean_line, unread_files
+from datamodules.text.names import SPLITS
 from datamodules.text.tokenizers import UNSPACED
-from datamodules.text.vocabulary import WordVocabulary
+from datamodules.text.vocabulary import WordVocabulary, unknown_warnings
 from datamodules.tokens import SPECIAL_TOKENS, UNK
 
 _SKIPPED_NAMED = 20
@@ -150,7 +148,7 @@ def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
         "dropped": dict(+collection.dropped),
         "skipped": collection.skipped,
         "notes": collection.notes,
-        "warnings": mark_warnings("The captions' text", [photo.captions[0] for photo in photographs]),
+        "warnings": [],
     }
 
 
@@ -165,7 +163,7 @@ def _vocabulary(captions: list[list[str]], min_count: int) -> WordVocabulary:
 def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) -> Collection:
     """Images that come inside another file, or are drawn, are written to `image_folder`."""
     dropped: Counter[str] = Counter()
-    listed = _merged(read_listings(source), image_folder, dropped)
+    listed = _merged(read_listings(source)[0], image_folder, dropped)
     if len(listed) < len(SPLITS) and dropped.total():
         raise DataError(
             f"only {len(listed)} images have a caption: "

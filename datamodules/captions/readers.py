@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ from datamodules.captions.tables import (
 from datamodules.errors import DataError
 from datamodules.storage.prepared import unchanged
 from datamodules.text.lines import read_lines
-from datamodules.text.records import open_columnar, read_json
-from datamodules.text.splits import SPLITS, split_named
+from datamodules.text.marks import Marks
+from datamodules.text.names import SPLITS, split_named
+from datamodules.text.tables import open_columnar, read_json
 
 _HASH_WHOLE_BYTES = 2**30
 _SAMPLE_BYTES = 4096
+_SAMPLE_LISTINGS = 300
 
 
 @contextmanager
@@ -139,7 +142,16 @@ def _read_sidecars(folder: Path, finder: ImageFinder) -> Iterator[Listing]:
 _READERS = {"coco": _read_coco, "table": read_table, "huggingface": _read_shard, "sidecar": _read_sidecars}
 
 
-def read_listings(source: CaptionSource) -> Iterator[Listing]:
+def read_listings(source: CaptionSource) -> tuple[Iterator[Listing], Marks]:
+    """The listings with plain captions, and what was undone to make them so, such as <start> and <end>."""
+    listings = _as_written(source)
+    sample = list(islice(listings, _SAMPLE_LISTINGS))
+    marks, listings = Marks.of([text for one in sample for text in one.captions]), chain(sample, listings)
+    plain = (replace(one, captions=[marks.undo(text, "en") for text in one.captions]) for one in listings)
+    return plain if marks else listings, marks
+
+
+def _as_written(source: CaptionSource) -> Iterator[Listing]:
     if source.kind == "synthetic":
         return read_synthetic(source.images)
     finder = ImageFinder(Path(source.root))
@@ -154,7 +166,8 @@ def identified(source: CaptionSource) -> CaptionSource:
     digest = hashlib.sha256(source.kind.encode())
     names, found, budget = set(), set(), _HASH_WHOLE_BYTES
     contents: dict[str, set[bytes]] = {split: set() for split in SPLITS}
-    for listing in read_listings(source):
+    listings, marks = read_listings(source)
+    for listing in listings:
         image = listing.image
         place = path_from(source.root, image) if isinstance(image, Path) else image is None
         digest.update(
@@ -181,7 +194,8 @@ def identified(source: CaptionSource) -> CaptionSource:
             f"no image that {source.files[0]} lists, such as {max(names)!r}, is under {source.root}: "
             "give the folder of images as a second path"
         )
-    return replace(source, fingerprint=digest.hexdigest(), images=len(names))
+    notes = (*source.notes, marks.note(source.name)) if marks else source.notes
+    return replace(source, fingerprint=digest.hexdigest(), images=len(names), notes=notes)
 
 
 def caption_files(source: CaptionSource) -> list[Path]:
@@ -192,7 +206,7 @@ def caption_files(source: CaptionSource) -> list[Path]:
 
 def unchanged_captions(source: CaptionSource) -> AbstractContextManager[None]:
     """Refuses the block's work unless the captions and images that it read are those of the fingerprint."""
-    images = (listing.image for listing in read_listings(source) if isinstance(listing.image, Path))
+    images = (listing.image for listing in _as_written(source) if isinstance(listing.image, Path))
     return unchanged(
         source.name,
         [*caption_files(source), *dict.fromkeys(images if source.files else ())],

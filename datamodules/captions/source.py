@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from datamodules.errors import DataError
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS
 
 MAX_HELD_OUT = 5000  # images in validation, and in test: the size of Karpathy's splits
 _FLAG = re.compile(r"is[\W_]*(rejected|pre[\W_]*canned)\W*", re.IGNORECASE)

@@ -12,9 +12,8 @@ from datamodules.captions.images import IMAGE_SUFFIXES, ImageFinder, path_from
 from datamodules.captions.source import Listing
 from datamodules.errors import DataError
 from datamodules.text.lines import plain_name, read_lines
-from datamodules.text.records import json_records
-from datamodules.text.splits import split_named, splits_in
-from datamodules.text.tables import read_rows
+from datamodules.text.names import split_named, splits_in
+from datamodules.text.tables import json_records, read_rows
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl"})
 

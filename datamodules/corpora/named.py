@@ -10,7 +10,7 @@ from datamodules.corpora.source import CorpusSource, Part
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import Remote, data_home, download_any
-from datamodules.text.languages import Langs, checked_langs
+from datamodules.text.names import Langs, checked_langs
 
 _MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw"
 _MULTI30K_STEMS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}

@@ -16,16 +16,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from datamodules.corpora.prepared import INFO_FILE, OVERLAP, OVERLAP_FILE
+from datamodules.corpora.own import after_model
+from datamodules.corpora.prepared import INFO_FILE
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
-from datamodules.corpora.words import count_words, plain_word_counts
+from datamodules.corpora.upgrade import earlier_preparation
 from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
-from datamodules.storage.prepared import Info, kept, prepare_once, read_info, unchanged
+from datamodules.storage.prepared import Info, kept, prepare_once, unchanged
 from datamodules.storage.progress import progress
-from datamodules.text.languages import Langs, language_of
-from datamodules.text.splits import SPLITS
-from datamodules.text.tokenizers import TOKENIZERS
+from datamodules.text.names import SPLITS, Langs, language_of
+from datamodules.text.tokenizers import TOKENIZERS, count_words, plain_word_counts
 from datamodules.text.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
 from datamodules.tokens import UNK
 
@@ -48,17 +48,17 @@ def prepare_corpus(
 
     `vocabularies_from` is a model's folder, whose vocabularies are then used and none is learnt.
     """
-    given = [load_vocabulary(vocabularies_from, side) for side in _SIDES] if vocabularies_from else []
-    key = "-".join(
-        [source.content_key(options.vocabulary), *(vocabulary.fingerprint for vocabulary in given)]
-    )
+    given = []
+    if vocabularies_from:
+        source = after_model(source, [vocabularies_from])
+        given = [load_vocabulary(vocabularies_from, side) for side in _SIDES]
+    key = "-".join([source.content_key(options.vocabulary), *(one.fingerprint for one in given)])
     settings = asdict(options)
     if options.selection == "random":
         del settings["selection"]  # the default is no part of a folder's identity
-    earlier = {"fingerprint": source.fingerprint, "options": settings}
     info_file = Path(folder) / INFO_FILE
-    if not given and info_file.exists() and earlier.items() <= (info := read_info(info_file)).items():
-        return info  # whichever tokeniser filled it, since a user's checkpoints depend on its ids
+    if not given and (info := earlier_preparation(info_file, source, settings)):
+        return info
     build = partial(_build, source, options, given, workers)
     return prepare_once(info_file, {"fingerprint": key, "options": settings}, build, _paths(source))
 
@@ -76,7 +76,7 @@ def _build(
 
     def select() -> Info:
         with unchanged(source.name, _paths(source), source.matches_files):
-            return _write_text(Selection(source, options, workers), folder)
+            return _write_text(Selection(source, options, workers, stages), folder)
 
     def learn() -> None:
         langs = language_of(source.langs[0]), language_of(source.langs[1])
@@ -93,7 +93,7 @@ def _build(
             vocabulary.save(folder, _SIDES[side])
 
     info = kept(stages, "text", select)
-    (folder / OVERLAP_FILE).write_text(json.dumps({"format": 1, OVERLAP: info.pop(OVERLAP)}), "utf-8")
+    info.pop("also_in_training", None)
     size = info["sizes"]["train"]
     kept(stages, "vocabularies", learn)
     vocabularies = [load_vocabulary(folder, side) for side in _SIDES]

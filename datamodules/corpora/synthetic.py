@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.errors import DataError
-from datamodules.text.languages import Langs
+from datamodules.text.names import Langs
 
 Item = TypeVar("Item")
 

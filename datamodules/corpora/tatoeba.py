@@ -11,8 +11,7 @@ from pathlib import Path
 from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.errors import DataError
 from datamodules.storage.download import Remote, data_home, download_any
-from datamodules.text.languages import Langs
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS, Langs
 
 NAME = "tatoeba"
 HELD_OUT_SOURCES = {"test": 3000, "valid": 1500}

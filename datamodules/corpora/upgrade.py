@@ -4,9 +4,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from datamodules.corpora.source import Part
+from datamodules.corpora.source import CorpusSource, Part
+from datamodules.storage.prepared import Info, read_info
 from datamodules.storage.stored import DamagedError, read_record
-from datamodules.text.languages import Langs
+from datamodules.text.names import Langs
 
 
 class _ArrowSplit(BaseModel):
@@ -31,3 +32,11 @@ def arrow_download(folder: Path, langs: Langs) -> list[Part]:
         for name, pairs in zip(held.files, [held.pairs, *[0] * len(held.files)], strict=False)
     ]
     return parts if all(Path(part.paths[0]).is_file() for part in parts) else []
+
+
+def earlier_preparation(info_file: Path, source: CorpusSource, options: Info) -> Info | None:
+    """A folder from before keys named the tokeniser stays, since a user's checkpoints depend on its ids."""
+    if source.corrections or not info_file.exists():
+        return None
+    info = read_info(info_file)
+    return info if (info.get("fingerprint"), info.get("options")) == (source.fingerprint, options) else None

@@ -11,16 +11,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from datamodules.corpora.aligned import read_aligned
-from datamodules.corpora.records import inspect_parquet
+from datamodules.corpora.columns import inspect_parquet
+from datamodules.corpora.readers import read_aligned
 from datamodules.corpora.source import CorpusSource, Part
 from datamodules.corpora.upgrade import arrow_download
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import Remote, data_home, download_any, offline
 from datamodules.storage.stored import replacing
-from datamodules.text.languages import Langs
 from datamodules.text.lines import plain_name
+from datamodules.text.names import Langs
 
 PAIRS = 40_836_715
 _TEST_PAIRS = 3003

@@ -21,7 +21,7 @@ from datamodules.captions import (
 from datamodules.captions.readers import identified
 from datamodules.captions.source import Listing, choose_subset, complete_splits
 from datamodules.errors import DataError
-from datamodules.text.splits import SPLITS
+from datamodules.text.names import SPLITS
 from datamodules.tokens import PAD, UNK
 
 

@@ -21,10 +21,6 @@ from datamodules.errors import DataError
 CASES = Path(__file__).parents[2] / "cases"
 
 
-def caption_warnings(info):
-    return info["warnings"]
-
-
 @pytest.fixture
 def kaggle(tmp_path):
     return shutil.copytree(CASES / "kaggle30k-comma", tmp_path / "flickr")
@@ -58,14 +54,12 @@ def test_other_scripts_lose_their_punctuation_and_keep_their_words(text, tokens)
     assert ptb_tokenize(text) == tokens.split()
 
 
-def test_subword_marks_get_a_warning(kaggle, tmp_path):
+def test_subword_marks_are_undone(kaggle):
     path = kaggle / "captions.txt"
-    assert caption_warnings(describe_captions(open_captions([kaggle]))) == []
     path.write_text(path.read_text().replace("runs", "run@@ s"))
-    (warning,) = caption_warnings(
-        prepare_captions(open_captions([kaggle]), CaptionOptions(), tmp_path / "out")
-    )
-    assert "@@" in warning
+    facts = describe_captions(open_captions([kaggle]))
+    assert ptb_tokenize(facts["examples"][0]["caption"]) == ["a", "dog", "runs", "on", "the", "sand"]
+    assert "@@" in facts["notes"][1]
 
 
 @pytest.mark.parametrize("pattern", ["captions.txt", "Images/1000*"])
@@ -119,19 +113,18 @@ def test_a_table_may_flag_its_captions_too(tmp_path, write, jpeg):
     assert (facts["pairs"], sum(facts["dropped"].values())) == (3, 3)
 
 
-def test_start_and_end_markers_get_a_warning(tmp_path, write, jpeg):
+def test_start_and_end_markers_change_nothing(tmp_path, write, jpeg):
     text = (CASES / "start-end/captions.csv").read_text()
     names = sorted({line.partition(",")[0] for line in text.splitlines()[1:]})
     write(tmp_path, {"captions.csv": text, **{name: jpeg(n) for n, name in enumerate(names)}})
-    (warning,) = caption_warnings(describe_captions(open_captions([tmp_path])))
-    assert "sentence markers (<start> and <end>)" in warning
+    marked = open_captions([tmp_path])
+    write(tmp_path, {"captions.csv": text.replace("<start> ", "").replace(" <end>", "")})
+    assert "<start>" in text and marked.fingerprint == open_captions([tmp_path]).fingerprint
 
 
 def test_captions_that_are_mostly_unknown_words_get_a_warning(kaggle, tmp_path):
-    (warning,) = caption_warnings(
-        prepare_captions(open_captions([kaggle]), CaptionOptions(40), tmp_path / "out")
-    )
-    assert "are unknown words" in warning and "data.min_count" in warning
+    (warning,) = prepare_captions(open_captions([kaggle]), CaptionOptions(40), tmp_path / "out")["warnings"]
+    assert "data.min_count" in warning
 
 
 @pytest.mark.parametrize("name", ["{}.txt", "{}.jpg.txt"])

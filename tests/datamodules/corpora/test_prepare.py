@@ -13,7 +13,6 @@ from datamodules.corpora import (
     CorpusSource,
     PreparedCorpus,
     describe_corpus,
-    holdout,
     locate_corpus,
     open_corpus,
     plain_words,
@@ -22,9 +21,9 @@ from datamodules.corpora import (
     relevance,
     select,
 )
-from datamodules.corpora.words import count_words, plain_word_counts
 from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
+from datamodules.text.tokenizers import count_words, plain_word_counts
 from datamodules.tokens import PAD
 from tests.support.corpora import PAIRS, as_tsv, numbered_pairs, save, save_aligned
 
@@ -188,10 +187,10 @@ def test_made_splits_are_seeded_and_share_no_source_sentence(tmp_path):
 
 
 def test_made_splits_do_not_depend_on_order_or_on_forgetting_candidates(tmp_path, monkeypatch):
-    monkeypatch.setattr(holdout, "_MOST_SENTENCES", 3)
+    monkeypatch.setattr(select, "_MOST_HELD_OUT", 3)
     pairs = numbered_pairs(2000)
     expected = split_sources(save(tmp_path / "a.tsv", as_tsv(pairs)))
-    monkeypatch.setattr(holdout, "_CANDIDATES", 24)
+    monkeypatch.setattr(select, "_CANDIDATES", 96)
     found = split_sources(save(tmp_path / "b.tsv", as_tsv(pairs[::-1])), max_pairs=1993)
     assert (found["test"][::-1], found["valid"][::-1]) == (expected["test"], expected["valid"])
     assert len(found["train"]) == 1993
@@ -251,7 +250,7 @@ def test_a_models_vocabularies_can_be_used(source, tmp_path):
 @pytest.mark.parametrize(("vocabulary", "length"), [("words", 7), ("pieces", 3)])
 def test_length_limits_count_moses_tokens_under_word_vocabularies(tmp_path, vocabulary, length):
     for split in SPLITS:
-        save_aligned(tmp_path / "corpus" / split, [("Yes, it's so.", "Oui, c'est l'idée.")])
+        save_aligned(tmp_path / "corpus" / split, [(f"Yes, it's {split}.", "Oui, c'est l'idée.")])
     prepare_corpus(open_corpus([tmp_path / "corpus"]), CorpusOptions(vocabulary), tmp_path / "out")
     assert PreparedCorpus(tmp_path / "out").training_lengths().tolist() == [length]
 

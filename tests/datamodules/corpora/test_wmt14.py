@@ -17,7 +17,7 @@ from datamodules.corpora import (
     open_corpus,
     wmt14,
 )
-from datamodules.corpora.aligned import read_aligned
+from datamodules.corpora.readers import read_aligned
 from datamodules.corpora.select import Selection
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.text.lines import clean_line
