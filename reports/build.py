@@ -5,28 +5,10 @@ import re
 from pathlib import Path
 
 from datamodules.errors import DataError
-from reports import claims, markdown, page, tables, words
-from reports.files import (
-    WRITTEN_NAME,
-    Skip,
-    load_results,
-    record_move,
-    run_folders,
-    say_skipped,
-    write_files,
-    written_files,
-)
+from reports import claims, files, markdown, page, tables, words
+from reports.files import load_results, run_folders, write_files, written_files
 from reports.outputs import readable_figures
-from reports.schema import (
-    CostFigure,
-    Figure,
-    LineFigure,
-    Point,
-    Results,
-    Series,
-    Table,
-    file_stem,
-)
+from reports.schema import Column, CostFigure, Figure, LineFigure, Point, Results, Row, Series, file_stem
 
 SCOREBOARD_FILES = ("scoreboard.md", "headlines.png", "headlines.pdf")
 _MOST_CURVES = 10  # that a legend can name
@@ -40,7 +22,7 @@ def build_report(folder: str | Path, warning: str = "") -> Path:
     """
     folder = Path(folder)
     results = _load(folder, warning)
-    record_move(folder)
+    files.record_move(folder)
     figures = _figures(results, folder)
     pictures = _pictures(results, figures, folder, "figures/")
     html = page.report_page(results, figures, folder, pictures)
@@ -69,7 +51,7 @@ def build_index(
 
 
 def build_all(
-    store: str | Path, skip: Skip = say_skipped, warnings: dict[str, str] | None = None
+    store: str | Path, skip: files.Skip = files.say_skipped, warnings: dict[str, str] | None = None
 ) -> list[Path]:
     """Rebuild every run's report, then the index. Returns the pages, the index last.
 
@@ -94,10 +76,6 @@ def build_summary(folder: str | Path) -> Path:
     return folder / "README.md"
 
 
-def export_summary(folder: str | Path, target: str | Path) -> Path:
-    return build_summary(target)
-
-
 def export_scoreboard(target: str | Path) -> Path:
     """Write scoreboard.md and a picture of the leading findings, of every run that was exported there."""
     runs = [load_results(folder) for folder in run_folders(target)]
@@ -118,11 +96,9 @@ def draw_figures(results: Results, folder: Path) -> list[tuple[Figure, Path]]:
 
 
 def edited_renderings(folder: str | Path) -> list[str] | None:
-    """The files that no longer say what results.json says. None if an older release laid them out."""
+    """The files that no longer say what results.json says. None if another release laid them out."""
     folder = Path(folder)
     results, ours = load_results(folder), written_files(folder)
-    if WRITTEN_NAME not in ours:
-        return None
     figures = _figures(results, folder)
     expected = {"README.md": _summary(results, figures), **_documents(results, figures)}
     stored = {
@@ -130,6 +106,8 @@ def edited_renderings(folder: str | Path) -> list[str] | None:
         for name in [*expected, "report.html"]
         if name in ours and (folder / name).is_file()
     }
+    if not any(markdown.LAYOUT in text for text in stored.values()):
+        return None
     html = stored.pop("report.html", None)
     edited = [name for name, text in stored.items() if _substance(text) != _substance(expected[name])]
     if html is not None and not all(part in html for part in page.findings(results)):
@@ -188,67 +166,61 @@ def _pictures(results: Results, figures: list[Figure], folder: Path, prefix: str
 
 
 def _figures(results: Results, folder: Path) -> list[Figure]:
-    grids = [table for table in results.tables if table.id == table.kind == "grid" and table.columns]
-    of_grids = [figure for table in grids for figure in _grid_figures(results, table)]
-    return [*of_grids, *readable_figures(results, folder), *_training_figures(results)]
+    of_grid: list[LineFigure] = []
+    for table in results.tables:
+        if table.id == table.kind == "grid" and table.columns:
+            quality = table.columns[0]
+            rows = [row for row in tables.table_rows(results, table) if tables.ours(row, quality) is not None]
+            of_grid += [
+                _by_cost(rows, quality, tables.chosen_row(results, table)),
+                _by_axis(rows, quality, "beam", "grid-by-beam", "Beam width"),
+                _by_axis(rows, quality, "ensemble", "grid-by-size", "Ensemble size"),
+            ]
+    of_grid = [figure for figure in of_grid if len({x for series in figure.series for x in series.x}) > 1]
+    return [*of_grid, *readable_figures(results, folder), *_training_figures(results)]
 
 
-def _grid_figures(results: Results, table: Table) -> list[LineFigure]:
-    quality = table.columns[0]
-    name = words.capitalised(words.column_name(quality))
-    rows = [row for row in tables.table_rows(results, table) if tables.ours(row, quality) is not None]
-    scores = {row.id: row.scores or {} for row in rows}
-    figures = []
-    costed = [row for row in rows if scores[row.id].get(_COST, 0) > 0]
+def _by_cost(rows: list[Row], quality: Column, chosen: Row | None) -> CostFigure:
     points = {
-        row.id: Point(x=scores[row.id][_COST], y=scores[row.id][quality.key], label=f"beam {row.beam}")
-        for row in costed
+        row.id: Point(x=row.scores[_COST], y=row.scores[quality.key], label=f"beam {row.beam}")
+        for row in rows
+        if row.scores and row.scores.get(_COST, 0) > 0
     }
-    if len(points) > 1:
-        frontier: list[Point] = []
-        for point in sorted(points.values(), key=lambda point: (point.x, -point.y)):
-            if not frontier or point.y > frontier[-1].y:
-                frontier.append(point)
-        lines = {
-            label: [points[row.id] for row in line.values()]
-            for label, line in tables.grid_lines(costed, "beam").items()
-        }
-        cost = CostFigure(
-            id="grid-by-cost",
-            title=f"{name} against the cost of decoding",
-            caption="No cheaper cell scores more than a cell on the frontier.",
-            x_label="Decoder steps a sentence",
-            y_label=name,
-            log_x=True,
-            series=[
-                Series(label=label, x=[p.x for p in line], y=[p.y for p in line])
-                for label, line in lines.items()
-            ],
-            points=list(points.values()),
-            frontier=frontier,
-            choice=points.get(results.choice.row) if results.choice else None,
-        )
-        figures.append(cost)
-    for across, short, axis in ("beam", "beam", "Beam width"), ("ensemble", "size", "Ensemble size"):
-        places = sorted({getattr(row, across) or 1 for row in rows})
-        series = []
-        for label, line in tables.grid_lines(rows, across).items():
-            y = [scores[row.id][quality.key] for row in line.values()]
-            ends = [row.intervals[quality.key] for row in line.values() if quality.key in row.intervals]
-            low, high = map(list, zip(*ends, strict=True)) if len(ends) == len(y) else (None, None)
-            series.append(Series(label=label, x=[places.index(at) for at in line], y=y, low=low, high=high))
-        if len(places) > 1:
-            figure = LineFigure(
-                id=f"grid-by-{short}",
-                title=f"{name} against {axis.lower()}",
-                caption="The bars are 95% intervals over test items." * any(line.low for line in series),
-                x_label=axis,
-                y_label=name,
-                x_ticks=list(map(str, places)),
-                series=series,
-            )
-            figures.append(figure)
-    return figures
+    series = []
+    for label, line in tables.grid_lines([row for row in rows if row.id in points], "beam").items():
+        cells = [points[row.id] for row in line.values()]
+        series.append(Series(label=label, x=[cell.x for cell in cells], y=[cell.y for cell in cells]))
+    name = words.capitalised(words.column_name(quality))
+    return CostFigure(
+        id="grid-by-cost",
+        title=f"{name} against the cost of decoding",
+        caption="The scores are on the test set. No cheaper cell scores more than one on the frontier.",
+        x_label="Decoder steps a sentence",
+        y_label=name,
+        log_x=True,
+        series=series,
+        points=list(points.values()),
+        choice=points.get(chosen.id) if chosen else None,
+    )
+
+
+def _by_axis(rows: list[Row], quality: Column, across: str, figure_id: str, axis: str) -> LineFigure:
+    places, series = sorted({getattr(row, across) or 1 for row in rows}), []
+    for label, line in tables.grid_lines(rows, across).items():
+        y = [tables.ours(row, quality) for row in line.values()]
+        ends = [row.intervals[quality.key] for row in line.values() if quality.key in row.intervals]
+        low, high = map(list, zip(*ends, strict=True)) if len(ends) == len(y) else (None, None)
+        series.append(Series(label=label, x=[places.index(at) for at in line], y=y, low=low, high=high))
+    name = words.capitalised(words.column_name(quality))
+    return LineFigure(
+        id=figure_id,
+        title=f"{name} against {axis.lower()}",
+        caption="The bars are 95% intervals over test items." if any(line.low for line in series) else "",
+        x_label=axis,
+        y_label=name,
+        x_ticks=list(map(str, places)),
+        series=series,
+    )
 
 
 def _training_figures(results: Results) -> list[LineFigure]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from reports import words
@@ -14,6 +14,7 @@ BARS = (
     "A bar is our 95% interval, and ◇ the published effect. A claim holds when its whole bar lies in the "
     "green. Each line has a scale of its own."
 )
+_WEIGHED = ("holds", "contradicted", "within-noise", "seeds-disagree")  # what an interval can say
 _TAGS = {"within-noise": "within the noise"}
 _WHOSE = {"lecture": "the lecture's claim", "note": "a reader's claim", "ours": "our own claim"}
 # A claim may set one of these measures against its sibling, so it names what they share.
@@ -44,8 +45,12 @@ class Line:
         return f"{self.ours} ({self.interval})" if self.interval else self.ours
 
     @property
+    def remedy(self) -> str:
+        return self.claim.remedy and f"To settle it, {self.claim.remedy}."
+
+    @property
     def remarks(self) -> str:
-        return joined(" ", self.claim.note, self.claim.remedy and f"To settle it, {self.claim.remedy}.")
+        return joined(" ", self.claim.note, self.remedy)
 
 
 def status(claim: Claim) -> str:
@@ -66,14 +71,14 @@ def _line(results: Results, claim: Claim) -> Line:
     digits = _digits(claim)
     is_drop = words.better(claim.metric) < 0 and not claim.level  # where a "+" would read as a rise
     sign = "" if claim.level or is_drop else "+"
-    before, after = "a drop of " * is_drop, "%" * (claim.level and measure.startswith("% "))
+    form = "a drop of {}" if is_drop else "{}%" if claim.level and measure.startswith("% ") else "{}"
 
     if claim.published_effect is not None:
-        line.published = before + number(claim.published_effect, digits, sign) + after
-        line.published += " in tokenised BLEU" * (claim.metric == "bleu")
+        theirs = "in tokenised BLEU" if claim.metric == "bleu" else ""
+        line.published = joined(" ", form.format(number(claim.published_effect, digits, sign)), theirs)
     if claim.effect is None or not math.isfinite(claim.effect):
         return line
-    line.ours = joined(" ", before + number(claim.effect, digits, sign) + after, "" if is_drop else unit)
+    line.ours = joined(" ", form.format(number(claim.effect, digits, sign)), "" if is_drop else unit)
     line.interval, line.marks = words.span(claim.interval, digits, sign), _marks(claim, claim.effect)
     scores = [number(value, digits) for value in claim.compared or ()]
     sides = [_seeds(side, digits) for side in claim.sides] or ["", ""]
@@ -170,7 +175,14 @@ def precedence(results: Results) -> tuple[int | str, ...]:
 
 
 def leading(papers: list[list[Line]]) -> list[Line]:
-    return [paper[0] for paper in papers if paper[0].ours]
+    """Each paper's first line, which says so if another run's interval gave another answer."""
+    found = []
+    for line in (paper[0] for paper in papers if paper[0].ours):
+        weighed = [other for other in line.others if status(other.claim) in _WEIGHED]
+        differing = sorted({other.tag for other in weighed if other.claim.verdict != line.claim.verdict})
+        elsewhere = f"in another run: {', '.join(differing)}" if differing else ""
+        found.append(replace(line, caveats=joined("; ", line.caveats, elsewhere)))
+    return found
 
 
 def tally(papers: list[list[Line]]) -> str:

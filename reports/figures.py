@@ -72,7 +72,7 @@ def draw(figure: Figure, footer: str, stamp: str) -> dict[str, bytes]:
                 _scatter(axes, figure)
         canvas.supxlabel(safe_text(footer), x=0.99, ha="right", fontsize=8, color=_GREY)
         if isinstance(figure, ScatterFigure | CostFigure):
-            _label_points(canvas, figure.points)
+            _label_points(canvas, figure.points, on_curves=isinstance(figure, CostFigure))
         return {kind: _encoded(canvas, kind, stamp) for kind in ("pdf", "png")}
 
 
@@ -87,14 +87,12 @@ def draw_forest(lines: list[claims.Line]) -> dict[str, bytes]:
             axes.barh(y, marks["to"] - marks["from"], 0.6, marks["from"], color="#e3f1e8")
             axes.plot([marks["low"], marks["high"]], [y, y], color=colour, linewidth=2.5)
             axes.plot(marks["ours"], y, "o", color=colour)
-            axes.plot(
-                marks.get("published", math.nan), y + 0.2, "D", color="black", markerfacecolor="white", ms=5
-            )
+            axes.plot(marks.get("published", math.nan), y + 0.2, "kD", markerfacecolor="white", markersize=5)
             source = f"{paper_name(line.results)}, on {data_name(line.results)}"
             statements.append(f"{safe_text(source)}\n{textwrap.fill(safe_text(line.claim.statement), 72)}")
-            theirs = line.published and f"published {line.published}"
+            remarks = joined("; ", line.published and f"published {line.published}", line.caveats)
             numbers.append(
-                joined("\n", safe_text(f"{line.tag}: {line.measured}"), joined("; ", theirs, line.caveats))
+                joined("\n", safe_text(f"{line.tag}: {line.measured}"), textwrap.fill(remarks, 50))
             )
         axes.set_yticks(range(len(lines)), statements, fontsize=9)
         right = axes.secondary_yaxis("right", frame_on=False)
@@ -201,8 +199,11 @@ def _frontier(axes: Axes, figure: CostFigure) -> list[tuple[Line2D, str]]:
     """Returns its entries in the legend."""
     axes.margins(x=0.12, y=0.1)
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    x, y = [point.x for point in figure.frontier], [point.y for point in figure.frontier]
-    (band,) = axes.plot(x, y, color="#d9dde3", linewidth=8, solid_capstyle="round", zorder=1)
+    frontier: list[tuple[float, float]] = []
+    for point in sorted(figure.points, key=lambda point: (point.x, -point.y)):
+        if not frontier or point.y > frontier[-1][1]:
+            frontier.append((point.x, point.y))
+    (band,) = axes.plot(*zip(*frontier, strict=True), color="#dde1e6", lw=9, solid_capstyle="round", zorder=1)
     if figure.choice is None:
         return [(band, "Frontier")]
     (ring,) = axes.plot(figure.choice.x, figure.choice.y, "o", color="black", markersize=13, fillstyle="none")
@@ -269,7 +270,7 @@ def _scatter(axes: Axes, figure: ScatterFigure) -> None:
         axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.1)
 
 
-def _label_points(canvas: Canvas, points: list[Point]) -> None:
+def _label_points(canvas: Canvas, points: list[Point], on_curves: bool) -> None:
     """Put each label at the nearest spot where it covers no other; one with no such spot is left out."""
     renderer = FigureCanvasAgg(canvas).get_renderer()
     canvas.draw_without_rendering()
@@ -279,11 +280,12 @@ def _label_points(canvas: Canvas, points: list[Point]) -> None:
     centres = [axes.transData.transform((point.x, point.y)) for point in points]
     taken = [Bbox.from_bounds(x - 3, y - 3, 6, 6) for x, y in centres]
     pixels = canvas.dpi / 72
+    rises = (-10, 10, -19, 19) if on_curves else (0, 9, -9, 18, -18, 27, -27, 36, -36)
     for point, (x, y) in zip(points, centres, strict=True):
         label = safe_text(point.label)
         font = font_manager.FontProperties(size=8)
         width, height, _ = renderer.get_text_width_height_descent(label, font, ismath=False)
-        for rise, side in itertools.product((0, 9, -9, 18, -18, 27, -27, 36, -36), (1, -1)):
+        for rise, side in itertools.product(rises, (1, -1)):
             left = x + 6 * pixels if side > 0 else x - 6 * pixels - width
             box = Bbox.from_bounds(left, y + rise * pixels - height / 2, width, height)
             inside = frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1)
@@ -296,7 +298,7 @@ def _label_points(canvas: Canvas, points: list[Point]) -> None:
                     (point.x, point.y),
                     offset,
                     textcoords="offset points",
-                    arrowprops=leader if rise else None,
+                    arrowprops=leader if abs(rise) > abs(rises[0]) else None,
                     fontsize=8,
                     va="center",
                     ha="left" if side > 0 else "right",

@@ -12,6 +12,7 @@ from reports.words import markdown_text as text
 
 GLOSSARY = Path(__file__).with_name("glossary.md").read_text("utf-8")
 WARNING = "**Warning:** "
+LAYOUT = "<!-- layout 1 -->"  # raise it when any table or page changes, or `verify` calls stored ones edited
 
 
 def report(results: Results, figures: list[Figure], figure_folder: str, index: str) -> str:
@@ -30,7 +31,8 @@ def report(results: Results, figures: list[Figure], figure_folder: str, index: s
         f"# {text(words.run_title(results))}",
         introduction(results),
         *(f"## {title}\n\n{body}" for title, body in sections if body),
-        f"The [glossary]({index}#glossary) defines the terms.\n",
+        f"The [glossary]({index}#glossary) defines the terms.",
+        f"{LAYOUT}\n",
     )
 
 
@@ -84,10 +86,12 @@ def scoreboard(runs: list[Results]) -> str:
         parts.append(claims.tally(papers))
     for paper in papers:
         main = paper[0].results
-        rows = [[_statement(line, main), *_judgement(line), text(line.scores)] for line in paper]
+        rows = [
+            [_statement(line, main), *_judgement(line), text(line.scores or line.remedy)] for line in paper
+        ]
         parts += [f"## {text(words.paper_name(main))}", f"{_link(main)}. Ours: {text(words.origin(main))}."]
         parts += [WARNING + text(warning) for warning in words.warnings(main)]
-        parts.append(_board(["Claim"], rows, ["Scores"]))
+        parts.append(_board(["Claim"], rows, ["Notes"]))
         others = [other for line in paper for other in line.others]
         if rows := [[text(line.claim.statement), *_judgement(line), _link(line.results)] for line in others]:
             table = _board(["Claim"], rows, ["Run"])

@@ -173,8 +173,7 @@ class ScatterFigure(_Figure):
 class CostFigure(LineFigure):
     """A grid's quality against its cost. It is drawn from the rows, and never stored."""
 
-    points: list[Point]  # the cells, for their labels
-    frontier: list[Point]
+    points: list[Point]  # the cells
     choice: Point | None
 
 

@@ -5,7 +5,6 @@ import io
 import math
 import re
 import textwrap
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from string import Template
@@ -14,13 +13,12 @@ from typing import Any
 from tabulate import tabulate
 
 from reports import claims, words
-from reports.schema import MEAN_SUFFIX, Column, Results, Row, Table, TrainedModel, file_stem
+from reports.schema import MEAN_SUFFIX, Column, Results, Row, Table, file_stem
 from reports.words import capitalised, column_name, csv_text, joined, latex_text, markdown_text, number, span
 
 _MOST_BEAMS_ACROSS = 4  # that a phone can show
 TIE = "†"
 _STANDINGS = {"chosen": "the choice", "tie": "ties"}
-_OF_A_MEAN = ("scores", "intervals", "seeds")
 _LATEX_TABLE = Template(r"""% From seqrepro's run $run. Needs \usepackage{booktabs,graphicx}.
 \begin{table}
 \centering\footnotesize
@@ -65,6 +63,8 @@ def ours(row: Row, column: Column) -> float | None:
 
 def score_cell(row: Row, column: Column) -> Cell:
     score = number(ours(row, column), column.digits)
+    if score and row.seeds > 1 and any(column.key not in scores for scores in row.seed_scores):
+        return Cell(score, "first seed")
     return Cell(score, score and span(row.intervals.get(column.key), column.digits))
 
 
@@ -85,15 +85,16 @@ def _standing(results: Results, row: Row) -> str:
 def headline(results: Results) -> str:
     """A report's one sentence: its first measured claim, or else its grid's choice."""
     if line := next((line for line in claims.lines(results) if line.ours), None):
-        verdict = line.tag if line.claim.verdict != "unresolved" else f"undecided ({line.tag})"
+        verbs = {"holds": "holds", "contradicted": "is contradicted"}
+        verdict = verbs.get(line.claim.verdict, f"is undecided ({line.tag})")
         published = line.published and f"published {line.published}"
         found = joined(", ", f"ours {line.measured}", published)
-        return f"“{line.claim.statement.rstrip('.')}” {'is ' * (verdict != 'holds')}{verdict}: {found}."
+        return f"“{line.claim.statement.rstrip('.')}” {verdict}: {found}."
     for table in results.tables:
         if row := chosen_row(results, table):
             score = f"{bracketed(score_cell(row, table.columns[0]))} {column_name(table.columns[0])}"
             return f"Validation data chooses {row.label}, which scores {score} on the test set."
-    return results.no_choice and f"No cell is chosen. {results.no_choice}"
+    return ""
 
 
 def sheets(results: Results, table: Table) -> list[Sheet]:
@@ -101,24 +102,26 @@ def sheets(results: Results, table: Table) -> list[Sheet]:
     rows = table_rows(results, table)
     if table.kind == "grid" and table.columns:
         return [_grid(results, table, rows), _grid_details(results, table, rows)]
-    by_id = {row.id: row for row in rows}
-    means = {row.id + MEAN_SUFFIX for row in rows}
-    rows = [row for row in rows if row.id not in means]
-    for index, row in enumerate(rows):
-        if mean := by_id.get(row.id + MEAN_SUFFIX):  # which stands in for its first seed
-            rows[index] = row.model_copy(update={key: getattr(mean, key) for key in _OF_A_MEAN})
+    by_id, means = {row.id: row for row in rows}, {row.id + MEAN_SUFFIX for row in rows}
+    rows = [_averaged(row, by_id.get(row.id + MEAN_SUFFIX)) for row in rows if row.id not in means]
     columns = [(Cell("System"), [Cell(row.label) for row in rows]), *_score_columns(rows, table.columns)]
     if any(row.seeds > 1 for row in rows):
-        trained = [
-            Cell(str(row.seeds) if row.scores and (row.models or row.seeds > 1) else "") for row in rows
-        ]
-        columns.append((Cell("Seeds"), trained))
+        seeds = [str(row.seeds) if row.models or row.seeds > 1 else "" for row in rows]
+        columns.append((Cell("Seeds"), list(map(Cell, seeds))))
     return [_sheet(table.title, columns, _notes(results, table, rows, table.columns))]
 
 
-def _sheet(title: str, columns: list[tuple[Cell, list[Cell]]], notes: list[str], kind: str = "list") -> Sheet:
+def _averaged(first: Row, mean: Row | None) -> Row:
+    """A mean over seeds stands in for its first seed, whose row has the label and the published values."""
+    if mean is None:
+        return first
+    scores = (first.scores or {}) | (mean.scores or {})
+    return first.model_copy(update={"scores": scores, "intervals": mean.intervals, "seeds": mean.seeds})
+
+
+def _sheet(title: str, columns: list[tuple[Cell, list[Cell]]], notes: list[str]) -> Sheet:
     lines = [list(line) for line in zip(*(cells for _, cells in columns), strict=True)]
-    return Sheet(title, [heading for heading, _ in columns], lines, [note for note in notes if note], kind)
+    return Sheet(title, [heading for heading, _ in columns], lines, [note for note in notes if note])
 
 
 def _score_columns(rows: list[Row], columns: list[Column]) -> list[tuple[Cell, list[Cell]]]:
@@ -160,17 +163,16 @@ def _notes(results: Results, table: Table, rows: list[Row], columns: list[Column
 
 def grid_lines(rows: list[Row], across: str) -> dict[str, dict[int, Row]]:
     """The cells by "beam" or by "ensemble", on lines that are named for all else in which they differ."""
-    several_alphas, several_systems = (
-        len({getattr(row, key) for row in rows}) > 1 for key in ("alpha", "system")
-    )
+    alphas, systems = {row.alpha or 0 for row in rows}, {row.system for row in rows}
     lines: dict[str, dict[int, Row]] = {}
     for row in sorted(rows, key=lambda row: (row.alpha or 0, row.ensemble or 1, row.beam or 1)):
         size, place = row.ensemble or 1, getattr(row, across) or 1
+        models = f"{size} models" if size > 1 else "1 model"
         name = joined(
             ", ",
-            row.system if several_systems else "",
-            f"Beam {row.beam or 1}" if across == "ensemble" else f"{size} model{'s' * (size > 1)}",
-            f"α {row.alpha or 0:g}" if several_alphas else "",
+            row.system if len(systems) > 1 else "",
+            f"Beam {row.beam or 1}" if across == "ensemble" else models,
+            f"α {row.alpha or 0:g}" if len(alphas) > 1 else "",
             "log-probabilities" if row.combine == "log-probability" else "",
         )
         lines.setdefault(row.label if place in lines.get(name, {}) else name, {})[place] = row
@@ -195,58 +197,45 @@ def _grid(results: Results, table: Table, rows: list[Row]) -> Sheet:
         matrix = [list(line) for line in zip(*matrix, strict=True)]
     choice = results.no_choice and f"No cell is chosen. {results.no_choice}"
     if row := chosen_row(results, table):
-        choice = (
-            f"The choice is {row.label}: the cheapest cell that validation data cannot tell from the best."
-        )
-        choice += f" {TIE} marks the cells that tie with it." * any(
-            _standing(results, r) == "tie" for r in rows
-        )
+        choice = f"The choice is {row.label}: the cheapest cell that validation cannot tell from the best."
+        if results.choice and results.choice.ties:
+            choice += f" {TIE} marks the cells that tie with it."
     notes = [note for note in [choice, *_notes(results, table, rows, [quality])] if note]
     return Sheet(table.title, matrix[0], matrix[1:], notes, "grid")
 
 
 def _grid_details(results: Results, table: Table, rows: list[Row]) -> Sheet:
     quality, *others = table.columns
-    digits, notes = quality.digits, []
     labels = [Cell(row.label, _STANDINGS.get(_standing(results, row), "")) for row in rows]
-    columns = [(Cell("Cell"), labels)]
+    columns, notes = [(Cell("Cell"), labels)], []
     if chosen := chosen_row(results, table):
-        cells = [Cell("") for _ in rows]
-        for cell, row in zip(cells, rows, strict=True):
-            score, of_choice = ours(row, quality), ours(chosen, quality)
-            if row is not chosen and score is not None and of_choice is not None:
-                cell.text, cell.detail = (
-                    number(score - of_choice, digits, "+"),
-                    span(row.against_choice, digits, "+"),
-                )
-        columns.append((Cell(f"{capitalised(column_name(quality))} against the choice"), cells))
+        gaps = [_against(row, chosen, quality) for row in rows]
+        columns.append((Cell(f"{capitalised(column_name(quality))} against the choice"), gaps))
         notes.append("Against the choice, brackets hold paired 95% intervals on the test set.")
     if any((row.subsets or 1) > 1 for row in rows):
-        columns.append(
-            (Cell("Subsets"), [Cell(str(row.subsets or 1), span(row.subset_range, digits)) for row in rows])
-        )
+        subsets = [Cell(str(row.subsets or 1), span(row.subset_range, quality.digits)) for row in rows]
+        columns.append((Cell("Subsets"), subsets))
         notes.append("Beside the count of subsets are their lowest and highest scores.")
     columns += _score_columns(rows, table.columns if _has_published(rows, [quality]) else others)
-    return _sheet("Each cell's measures", columns, [" ".join(notes)], "details")
+    return _sheet("Each cell's measures", columns, [" ".join(notes)])
+
+
+def _against(row: Row, chosen: Row, column: Column) -> Cell:
+    score, of_choice = ours(row, column), ours(chosen, column)
+    if row is chosen or score is None or of_choice is None:
+        return Cell("")
+    return Cell(number(score - of_choice, column.digits, "+"), span(row.against_choice, column.digits, "+"))
 
 
 def training_sheet(results: Results) -> Sheet:
-    formats: dict[str, Callable[[TrainedModel], str]] = {
-        "Model": lambda model: model.name,
-        "Seed": lambda model: str(model.seed),
-        "Parameters": lambda model: f"{model.parameters:,}",
-        "Pairs": lambda model: f"{model.pairs:,}" if model.pairs else "",
-        "Steps": lambda model: f"{model.steps:,}",
-        "Time": lambda model: words.duration(model.seconds),
-        "Tokens/s": lambda model: f"{model.tokens_per_second:,.0f}",
-        "Validation perplexity": lambda model: number(model.valid_perplexity),
-        "Padding": lambda model: f"{model.padding_waste:.1%}",
-    }
-    columns = [
-        (Cell(name), [Cell(text(model)) for model in results.training]) for name, text in formats.items()
-    ]
-    filled = [(heading, cells) for heading, cells in columns if any(cell.text for cell in cells)]
-    return _sheet("Trained models", filled, [])
+    names = ["Model", "Seed", "Parameters", "Pairs", "Steps", "Time", "Tokens/s", "Perplexity", "Padding"]
+    lines = []
+    for model in results.training:
+        sizes = [f"{size:,}" if size else "" for size in (model.parameters, model.pairs, model.steps)]
+        speed = [words.duration(model.seconds), f"{model.tokens_per_second:,.0f}"]
+        last = [number(model.valid_perplexity), f"{model.padding_waste:.1%}"]
+        lines.append([Cell(text) for text in (model.name, str(model.seed), *sizes, *speed, *last)])
+    return Sheet("Trained models", list(map(Cell, names)), lines, ["Perplexity is on validation data."])
 
 
 def stacked(heading: Cell) -> list[str]:
@@ -285,23 +274,20 @@ def laid_out(headings: list[str], lines: list[list[str]], style: str, words_acro
 def _latex(sheet: Sheet, run: str, table_id: str) -> str:
     def stack(lines: list[str], anchor: str, side: str = "r") -> str:
         joint = r"\\".join(lines)
-        return (
-            rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{joint}\end{{tabular}}" if lines[1:] else joint
-        )
+        nested = rf"\begin{{tabular}}[{anchor}]{{@{{}}{side}@{{}}}}{joint}\end{{tabular}}"
+        return nested if len(lines) > 1 else joint
 
     def score(cell: Cell) -> str:
-        text = {"chosen": rf"\textbf{{{cell.text}}}", "tie": rf"{cell.text}\rlap{{\dag}}"}.get(
-            cell.style, cell.text
-        )
+        marked = {"chosen": rf"\textbf{{{cell.text}}}", "tie": rf"{cell.text}\rlap{{\dag}}"}
+        text = marked.get(cell.style, cell.text)
         return stack([text, rf"\scriptsize({cell.detail})"], "t") if cell.detail else text
 
     def label(cell: Cell) -> str:
         return stack([latex_text(line) for line in textwrap.wrap(cell.text, 32)], "t", "l")
 
     headings = [stack([latex_text(line) for line in stacked(cell)], "b") for cell in sheet.headings]
-    tabular = laid_out(
-        headings, [[label(line[0]), *map(score, line[1:])] for line in sheet.lines], "latex_raw"
-    )
+    lines = [[label(line[0]), *map(score, line[1:])] for line in sheet.lines]
+    tabular = laid_out(headings, lines, "latex_raw")
     for rule in ("toprule", "midrule", "bottomrule"):
         tabular = tabular.replace(r"\hline", f"\\{rule}", 1)
     title = sheet.title.rstrip(".")
@@ -321,36 +307,29 @@ def _csv(results: Results, table: Table) -> str:
     rows, digits = table_rows(results, table), {column.key: column.digits for column in table.columns}
     if table.kind == "grid":
         digits |= {key: 4 for row in rows for key in row.scores or {} if key not in digits}
-
-    def record(row: Row) -> dict[str, Any]:
-        def ends(name: str, pair: tuple[float, float] | None, places: int) -> dict[str, str]:
-            low, high = pair or (None, None)
-            return {f"{name}_low": number(low, places), f"{name}_high": number(high, places)}
-
-        fields: dict[str, Any] = {"id": csv_text(row.id), "label": csv_text(row.label)}
-        fields |= {
-            "system": csv_text(row.system or ""),
-            "ensemble": row.ensemble,
-            "beam": row.beam,
-            "alpha": row.alpha,
-        }
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        fields: dict[str, Any] = {key: csv_text(getattr(row, key) or "") for key in ("id", "label", "system")}
+        fields |= {"ensemble": row.ensemble, "beam": row.beam, "alpha": row.alpha}
         for key, places in digits.items():
             fields[key] = number((row.scores or {}).get(key), places)
             if any(key in other.published_scores for other in rows):
                 fields[f"published_{key}"] = number(row.published_scores.get(key), places)
             if any(key in other.intervals for other in rows):
-                fields |= ends(key, row.intervals.get(key), places)
+                fields |= _ends(key, row.intervals.get(key), places)
         fields |= {"data": csv_text(words.data_name(results)), "scale": csv_text(results.scale)}
         fields |= {"published_on": csv_text(table.published_on), "recipe": results.recipe}
         fields["seeds"] = row.seeds if row.scores else None
         if table.kind == "grid":
             fields |= {"combine": row.combine, "subsets": row.subsets, "choice": _standing(results, row)}
-            fields |= ends("subset", row.subset_range, 2) | ends("against_choice", row.against_choice, 2)
-        return fields
-
-    text, records = io.StringIO(), [record(row) for row in rows]
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(
-        [map(csv_text, fields) for fields in records[:1]] + [fields.values() for fields in records]
-    )
+            fields |= _ends("subset", row.subset_range) | _ends("against_choice", row.against_choice)
+        if row is rows[0]:
+            writer.writerow(map(csv_text, fields))
+        writer.writerow(fields.values())
     return text.getvalue()
+
+
+def _ends(name: str, pair: tuple[float, float] | None, digits: int = 2) -> dict[str, str]:
+    low, high = pair or (None, None)
+    return {f"{name}_low": number(low, digits), f"{name}_high": number(high, digits)}

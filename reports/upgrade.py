@@ -35,6 +35,8 @@ def upgraded(results: Results) -> Results:
     for model in results.training:
         if "precision" not in model.model_fields_set and isinstance(training, dict):
             model.precision = str(training.get("precision", ""))
+    for table in results.tables:  # a mean now stands in for its first seed
+        table.note = table.note.replace("A single model is the first seed's.", "").strip()
     for column in (column for table in results.tables for column in table.columns):
         if column.key == "length_drop" and "%" not in column.label:  # it was in BLEU points at first
             column.key = "length_drop_points"

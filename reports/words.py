@@ -208,8 +208,12 @@ def run_title(results: Results) -> str:
 
 
 def _setting(name: str, values: list[str]) -> str:
+    return joined(" ", name, _values(name, values))
+
+
+def _values(name: str, values: list[str]) -> str:
     unset = "unlimited" if "max_" in name else "off"
-    return f"{name} {' / '.join(unset if value == 'null' else value for value in values)}"
+    return " / ".join(unset if value == "null" else value for value in values)
 
 
 def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -227,7 +231,7 @@ def flat_settings(results: Results) -> dict[str, str]:
         for name, value in flattened(results.provenance.settings).items()
         if name != "data.corpus"  # under --data it still names the scale's corpus, which was not read
     }
-    flat |= {name: " / ".join(values) or "differs by row" for name, values in results.varied.items()}
+    flat |= {name: _values(name, values) or "differs by row" for name, values in results.varied.items()}
     return flat | {"data": results.data.name, "seeds": ",".join(map(str, results.provenance.seeds))}
 
 
@@ -268,7 +272,7 @@ def provenance_facts(results: Results) -> dict[str, str]:
         sizes.pop("train", None)  # it is that of the first value alone
     facts = {
         "Data": joined(", ", data_name(results), *(f"{size:,} {split}" for split, size in sizes.items())),
-        "Varied": ", ".join(_setting(name, values).strip() for name, values in results.varied.items()),
+        "Varied": ", ".join(_setting(name, values) for name, values in results.varied.items()),
         "Hardware": provenance.hardware,
         "Training precision": joined(", ", *sorted({model.precision for model in results.training})),
         "Time": f"{duration(provenance.seconds)} for this command; "

@@ -66,7 +66,7 @@ def print_results(results: Results, stream: TextIO | None = None) -> None:
     judged = []
     for line in claims.lines(results):
         numbers = joined("; ", line.measured, line.published and f"published {line.published}", line.caveats)
-        notes = [numbers, line.named_scores, line.remarks]
+        notes = [numbers, line.named_scores, line.remarks] if line.ours else [line.remedy]
         body = [_text(line.claim.statement), *(_text(note, "dim") for note in notes if note)]
         judged.append((_text(line.tag, _STYLES[line.claim.verdict]), Text("\n").join(body)))
     departures = [(Text("-"), _text(departure)) for departure in words.departures(results)]
@@ -95,26 +95,26 @@ def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
         text = _text(mark + cell.text, _STYLES.get(cell.style, ""))
         return text + Text(f"{gap}({cell.detail})", "dim") if cell.detail else text
 
-    parts: list[list[tuple[Column, list[Text]]]] = [[]]
+    parts: list[list[tuple[Column, list[Text]]]] = []
+    room = 0
     for index, heading in enumerate(sheet.headings[1:], 1):
-        texts = [
-            Text("\n".join(tables.stacked(heading))),
-            *(shown(line[index], "\n") for line in sheet.lines),
+        texts = [Text("\n".join(tables.stacked(heading)))] + [
+            shown(line[index], "\n") for line in sheet.lines
         ]
         width = max(cell_len(part) for text in texts for part in text.plain.split("\n"))
-        if (
-            parts[-1]
-            and sum((column.width or 0) + 2 for column, _ in parts[-1]) + width + 2
-            > console.width - _LABEL_WIDTH
-        ):
+        if width + 2 > room:
             parts.append([])
+            room = console.width - _LABEL_WIDTH
+        room -= width + 2
         parts[-1].append((Column(texts[0], justify="right", no_wrap=True, width=width), texts[1:]))
     console.print("", _text(sheet.title, "bold"), sep="\n")
     for part in parts:
         columns = [Column(_text(sheet.headings[0].text), overflow="fold"), *(column for column, _ in part)]
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="")
         for index, line in enumerate(sheet.lines):
-            table.add_row(shown(line[0], " "), *(texts[index] for _, texts in part))
+            cells = [texts[index] for _, texts in part]
+            if part is parts[0] or any(cells):
+                table.add_row(shown(line[0], " "), *cells)
         console.print(table)
     for remark in sheet.notes:
         console.print(_text(remark, "dim"))

@@ -1,7 +1,7 @@
 import pytest
 
 from reports.build import build_all, build_index, build_report
-from tests.support.sample_results import caption_run, seeded_run, translation_run
+from tests.support.sample_results import caption_run, grid_run, seeded_run, translation_run
 from tests.support.wandb_server import WandbServer
 
 
@@ -23,6 +23,12 @@ def paired_store(tmp_path_factory):
         build_report(seeded_run(store, f"sutskever2014-{name}", hidden))
         build_index(store)
     return store
+
+
+@pytest.fixture(scope="session")
+def grid_folder(tmp_path_factory):
+    """A rendered run of `compare`."""
+    return build_report(grid_run(tmp_path_factory.mktemp("grid"))).parent
 
 
 @pytest.fixture

@@ -68,7 +68,7 @@ def test_a_bundle_brings_its_photographs(tmp_path):
     page = tmp_path / "bundle" / folder.name / "report.html"
     page.unlink()
     report(tmp_path / "bundle")
-    assert "5 of 6 photographs are shown" in page.read_text("utf-8")
+    assert page.read_text("utf-8").count('"/9j/') == 5  # how a JPEG starts in base 64
 
 
 def test_a_moved_store_is_rebuilt_without_a_slow_import(built_store, tmp_path):
@@ -133,12 +133,36 @@ def test_a_store_without_results_is_refused_and_not_created(tmp_path, capsys, se
 def test_a_full_disk_is_named_and_leaves_the_old_pages_whole(tmp_path, monkeypatch):
     translation_run(tmp_path, figures=False, grid=False)
     report(tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    with editing(tmp_path / "sutskever2014-laptop") as results:
+        results.warnings = ["Every page changes."]
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(UsageError, match="cannot write .*index.html: No space left"):
         report(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize(
+    ("option", "name"),
+    [
+        ("out", "index.html"),
+        ("out", "compare.html"),
+        ("bundle", "index.html"),
+        ("bundle", "sutskever2014-laptop/report.html"),
+        ("export", "scoreboard.md"),
+        ("export", "sutskever2014-laptop/README.md"),
+    ],
+)
+def test_a_users_file_stops_the_command_before_anything_is_written(tmp_path, option, name):
+    store = translation_run(tmp_path / "out", figures=False, grid=False).parent
+    theirs = tmp_path / option / name
+    theirs.parent.mkdir(parents=True, exist_ok=True)
+    theirs.write_text("mine")
+    before = sorted(tmp_path.rglob("*"))
+    with pytest.raises(UsageError, match=name):
+        report(store, **{option: tmp_path / option})
+    assert (sorted(tmp_path.rglob("*")), theirs.read_text()) == (before, "mine")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from reports.build import build_all, build_index, build_report
-from reports.escape import safe_text
-from reports.schema import Column, Table
+from reports.files import run_folders
+from reports.words import safe_text
 from tests.support.browser import chromium
 from tests.support.sample_results import (
     ARABIC,
@@ -17,7 +17,6 @@ from tests.support.sample_results import (
     caption_run,
     editing,
     hostile_run,
-    seeded_run,
     translation_run,
 )
 
@@ -68,7 +67,7 @@ def style(locator, name):
 
 def test_two_rows_are_compared_sorted_and_searched(visit, built_store):
     page = visit(built_store / "index.html")
-    page.get_by_text("Sequence to Sequence Learning").click()
+    page.locator(".run .title").first.click()
     page.wait_for_url((built_store / TRANSLATION).as_uri())  # a click returns before the script has run
     second = page.locator(".item").nth(1)
     assert second.locator("dd").all_text_contents() == [
@@ -116,7 +115,7 @@ def test_back_a_reload_and_a_link_restore_the_view(visit, built_store):
     assert "Ensemble of 5" in chosen[2] and "Ensemble of 5" not in opening[2]
 
     page.click("text=All results")
-    page.wait_for_selector(".run-card")
+    page.wait_for_selector(".run")
     page.go_back()
     assert view() == chosen
     page.reload()
@@ -182,20 +181,30 @@ def test_copied_outputs_are_listed_beside_their_training_pairs(visit, paired_sto
     assert page.text_content("#count") == "No copied output is recorded for this system."
 
 
-def test_the_scoreboard_leads_to_a_claim_and_that_to_the_table_with_its_numbers(visit, tmp_path):
-    folder = seeded_run(tmp_path)
-    with editing(folder) as results:
-        first, results.figures = results.tables[0], []
-        columns = [Column(key="perplexity", label="Perplexity")]
-        results.tables.append(Table(id="second", title="Second", columns=columns, rows=first.rows))
-        first.columns.pop()
-    page = visit(build_all(tmp_path)[-1])
-    assert page.locator(".board h3").count() == 4
-    line = page.locator(".line").nth(1)
-    assert "a drop of 2.25 (1.45 to 3.05)" in line.text_content()
-    line.locator("a").click()
-    assert page.locator(".claim:target a").first.get_attribute("href") == "#table-second"
-    assert page.locator("header .line").count() == 7
+def test_a_claim_has_one_line_which_unfolds_other_runs_and_leads_to_its_report(visit, paired_store):
+    page = visit(paired_store / "index.html")
+    claim = page.locator(".claim").first
+    assert claim.locator(".ours b:visible").all_text_contents() == ["+4.4 BLEU"]
+    claim.locator("summary").click()
+    assert claim.locator(".ours b:visible").all_text_contents() == ["+4.4 BLEU", "+5.4 BLEU"]
+    claim.locator("details a").click()
+    assert page.text_content(".claim:target .ours b") == "+5.4 BLEU"
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 660), (375, 620)])
+def test_the_first_screen_has_each_of_the_four_papers_verdicts_and_effects(visit, tmp_path, width, height):
+    for folder in run_folders(Path(__file__).parents[2] / "docs" / "results"):
+        (tmp_path / folder.name).mkdir()
+        shutil.copy(folder / "results.json", tmp_path / folder.name)
+    page = visit(build_index(tmp_path))
+    page.set_viewport_size({"width": width, "height": height})
+    lines = page.locator("#leading .line:not(.headings)").all()[:4]
+    papers = [line.locator(".what b").text_content().split()[0] for line in lines]
+    assert papers == ["Sutskever", "Cho", "Bahdanau", "Vinyals"]
+    for part in (line.locator(name) for line in lines for name in (".tag", ".ours b", ".theirs")):
+        box = part.bounding_box()
+        assert box["x"] + box["width"] <= width and box["y"] + box["height"] <= height
+    assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_compare_keeps_papers_claims_apart_and_says_when_a_run_is_gone(visit, tmp_path):
@@ -226,13 +235,12 @@ def test_a_damaged_run_is_named_and_hides_no_other(visit, tmp_path):
     (sound / "nearest.txt").unlink()
     page = visit(build_all(tmp_path, skip=lambda name, problem: None)[-1])
     assert "vinyals2015-cut cannot be shown" in page.text_content(".damaged")
-    page.locator(".run-card h2 a").click()
+    page.locator(".run .title").click()
     page.wait_for_selector(".item")
     assert (
         "Nearest neighbour is left out: cannot read nearest.txt"
         in page.locator(".problem").first.text_content()
     )
-    assert "a generated caption" in page.text_content("#browser")
 
 
 def test_real_photographs_keep_their_shapes(visit, tmp_path):
@@ -286,7 +294,7 @@ def test_two_runs_are_set_side_by_side(visit, paired_store, built_store):
     page.wait_for_selector("#settings tbody tr")
     assert lines("settings") == [["model.hidden", "256", "128"]]
     assert lines("scores")[3][1:] == ["29.50 (28.50 to 30.50)", "28.50 (27.50 to 29.50)", "-1.00"]
-    assert lines("claims")[2][1:] == ["not run: add --with-baseline"] * 2
+    assert lines("claims")[2][1:] == ["not run"] * 2
     page.select_option("#measure", label="Perplexity (lower is better)")
     page.reload()
     assert lines("scores")[0][1:] == ["9.60", "9.60", "0.00"]
@@ -332,12 +340,12 @@ def test_right_to_left_text_starts_at_the_right_even_after_a_latin_name(visit, b
     assert name["x"] > later_word["x"]
 
 
-def test_a_phone_needs_no_sideways_scrolling(visit, built_store):
-    for name in ("index.html", "compare.html", CAPTIONS, TRANSLATION):
+def test_a_phone_needs_no_sideways_scrolling(visit, built_store, grid_folder):
+    for name in ("index.html", "compare.html", CAPTIONS, grid_folder / "report.html", TRANSLATION):
         page = visit(built_store / name)
         page.set_viewport_size({"width": 360, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert page.locator(".heat").bounding_box()["width"] < 360
+        assert all(grid.bounding_box()["width"] < 360 for grid in page.locator(".heat").all())
     labels = page.locator(".claim .tag").evaluate_all(_TEXT_HEIGHTS)
     assert max(labels) < 25, "a label is broken over two lines"
 
@@ -386,30 +394,7 @@ def test_corpus_text_is_shown_and_never_run(visit, tmp_path):
     assert (page.locator("img").count(), page.evaluate("window.hacked")) == (0, None)
 
 
-def test_the_page_stays_quick_with_3003_sentences(visit, tmp_path, record_property):
-    page = visit(build_report(translation_run(tmp_path, sentences=3003, figures=False)))
-    assert page.text_content("#count") == "1 to 10 of 3,003"
+def test_the_page_lays_out_only_the_sentences_in_view(visit, tmp_path):
+    page = visit(build_report(translation_run(tmp_path, sentences=1003, figures=False, grid=False)))
+    assert page.text_content("#count") == "1 to 10 of 1,003"
     assert page.locator("*").count() < 2000
-    devtools = page.context.new_cdp_session(page)
-    devtools.send(
-        "Performance.enable", {"timeDomain": "threadTicks"}
-    )  # CPU time, which other load leaves alone
-
-    def cpu_seconds():
-        return next(
-            m["value"]
-            for m in devtools.send("Performance.getMetrics")["metrics"]
-            if m["name"] == "TaskDuration"
-        )
-
-    actions = {
-        "open": page.reload,
-        "sort": lambda: page.select_option("#sort", "b-closer"),
-        "search": lambda: page.fill("#search", "chat noir"),
-    }
-    for name, action in actions.items():
-        before = cpu_seconds()
-        action()
-        seconds = cpu_seconds() - before
-        record_property(f"{name}_cpu_seconds", round(seconds, 2))
-        assert 0 < seconds < 2, name

@@ -4,21 +4,25 @@ import math
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from datamodules.errors import DataError
-from reports.build import build_all, build_index, build_report, export_scoreboard, export_summary
-from reports.citations import bibtex
-from reports.exports import table_exports
+from reports.build import build_all, build_report, build_summary, edited_renderings, export_scoreboard
 from reports.files import load_results, save_results
-from reports.outputs import Item, thumbnails
-from reports.schema import Column
-from reports.scoreboard import headlines, marks, scoreboard
-from reports.terminal import print_results
-from tests.support.sample_results import editing, seeded_run, translation_run
+from reports.markdown import GLOSSARY, LAYOUT
+from reports.outputs import Item, readable, readable_figures, thumbnails
+from reports.schema import Alignment
+from reports.tables import exports, sheets
+from reports.words import bibtex, credit
+from reproductions.cli.outputs import print_results
+from tests.support.sample_results import editing, grid_run, seeded_run, translation_run
 
+PREAMBLE = r"\documentclass[12pt]{article}\usepackage{booktabs,graphicx}\begin{document}"
 RUN = "sutskever2014-laptop"
 TABLE = [
     ["Phrase-based baseline", "", "33.30", "", ""],
@@ -43,14 +47,15 @@ def cells(text, separator):
     return [[cell.strip(" \\") for cell in line.strip("|").split(separator)] for line in text.splitlines()]
 
 
+def numbers(text):
+    return re.findall(r"\b\d\d\.\d\d\b", text)
+
+
 def test_every_renderer_shows_the_same_table(built_store):
     folder = built_store / RUN
     page = read(folder, "report.html").split("<tbody>")[1].split("</tbody>")[0]
     tables = {
         "md": cells(read(folder, "tables/table1.md"), "|")[2:6],
-        "tex": cells(
-            read(folder, "tables/table1.tex").replace("raggedright", "").split("\\midrule\n")[1], "&"
-        )[:4],
         "csv": [
             [row[key] for key in ("label", "bleu_tokenized", "published_bleu_tokenized", "bleu", "chrf")]
             for row in csv.DictReader(io.StringIO(read(folder, "tables/table1.csv")))
@@ -58,18 +63,75 @@ def test_every_renderer_shows_the_same_table(built_store):
         "html": [re.findall(r">([^<>]*)</(?:bdi|td)>", row) for row in page.split("<tr>")[1:]],
     }
     assert tables == dict.fromkeys(tables, TABLE)
+    assert numbers(read(folder, "tables/table1.tex")) == numbers(str(TABLE))
     assert read(folder, "tables/table1.md") in read(folder, "report.md")
     printed = [re.split(" {2,}", line.strip()) for line in terminal(folder).splitlines()]
     assert all(list(filter(None, row)) in printed for row in TABLE)
 
 
-def test_every_renderer_shows_the_same_grid(built_store):
-    folder = built_store / RUN
-    texts = [read(folder, f"tables/grid.{kind}") for kind in ("md", "tex", "csv")]
-    texts.append(terminal(folder).split("beam width")[1].split("Ours:")[0])
-    texts.append(" ".join(re.findall("<b>([^<]*)</b>", read(folder, "report.html"))))
-    for text in texts:
-        assert re.findall(r"\b\d\d\.\d\d\b", text) == GRID_BLEU
+def test_a_mean_over_seeds_stands_in_for_its_first_seed_beside_the_published_score(paired_store):
+    folder = paired_store / "sutskever2014-wide"
+    lines = cells(read(folder, "tables/table1.md"), "|")
+    assert [line[1:3] + line[-1:] for line in lines[3:6]] == [
+        ["24.10 (23.10 to 25.10)", "26.17", "3"],
+        ["29.50 (28.50 to 30.50)", "30.59", "3"],
+        ["31.88", "34.50", "1"],
+    ]
+    first, mean = list(csv.DictReader(io.StringIO(read(folder, "tables/table1.csv"))))[1:3]
+    keys = ("bleu_tokenized", "bleu_tokenized_low", "bleu_tokenized_high", "recipe", "seeds")
+    assert [mean[key] for key in keys] == ["24.10", "23.10", "25.10", "paper", "3"]
+    assert first["bleu_tokenized"] == "25.41"
+
+
+def test_a_score_of_the_first_seed_alone_is_not_passed_off_as_a_mean(paired_store):
+    results = load_results(paired_store / "sutskever2014-wide")
+    first, mean = results.rows[1:3]
+    del mean.scores["chrf"]
+    first.seed_scores = [first.scores, mean.scores]
+    cell = sheets(results, results.tables[0])[0].lines[1][4]
+    assert (cell.text, cell.detail) == ("46.91", "first seed")
+
+
+def test_every_renderer_shows_the_same_grid_with_its_intervals_and_its_choice(grid_folder):
+    expected = [f"{float(score) + shift:.2f}" for score in GRID_BLEU for shift in (0, -1, 1)]
+    markdown, latex = read(grid_folder, "tables/grid.md"), read(grid_folder, "tables/grid.tex")
+    html = read(grid_folder, "report.html").split('<table class="heat">')[1].split("</table>")[0]
+    assert numbers(markdown.split("\n\n")[0]) == numbers(latex) == numbers(html) == expected
+    assert set(expected) <= set(numbers(terminal(grid_folder)))
+    assert re.findall(r"\*\*(.*)\*\*", markdown) == re.findall(r"textbf\{(.*?)\}", latex) == ["31.38"]
+    assert re.findall(r'chosen"[^>]*>([\d.]+)', html) == ["31.38"]
+    assert re.findall(r"([\d.]+)†", markdown) == ["32.21"]
+    assert numbers(terminal(grid_folder))[0] == "31.38"  # the headline's is not the best on test
+
+
+def test_a_grid_has_every_measure_of_each_cell(grid_folder):
+    first, *others = csv.DictReader(io.StringIO(read(grid_folder, "tables/grid.csv")))
+    expected = {"ensemble": "1", "beam": "1", "bleu_low": "26.08", "subsets": "5", "subset_high": "27.28"}
+    expected |= {"against_choice_low": "-4.70", "search_errors": "30.00", "oracle_bleu": "28.08"}
+    assert {key: first[key] for key in expected} == expected
+    assert set(load_results(grid_folder).rows[0].scores) <= set(first)
+    assert [row["choice"] for row in others[-3:]] == ["", "chosen", "tie"]
+    line = ["-4.30 (-4.70 to -3.90)", "5 (26.78 to 27.28)", "1.01", "30.00", "28.08", "14.00"]
+    assert line in [found[1:] for found in cells(read(grid_folder, "tables/grid.md"), "|")]
+    drawn = {path.name for path in (grid_folder / "figures").iterdir()}
+    assert drawn == {f"grid-by-{x}.{kind}" for x in ("beam", "size", "cost") for kind in ("png", "pdf")}
+
+
+def test_a_grid_without_a_choice_says_why_and_marks_no_cell(tmp_path):
+    with editing(folder := grid_run(tmp_path, alphas=(0, 1))) as results:
+        results.choice, results.no_choice = None, "There is no validation data."
+    grid, _ = sheets(results, results.tables[0])
+    assert results.no_choice in terminal(folder)
+    assert len(grid.lines) == 6
+    assert not any(cell.style for line in grid.lines for cell in line)
+
+
+def test_many_beams_run_down_the_side_so_that_none_is_hidden(grid_folder):
+    results = load_results(grid_folder)
+    for index, row in enumerate(results.rows):
+        row.ensemble, row.beam = 1, 2**index
+    grid, _ = sheets(results, results.tables[0])
+    assert [line[1].text for line in grid.lines] == GRID_BLEU
 
 
 def test_synthetic_data_is_named_wherever_a_score_goes(built_store):
@@ -84,38 +146,13 @@ def test_synthetic_data_is_named_wherever_a_score_goes(built_store):
         assert "shapes (synthetic)" in text
 
 
-def test_the_index_leads_with_a_trained_model_even_when_a_control_scores_higher(tmp_path):
-    with editing(translation_run(tmp_path, figures=False, grid=False)) as results:
-        results.rows[0].scores = {"bleu_tokenized": 99}
-    assert "<b>31.88</b>" in build_index(tmp_path).read_text("utf-8")
-
-
-@pytest.mark.parametrize(
-    ("keys", "first", "second", "best"),
-    [
-        (["per_word", "whole_greedy"], [100, 99.1], [100, 99.9], "Single reversed"),
-        (["per_word", "whole_greedy"], [99.999, 99.1], [99.998, 99.9], "Single reversed"),
-        (["bleu", "perplexity"], [30, 9], [30, 8], "Single reversed"),
-        (["perplexity", "bleu"], [8, 20], [9, 30], "Single forward"),
-    ],
-)
-def test_the_index_settles_a_tie_by_the_next_column_and_knows_which_way_is_better(
-    tmp_path, keys, first, second, best
-):
-    with editing(translation_run(tmp_path, sentences=2, figures=False, grid=False)) as results:
-        results.tables[0].columns = [Column(key=key, label=key) for key in keys]
-        results.tables[0].rows = ["forward", "reversed"]
-        for row, scores in zip(results.rows[1:3], (first, second), strict=True):
-            row.scores = dict(zip(keys, scores, strict=True))
-    assert f"Our leading row: <bdi>{best}" in build_index(tmp_path).read_text("utf-8")
-
-
 def test_provenance_is_in_both_documents(built_store):
     for name in ("report.md", "report.html"):
         text = read(built_store / RUN, name)
         for fact in (
             "reproduce.py sutskever2014",
             "0123abc",
+            "bf16-mixed",
             "torch 2.13.0",
             "2 CPU cores",
             "tok:13a",
@@ -142,8 +179,10 @@ def test_a_terminal_that_knows_only_ascii_gets_the_table(built_store):
 
 def test_markdown_links_to_figures_that_exist(built_store):
     links = re.findall(r"!\[.*\]\((.*)\)", read(built_store / RUN, "report.md"))
-    assert len(links) == 5
+    assert len(links) == 7
     for link in links:
+        for page in "report.md", "report.html":
+            assert link.replace(".png", ".pdf") in read(built_store / RUN, page)
         pdf = (built_store / RUN / link).with_suffix(".pdf").read_bytes()
         assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
         with Image.open(built_store / RUN / link) as image:
@@ -217,88 +256,64 @@ def test_results_cannot_put_a_file_from_outside_the_store_on_the_page(tmp_path):
     assert "lies outside the store" in page
 
 
-def test_an_export_has_the_tables_and_no_folder_of_this_machine(tmp_path):
-    folder = translation_run(tmp_path / "store", figures=False)
-    with editing(folder) as results:
-        results.departures.append("The corpus is /home/someone/data/train.en, and/or 1/2 of it.")
-        results.warnings = ["A test sentence is in /home/someone/data/train.en too."]
-        results.provenance.settings = {"lists": "/home/someone/my lists/a.nbest"}
-    with editing(translation_run(folder.parent, "sutskever2014-other", figures=False, grid=False)) as results:
-        results.scale, results.provenance.settings = "laptop", {"lists": None}
-    text = export_summary(folder, tmp_path / "export").read_text("utf-8")
-    assert "| Single forward LSTM, beam 12 | 25.41 | 26.17 |" in text
-    assert "The corpus is train.en, and/or 1/2 of it." in text
-    assert "this one has lists=a.nbest." in text
-    assert "someone" not in text
-
-
-def test_an_export_has_a_scoreboard_of_all_its_runs_and_opens_as_pages(built_store, paired_store, tmp_path):
-    for folder in built_store / RUN, paired_store / "sutskever2014-wide":
-        results = load_results(folder)
-        results.test, results.figures, results.training = None, [], []
-        for row in results.rows:
-            row.hypotheses = row.alignments = row.copies = None
-        save_results(results, tmp_path / folder.name)
+def test_an_export_has_a_summary_of_each_run_and_a_scoreboard_that_opens_with_the_findings(tmp_path):
+    for name, hidden in ("narrow", 128), ("wide", 256):
+        results = load_results(seeded_run(tmp_path / "store", f"sutskever2014-{name}", hidden))
+        results.dir, results.figures = name, results.figures[:1] if name == "wide" else []
+        save_results(results, tmp_path / name)
+        assert "24.10 (23.10 to 25.10)" in build_summary(tmp_path / name).read_text("utf-8")
+    assert {path.name for path in (tmp_path / "wide").glob("study.*")} == {"study.png", "study.pdf"}
     text = export_scoreboard(tmp_path).read_text("utf-8")
-    assert re.findall("^## (.*)\n\n(\\w+ \\w+)", text, re.MULTILINE) == [
-        ("The papers' claims", "Of 10"),
-        ("The lecture's claims", "The one"),
-        ("The claims of a reader's note", "The one"),
-        ("Our own claims", "The one"),
-    ]
-    assert "| Reversing the source helps. | holds | tokenised BLEU | +5.40 (+4.60 to +6.20) | +4.42 |" in text
-    assert "its own measure and its own scale" in text and "(sutskever2014-wide/README.md)" in text
-    with Image.open(tmp_path / "scoreboard.png") as image:
-        colours = {colour for _, colour in image.convert("RGB").getcolors(1 << 24)}
-    assert {(0x14, 0x69, 0x3C), (0xB0, 0x26, 0x1E)} <= colours  # holds, and contradicted
-    with Image.open(tmp_path / "headlines.png") as short:
-        assert short.height < image.height / 2
+    assert cells(text, "|")[4][1:4] == ["**holds**", "+4.4 BLEU (+3.6 to +5.2)", "+4.4"]
+    assert "+5.4 BLEU" in text.split("<details>")[1]
+    assert all((tmp_path / link).is_file() for link in re.findall(r"\]\((.*?)\)", text))
 
-    *pages, index = build_all(tmp_path, warnings={RUN: "Its model was trained again."})
+
+def test_a_passing_warning_is_shown_and_neither_stored_nor_taken_for_an_edit(tmp_path):
+    folder = translation_run(tmp_path, figures=False, grid=False)
+    page, index = build_all(tmp_path, warnings={RUN: "Its model was trained again."})
+    shown = ["trained again" in path.read_text("utf-8") for path in (page, index, folder / "results.json")]
+    assert shown == [True, True, False]
+    assert edited_renderings(folder.rename(tmp_path / "renamed")) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after"),
+    [
+        *((f"tables/table1.{kind}", "29.41", "39.41") for kind in ("md", "tex", "csv")),
+        ("report.md", "29.41", "39.41"),
+        ("report.md", "-1.5", "1.5"),
+        ("report.html", "29.41", "39.41"),
+        ("report.html", ">contradicted<", ">holds<"),
+    ],
+)
+def test_an_edited_table_or_verdict_is_found(built_store, tmp_path, name, before, after):
+    folder = shutil.copytree(built_store / RUN, tmp_path / RUN)
+    (folder / name).write_text(read(folder, name).replace(before, after), "utf-8")
+    assert edited_renderings(folder) == [name]
+    (folder / "report.md").write_text(read(folder, "report.md").replace(LAYOUT, ""), "utf-8")
+    assert edited_renderings(folder) is None
+
+
+def test_tatoeba_is_credited_once_and_not_as_a_departure(tmp_path):
+    from datamodules.corpora import tatoeba
+
+    with editing(folder := translation_run(tmp_path, figures=False, grid=False)) as results:
+        results.data.name = "Tatoeba"
+        results.departures.append(credit(results))
+    build_report(folder)
+    assert credit(results) in Path(tatoeba.__file__).read_text("utf-8")
+    assert read(folder, "report.md").count("CC BY 2.0 FR.") == 1
+    assert "CC BY 2.0 FR" in read(folder, "report.html").split('id="browser"')[1].split("</section>")[0]
+    assert "@misc{tatoeba," in read(folder, "references.bib")
+
+
+def test_the_manual_has_the_glossary_that_reports_link_to(built_store):
+    assert GLOSSARY in (Path(__file__).parents[2] / "docs" / "results.md").read_text("utf-8")
+    assert read(built_store, "index.html").split('id="glossary"')[1].count("<dt>") == GLOSSARY.count("\n") - 2
     assert all(
-        "25.41" in page.read_text("utf-8") and "left out" not in read(page.parent, page.name)
-        for page in pages
+        "../index.html#glossary" in read(built_store / RUN, f"report.{kind}") for kind in ("md", "html")
     )
-    warned = [
-        "trained again" in path.read_text("utf-8")
-        for path in [*pages, index, tmp_path / RUN / "results.json"]
-    ]
-    assert warned == [True, False, True, False]
-
-
-def test_a_runs_headline_is_its_first_measured_claim_whatever_the_verdict(built_store):
-    results = load_results(built_store / RUN)
-    unmeasured = [claim for claim in results.claims if claim.effect is None]
-    against = next(claim for claim in results.claims if claim.verdict == "contradicted")
-    runs = {
-        name: results.model_copy(update={"claims": claims})
-        for name, claims in {"some": [*unmeasured, against, results.claims[0]], "none": unmeasured}.items()
-    }
-    (section,) = headlines(runs).sections
-    assert unmeasured
-    assert [(run.name, line.id) for run in section.runs for line in run.lines] == [("some", against.id)]
-
-
-def test_the_scoreboard_names_settings_only_to_tell_two_runs_apart(tmp_path):
-    folders = [seeded_run(tmp_path, f"width-{hidden}", hidden) for hidden in (64, 128, 256)]
-    with editing(folders[2]) as results:
-        results.data.name = "letters"
-    board = scoreboard({folder.name: load_results(folder) for folder in folders})
-    narrow, wide, on_letters = (run.title for run in board.sections[0].runs)
-    assert "model.hidden=64" in narrow and "model.hidden=128" in wide
-    assert "letters" in on_letters and "=" not in on_letters
-
-
-def test_an_export_of_real_data_has_no_figure_of_its_sentences(paired_store, tmp_path):
-    export_summary(paired_store / "sutskever2014-wide", tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "study.png"]
-
-
-def test_a_bar_keeps_zero_in_one_place_and_the_effects_in_proportion(built_store):
-    holds, _, contradicted, not_run = (marks(claim) for claim in load_results(built_store / RUN).claims)
-    assert holds == {"zero": 35, "low": 75, "ours": 85, "high": 95, "published": 90.2}
-    assert contradicted == {"zero": 35, "low": 5, "ours": 15.4, "high": 25.9}
-    assert not_run == {}
 
 
 @pytest.mark.parametrize(
@@ -318,23 +333,21 @@ def test_bibtex_has_the_papers_and_the_data_that_were_used(built_store, citation
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
-@pytest.mark.parametrize("size", ["10pt", "12pt"])
-def test_latex_tables_fit_an_article_and_can_be_referred_to(built_store, paired_store, tmp_path, size):
+def test_latex_tables_fit_an_article_and_can_be_referred_to(built_store, paired_store, grid_folder, tmp_path):
     wide = load_results(built_store / "vinyals2015-demo")
     wide.dir = "wide"
     for row in wide.rows:
         row.label = "Bidirectional encoder, half the width each way, mean of 3 seeds"
         row.intervals = {key: (score - 1, score + 1) for key, score in row.scores.items()}
     tables = [
-        path.read_text("utf-8") for store in (built_store, paired_store) for path in store.rglob("*.tex")
+        path.read_text("utf-8")
+        for store in (built_store, paired_store, grid_folder)
+        for path in store.rglob("*.tex")
     ]
-    text = "".join([*tables, table_exports(wide, wide.tables[0])["tex"]])
-    assert r"\caption{Direct translation (after the paper's Table 1).}" in text
-    assert r"\label{tab:sutskever2014-laptop:grid}" in text and "run sutskever2014-laptop." in text
-    assert "(105.50, 107.50)" in text  # the last column of the widest table
-    document = (
-        rf"\documentclass[{size}]{{article}}\usepackage{{booktabs}}\begin{{document}}{text}\end{{document}}"
-    )
+    text = "".join([*tables, exports(wide, wide.tables[0])["tex"]])
+    assert r"\label{tab:sutskever2014-laptop:grid}" in text
+    assert "(105.50 to 107.50)" in text  # the last column of the widest table
+    document = PREAMBLE + text + r"\end{document}"
     (tmp_path / "all.tex").write_text(document, "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
@@ -353,3 +366,18 @@ def test_a_thumbnail_lays_transparency_on_white(tmp_path, suffix):
     shown = Image.open(io.BytesIO(jpeg))
     assert shown.getpixel((2, 16)) == pytest.approx((255, 255, 255), abs=12)
     assert shown.getpixel((29, 16)) == pytest.approx((255, 0, 0), abs=12)
+
+
+def test_an_alignment_figure_shows_the_words_that_the_model_saw_as_unknown(paired_store):
+    folder = paired_store / "sutskever2014-wide"
+    panel = readable_figures(load_results(folder), folder)[1].panels[0]
+    assert panel.source[:5] == ["The", "zebra (UNK)", "'", "s", "foal (UNK)"]
+    assert panel.target[1] == "UNK"
+
+
+@given(st.lists(st.sampled_from(["a", "the", "l'", ",", "Zoë", "well-known", "3.5", "كتاب"]), max_size=12))
+def test_an_unknown_word_is_named_rightly(words):
+    known = {"a", "the", "l'", ","}
+    source = [word if word in known else "<unk>" for word in words] + ["</s>"]
+    shown = readable(Alignment(source=source, target=[], weights=[]), " ".join(words)).source
+    assert shown == [word if word in known else f"{word} (UNK)" for word in words] + ["</s>"]

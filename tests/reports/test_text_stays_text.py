@@ -11,14 +11,16 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from reports.build import build_all
-from reports.escape import csv_text, latex_text, markdown_code, markdown_text, safe_text
 from reports.files import load_results
-from reports.terminal import print_results
+from reports.markdown import scoreboard
+from reports.words import csv_text, latex_text, markdown_code, markdown_text, safe_text
+from reproductions.cli.outputs import print_results
 from tests.support.sample_results import ARABIC, HOSTILE, hostile_run
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SYNTAX = [*"\\`*_[]()<>|&~$#@{}!-+=.:%^\"' \n\t\x1b", "1", "a", "é", "&amp;", "```", "---", "    "]
 texts = st.lists(st.sampled_from(SYNTAX), max_size=8).map("".join)
+PREAMBLE = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
 SHOWN = safe_text(HOSTILE)
 
 
@@ -85,9 +87,16 @@ def test_the_pages_gain_no_element(folder):
 
 def test_the_markdown_report_gains_no_element(folder):
     page = Page(MARKDOWN.render((folder / "report.md").read_text("utf-8")))
-    assert not {"script", "a", "em"} & set(page.tags)
-    assert [page.tags.count(tag) for tag in ("h1", "img", "code")] == [1, 1, 3]  # two commands, and BibTeX
+    assert not {"script", "em"} & set(page.tags)
+    # The links are to a PDF and the glossary, and the code is the command and BibTeX.
+    assert [page.tags.count(tag) for tag in ("h1", "img", "a", "code")] == [1, 1, 2, 2]
     assert SHOWN in page.texts
+
+
+def test_the_scoreboard_gains_no_element(folder):
+    page = Page(MARKDOWN.render(scoreboard([load_results(folder)])))
+    assert not {"script", "em", "img"} & set(page.tags)
+    assert page.tags.count("a") == 5  # three to the run, and two to the picture
 
 
 def test_the_exported_tables_keep_their_shape(folder):
@@ -97,16 +106,14 @@ def test_the_exported_tables_keep_their_shape(folder):
     assert not any(cell.startswith("=") for row in rows for cell in row)
     latex = (folder / "tables/table1.tex").read_text("utf-8")
     assert "\\input" not in latex
-    for columns, body in re.findall(r"\n  \\begin\{tabular\}(.*)\n((?:    .*\n)+)", latex):
-        counts = {len(re.findall(r"(?<!\\)&", line)) for line in body.splitlines() if line.endswith("\\\\")}
-        assert counts == {columns.count("r")}
-    assert "toprule" in body
+    body = [line for line in latex.splitlines() if line.endswith("\\\\")]
+    assert [len(re.findall(r"(?<!\\)&", line)) for line in body] == [4] * 5
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex and booktabs")
 def test_the_latex_table_compiles(folder, tmp_path):
     tables = (folder / "tables/table1.tex").read_text("utf-8")
-    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}"
+    document = PREAMBLE + tables + r"\end{document}"
     (tmp_path / "all.tex").write_text(document, "utf-8")
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "all.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -127,12 +127,14 @@ def translation_run(store, name="sutskever2014-laptop", sentences=30, figures=Tr
     results = _results(name, "translation", [*listed, *cells], tables, sentences)
     results.claims = [
         _claim("reversal", "Reversing the source helps.", "holds", 4.0, 4.42, rows=["reversed", "forward"]),
-        _claim(
-            "ensembles", "Ensembles help.", "unresolved", 0.3, 2.4, seeds=3, seed_effects=[-0.1, 0.4, 0.6]
-        ),
+        _claim("ensembles", "Ensembles help.", "unresolved", 0.3, 2.4, seeds=3, reason="seeds-disagree"),
         _claim("beam", "Beam 2 gives most of the beam's gain.", "contradicted", -1.5, None),
         Claim(
-            id="rescoring", statement="Rescoring improves the baseline.", verdict="unresolved", metric="bleu"
+            id="rescoring",
+            statement="Rescoring improves the baseline.",
+            verdict="unresolved",
+            reason="not-run",
+            metric="bleu",
         ),
     ]
     results.training = [_trained_model(store, seed, figures) for seed in (0, 1)]
@@ -160,6 +162,7 @@ def seeded_run(store, name="sutskever2014-laptop-seeds", hidden=128):
     with editing(folder) as results:
         results.scale, results.recipe, results.data.langs = "laptop", "paper", ["en", "ar"]
         results.provenance.settings = {"model": {"layers": 4, "hidden": hidden}}
+        results.provenance.request = {"settings": [f"model.hidden={hidden}"]}
         results.warnings = ["12 test sentences are also in the training set."]
         baseline, forward, backward, ensemble = results.rows
         means = []
@@ -215,7 +218,7 @@ def grid_run(store, name="sutskever2014-laptop-compare", alphas=(0,)):
         results.tables, results.claims = results.tables[1:], []
         results.tables[0].columns = [Column(key=key, label=key) for key in keys]
         results.tables[0].rows = [row.id for row in results.rows]
-        results.choice = Choice(row="e5-b2", ties=["e5-b12"])
+        results.scale, results.choice = "laptop", Choice(row="e5-b2", ties=["e5-b12"])
     return folder
 
 
@@ -320,6 +323,8 @@ def hostile_run(store, name="cho2014-demo"):
         results.title = results.citation = results.data.name = results.provenance.hardware = HOSTILE
         results.departures = results.provenance.command = [HOSTILE]
         results.provenance.settings = {HOSTILE: HOSTILE}
+        results.provenance.request = {"settings": [HOSTILE]}
+        results.claims[0].compared, results.claims[0].compared_names = (2, 1), (HOSTILE, HOSTILE)
         results.provenance.data_checksums = {HOSTILE: HOSTILE}
         results.claims[0].statement = results.claims[0].note = results.training[0].name = HOSTILE
         results.warnings, results.claims[3].remedy = [HOSTILE], HOSTILE
@@ -411,6 +416,7 @@ def _trained_model(store, seed, with_curves):
         seconds=200,
         tokens_per_second=14000,
         valid_perplexity=15 + seed,
+        precision="bf16-mixed",
         curves=curves if with_curves else {},
     )
 
