@@ -1,6 +1,7 @@
 """Pairs from a table or from records: which rows are a header, and which columns or keys the sentences."""
 
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -10,7 +11,6 @@ from typing import Any
 from datamodules.corpora.source import Part
 from datamodules.errors import DataError
 from datamodules.text import names
-from datamodules.text.lines import MAX_LINE_CHARACTERS
 from datamodules.text.names import UNKNOWN_LANGS, Langs, choose_sides, label_of, language_of, split_named
 from datamodules.text.tables import json_records, numbered_rows, open_columnar
 
@@ -157,6 +157,9 @@ def _text_columns(path: Path, rows: list[list[str]], width: int, others: tuple[s
         text = [index for index in worded if not _repetitive(columns[index])]
         if len(text) < 2:
             text = (worded if len(worded) >= 2 else filled)[:2]
+        if len(text) > 2:  # such as notes, after a pair
+            paired, *rivals = (_translates(columns[text[0]], columns[other]) for other in text[1:])
+            text = text[:2] if paired and not any(rivals) else text
     if len(text) != 2:
         raise DataError(
             f"{path} has {len(text)} columns of text and no header. Add a first row that names the "
@@ -189,6 +192,13 @@ def _mostly_metadata(cells: list[str]) -> bool:
 def _repetitive(cells: list[str]) -> bool:
     """A few labels over and over, such as a domain or "page 12"."""
     return len(cells) > 2 and len({re.sub(r"\d+", "0", cell) for cell in cells}) <= max(1, len(cells) // 10)
+
+
+def _translates(sources: list[str], targets: list[str]) -> bool:
+    """Long sentences have long translations. Too few rows, or too even ones, cannot rule it out."""
+    lengths = [len(cell) for cell in sources], [len(cell) for cell in targets]
+    even = any(len(set(side)) < 2 for side in lengths)
+    return len(sources) < 10 or even or statistics.correlation(*lengths) > 0.3
 
 
 def _filled(row: list[str]) -> int:
@@ -230,16 +240,12 @@ def inspect_parquet(path: Path, split: str, langs: Langs | None) -> tuple[Part, 
     return Part(split, "parquet", (str(path),), fields, pairs=size), langs
 
 
-def read_columnar(part: Part, crawled: bool = False) -> Iterator[tuple[str, ...]]:
-    path = part.paths[0]
-    with open_columnar(path, 4096) as (_, _, batches):
+def read_columnar(part: Part) -> Iterator[tuple[str, ...]]:
+    with open_columnar(part.paths[0], 4096) as (_, _, batches):
         for columns in map(_flat_columns, batches):
-            cells = [[cell or "" for cell in columns[key].to_pylist()] for key in part.fields]
-            if not crawled and any(len(cell) > MAX_LINE_CHARACTERS for column in cells for cell in column):
-                raise DataError(
-                    f"{path} has a cell longer than the limit of {MAX_LINE_CHARACTERS:,} characters."
-                )
-            yield from zip(*cells, strict=True)
+            yield from zip(
+                *([cell or "" for cell in columns[key].to_pylist()] for key in part.fields), strict=True
+            )
 
 
 def _choose(
@@ -279,6 +285,4 @@ def _sentence(value: Any, key: str, where: str) -> str:
         return ""
     if isinstance(value, bool | list | dict):
         raise DataError(f"{where} has a {type(value).__name__} under {key!r}, where a sentence should be.")
-    if len(text := str(value)) > MAX_LINE_CHARACTERS:
-        raise DataError(f"{where} is longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
-    return text
+    return str(value)

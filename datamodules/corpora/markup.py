@@ -15,7 +15,7 @@ from typing import Any
 
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
-from datamodules.text.lines import MAX_LINE_CHARACTERS, read_text, read_whole
+from datamodules.text.lines import read_text, read_whole
 from datamodules.text.names import Langs, choose_sides, label_of, language_of, without_variants
 
 MAX_TEST_CHARACTERS = 100_000_000
@@ -108,19 +108,14 @@ def _elements(path: str | Path, content: str, xml: bool) -> Iterator[tuple[str, 
     def plain(found: re.Match[str]) -> str:
         return html.unescape(found[2]) if found[2] else found[1] or ("" if xml else found[0])
 
-    def refusal(tag: re.Match[str], fault: str) -> DataError:
-        line = content.count("\n", 0, tag.start()) + 1
-        return DataError(f"{path}, line {line}, has a <seg> that {fault}.")
-
     tags = (tag for tag in _TAG.finditer(content) if tag[2])
     for tag in tags:
         name, text, empty = tag[2].lower(), "", tag[3].endswith("/")
         if name == "seg" and not empty:
             end = None if tag[1] else next((later for later in tags if later[2].lower() == "seg"), None)
             if end is None or not end[1]:
-                raise refusal(tag, "is not one whole element")
-            if end.start() - tag.end() > MAX_LINE_CHARACTERS:
-                raise refusal(tag, f"is longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+                line = content.count("\n", 0, tag.start()) + 1
+                raise DataError(f"{path}, line {line}, has a <seg> that is not one whole element.")
             text = re.sub(r"[\r\n]+", " ", _INLINE.sub(plain, content[tag.end() : end.start()]))
         if name == "seg" or not empty:
             attributes = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(tag[3])}
@@ -156,10 +151,6 @@ def read_tmx(part: Part) -> Iterator[Pair]:
     for unit, _ in _units(part.paths[0]):
         related = {} if regional else {language_of(tag): text for tag, text in unit.items()}
         source, target = (unit.get(tag, related.get(language_of(tag), "")) for tag in part.fields)
-        if max(len(source), len(target)) > MAX_LINE_CHARACTERS:
-            raise DataError(
-                f"{part.paths[0]} has a segment over the limit: {MAX_LINE_CHARACTERS:,} characters."
-            )
         yield source, target
 
 

@@ -14,7 +14,7 @@ from datamodules.corpora.source import CorpusSource, Pair, Part
 from datamodules.corpora.synthetic import read_synthetic
 from datamodules.corpora.tatoeba import read_tatoeba
 from datamodules.errors import DataError
-from datamodules.text.lines import plain_name, read_lines, read_text
+from datamodules.text.lines import MAX_LINE_CHARACTERS, plain_name, read_lines, read_text
 from datamodules.text.marks import Marks
 from datamodules.text.names import SPLITS, Langs, split_named
 from datamodules.text.tables import is_parquet
@@ -29,6 +29,8 @@ _INSPECTORS = {
 _READERS = {
     "table": columns.read_table,
     "jsonl": columns.read_json,
+    "parquet": columns.read_columnar,
+    "arrow": columns.read_columnar,
     "tmx": markup.read_tmx,
     "segments": markup.read_segment_pairs,
     "synthetic": read_synthetic,
@@ -115,9 +117,13 @@ def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
 
 def read_rows(part: Part, crawled: bool = False) -> Iterator[Any]:
     """(Source, target) and, where the part has such a field, the split."""
-    if part.form in _READERS:
-        return _READERS[part.form](part)
-    return read_aligned(part.paths, crawled) if len(part.paths) == 2 else columns.read_columnar(part, crawled)
+    rows = read_aligned(part.paths, crawled) if len(part.paths) == 2 else _READERS[part.form](part)
+    for number, row in enumerate(rows, 1):
+        if not crawled and max(len(row[0]), len(row[1])) > MAX_LINE_CHARACTERS:
+            raise DataError(
+                f"{part.paths[0]}, pair {number}, is over the limit: {MAX_LINE_CHARACTERS:,} characters."
+            )
+        yield row
 
 
 def first_rows(part: Part) -> list[Any]:

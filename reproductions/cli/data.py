@@ -18,6 +18,7 @@ _EXAMPLE_CHARACTERS = 100
 _SKIPPED_SHOWN = 10
 
 Facts = Mapping[str, Any]
+Sections = dict[str, list[str]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,73 +29,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if looks_like_captions(args.paths):
-        facts, describe = describe_captions(open_captions(args.paths)), _caption_lines
+        facts, describe = describe_captions(open_captions(args.paths)), _of_captions
     else:
         workers = min(os.cpu_count() or 1, _MOST_WORKERS)
-        facts, describe = describe_corpus(open_corpus(args.paths, args.langs), workers=workers), _corpus_lines
+        facts, describe = describe_corpus(open_corpus(args.paths, args.langs), workers=workers), _of_corpus
     if args.json:
         print(json.dumps({"format": _FORMAT, **facts}, indent=2))
     else:
-        print("\n".join(map(safe_text, describe(facts))))
+        print("\n".join(map(safe_text, _lines(*describe(facts), facts))))
 
 
-def _corpus_lines(facts: Facts) -> Iterator[str]:
+def _of_corpus(facts: Facts) -> tuple[str, list[str], list[str], Sections]:
+    """The headline, what was read, what was kept, and the sections that only this kind of data has."""
     source, target = facts["langs"]
-    yield f"{facts['name']}: {facts['pairs']:,} pairs, {source} to {target}"
-    yield from _section(
-        "Read",
-        *(
-            f"{part['split']:<5} {part['pairs']:>10,}  {' + '.join(part['files'])} ({part['form']})"
-            for part in facts["read"]
-        ),
-    )
-    yield from _section("Not read", *facts["unread"])
-    yield from _section(
-        "Kept",
-        *(f"{split:<5} {size:>10,}" for split, size in facts["sizes"].items()),
-        "{source:.1f} source and {target:.1f} target words in a training pair".format(**facts["mean_words"]),
-    )
-    yield from _dropped(facts)
-    examples = (
-        side for pair in facts["examples"]["train"] for side in zip(facts["langs"], pair, strict=True)
-    )
-    yield from _section("First training pairs", *(f"{lang}: {_shortened(text)}" for lang, text in examples))
-    yield from _section("Notes", *facts["notes"])
-    yield from _section("Warnings", *facts["warnings"])
-    yield from _section("SHA-256 of the kept text", facts["sha256"])
+    read = [
+        f"{p['split']:<5} {p['pairs']:>10,}  {' + '.join(p['files'])} ({p['form']})" for p in facts["read"]
+    ]
+    kept = [f"{split:<5} {size:>10,}" for split, size in facts["sizes"].items()]
+    kept += [
+        "{source:.1f} source and {target:.1f} target words in a training pair".format(**facts["mean_words"])
+    ]
+    sides = (side for pair in facts["examples"]["train"] for side in zip(facts["langs"], pair, strict=True))
+    first = [f"{lang}: {_shortened(text)}" for lang, text in sides]
+    return f"{facts['pairs']:,} pairs, {source} to {target}", read, kept, {"First training pairs": first}
 
 
-def _caption_lines(facts: Facts) -> Iterator[str]:
-    yield f"{facts['name']}: {sum(facts['sizes'].values()):,} images, {facts['pairs']:,} captions"
-    yield from _section("Read", *facts["files"])
-    yield from _section("Not read", *facts["unread"])
-    yield from _section(
-        "Kept",
-        *(
-            f"{split:<5} {size:>10,} images {facts['captions'][split]:>10,} captions"
-            for split, size in facts["sizes"].items()
-        ),
-    )
-    yield from _dropped(facts)
-    more = len(facts["skipped"]) - _SKIPPED_SHOWN
-    rest = [f"and {more:,} more, which --json lists"] if more > 0 else []
-    yield from _section("Skipped", *facts["skipped"][:_SKIPPED_SHOWN], *rest)
-    yield from _section(
-        "First captions", *(f"{row['image']}: {_shortened(row['caption'])}" for row in facts["examples"])
-    )
-    yield from _section("Notes", *facts["notes"])
-    yield from _section("Warnings", *facts["warnings"])
-    yield from _section("SHA-256", facts["sha256"])
+def _of_captions(facts: Facts) -> tuple[str, list[str], list[str], Sections]:
+    sizes, skipped = facts["sizes"], facts["skipped"][:_SKIPPED_SHOWN]
+    kept = [
+        f"{split:<5} {sizes[split]:>10,} images {facts['captions'][split]:>10,} captions" for split in sizes
+    ]
+    if more := len(facts["skipped"]) - len(skipped):
+        skipped.append(f"and {more:,} more, which --json lists")
+    first = [f"{row['image']}: {_shortened(row['caption'])}" for row in facts["examples"]]
+    headline = f"{sum(sizes.values()):,} images, {facts['pairs']:,} captions"
+    return headline, facts["files"], kept, {"Skipped": skipped, "First captions": first}
 
 
-def _dropped(facts: Facts) -> Iterator[str]:
-    reasons = [f"{count:>16,}  {reason}" for reason, count in facts["dropped"].items()]
-    return _section("Dropped", *reasons or ["nothing"])
-
-
-def _section(title: str, *lines: str) -> Iterator[str]:
-    if lines:
-        yield from ("", title, *(f"  {line}" for line in lines))
+def _lines(headline: str, read: list[str], kept: list[str], own: Sections, facts: Facts) -> Iterator[str]:
+    dropped = [f"{count:>16,}  {reason}" for reason, count in facts["dropped"].items()] or ["nothing"]
+    sections = {"Read": read, "Not read": facts["unread"], "Kept": kept, "Dropped": dropped, **own}
+    sections |= {"Notes": facts["notes"], "Warnings": facts["warnings"], "SHA-256": [facts["sha256"]]}
+    yield f"{facts['name']}: {headline}"
+    for title, lines in sections.items():
+        if lines:
+            yield from ("", title, *(f"  {line}" for line in lines))
 
 
 def _shortened(text: str) -> str:

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from datamodules.corpora import read_test_set
+from datamodules.corpora.side_by_side import read_test_set, undo_marks
 from datamodules.text.lines import clean_line
 from reproductions.cli.decoding import add_accelerator, named_models, plain_warnings, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
@@ -37,10 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from lightning_modules.stored.translator import TranslationPipeline  # here, so that --help needs no torch
 
-    sources = read_test_set(args.source, [], as_is=args.as_is)[0]
+    sources = read_test_set(args.source, [], as_is=True)[0]
     lists = read_nbest(args.nbest, len(sources))
     translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
     tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
+    if not (args.as_is or tokenized):
+        undo_marks(args.source, [sources], translator.langs[0], "if marked")
     plain = lists if args.as_is else detokenize_lists(lists, translator.langs[1], tokenized=tokenized)
     scores = translator.score(sources, [[candidate.text for candidate in listed] for listed in plain])
     totals = combined_scores(lists, scores, Weights(1 - args.weight, args.weight))

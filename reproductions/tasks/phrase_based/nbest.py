@@ -24,7 +24,7 @@ _ESCAPED_BARS = "&#124;" * 3
 _LAYOUT = "number ||| text ||| features ||| score"
 _SENTENCE_NUMBER = re.compile(r"[0-9]{1,12}")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SAMPLE_SENTENCES = 500
+_SAMPLE_SENTENCES, _SAMPLE_CANDIDATES = 500, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ def detokenize_lists(
     lists: Sequence[Sequence[Candidate]], lang: str, tokenized: bool = False
 ) -> list[list[Candidate]]:
     """Text as the corpus has it, which models and scores expect: plain, unless the corpus is `tokenized`."""
-    sample = [candidates[0].text for candidates in lists[:_SAMPLE_SENTENCES] if candidates]
+    sample = [c.text for candidates in lists[:_SAMPLE_SENTENCES] for c in candidates[:_SAMPLE_CANDIDATES]]
     marks = replace(Marks.of(sample, "never" if tokenized else "always"), unknowns=True)
     if tokenized:  # the corpus keeps its tokens, the hyphens' included
         marks = replace(marks, kinds=tuple(kind for kind in marks.kinds if kind != "Moses's escapes"))

@@ -30,6 +30,9 @@ FORMS = {
     "plain.tsv": as_tsv,
     "tatoeba.txt": lambda pairs: as_tsv((*pair, CREDIT) for pair in pairs),
     "tatoeba-export.tsv": lambda pairs: as_tsv((str(n), en, str(n), fr) for n, (en, fr) in enumerate(pairs)),
+    "notes.tsv": lambda pairs: as_tsv(
+        (*pair, ["new", "seen", "checked"][n % 3]) for n, pair in enumerate(pairs)
+    ),
     "header.tsv": lambda pairs: as_tsv([("English", "FRENCH"), *pairs]),
     "swapped.tsv": lambda pairs: as_tsv(row[::-1] for row in [HEADER, *pairs]),
     "excel.txt": lambda pairs: as_csv([HEADER, *pairs], delimiter="\t"),
@@ -71,7 +74,9 @@ def test_the_checksum_is_of_the_text_and_not_of_the_form(tmp_path):
     assert describe_corpus(open_corpus(save_aligned(tmp_path / "less", PAIRS[1:])))["sha256"] not in sums
 
 
-@pytest.mark.parametrize("name", [*(name for name in FORMS if name != "aligner.txt"), "aligned"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in FORMS if name not in ("aligner.txt", "notes.tsv")), "aligned"]
+)
 @given(extra=st.lists(st.tuples(SENTENCE, SENTENCE), min_size=1, max_size=4))
 def test_stray_separators_and_controls_never_move_a_sentence(tmp_path, name, extra):
     pairs = [*PAIRS[:5], *extra, *PAIRS[5:]]
