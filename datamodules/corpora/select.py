@@ -110,7 +110,6 @@ class Selection:
             "sizes": dict(self._sizes),
             "made_splits": list(source.missing_splits),
             "dropped": dict(sorted(self._dropped.items())),
-            "also_in_training": {},
             "sha256": self._digest.hexdigest(),
             "mean_words": {"source": self._words[0] / train, "target": self._words[1] / train},
             "notes": notes,

@@ -35,11 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @plain_warnings()
 def run(args: argparse.Namespace) -> None:
-    from lightning_modules.stored.translator import TranslationPipeline  # here, so that --help needs no torch
+    from lightning_modules.stored.translator import Translator  # here, so that --help needs no torch
 
     sources = read_test_set(args.source, [], as_is=True)[0]
     lists = read_nbest(args.nbest, len(sources))
-    translator = TranslationPipeline(*named_models(args), device=prepared_device(args.accelerator))
+    translator = Translator(*named_models(args), device=prepared_device(args.accelerator))
     tokenized = getattr(translator.target, "tokenizer", None) == "whitespace"
     if not (args.as_is or tokenized):
         undo_marks(args.source, [sources], translator.langs[0], "if marked")

@@ -1,2 +1,0 @@
-# SHIM
-from datamodules.corpora.readers import read_aligned as read_aligned
