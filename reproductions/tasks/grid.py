@@ -24,9 +24,6 @@ from reproductions.verdicts.tables import BLEU4, CIDER, COST, SACREBLEU
 
 Decode = Callable[..., Job]  # as `Lab.decode`, on one set of sentences
 
-COST_NOTE = (
-    "The cost is counted, so the machine's load cannot change it: models x beam width x (words written + 1)."
-)
 MOST_SUBSETS = 5
 _VALIDATION = schema.Column(key="validation", label="On validation")
 _DIAGNOSES = [
@@ -244,9 +241,3 @@ def _resampled(arrays: list[str], metric: str, evidence: Evidence) -> np.ndarray
 def _interval(scores: np.ndarray) -> tuple[float, float]:
     found = estimate_from(scores.round(9))  # so that equal scores leave no sign
     return found.low, found.high
-
-
-def grid(lab: Lab, models: Sequence[Job], sizes: Any, beams: Any, alphas: Any = ()) -> Any:  # SHIM
-    axes = Grid(ensembles=[size for size in sizes if size <= len(models)], beams=beams, alphas=alphas)
-    design = with_grid(Design([], []), lab, models, axes)
-    return design.rows, design.tables[0]

@@ -17,7 +17,7 @@ from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, pla
 from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import Progress, count_capped, length_caps, search_under, token_scores
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.stored.translator import TranslationPipeline
+from lightning_modules.stored.translator import Translator
 from reproductions.jobs.files import (
     ALIGNMENTS,
     HYPOTHESES,
@@ -29,7 +29,7 @@ from reproductions.jobs.files import (
     write_statistics,
 )
 from reproductions.jobs.job import JobContext
-from reproductions.jobs.stored_jobs import StoredJob
+from reproductions.jobs.records import StoredJob
 from reproductions.scoring.bleu import candidate_statistics
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.rescoring import oracle_places
@@ -131,7 +131,7 @@ class _Searched(NamedTuple):
 
 
 def _search(
-    context: JobContext, translator: TranslationPipeline, sources: list[list[int]], options: SearchOptions
+    context: JobContext, translator: Translator, sources: list[list[int]], options: SearchOptions
 ) -> tuple[_Searched, float]:
     """With its speed. It also searches under the alphas of this job's siblings, and leaves them that."""
     others = [alpha for alpha, _ in context.extras.get("siblings", ()) if alpha != options.alpha]
@@ -193,7 +193,7 @@ def diagnose(context: JobContext) -> dict[str, Any]:
 
 
 def search_errors(
-    translator: TranslationPipeline,
+    translator: Translator,
     sources: list[list[int]],
     outputs: list[list[list[int]]],
     searches: Sequence[tuple[list[int], dict[str, Any]]],
@@ -257,5 +257,5 @@ def with_best_alpha(context: JobContext) -> dict[str, Any]:
     return evaluate(context, translated(read_items(context.inputs), [chosen])[0], chosen_alpha=chosen)
 
 
-def _translator(context: JobContext) -> TranslationPipeline:
-    return TranslationPipeline(*model_folders(context.inputs), device=context.device)
+def _translator(context: JobContext) -> Translator:
+    return Translator(*model_folders(context.inputs), device=context.device)

@@ -1,31 +1,34 @@
 """The jobs of the translation papers."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from datamodules.corpora import corpus_warnings
-from datamodules.corpora.prepared import stored_overlap
+from datamodules.corpora import after_model, corpus_warnings, has_alternatives
 from datamodules.corpora.source import GROUPED_KINDS
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.lines import clean_line
+from reproductions.design.corpus import Corpus
 from reproductions.design.lab import Lab, numbered
 from reproductions.design.plan import costs
 from reproductions.design.settings import Training
 from reproductions.errors import UsageError
 from reproductions.jobs import files
 from reproductions.jobs.job import Job
+from reproductions.jobs.records import StoredJob, stored_jobs
 from reproductions.jobs.store import Store
 from reproductions.tasks.translation import scoring
-from reproductions.tasks.translation.given import taken_in
+from reproductions.tasks.translation.given import items_job, taken_in, trained_on
 from reproductions.verdicts.outcome import models_of
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
+_CHOOSING_SECONDS = {"random": 1e-4, "cross-entropy": 4.4e-4}  # for each pair of the whole corpus
 _PREPARED_BYTES_PER_WORD = 28  # text, tokenised text and ids, of both sides
 _LISTED_BYTES_PER_WORD = 9
 _FILLED = 0.6  # of the length limit, by an average run of joined pairs
@@ -43,7 +46,31 @@ def cap_warnings(decoded: Job, store: Store, option: str) -> list[str]:
     ]
 
 
+def _scored_unnormalised(items: Job, store: Store) -> bool:
+    """Whether the store has scores that are too low, from the release that left references as they were."""
+    done, counts = StoredJob(store.folder(items)).done, files.statistics_file("bleu_tokenized")
+    decoded = (
+        job for job in stored_jobs(store.path, "decode-*").values() if not (job.folder / counts).exists()
+    )
+    if not (done and any(job.done and done.stamp in job.input_stamps for job in decoded)):
+        return False
+    lines = (
+        json.loads(item)["references"][0] for item in files.stored_lines(store.folder(items) / files.ITEMS)
+    )
+    return any(clean_line(line).split() != line.split() for line in lines)
+
+
+_has_alternatives = lru_cache(has_alternatives)  # it reads the corpus, and a design derives many labs
+
+
 class TextLab(Lab):
+    @cached_property
+    def corpus(self) -> Corpus:
+        corpus = self.find_corpus(self.settings.data)
+        if self.start_from and corpus.own:
+            return replace(corpus, source=after_model(corpus.source, trained_on(self.start_from)))
+        return corpus
+
     @property
     def tokens(self) -> float:
         return self.corpus.mean_words * _TOKENS_PER_WORD[self.settings.data.vocabulary] + 1
@@ -60,6 +87,7 @@ class TextLab(Lab):
             del options["selection"]
         source = self.corpus.source
         content = source.content_key(options["vocabulary"]) if source else self.corpus.fingerprint
+        choosing = self.corpus.all_pairs * _CHOOSING_SECONDS[self.settings.data.selection]
         job = Job(
             "prepare",
             "prepare the corpus",
@@ -68,7 +96,7 @@ class TextLab(Lab):
             self._start,
             extras=self._whereabouts,
             needs="all-cores",
-            seconds=3 + self.corpus.pairs * _PAIR_SECONDS[options["vocabulary"]],
+            seconds=3 + choosing + self.corpus.pairs * _PAIR_SECONDS[options["vocabulary"]],
         )
         self.disk[job] = round(self.corpus.pairs * self.corpus.mean_words * _PREPARED_BYTES_PER_WORD)
         return job
@@ -88,36 +116,29 @@ class TextLab(Lab):
         return self._training_job(name, member, shape, training, inputs, tokens=tokens, join=join)
 
     def warnings(self, job: Job, store: Store) -> list[str]:
-        folder = store.folder(job)
         if job == self.data:
-            return corpus_warnings(self.corpus.source, store.result(job) | stored_overlap(folder))
-        by_first_release = not (folder / files.statistics_file("bleu_tokenized")).exists()
-        if job.kind in ("decode", "choose") and self.corpus.own and by_first_release:
-            references = scoring.read_items(self._inputs(job, store)).references[0]
-            if any(clean_line(line).split() != line.split() for line in references):
-                return [f"Scores from before references were normalised are too low. Add --redo {job.kind}."]
+            return corpus_warnings(self.corpus.source, store.result(job))
         if job.kind == "decode":
             return cap_warnings(job, store, "--set decoding.max_length=N")
         return super().warnings(job, store)
 
-    def _inputs(self, job: Job, store: Store) -> dict[str, Path]:
-        return {name: store.folder(needed) for name, needed in job.inputs.items()}
-
     def recount(self, store: Store, output: Job) -> Mapping[str, np.ndarray]:
-        items = scoring.read_items(self._inputs(output, store))
+        items = scoring.read_items({name: store.folder(needed) for name, needed in output.inputs.items()})
         return scoring.item_statistics(files.stored_lines(store.folder(output) / files.HYPOTHESES), items)
 
     @property
     def grouping(self) -> dict[str, bool]:
         """For the key of a job that lists the held-out items, where one may have several translations."""
-        kind = self.corpus.source.kind if self.corpus.source else self.settings.data.corpus
-        return {"grouped": True} if kind in GROUPED_KINDS else {}
+        source = self.corpus.source
+        grouped = _has_alternatives(source) if source else self.settings.data.corpus in GROUPED_KINDS
+        return {"grouped": True} if grouped else {}
 
     @cached_property
     def items(self) -> Job:
-        settings = {"split": self.settings.decoding.split, **self.grouping}
-        function = "reproductions.tasks.translation.jobs:sentences"
-        return Job("items", "describe the evaluation set", function, settings, {"data": self.data})
+        job = items_job(self.data, self.settings.decoding.split, self.grouping)
+        if self.corpus.own and _scored_unnormalised(job, self.store):
+            return replace(job, settings={**job.settings, "normalised": True})
+        return job
 
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         options = self._search(beam, search)

@@ -15,7 +15,7 @@ from reproductions.scoring.bleu import (
     bleu_from_statistics,
     bleu_statistics,
     reference_sets,
-    score_translations,
+    score_with_statistics,
     tokenized_bleu_statistics,
 )
 
@@ -73,9 +73,9 @@ def item_statistics(hypotheses: Sequence[str], items: Items) -> dict[str, np.nda
 def evaluate(context: JobContext, hypotheses: Sequence[str], **measures: float) -> dict[str, Any]:
     items = read_items(context.inputs)
     files.write_lines(context.folder / files.HYPOTHESES, hypotheses)
-    statistics = item_statistics(hypotheses, items)
+    found, statistics = score_with_statistics(hypotheses, items.references, items.lang, items.tokenize)
     files.write_statistics(context.folder, statistics)
-    scores = asdict(score_translations(hypotheses, items.references, items.lang, items.tokenize))
+    scores = asdict(found)
     signature = scores.pop("signature")
     if any(known := context.input_results["items"].get("known", ())):
         scores["bleu_no_unk"] = float(
