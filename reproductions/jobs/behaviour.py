@@ -6,16 +6,21 @@ Our own source is never compared for meaning, so a refactor or an upgrade costs 
 import ast
 import hashlib
 import json
-import math
+import multiprocessing
 import sys
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
+import numpy as np
+
 import lightning_modules
-from lightning_modules.systems import all_systems
+from lightning_modules.systems import all_systems, load_plugin, loaded_plugins
+from reproductions.jobs.fork_server import fork_server
 from reproductions.jobs.job import Job, to_json
 from reproductions.jobs.records import Record
 
@@ -56,24 +61,40 @@ class Code:
         kept = sorted((str(system), shape) for system, shape in models if system in known)
         return cls(job.function.partition(":")[0], tuple(kept), searches=job.kind != "train")
 
-    def record(self, folder: Path) -> None:
+    def record(self, folder: Path, probe: Callable[[], list[float]]) -> None:
         plugins, numbers = self._plugins(), None
         if plugins or self.models:
             with suppress(Exception):  # a broken network is the job's to report
-                numbers = self._numbers()
+                numbers = probe()
             _Behaviour(plugins=plugins, source=_source(), numbers=numbers).write(folder / BEHAVIOUR)
 
     def differs_from(self, folder: Path) -> bool:
         if (then := _Behaviour.read(folder / BEHAVIOUR)) is None:
             return False
-        plugins = self._plugins()
+        plugins, source = self._plugins(), _source()
         if plugins and plugins != then.plugins:
             return True
-        if not self.models or then.numbers is None or (not plugins and then.source == _source()):
+        # A plugin is always probed, since it may call other files of the user's.
+        if not self.models or then.numbers is None or (not plugins and then.source == source):
             return False
-        now = self._numbers()
-        pairs = zip(now, then.numbers, strict=False)
-        return len(now) != len(then.numbers) or not all(math.isclose(*pair, abs_tol=1e-6) for pair in pairs)
+        now = self.fresh_numbers()
+        if len(now) != len(then.numbers) or not np.allclose(now, then.numbers, atol=1e-6, equal_nan=True):
+            return True
+        if then.source != source:
+            with suppress(OSError):  # a store may be read-only
+                then.model_copy(update={"source": source}).write(folder / BEHAVIOUR)
+        return False
+
+    def numbers(self) -> list[float]:
+        """What tiny networks of these shapes compute, by the code that this process has loaded."""
+        probe = resolve_name("lightning_modules.probe:probe")  # it imports torch
+        probes = [probe(system, json.loads(shape)) for system, shape in self.models]
+        parts = ("network", "search") if self.searches else ("network",)
+        return [number for one in probes for part in parts for number in one[part]]
+
+    def fresh_numbers(self) -> list[float]:
+        """By the code on disk: a notebook's may be older, and a plan imports no torch."""
+        return _in_a_fresh_process(self, _source() + self._plugins())
 
     def _plugins(self) -> str:
         modules = {self.module} if self.module.startswith("seqrepro_plugin_") else set()
@@ -84,14 +105,15 @@ class Code:
         files = (getattr(getattr(module, "__spec__", None), "origin", None) for module in own)
         return " ".join(sorted(_digest(Path(file).read_bytes()) for file in files if file))
 
-    def _numbers(self) -> list[float]:
-        parts = ("network", "search") if self.searches else ("network",)
-        return [number for model in self.models for part in parts for number in _probe(*model)[part]]
-
 
 @cache
-def _probe(system: str, shape: str) -> dict[str, list[float]]:
-    return resolve_name("lightning_modules.probe:probe")(system, json.loads(shape))  # it imports torch
+def _in_a_fresh_process(code: Code, version: str) -> list[float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+        with fork_server():
+            for plugin in loaded_plugins():
+                process.submit(load_plugin, plugin)
+            numbers = process.submit(code.numbers)
+        return numbers.result()
 
 
 def _source() -> str:

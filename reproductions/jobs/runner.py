@@ -4,52 +4,32 @@ import json
 import math
 import os
 import signal
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.machinery import ModuleSpec
-from multiprocessing import connection, forkserver, resource_tracker, util
+from multiprocessing import connection
 from multiprocessing.context import ForkServerProcess
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 
-from lightning_modules.plugins import loaded_plugins
+from lightning_modules.systems import loaded_plugins
 from reproductions.errors import RunError, UsageError
 from reproductions.jobs import upgrade
 from reproductions.jobs.behaviour import Code
 from reproductions.jobs.display import Display
+from reproductions.jobs.fork_server import CUDA_CHECK, STOPS, fork_server
 from reproductions.jobs.job import RESUME_HINT, Interrupted, Job, JobContext, to_json, with_dependencies
 from reproductions.jobs.records import StoredJob
 from reproductions.jobs.resources import Resources, join_seconds
 from reproductions.jobs.schedule import Allocation, allocate, by_critical_path, nodes_for
 from reproductions.jobs.store import LOCKS, Store, is_locked, is_running
-from reproductions.jobs.work import STOPS, Call, error_of_exit, log_path, work
+from reproductions.jobs.work import Call, error_of_exit, log_path, work
 
 _TICK = 0.2  # seconds between two looks
 _SECONDS_TO_SAVE = 120  # from a request to stop until the kill
 _SECONDS_TO_EXIT = 10  # once the job has answered
-_LONGEST_TMPDIR = 60  # a socket's path has at most about 100 bytes
-_CUDA_CHECK = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
-# Neither threads nor CUDA survive a fork, so the server's imports must start none.
-_SERVER_VARIABLES = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    **_CUDA_CHECK,
-    "JE_ARROW_MALLOC_CONF": "background_thread:false",
-    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONSAFEPATH": "1",
-    "PYTHONWARNINGS": "ignore:resource_tracker",  # it tidies up after a killed command, and would say so
-}
-# A thread that waits for another spins this often before it sleeps. OpenMP's default is 300,000 times,
-# which slows training several times over once another program wants one of its cores.
-_SPINS = "3000"
-_starting = threading.Lock()
 
 
 def run_jobs(
@@ -78,7 +58,9 @@ def run_jobs(
     store.create()
     store.start_redo(waiting)
     with Display(waiting) as display:
-        _start(ForkServerProcess()).join()  # the server's imports then count as no job's time
+        with fork_server():
+            (idle := ForkServerProcess()).start()
+        idle.join()  # the server's imports then count as no job's time
         with StopRequest().listening() as stop:
             _Scheduler(waiting, store, resources, display, on_finished).run(stop)
 
@@ -128,12 +110,13 @@ class _Attempt:
             nodes=allocation.nodes,
         )
         gpus = ",".join(resources.gpus[index] if resources.gpus else str(index) for index in allocation.gpus)
-        own = {"OMP_NUM_THREADS": str(allocation.threads), "CUDA_VISIBLE_DEVICES": gpus, **_CUDA_CHECK}
+        own = {"OMP_NUM_THREADS": str(allocation.threads), "CUDA_VISIBLE_DEVICES": gpus, **CUDA_CHECK}
         self.reports, writer = connection.Pipe(duplex=False)
-        with writer:
+        with writer, fork_server():
             code, plugins, node = Code.of(job), loaded_plugins(), resources.node_rank
             call = Call(job.label, job.function, context, code, plugins, {**os.environ, **own}, node, writer)
-            self._process = _start(ForkServerProcess(target=work, args=(call,)))
+            self._process = ForkServerProcess(target=work, args=(call,))
+            self._process.start()
 
     def progress(self) -> Iterator[tuple[float, float, str]]:
         """Also takes the answer. Of several ranks' errors, the first is the cause of the others."""
@@ -301,30 +284,3 @@ def _follow(attempt: _Attempt, stop: StopRequest) -> None:
     stop.obey()
     if isinstance(answer, BaseException):
         raise answer
-
-
-def _start(process: ForkServerProcess) -> ForkServerProcess:
-    """multiprocessing takes the server's environment and its children's main module from this process."""
-    variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **_SERVER_VARIABLES}
-    if "OMP_WAIT_POLICY" not in os.environ:
-        variables["GOMP_SPINCOUNT"] = os.environ.get("GOMP_SPINCOUNT", _SPINS)
-    folder = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else tempfile.gettempdir()
-    main = ModuleSpec("__main__", None)  # or each child would run the user's script again
-    with _starting, patch.object(sys.modules["__main__"], "__spec__", main, create=True):
-        try:
-            with patch.object(tempfile, "tempdir", folder):
-                util.get_temp_dir()  # multiprocessing keeps it for its sockets
-            forkserver.set_forkserver_preload(["reproductions.jobs.preload"])
-            for helper in (resource_tracker, forkserver):
-                # SLURM signals every process of a job, and these must stay to see the others end.
-                previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
-                try:
-                    with patch.dict(os.environ, variables):
-                        helper.ensure_running()
-                finally:
-                    signal.pthread_sigmask(signal.SIG_SETMASK, previous)
-            process.start()
-        except (OSError, EOFError) as error:
-            advice = "It needs free memory, and room in /dev/shm and TMPDIR."
-            raise RunError(f"Cannot start a job's process ({error}). {advice} {RESUME_HINT}") from error
-    return process

@@ -81,9 +81,6 @@ class Store:
     def must_redo(self, job: Job) -> bool:
         return job.kind in self.redo and job not in self.redone
 
-    def outdated(self, jobs: Iterable[Job]) -> list[Job]:  # SHIM
-        return []
-
     # The rest is for the runner, which holds a job's lock while it changes the job's folder.
 
     def create(self) -> None:

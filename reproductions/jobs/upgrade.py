@@ -22,7 +22,8 @@ def adopt_code(job: Job, folder: Path) -> None:
     """A job that has no record of its code is taken to be today's, so that a later edit is noticed."""
     if (folder / DONE).exists() and not (folder / BEHAVIOUR).exists():
         with suppress(OSError):  # a store may be read-only
-            Code.of(job).record(folder)
+            code = Code.of(job)
+            code.record(folder, code.fresh_numbers)
 
 
 def may_be_the_users_model(job: StoredJob) -> bool:

@@ -24,13 +24,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from datamodules.errors import DataError, DataUnavailableError
-from lightning_modules.plugins import load_plugin
+from lightning_modules.systems import load_plugin
 from reproductions.errors import RunError, UsageError, is_out_of_memory
 from reproductions.jobs.behaviour import Code
+from reproductions.jobs.fork_server import STOPS
 from reproductions.jobs.job import RESUME_HINT, Interrupted, JobContext, to_json
 from reproductions.jobs.resources import join_seconds, keep_freed_memory
 
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 # A job's ranks are its own, and not those of a launcher that started the command. So is its W&B service.
 _NOT_INHERITED = re.compile("(SLURM|TORCHELASTIC)_.*|(LOCAL_|NODE_|GROUP_)?(RANK|WORLD_SIZE)|WANDB_SERVICE")
 # A dead rank is noticed at once. This bounds only a wait for one that is alive and busy.
@@ -91,7 +91,8 @@ def _endpoint(context: JobContext) -> str:
     """MASTER_ADDR or else SLURM's first node, and a port that every node derives from the job's key."""
     from lightning.pytorch.plugins.environments import SLURMEnvironment
 
-    return f"{SLURMEnvironment().main_address}:{20_000 + int(context.folder.name[-16:], 16) % 10_000}"
+    first_node = SLURMEnvironment.resolve_root_node_address(os.environ.get("SLURM_NODELIST", ""))
+    return f"{os.environ.get('MASTER_ADDR') or first_node}:{20_000 + int(context.folder.name[-16:], 16) % 10_000}"
 
 
 def _torchrun(call: Call, endpoint: str) -> None:
@@ -168,7 +169,7 @@ def _call(call: Call, context: JobContext) -> object:
     for plugin in call.plugins:
         load_plugin(plugin)
     if context.rank == 0:
-        call.code.record(context.folder)
+        call.code.record(context.folder, call.code.numbers)
     if (torch := sys.modules.get("torch")) is None:
         return resolve_name(call.function)(context)
     torch.set_num_threads(context.threads)

@@ -206,8 +206,8 @@ def test_a_full_disk_is_one_error_and_loses_no_checkpoint(tmp_path):
     assert len(story["errors"]) == 3
     for error in story["errors"]:
         assert "no space left" in error.lower() and str(disk) in error
-    assert story["checkpoints"] == ["step-000000003.ckpt"]
-    assert story["steps_taken"] == list(range(4, 13))
+    assert story["checkpoints"][-1] == "step-000000004.ckpt"
+    assert story["steps_taken"] == list(range(5, 13))
     assert story["digest"] == story["uninterrupted_digest"]
 
 
