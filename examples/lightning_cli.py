@@ -17,6 +17,9 @@ class LinkedCLI(LightningCLI):
             )
         parser.link_arguments("data.feature_width", "model.init_args.features", apply_on="instantiate")
 
+    def _parse_ckpt_path(self) -> None:
+        """The config describes the model. Lightning would put a checkpoint's settings over --model.beam."""
+
 
 def main(args: list[str] | None = None) -> LightningCLI:
     return LinkedCLI(

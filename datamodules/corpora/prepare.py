@@ -93,7 +93,6 @@ def _build(
             vocabulary.save(folder, _SIDES[side])
 
     info = kept(stages, "text", select)
-    info.pop("also_in_training", None)
     size = info["sizes"]["train"]
     kept(stages, "vocabularies", learn)
     vocabularies = [load_vocabulary(folder, side) for side in _SIDES]

@@ -144,12 +144,18 @@ def test_the_cli_example_trains_from_raw_data_to_a_checkpoint_that_is_a_model(sy
         "--model.hidden=8",
         "--model.beam=2",
     ]
-    trainer = [f"--trainer.{name}={value}" for name, value in (QUIET | {"max_steps": 2}).items()]
+    trainer = [
+        f"--trainer.{name}={value}" for name, value in (QUIET | {"max_steps": 2, "max_epochs": 9}).items()
+    ]
     main = runpy.run_path(str(ROOT / "examples/lightning_cli.py"))["main"]
     cli = main(["fit", f"--config={ROOT / 'examples/lightning_cli.yaml'}", *model, *data, *trainer])
     assert (type(cli.model).__name__, cli.model.beam, cli.datamodule.hparams.batch_size) == (system, 2, 64)
 
     (checkpoint,) = tmp_path.glob("lightning_logs/*/checkpoints/*.ckpt")
+    again = [f"--config={checkpoint.parents[1] / 'config.yaml'}", f"--ckpt_path={checkpoint}"]
+    tested = main(["test", *again, "--model.beam=1"])
+    assert tested.model.beam == 1 and "test/bleu" in tested.trainer.callback_metrics
+    assert main(["fit", *again, "--trainer.max_steps=3"]).trainer.global_step == 3
     if system == "ShowAndTell":
         assert len(Captioner(checkpoint).caption(cli.datamodule.images("test"), beam=2)) == 2
     else:
