@@ -14,6 +14,7 @@ from reports.schema import LineFigure, Results
 
 STEP = "trainer/global_step"  # what WandbLogger plots against
 KEY = "seqrepro_id"  # in a run's config: which model or results it holds. The run's id starts with it.
+RESULTS = "results"  # begins the key of results
 # The client would otherwise send the command line, the folders and the terminal's text.
 SETTINGS = {
     "console": "off",
@@ -119,7 +120,7 @@ def model_identity(key: str, settings: Mapping[str, Any], extras: Mapping[str, A
 def results_key(results: Results) -> str:
     """The same for results that differ only in when and where they were gathered."""
     text = ascii(results.model_dump(exclude={"dir", "provenance"}))
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return RESULTS + hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def shareable(results: Results) -> Results:

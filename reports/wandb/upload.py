@@ -77,9 +77,11 @@ def _api() -> Any:
 
 
 def _sync(store: str | Path, keys: Iterable[str]) -> None:
+    """Sends offline trainings. Results are logged afresh, as their artifacts do not survive a store's move."""
     from wandb.cli.cli import sync
 
-    if folders := [str(folder) for key in keys for folder in runs.offline_runs(Path(store), key)]:
+    found = {folder for key in keys for folder in runs.offline_runs(Path(store), key)}
+    if folders := sorted(map(str, found.difference(runs.offline_runs(Path(store), runs.RESULTS)))):
         target = ["--entity", os.environ["WANDB_ENTITY"], "--project", os.environ["WANDB_PROJECT"]]
         sync.main([*target, *folders], standalone_mode=False)
 
@@ -157,7 +159,7 @@ def _log_results(results: Results, folder: Path) -> str:
                 for beam, score in points:
                     run.log({panel_key(table.id, "beam"): beam, metric: score})
         run.log(logged)
-        run.log_artifact(str(stored / "results.json"), f"results-{run.id}", type="results")
+        run.log_artifact(str(stored / "results.json"), run.id, type="results")
         return str(run.id)
 
 

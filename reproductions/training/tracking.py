@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,7 +18,7 @@ from reproductions.jobs.files import WANDB_ID
 from reproductions.jobs.job import Interrupted, JobContext
 
 _FAILED, _KILLED = 1, 255  # the exit codes from which W&B tells a run's state
-_FINISH_SECONDS = 30
+_FINISH_SECONDS, _SLOW_SECONDS = 20, 5
 
 
 class Tracking(Callback):
@@ -27,6 +28,9 @@ class Tracking(Callback):
         self._context, self._steps_per_epoch, self._source = context, steps_per_epoch, source
         self._logger: WandbLogger | None = None
         self._samples: dict[str, Any] = {}
+        # A model that was trained elsewhere may repeat its training text.
+        own = context.extras["about"]["own_data"] or "start" in context.inputs
+        self._sends_samples = not runs.is_private(own)
         self.id = ""
         self.summary: dict[str, float] = {}  # replaces the curves' last values
 
@@ -57,14 +61,15 @@ class Tracking(Callback):
 
     def log(self, row: dict[str, float], step: int) -> None:
         if self._logger:
+            began = time.monotonic()
             with self._guarded():
                 self._logger.log_metrics(row | self._samples | {"epoch": step / self._steps_per_epoch}, step)
             self._samples = {}
+            if time.monotonic() - began > _SLOW_SECONDS:  # only a table waits for the server
+                self._sends_samples = False
 
     def on_validation_end(self, trainer: Trainer, module: Any) -> None:
-        # A model that was trained elsewhere may repeat its training text.
-        own = self._context.extras["about"]["own_data"] or "start" in self._context.inputs
-        if self._logger and not runs.is_private(own):
+        if self._logger and self._sends_samples:
             rows = [
                 [self._source.decode(source.tolist()) if self._source else "", reference, output]
                 for source, reference, output in module.samples

@@ -166,7 +166,7 @@ def test_a_logged_in_run_prints_its_report_and_never_saves_over_it(compared, ser
     trained = [run for run in server.runs.values() if run.job_type == "train"]
     (results,) = (run for run in server.runs.values() if run.job_type == "results")
     assert [[step for step, _ in run.curve("train/loss")] for run in trained] == [[1, 2, 3, 4]] * 3
-    assert json.loads(server.uploads[f"results-{results.id}/results.json"])["tables"][0]["id"] == "grid"
+    assert json.loads(server.uploads[f"{results.id}/results.json"])["tables"][0]["id"] == "grid"
     grids = [block["metadata"] for block in report["spec"]["blocks"] if block["type"] == "panel-grid"]
     plot, table = grids[0]["panelBankSectionConfig"]["panels"]
     assert plot["config"]["metrics"] == ["grid/bleu_ensemble_1", "grid/bleu_ensemble_3"]
