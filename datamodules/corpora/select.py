@@ -78,7 +78,13 @@ class Selection:
                 yield from self._given(part)
         for split, size in self._sizes.items():
             if not size:
-                raise DataError(f"{self._source.name} has no usable {split} pairs{_reasons(self._dropped)}.")
+                shared = self._dropped[_OVERLAP] or self._dropped[_PARENT]
+                advice = (
+                    " Give validation and test sets of sentences that are not trained on." if shared else ""
+                )
+                raise DataError(
+                    f"{self._source.name} has no usable {split} pairs{_reasons(self._dropped)}.{advice}"
+                )
 
     def summary(self) -> dict[str, Any]:
         source, train = self._source, self._sizes["train"]
