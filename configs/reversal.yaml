@@ -3,3 +3,7 @@ base: sutskever2014
 
 paper:
   experiment: {seeds: 3}
+
+laptop:
+  whole_paper:
+    data: {corpus: multi30k}

@@ -2,6 +2,8 @@
 paper_recipe_by_default: [paper, workstation, laptop, demo]
 # The paper does not state these, or chose otherwise.
 ours: [data.max_words, model.dropout, training.sort_window]
+# Shortens the demo that runs where the corpus cannot be had.
+fallback: [training.steps=800]
 
 paper:
   data: {corpus: wmt14, max_pairs: 12000000, selection: cross-entropy, max_words: 150, vocabulary: words, source_size: 160000, target_size: 80000}
@@ -58,6 +60,16 @@ laptop:
       training: {init: deep-lstm, init_scale: 1, batch_size: 64, max_steps: 12000}
     modern:
       training: {epochs: 8, max_steps: 6000}
+  # The paper's own command trains on Tatoeba. `train`, `study` and a user's data keep the settings above.
+  whole_paper:
+    data: {corpus: tatoeba}
+  corpora:
+    tatoeba:
+      data: {source_size: 2000, target_size: 2000}
+      decoding: {alpha: 0}
+      recipes:
+        paper:
+          training: {batch_size: 32, max_steps: 13000}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}

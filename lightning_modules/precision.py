@@ -63,6 +63,3 @@ def in_float32() -> Iterator[None]:
     finally:
         for owner, value in zip(owners, before, strict=True):
             owner.fp32_precision = value
-
-
-without_tf32 = in_float32  # SHIM: the old name, until its importers have moved

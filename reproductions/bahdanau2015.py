@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lightning_modules.system_settings import ChoSettings
+from lightning_modules.settings import ChoSettings
 from reports.schema import AlignmentFigure
 from reproductions.design.config import name_of
 from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better

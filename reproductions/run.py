@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 from datamodules.errors import DataUnavailableError
 from datamodules.storage.download import offline
 from lightning_modules.systems import load_plugin
+from reports import wandb
 from reports.build import build_index, build_report
 from reports.files import check_run, save_results
 from reports.schema import Results
-from reports.wandb_sync import log_model, log_rows
 from reproductions.design.config import (
     RecipeName,
     default_recipe,
@@ -26,9 +26,7 @@ from reproductions.design.corpus import find_corpus
 from reproductions.design.design import Design, Paper
 from reproductions.design.lab import Lab
 from reproductions.design.papers import load_paper, paper_of_system
-from reproductions.design.planning import Run as Run
-from reproductions.design.planning import check_redo as check_redo
-from reproductions.design.planning import plan_run as plan_run
+from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import ModelRequest, Request
 from reproductions.errors import RanksLent, UsageError, note
 from reproductions.jobs.job import with_dependencies
@@ -36,7 +34,7 @@ from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store, recorded_use
 from reproductions.studies.added import with_system
 from reproductions.studies.vary import study, study_settings
-from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.tasks.captioning import CaptionLab
 from reproductions.tasks.grid import paper_grid
 from reproductions.tasks.reverse_copy.lab import CopyLab
 from reproductions.tasks.translation.lab import TextLab
@@ -87,18 +85,20 @@ def carry_out(
     """From a design to its report. `gather` is given the warnings, and `models` are stored ones in use."""
     check_run(folder, [part.id for part in (*design.rows, *design.tables)])
     with recorded_use(command.store, folder.name, with_dependencies(design.jobs()), command.line, models):
-        results = gather(run_design(design, command, warnings_of))
-        write_report(results, folder)
-    return Reproduction(results)
+        results = gather(_run_design(design, command, warnings_of))
+        save_results(results, folder)
+        build_report(folder)
+        build_index(folder.parent)
+    return Reproduction(results, wandb.log_results(folder))
 
 
 def _train_model(request: Request) -> dict[str, Any]:
     run, command = _begin(request)
     store, model = run.store, run.design.further_jobs[0]
     with recorded_use(store, model.name, run.plan.jobs, command.line):
-        warnings = run_design(run.design, command, run.lab.warnings)
+        warnings = _run_design(run.design, command, run.lab.warnings)
         facts = model_facts(run.lab, run.design, store, warnings)
-        log_model(store.folder(model), model.settings, model.extras, store.result(model), facts["test"])
+        wandb.log_model(store.folder(model), model.settings, model.extras, store.result(model), facts["test"])
     return facts
 
 
@@ -134,22 +134,16 @@ def _begin(request: Request) -> tuple[Run, Command]:
     return run, Command(request.typed or request.command_line(), run.store, resources)
 
 
-def run_design(design: Design, command: Command, warnings_of: WarningsOf) -> list[str]:
+def _run_design(design: Design, command: Command, warnings_of: WarningsOf) -> list[str]:
     """Runs the jobs that are not done, each in a process of its own. Returns the warnings that it told."""
     store, jobs = command.store, with_dependencies(design.jobs())
+    wandb.connect(store.path)
     pending = set(store.unfinished(jobs))
     notices = Notices(design, store, warnings_of)
     notices.warn_of(job for job in jobs if job not in pending)
     run_jobs(jobs, store, command.resources, notices.on_finished, design.first)
     notices.warn_of(job for job in jobs if job in pending)  # another command may have run some of them
     return notices.warnings
-
-
-def write_report(results: Results, folder: Path) -> None:
-    save_results(results, folder)
-    build_report(folder)
-    build_index(folder.parent)
-    log_rows(folder)
 
 
 def open_lab(request: Request) -> Lab:

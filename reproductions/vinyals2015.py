@@ -8,8 +8,8 @@ from reports.schema import Column
 from reproductions.design.design import Claim, Design, Paper, Row, Table, better
 from reproductions.design.settings import CaptionExperiment
 from reproductions.jobs.job import Job
-from reproductions.tasks.captioning import presentation as shared
-from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.tasks import captioning as shared
+from reproductions.tasks.captioning import CaptionLab
 from reproductions.verdicts.tables import BLEU4, CIDER
 
 _FURTHER = [

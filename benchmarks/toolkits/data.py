@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.batching.joining import EMPTY, draw_runs
+from datamodules.batching.sampler import EMPTY, draw_runs
 from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.stored import replacing

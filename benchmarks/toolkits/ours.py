@@ -22,7 +22,7 @@ from lightning_modules.layers.network import Network
 from lightning_modules.stored.model_folder import read_model, write_model
 from lightning_modules.systems import system_named
 from lightning_modules.training.base import Seq2SeqModule
-from reproductions.jobs.system import keep_freed_memory
+from reproductions.jobs.resources import keep_freed_memory
 
 # The rate falls to zero at the last step, so the run to a BLEU needs a length. Chosen on validation data.
 _QUALITY_STEPS = 800

@@ -64,6 +64,3 @@ class Captioner:
             warnings.warn(cap_warning(capped, len(found)), stacklevel=3)
         vocabulary = self._members[0].vocabularies["target"]
         return [vocabulary.decode(best[0].tokens) if best else "" for best in found]
-
-
-CaptionPipeline = Captioner  # SHIM: the old name, until its importers have moved

@@ -54,9 +54,6 @@ class ModelDescription(ModelRecord):
     folder: Path
     settings: ModelSettings
 
-    def code_warning(self) -> None:  # SHIM: until evaluate.py no longer asks
-        return None
-
     def load_vocabularies(self) -> dict[str, Vocabulary]:
         found = {side: load_vocabulary(self.folder, side) for side in self.vocabularies}
         for side, vocabulary in found.items():

@@ -167,6 +167,3 @@ def _distinct(ranked: list[Translation], count: int) -> list[Translation]:
     for one in ranked:
         firsts.setdefault(one.text, one)
     return list(firsts.values())[:count]
-
-
-TranslationPipeline = Translator  # SHIM: the old name, until its importers have moved

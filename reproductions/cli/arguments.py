@@ -99,7 +99,6 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
             )
             command.set_defaults(
                 run=run,
-                module=import_module("reproductions.cli.compare") if name == "compare" else None,  # SHIM
                 parser=command,
             )
             chosen = command

@@ -9,7 +9,7 @@ from typing import Any
 
 from datamodules.captions import describe_captions, looks_like_captions, open_captions
 from datamodules.corpora import describe_corpus, open_corpus
-from reports.escape import safe_text
+from reports.words import safe_text
 from reproductions.cli.flags import add_json, add_langs
 
 _FORMAT = 1

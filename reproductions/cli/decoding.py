@@ -21,12 +21,11 @@ from datamodules.errors import DataError
 from datamodules.text.lines import code_page_note, encoding_of
 from datamodules.tokens import UNK
 from lightning_modules.inspection.record import WIDEST_BEAM
-from reports.escape import safe_text
+from reports.words import safe_text
 from reproductions.cli.flags import ALPHA, BEAM, MODELS_HELP, add_json, add_out, bounded
 from reproductions.errors import UsageError
-from reproductions.jobs.models import find_model
-from reproductions.jobs.resources import usable_gpus
-from reproductions.jobs.system import keep_freed_memory
+from reproductions.jobs.records import find_model
+from reproductions.jobs.resources import keep_freed_memory, usable_gpus
 from reproductions.tasks.phrase_based.nbest import Candidate, format_nbest
 
 _PICTURES, _PAGES = (".png", ".pdf", ".svg"), (".html", ".htm", ".svg")

@@ -17,10 +17,10 @@ from reports import claims, tables, words
 from reports.files import plain_json
 from reports.schema import Results
 from reports.words import joined, safe_text
-from reproductions.design.plan.describe import pending_kinds, rough_time
-from reproductions.design.plan.estimate import estimate
+from reproductions.design.plan.estimate import estimate, pending_kinds, rough_time
+from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import Request
-from reproductions.run import Run, open_lab, plan_run
+from reproductions.run import open_lab
 from reproductions.verdicts.notices import note
 from reproductions.verdicts.reproduction import Reproduction
 from reproductions.verdicts.selection import jobs_of, remedy_of

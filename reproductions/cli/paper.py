@@ -30,8 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.module:  # SHIM
-        return run_paper(args, args.module.options(args))  # SHIM
     if args.command != "all":
         run_paper(args, run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add})
         return

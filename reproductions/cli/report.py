@@ -12,7 +12,7 @@ from pathlib import Path
 from datamodules.errors import DataError
 from reports.build import SCOREBOARD_FILES, build_all, export_scoreboard
 from reports.files import INDEX_FILES, check_free, check_run, load_results, run_folders
-from reports.wandb_sync import publish
+from reports.wandb import publish
 from reports.words import safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError

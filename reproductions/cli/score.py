@@ -13,7 +13,7 @@ from tabulate import tabulate
 from datamodules.corpora.side_by_side import Versions, read_side_by_side, undo_marks
 from datamodules.text.lines import clean_line, is_pipe
 from datamodules.text.names import language_in_name, language_of_text
-from reports.escape import safe_text
+from reports.words import safe_text
 from reproductions.cli.flags import add_json
 from reproductions.errors import UsageError
 from reproductions.scoring import bleu, captions

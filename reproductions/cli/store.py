@@ -13,9 +13,8 @@ from rich.filesize import decimal
 from rich.table import Table
 
 from reports.build import build_index
-from reports.escape import safe_text
 from reports.files import plain_json, run_folders, written_files
-from reports.peers import flattened
+from reports.words import flattened, safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
 from reproductions.jobs.files import MODEL

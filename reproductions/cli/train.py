@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from typing import Any
 
-from datamodules.text.languages import language_of
+from datamodules.text.names import language_of
 from lightning_modules.stored.description import describe_model, locate_model
 from lightning_modules.systems import all_systems, system_named
 from reports.words import metric_name, safe_text

@@ -176,6 +176,3 @@ def _in_words(differences: dict[str, Any], original: Path) -> list[str]:
             f"    {claim['id']}: {claim['after'] or 'no such claim'}, where it was {claim['before']}"
         )
     return lines
-
-
-add_arguments, run = add_verify_arguments, run_verify  # SHIM

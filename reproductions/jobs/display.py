@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column
 
-from reports.escape import safe_text
+from reports.words import safe_text
 from reproductions.jobs.job import Job
 
 _SECONDS_BETWEEN_LINES = 30

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from datamodules.storage.stored import DamagedError
-from reports.escape import safe_text
+from reports.words import safe_text
 from reproductions.errors import RunError, UsageError
 from reproductions.jobs import upgrade
 from reproductions.jobs.behaviour import Code

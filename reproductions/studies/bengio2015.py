@@ -2,8 +2,8 @@
 
 from reproductions.design.design import Claim, Design, Paper, Table, better
 from reproductions.design.settings import CaptionExperiment
-from reproductions.tasks.captioning import presentation as shared
-from reproductions.tasks.captioning.lab import CaptionLab
+from reproductions.tasks import captioning as shared
+from reproductions.tasks.captioning import CaptionLab
 
 _WITHOUT_DROPOUT, _WITH_DROPOUT = (28.8, 24.2, 89.5), (28.1, 23.9, 87.0)
 _ARMS = {

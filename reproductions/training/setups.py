@@ -20,7 +20,7 @@ from reproductions.design.settings import Training
 from reproductions.jobs.files import MODEL
 from reproductions.jobs.job import JobContext
 from reproductions.scoring.bleu import tokenizer_for
-from reproductions.tasks.captioning.jobs import opened_captions
+from reproductions.tasks.captioning import opened_captions
 from reproductions.tasks.translation.scoring import tokenize_of
 
 

@@ -18,8 +18,9 @@ _CLAIM_COLUMNS = ["id", "verdict", "reason", "effect", "low", "high", "published
 class Reproduction:
     """What `reproduce` and `load_results` return."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, wandb_report: str | None = None) -> None:
         self.results = results  # all that results.json holds
+        self.wandb_report = wandb_report  # the address of the Report that this call saved
 
     @property
     def folder(self) -> Path:

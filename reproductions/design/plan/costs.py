@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lightning_modules.system_settings import Size
+from lightning_modules.settings import Size
 
 # The core on which jobs' seconds are counted, until a few steps have been timed on this machine.
 CORE_FLOPS = 55e9

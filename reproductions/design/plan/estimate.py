@@ -14,7 +14,7 @@ from filelock import FileLock
 from pydantic import PositiveInt
 from rich.filesize import decimal
 
-from reports.wording import duration
+from reports.words import duration
 from reproductions.design.plan.costs import CORE_FLOPS, PROCESS_BYTES, Model, Step
 from reproductions.design.plan.machine import Machine
 from reproductions.errors import UsageError

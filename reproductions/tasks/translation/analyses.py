@@ -14,8 +14,8 @@ from datamodules.text.lines import clean_line
 from datamodules.tokens import EOS
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
-from lightning_modules.precision import without_tf32
-from lightning_modules.stored.translator import TranslationPipeline
+from lightning_modules.precision import in_float32
+from lightning_modules.stored.translator import Translator
 from lightning_modules.systems import system_named
 from reproductions.design.settings import Training
 from reproductions.jobs.files import (
@@ -154,7 +154,7 @@ def preceding(lines: Sequence[str], count: int) -> list[str]:
     ]
 
 
-@without_tf32()
+@in_float32()
 @torch.inference_mode()
 def ending_losses(
     network: Network, sources: list[list[int]], prefixes: list[list[int]], endings: list[list[int]]
@@ -210,7 +210,7 @@ def summaries(context: JobContext) -> dict[str, Any]:
     pipeline, points = _pipeline(context), {}
     for name, sentences in context.settings["groups"].items():
         source, lengths = map(torch.from_numpy, padded(pipeline.encode(sentences)))
-        with torch.inference_mode(), without_tf32():
+        with torch.inference_mode(), in_float32():
             parts = pipeline.networks[0].start(source.to(context.device), lengths).hypotheses
         states = torch.cat(parts).transpose(0, 1).flatten(1).cpu().double().numpy()  # [B, 2 x layers x H]
         left, sizes, _ = np.linalg.svd(states - states.mean(0), full_matrices=False)
@@ -218,8 +218,8 @@ def summaries(context: JobContext) -> dict[str, Any]:
     return {"points": points}
 
 
-def _pipeline(context: JobContext) -> TranslationPipeline:
-    return TranslationPipeline(*model_folders(context.inputs), device=context.device)
+def _pipeline(context: JobContext) -> Translator:
+    return Translator(*model_folders(context.inputs), device=context.device)
 
 
 def _stored(context: JobContext, **statistics: np.ndarray) -> dict[str, Any]:

@@ -55,9 +55,9 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
 
 def translate(context: JobContext) -> dict[str, Any]:
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.stored.translator import TranslationPipeline
+    from lightning_modules.stored.translator import Translator
 
-    pipeline = TranslationPipeline(*files.model_folders(context.inputs), device=context.device)
+    pipeline = Translator(*files.model_folders(context.inputs), device=context.device)
     options, items = SearchOptions(**context.settings["search"]), read_items(context.inputs)
     outputs = {1: files.stored_lines(context.inputs["output"] / files.HYPOTHESES)}
     counts = context.settings["joined"]

@@ -8,7 +8,7 @@ from typing import Any
 from datamodules.corpora import PreparedCorpus
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
-from lightning_modules.stored.translator import TranslationPipeline
+from lightning_modules.stored.translator import Translator
 from reproductions.jobs.files import model_folders
 from reproductions.jobs.job import JobContext
 from reproductions.tasks.phrase_based import rescoring
@@ -66,7 +66,7 @@ def choose(context: JobContext) -> dict[str, Any]:
         return evaluate(context, [max(candidates, key=lambda one: one.score).text for candidates in lists])
     if by == "oracle":
         return evaluate(context, rescoring.oracle(lists, items.references, items.lang, items.tokenize))
-    pipeline = TranslationPipeline(*model_folders(context.inputs), device=context.device)
+    pipeline = Translator(*model_folders(context.inputs), device=context.device)
 
     def model_scores(items: Items, lists: list[list[Candidate]]) -> list[list[float]]:
         sources = [""] * len(lists) if context.settings.get("without_source") else items.sources

@@ -6,8 +6,7 @@ from collections import Counter
 import pytest
 
 from reproductions.errors import RunError
-from reproductions.jobs.failures import Interrupted
-from reproductions.jobs.job import Job
+from reproductions.jobs.job import Interrupted, Job
 from reproductions.jobs.resources import Resources, detect_resources
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from datamodules.corpora import read_test_set
 from datamodules.errors import DataError
-from reproductions.cli.lines import arriving_lines
+from reproductions.cli.decoding import arriving_lines
 from reproductions.cli.score import run
 from reproductions.errors import UsageError
 from reproductions.scoring.bleu import (

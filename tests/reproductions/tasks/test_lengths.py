@@ -8,9 +8,9 @@ from datamodules.digit_strings import held_out
 from datamodules.reverse_copy import WORDS
 from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
-from lightning_modules.decoding.pair_scores import score_candidates
-from lightning_modules.stored.translator import TranslationPipeline
-from lightning_modules.system_settings import CopierSettings
+from lightning_modules.decoding.batches import score_candidates
+from lightning_modules.settings import CopierSettings
+from lightning_modules.stored.translator import Translator
 from reproductions.jobs.job import with_dependencies
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.thot import Words
@@ -68,7 +68,7 @@ def test_a_prefix_is_made_of_the_sentences_before_and_never_of_the_sentence_itse
 
 
 def test_an_ending_is_scored_without_its_prefix_and_whatever_its_batch():
-    pipeline = TranslationPipeline("builtin:en-fr")
+    pipeline = Translator("builtin:en-fr")
     sources = pipeline.encode(["I am here. Where is the station?", "Go! It rains."] * 9)
     prefixes = [pipeline.target.encode(text) for text in ["Je suis ici.", "Va !"] * 9]
     endings = [pipeline.target.encode(text) for text in ["Où est la gare ?", "Il pleut."] * 9]

@@ -1,2 +1,0 @@
-# SHIM
-from lightning_modules.layers.network import initialise as initialise

@@ -1,2 +1,0 @@
-# SHIM
-from reports.outputs import readable_figures as readable_figures

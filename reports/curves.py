@@ -1,2 +1,0 @@
-# SHIM
-from reports.words import curve_name as curve_name

@@ -1,2 +1,0 @@
-# SHIM
-from reports.outputs import MOST_PHOTOGRAPHS as MOST_PHOTOGRAPHS

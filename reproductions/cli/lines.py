@@ -1,2 +1,0 @@
-# SHIM
-from reproductions.cli.decoding import arriving_lines as arriving_lines

@@ -1,4 +1,0 @@
-# SHIM
-# ruff: noqa: F401
-from reproductions.cli.store import add_rm_arguments as add_arguments
-from reproductions.cli.store import run_rm as run

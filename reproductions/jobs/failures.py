@@ -1,2 +1,0 @@
-# SHIM
-from reproductions.jobs.job import Interrupted as Interrupted

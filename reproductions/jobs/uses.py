@@ -1,2 +1,0 @@
-# SHIM
-from reproductions.jobs.store import recorded_use as recorded_use

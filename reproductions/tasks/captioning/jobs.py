@@ -1,2 +1,0 @@
-# SHIM
-from reproductions.tasks.captioning import opened_captions as opened_captions

@@ -1,2 +1,0 @@
-# SHIM
-from reproductions.tasks.captioning import CaptionLab as CaptionLab
