@@ -103,7 +103,6 @@ def test_a_faulty_registration_is_refused():
         systems.register_system("network", module.network_type)
 
 
-@pytest.mark.xdist_group("commands")
 def test_training_translating_and_an_ensemble_of_both(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "disabled")
     monkeypatch.chdir(tmp_path)

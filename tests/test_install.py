@@ -22,7 +22,6 @@ def build_editable(folder, *_, **__):
 
 pytestmark = [
     pytest.mark.skipif(not shutil.which("make"), reason="needs make"),
-    pytest.mark.xdist_group("install"),
 ]
 
 

@@ -29,8 +29,6 @@ _TEXT_HEIGHTS = """nodes => nodes.map((node) => {
     return range.getBoundingClientRect().height;
 })"""
 
-pytestmark = pytest.mark.xdist_group("browser")
-
 
 @pytest.fixture(scope="module")
 def browser():

@@ -14,8 +14,6 @@ from reproductions import load_results
 from reproductions.tasks.translation.given import training_corpus
 from tests.support.cli import cli, settings
 
-pytestmark = pytest.mark.xdist_group("compare")
-
 BUILTIN = "builtin:en-fr"
 WHO = {"A man": "Un homme", "A woman": "Une femme", "A young boy": "Un jeune garçon", "A dog": "Un chien"}
 DOES = {"runs": "court", "sleeps": "dort", "is waiting": "attend", "is eating bread": "mange du pain"}

@@ -22,8 +22,6 @@ from lightning_modules.stored.model_folder import read_model
 from reproductions.cli.decoding import arriving_lines
 from tests.support.cli import PROGRAM, cli
 
-pytestmark = pytest.mark.xdist_group("commands")
-
 PARTS = {part.split: part for part in locate_corpus("synthetic", ("en", "fr"), 2000).parts}
 SHORT = [pair for pair in read_synthetic(PARTS["test"]) if len(pair[0].split()) <= 7][:60]
 

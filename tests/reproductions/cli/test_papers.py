@@ -22,8 +22,6 @@ from reproductions.design.papers import PAPERS
 from reproductions.jobs import files
 from tests.support.cli import cli, settings
 
-pytestmark = pytest.mark.xdist_group("commands")
-
 SMALL = settings(training__steps=20, model__hidden=16, model__embedding=16)
 TEXT = [*SMALL, *settings(data__max_pairs=150), "--recipe", "modern"]
 ONE_SEED = settings(experiment__headline_seeds=1)

@@ -17,8 +17,6 @@ from reproductions.verdicts.selection import select_claims
 from tests.support.cli import ROOT, cli
 from tests.support.labs import lab_of
 
-pytestmark = pytest.mark.xdist_group("commands")
-
 LUONG = ROOT / "examples" / "luong.py"
 TINY = {
     "training.steps": 4,

@@ -16,8 +16,6 @@ from reproductions.run import open_lab
 from reproductions.studies.reversal import _learning_curves
 from tests.support.cli import ROOT, cli, settings
 
-pytestmark = pytest.mark.xdist_group("commands")
-
 TINY = ["--scale", "demo", *settings(training__steps=20, model__embedding=16, data__max_pairs=150)]
 SMALL = [*TINY, *settings(model__hidden=16)]
 PAPER = (

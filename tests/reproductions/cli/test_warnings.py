@@ -7,8 +7,6 @@ import pytest
 
 from tests.support.cli import PROGRAM, cli, settings
 
-pytestmark = pytest.mark.xdist_group("commands")
-
 SMALL = ["--scale", "demo", *settings(training__steps=2, model__hidden=8, model__embedding=8)]
 
 
