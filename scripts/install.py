@@ -68,7 +68,7 @@ def main(venv: Path, requirement: str) -> int:
     status = subprocess.call([*install, "-e", requirement])
     if status == 0:
         # Once more, since pip's output has pushed it off the screen.
-        _say(f"{choice.reason}\nFor another build, delete {venv} and set TORCH_INDEX: see docs/install.md.")
+        _say(f"{choice.reason}\nFor another build, delete {venv} and set TORCH_INDEX: see docs/tutorial.md.")
     return status
 
 
@@ -98,7 +98,7 @@ def _check_mac() -> None:
         sys.exit(
             "torch has had no build for Intel Macs since 2.2, which is too old for seqrepro. "
             "If this Mac has Apple silicon, its Python was built for Intel: name another PYTHON. "
-            "Otherwise use Linux or Colab: see docs/install.md."
+            "Otherwise use Linux or Colab: see docs/tutorial.md."
         )
     version = platform.mac_ver()[0]
     if version and int(version.split(".")[0]) < OLDEST_MACOS:
