@@ -59,7 +59,7 @@ def add_job_options(parser: argparse.ArgumentParser) -> None:
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:
     # Here, since `translate` shares this file and must start quickly.
-    from reproductions.design.plan.machine import CARDS
+    from reproductions.design.machine import CARDS
     from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES
 
     add_job_options(parser)

@@ -17,7 +17,7 @@ from reports import claims, tables, words
 from reports.files import plain_json
 from reports.schema import Results
 from reports.words import joined, safe_text
-from reproductions.design.plan.estimate import estimate, pending_kinds, rough_time
+from reproductions.design.estimate import estimate, pending_kinds, rough_time
 from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import Request
 from reproductions.run import open_lab

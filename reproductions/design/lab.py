@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from lightning_modules.systems import system_named
+from reproductions.design import costs
 from reproductions.design.config import RecipeName, load_settings, name_of, setting_names, tuned_corpora
 from reproductions.design.corpus import Corpus
 from reproductions.design.design import Paper
 from reproductions.design.papers import paper_of_system
-from reproductions.design.plan import costs
 from reproductions.design.settings import Settings, Training
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job

@@ -13,8 +13,7 @@ from lightning_modules.precision import resolve_precision
 from lightning_modules.systems import all_systems
 from reproductions.design.config import default_recipe, load_settings, name_of, recipes_differ
 from reproductions.design.design import Design
-from reproductions.design.lab import Lab
-from reproductions.design.plan.estimate import (
+from reproductions.design.estimate import (
     Plan,
     budget_path,
     describe,
@@ -24,7 +23,8 @@ from reproductions.design.plan.estimate import (
     steps_within,
     steps_worth_timing,
 )
-from reproductions.design.plan.machine import (
+from reproductions.design.lab import Lab
+from reproductions.design.machine import (
     Machine,
     choose_ranks,
     described_machine,

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, 
 from lightning_modules.systems import loaded_plugins
 from reproductions.design.config import RecipeName, name_of
 from reproductions.design.design import Paper
-from reproductions.design.plan.machine import Hardware
+from reproductions.design.machine import Hardware
 from reproductions.design.settings import LENGTH_SETTINGS, OPTIMISER_SETTINGS
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.jobs.store import Store

@@ -13,7 +13,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from datamodules.batching.batch import make_batch
 from lightning_modules.precision import Precision, set_up_precision
 from lightning_modules.systems import system_named
-from reproductions.design.plan.costs import Step
+from reproductions.design.costs import Step
 from reproductions.jobs.job import JobContext
 
 _WARM_UP, _FEWEST_STEPS, _SECONDS = 2, 4, 0.6

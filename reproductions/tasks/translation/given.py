@@ -22,8 +22,8 @@ from datamodules.text.lines import clean_line
 from datamodules.text.names import language_of
 from lightning_modules.stored.description import describe_model, locate_model
 from lightning_modules.systems import system_named
+from reproductions.design.costs import PROCESS_BYTES
 from reproductions.design.lab import numbered
-from reproductions.design.plan.costs import PROCESS_BYTES
 from reproductions.errors import UsageError, did_you_mean, note
 from reproductions.jobs.files import MODEL, write_lines
 from reproductions.jobs.job import Job, JobContext

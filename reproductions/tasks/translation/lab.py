@@ -13,9 +13,9 @@ from datamodules.corpora import after_model, corpus_warnings, has_alternatives
 from datamodules.corpora.source import GROUPED_KINDS
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.lines import clean_line
+from reproductions.design import costs
 from reproductions.design.corpus import Corpus
 from reproductions.design.lab import Lab, numbered
-from reproductions.design.plan import costs
 from reproductions.design.settings import Training
 from reproductions.errors import UsageError
 from reproductions.jobs import files

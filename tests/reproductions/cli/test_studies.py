@@ -9,7 +9,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from reproductions.design.plan.estimate import agreed_steps
+from reproductions.design.estimate import agreed_steps
 from reproductions.design.request import Request
 from reproductions.design.settings import Training
 from reproductions.run import open_lab

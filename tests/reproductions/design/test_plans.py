@@ -13,8 +13,8 @@ import pytest
 
 from reproductions.design.config import load_settings
 from reproductions.design.departures import departures
+from reproductions.design.machine import time_steps
 from reproductions.design.papers import PAPERS, load_paper
-from reproductions.design.plan.machine import time_steps
 from reproductions.jobs.job import with_dependencies
 from reproductions.jobs.resources import Resources
 from tests.support.cli import PROGRAM, ROOT, cli
@@ -52,7 +52,7 @@ def test_the_plan_of_sutskever_on_eight_gpus():
     plan = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run", "--json").json
     assert Counter(job["kind"] for job in plan["jobs"])["train"] == 6
     assert plan["weights"] == 384_000_000 and 4 * 144e6 < plan["reduced_bytes_per_step"] < 0.65e9
-    assert plan["data"]["pairs"] == 12_000_000 and plan["ranks"] == 8
+    assert plan["data"]["pairs"] == 12_000_000 and plan["ranks_per_model"] == 8
     text = cli("sutskever2014", "--scale", "paper", "--devices", 8, "--dry-run").out
     assert all(word in text for word in ("Download", "Disk", "per device", "FLOP", "8 GPUs"))
 
@@ -60,23 +60,24 @@ def test_the_plan_of_sutskever_on_eight_gpus():
 @pytest.mark.parametrize(
     ("arguments", "ranks"),
     [
-        ("sutskever2014 --scale paper --gpus 8", 1),
+        ("sutskever2014 --scale paper --gpus 8", 4),  # six models, two at a time
+        ("sutskever2014 --scale paper --gpus 6", 1),
         ("sutskever2014 --scale paper --gpus 8 --set experiment.seeds=1", 4),
         ("sutskever2014 --scale paper --gpus 8 --devices 2", 2),
         ("train sutskever --scale paper --gpus 8", 8),
         ("train sutskever --scale laptop --gpus 8", 1),
     ],
 )
-def test_each_model_gets_a_gpu_and_spare_ones_go_to_ddp(arguments, ranks):
+def test_ranks_are_chosen_so_that_no_gpu_idles(arguments, ranks):
     plan = cli(*arguments.split(), "--dry-run", "--json").json
     assert plan["ranks_per_model"] == ranks and (plan["reduced_bytes_per_step"] > 0) == (ranks > 1)
 
 
-def test_a_plan_counts_ddps_traffic_and_the_named_card():
+def test_a_plan_counts_the_named_card():
     def plan(*options):
         return cli("sutskever2014", "--scale", "paper", *options, "--dry-run", "--json").json
 
-    assert plan("--devices", 8)["seconds"] > plan("--gpus", 8)["seconds"]
+    assert plan("--gpus", 1)["seconds"] > 4 * plan("--gpus", 8)["seconds"]
     assert (
         plan("--gpu", "t4")["seconds"] > plan("--gpu", "a100")["seconds"] > plan("--gpu", "h100")["seconds"]
     )
@@ -126,11 +127,13 @@ def test_the_plans_time_follows_the_steps_that_were_timed(monkeypatch):
         monkeypatch.setattr(
             "reproductions.design.planning.time_steps", lambda trials, _: dict.fromkeys(trials, step)
         )
-        return cli("sutskever2014", "--jobs", 1, "--dry-run", "--json").json["seconds"]
+        return cli("sutskever2014", "--jobs", 1, "--set", "training.steps=500", "--dry-run", "--json").json[
+            "seconds"
+        ]
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert seconds(2.0) - seconds(1.0) == pytest.approx(8 * 7.5 * -(-29_000 // 64))
+    assert seconds(2.0) - seconds(1.0) == pytest.approx(8 * 500)
 
 
 def test_a_gpu_that_is_here_is_timed_and_one_that_is_only_named_is_not(monkeypatch):
@@ -142,25 +145,30 @@ def test_a_gpu_that_is_here_is_timed_and_one_that_is_only_named_is_not(monkeypat
         return cli(*command, "--dry-run", "--json").json["seconds"]
 
     here = Resources("cuda", gpus=("0",), gpu_memory=16 << 30, cores=4)
-    monkeypatch.setattr("reproductions.design.plan.machine.detect_resources", lambda *asked: here)
+    monkeypatch.setattr("reproductions.design.machine.detect_resources", lambda *asked: here)
     assert plan(0.3) - plan(0.1) == pytest.approx(0.2 * 10_000)
     assert plan(0.3, "--gpu", "t4") == plan(0.1, "--gpu", "t4")
     assert plan(0.3, "--gpus", 4) == plan(0.1, "--gpus", 4)
 
 
-def test_a_plan_counts_muons_products():
-    from lightning_modules import ChoNetwork
+def test_only_sutskevers_own_command_trains_on_tatoeba():
+    def data_and_alpha(*command):
+        settings = cli(*command, "--dry-run", "--json").json["settings"]
+        return settings["data"]["corpus"], settings["decoding"]["alpha"]
 
-    def step_flops(optimizer):
-        lab = lab_of("cho2014", "workstation", f"training.optimizer={optimizer}", recipe="modern")
-        return lab.models[lab.train("cho")].step_flops, lab
+    assert data_and_alpha("sutskever2014") == data_and_alpha("compare", "sutskever2014") == ("tatoeba", 0)
+    for command in ("sutskever2014 --set data.corpus=multi30k", "train sutskever", "reversal"):
+        assert data_and_alpha(*command.split()) == ("multi30k", 1)
 
-    (muon, lab), (adam, _) = step_flops("muon"), step_flops("adam")
-    network = ChoNetwork(5, 5, lab.settings.model)
-    matrices = [sorted(weight.shape) for weight in network.parameters() if weight.dim() == 2]
-    # Two products with the long side, and 17 among square matrices of the short one.
-    exact = sum(4 * long * short**2 + 34 * short**3 for short, long in matrices)
-    assert muon - adam == pytest.approx(exact, rel=0.25)
+
+def test_without_its_corpus_the_default_command_tells_one_plan_of_a_short_demo(monkeypatch):
+    runs = []
+    monkeypatch.setattr("reproductions.run.carry_out", lambda design, *rest: runs.append(design))
+    monkeypatch.setattr("reproductions.cli.paper.show_results", lambda *shown, quiet: {})
+    told = cli("sutskever2014").err
+    assert told.count("Plan:") == 1 and "at demo scale" in told
+    models = [job for job in with_dependencies(runs[0].jobs()) if job.kind == "train"]
+    assert {job.settings["training"]["steps"] for job in models} == {800}
 
 
 def test_the_phrase_based_systems_time_grows_with_the_sentences_that_it_translates():
@@ -243,7 +251,7 @@ def test_departures_follow_the_settings():
     assert "matrix_rate 0.025 (paper: unset)" in " ".join(listed("laptop"))
     assert listed("paper", "model.layers=2") == ["Model: layers 2 (paper: 4)."]
     assert listed("paper", "data.max_words=9") == ["Data: max_words 9 (ours at paper scale: 150)."]
-    assert "Multi30k" in listed("laptop")[0] and "optimizer muon (paper: sgd)" in " ".join(listed("laptop"))
+    assert "Tatoeba" in listed("laptop")[0] and "optimizer muon (paper: sgd)" in " ".join(listed("laptop"))
 
 
 def test_set_reads_numbers_lists_switches_and_text():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from reproductions.design.plan.machine import Hardware, choose_ranks
+from reproductions.design.machine import Hardware, choose_ranks
 from reproductions.errors import UsageError
 from reproductions.jobs import resources as resources_module
 from reproductions.jobs.resources import Resources, detect_resources

@@ -15,8 +15,8 @@ from pydantic import PositiveInt
 from rich.filesize import decimal
 
 from reports.words import duration
-from reproductions.design.plan.costs import CORE_FLOPS, PROCESS_BYTES, Model, Step
-from reproductions.design.plan.machine import Machine
+from reproductions.design.costs import CORE_FLOPS, PROCESS_BYTES, Model, Step
+from reproductions.design.machine import Machine
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job, with_dependencies
 from reproductions.jobs.records import Record

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from reproductions.design.plan.costs import Step
+from reproductions.design.costs import Step
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES, Resources, detect_resources
