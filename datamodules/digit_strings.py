@@ -8,6 +8,7 @@ from datamodules.tokens import EOS, UNK
 
 # The task has no unknown words, so the digit 0 takes UNK's id: ten digits and three special tokens.
 DIGITS = np.array([UNK, *range(EOS + 1, EOS + 10)])
+WORDS = int(DIGITS.max()) + 1
 HELD_OUT = {"valid": (1, 256), "test": (2, 1000)}  # each split's random stream and size
 
 

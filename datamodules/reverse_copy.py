@@ -9,8 +9,6 @@ from datamodules.batching.bucketed import BucketedDataModule, Examples
 from datamodules.digit_strings import DIGITS, HELD_OUT, as_text, held_out
 from datamodules.tokens import PAD
 
-WORDS = int(DIGITS.max()) + 1
-
 
 def training_strings(count: int, length: int, seed: int) -> np.ndarray:
     """Fresh strings [count, length], none of which is held out."""

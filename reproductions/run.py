@@ -36,7 +36,7 @@ from reproductions.studies.added import with_system
 from reproductions.studies.vary import study, study_settings
 from reproductions.tasks.captioning import CaptionLab
 from reproductions.tasks.grid import paper_grid
-from reproductions.tasks.reverse_copy.lab import CopyLab
+from reproductions.tasks.reverse_copy import CopyLab
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.verdicts.notices import Notices, WarningsOf
 from reproductions.verdicts.provenance import Command

@@ -9,7 +9,7 @@ from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigur
 from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better
 from reproductions.design.settings import BottleneckExperiment
 from reproductions.jobs.job import Job
-from reproductions.tasks.reverse_copy.lab import CopyLab
+from reproductions.tasks.reverse_copy import CopyLab
 from reproductions.verdicts.figures import At, over_seeds, score_plot
 from reproductions.verdicts.judge import TENTH
 from reproductions.verdicts.outcome import Outcome

@@ -21,6 +21,7 @@ from datamodules.captions import (
 )
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.lines import clean_line
+from datamodules.text.names import SPLITS
 from reports.schema import Column
 from reproductions.design.design import Jobs, Row, each
 from reproductions.design.lab import Lab, numbered
@@ -69,10 +70,7 @@ class CaptionLab(Lab):
     def features(self) -> Job:
         name = self._whereabouts["encoder"]
         stored = [path for path in sorted(Path(name).glob("*")) if path.suffix in (".json", ".safetensors")]
-        settings = {
-            "encoder": [file_sha256(path) for path in stored] or name,
-            "splits": ["train", "valid", "test"],
-        }
+        settings = {"encoder": [file_sha256(path) for path in stored] or name, "splits": list(SPLITS)}
         return self._features_job(settings, {}, self.corpus.images)
 
     def _features_job(self, settings: dict[str, Any], inputs: dict[str, Job], images: int) -> Job:
@@ -98,24 +96,12 @@ class CaptionLab(Lab):
         frozen = self._training_job(name, member, shape, training, inputs)
         if not training.finetune_steps:
             return frozen
-        rate = training.finetune_rate
-        second = replace(
-            training,
-            steps=training.finetune_steps,
-            optimizer="sgd",
-            learning_rate=rate,
-            embedding_rate=None,
-            schedule="constant",
-        )
-        seconds = 3 * training.finetune_steps * training.batch_size * self._image_seconds
-        return self._training_job(
-            f"{name}, fine-tuned",
-            member,
-            shape,
-            second,
-            inputs | {"frozen": frozen},
-            further_seconds=seconds,
-        )
+        steps, rate = training.finetune_steps, training.finetune_rate
+        plain_sgd = replace(training, optimizer="sgd", embedding_rate=None, schedule="constant")
+        second = replace(plain_sgd, steps=steps, learning_rate=rate)
+        name, inputs = f"{name}, fine-tuned", inputs | {"frozen": frozen}
+        seconds = 3 * steps * training.batch_size * self._image_seconds
+        return self._training_job(name, member, shape, second, inputs, further_seconds=seconds)
 
     def _features_of(self, model: Job) -> Job:
         if "frozen" not in model.inputs:
@@ -126,26 +112,13 @@ class CaptionLab(Lab):
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         shuffled = search.pop("shuffled", False)
         inputs = {"data": self.data, **numbered("features", [self._features_of(model) for model in models])}
-        options = self._search(beam, search)
-        return self._decoding_job(
-            "captioning:caption",
-            models,
-            options,
-            inputs,
-            shuffled=shuffled,
-            seed=self.seed if shuffled else 0,
-        )
+        order = {"shuffled": shuffled, "seed": self.seed if shuffled else 0}
+        return self._decoding_job("captioning:caption", models, self._search(beam, search), inputs, **order)
 
     def retrieve(self, by: str) -> Job:
         settings = {"by": by, "seed": self.seed, "split": self.settings.decoding.split}
-        inputs = {"data": self.data, "features": self.features}
-        return Job(
-            "retrieve",
-            f"take {by} captions",
-            "reproductions.tasks.captioning:retrieve",
-            settings,
-            inputs,
-        )
+        label, inputs = f"take {by} captions", {"data": self.data, "features": self.features}
+        return Job("retrieve", label, "reproductions.tasks.captioning:retrieve", settings, inputs)
 
     def human(self, system: Job) -> Job:
         settings, inputs = {"split": self.settings.decoding.split}, {"data": self.data, "system": system}
@@ -280,11 +253,8 @@ def human(context: JobContext) -> dict[str, Any]:
 
 
 def meteor(context: JobContext) -> dict[str, Any]:
-    pairs = list(
-        zip(
-            files.stored_lines(context.inputs["output"] / files.HYPOTHESES), _references(context), strict=True
-        )
-    )
+    hypotheses = files.stored_lines(context.inputs["output"] / files.HYPOTHESES)
+    pairs = list(zip(hypotheses, _references(context), strict=True))
     if context.settings["first_held_out"]:
         pairs = [(caption, texts[1:]) for caption, texts in pairs if len(texts) > 1]
     try:

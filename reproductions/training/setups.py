@@ -10,7 +10,8 @@ from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.captioning import CaptionDataModule
 from datamodules.captions import CaptionSource, unchanged_captions
 from datamodules.corpora import PreparedCorpus
-from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.digit_strings import WORDS
+from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules.layers.cnn import load_encoder, pinned_encoder
 from lightning_modules.stored.model_folder import read_model

@@ -27,8 +27,8 @@ from reproductions.scoring.evidence import (
     load_evidence,
     score_of,
 )
+from reproductions.tasks import reverse_copy
 from reproductions.tasks.grid import complete_cells
-from reproductions.tasks.reverse_copy import lab as reverse_copy
 from reproductions.tasks.translation import scoring as translation
 from reproductions.tasks.translation.joined import joined_statistics
 from reproductions.verdicts.figures import curve_numbers, figure_checksum

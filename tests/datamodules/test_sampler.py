@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from datamodules.batching.sampler import BucketSampler
-from datamodules.reverse_copy import held_out, training_strings
+from datamodules.digit_strings import held_out
+from datamodules.reverse_copy import training_strings
 
 
 @st.composite

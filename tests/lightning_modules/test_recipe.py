@@ -6,7 +6,8 @@ import pytest
 import torch
 from lightning.pytorch import Trainer
 
-from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.digit_strings import WORDS
+from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
 from lightning_modules.training.recipe import rate_factor, truth_probability

@@ -1,18 +1,15 @@
 """N-best lists in Moses format: `sentence number ||| text ||| features ||| score`, numbered from 0."""
 
-import gzip
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import replacing
 from datamodules.text.lines import clean_line, read_lines
 from datamodules.text.marks import Marks
-from datamodules.text.marks import detokenize as detokenize
 from datamodules.text.tokenizers import unescape
 
 MAX_CANDIDATE_WORDS = 1000
@@ -69,9 +66,7 @@ def format_nbest(lists: Iterable[Sequence[Candidate]]) -> Iterator[str]:
 
 
 def write_nbest(path: Path, lists: Iterable[Sequence[Candidate]]) -> None:
-    """Compresses a file whose name ends in .gz."""
-    opener: Any = gzip.open if path.suffix == ".gz" else open
-    with replacing(path) as partial, opener(partial, "wt", encoding="utf-8", newline="\n") as file:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(line + "\n" for line in format_nbest(lists))
 
 

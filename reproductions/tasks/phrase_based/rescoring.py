@@ -55,10 +55,8 @@ def tune_weights(
     ]
 
     def bleu(weights: np.ndarray) -> float:
-        chosen = (
-            counts[(rows @ weights).argmax()] for rows, counts in zip(features, statistics, strict=True)
-        )
-        return float(bleu_from_statistics(np.sum(list(chosen), axis=0)))
+        chosen = [each[(rows @ weights).argmax()] for rows, each in zip(features, statistics, strict=True)]
+        return float(bleu_from_statistics(np.sum(chosen, axis=0)))
 
     return Weights(*max(found, key=bleu).tolist())
 
@@ -87,9 +85,7 @@ def oracle_places(statistics: Sequence[np.ndarray], chosen: list[int]) -> list[i
 def _statistics(
     lists: Lists, references: References, lang: str | None, tokenize: str | None
 ) -> list[np.ndarray]:
-    return candidate_statistics(
-        [[c.text for c in candidates] for candidates in lists], references, lang, tokenize
-    )
+    return candidate_statistics([[c.text for c in listed] for listed in lists], references, lang, tokenize)
 
 
 def _features(lists: Lists, model_scores: ModelScores) -> list[np.ndarray]:

@@ -34,9 +34,7 @@ def write_language_model(path: Path, train: Sentences, valid: Sentences) -> floa
     weights, perplexity = _fit_weights(counts, valid)
     header = f"{ORDER} {_BUCKETS} 1"  # the last is a bucket's width
     Path(f"{path}.weights").write_text(f"{header} {' '.join(f'{w:.6f}' for w in weights.flat)}\n", "utf-8")
-    Path(f"{path}.wp").write_text(
-        f"{_UNKNOWN}\n", "utf-8"
-    )  # for word completion, which must load but is unused
+    Path(f"{path}.wp").write_text(f"{_UNKNOWN}\n", "utf-8")  # word completion is unused, but must load
     return perplexity
 
 
@@ -81,16 +79,14 @@ def _fit_weights(counts: Counts, sentences: Sentences) -> tuple[np.ndarray, floa
         for n in reversed(range(ORDER)):
             made = reached * weight[n] * frequency[n] / probability[n + 1]
             # One imagined word for and one against keep rare buckets away from 0 and 1.
-            fitted = (np.bincount(bucket[n], made, _BUCKETS) + 1) / (
-                np.bincount(bucket[n], reached, _BUCKETS) + 2
-            )
-            weights[n, 1:] = fitted[1:]
+            wins, chances = (np.bincount(bucket[n], shares, _BUCKETS) for shares in (made, reached))
+            weights[n, 1:] = (wins[1:] + 1) / (chances[1:] + 2)
             reached = reached - made
     return weights, float(np.exp(-np.log(probability[-1]).mean()))
 
 
-def write_translation_model(prefix: Path, sources: Sentences, targets: Sentences, wanted: Sentences) -> int:
-    """Keeps only the phrases that occur in `wanted`, which loads sooner; returns their number."""
+def write_translation_model(prefix: Path, sources: Sentences, targets: Sentences, wanted: Sentences) -> None:
+    """Keeps only the phrases that occur in `wanted`, which loads sooner."""
     from thot.translation import AlignmentExtractor, PhraseExtractParameters, PhraseModel
 
     # Thot's models are named for the noisy channel, whose source is our target.
@@ -98,15 +94,15 @@ def write_translation_model(prefix: Path, sources: Sentences, targets: Sentences
     backward = _align(f"{prefix}_swm", targets, sources)
     merged, table = f"{prefix}.alignments", Path(f"{prefix}.all-phrases")
     extractor = AlignmentExtractor()
-    _check(extractor.open(backward), "read the alignments")
-    _check(extractor.symmetrize1(forward, merged, transpose=True), "merge the alignments")
+    check(extractor.open(backward), "read the alignments")
+    check(extractor.symmetrize1(forward, merged, transpose=True), "merge the alignments")
     extractor.close()
 
     settings = PhraseExtractParameters()
     settings.max_target_phrase_length = MAX_PHRASE_WORDS
     phrases = PhraseModel()
-    _check(phrases.build(merged, settings, pseudo_ml=False), "extract phrases")
-    _check(phrases.print_phrase_table(str(table), n=_TRANSLATIONS_PER_PHRASE), "write the phrase table")
+    check(phrases.build(merged, settings, pseudo_ml=False), "extract phrases")
+    check(phrases.print_phrase_table(str(table), n=_TRANSLATIONS_PER_PHRASE), "write the phrase table")
     phrases.clear()
 
     for suffix, content in _FIXED_FILES.items():
@@ -117,7 +113,6 @@ def write_translation_model(prefix: Path, sources: Sentences, targets: Sentences
     with table.open("rb") as file:
         kept = [line for line in file if line.split(b"|||")[1].strip().decode() in spans]
     Path(f"{prefix}.ttable").write_bytes(b"".join(kept))
-    return len(kept)
 
 
 def _align(prefix: str, sources: Sentences, targets: Sentences) -> str:
@@ -134,7 +129,7 @@ def _align(prefix: str, sources: Sentences, targets: Sentences) -> str:
         for _ in range(_EM_ITERATIONS):
             model.train()
         model.end_training()
-    _check(hmm.print(prefix), "write the alignment model")
+    check(hmm.print(prefix), "write the alignment model")
 
     path = Path(f"{prefix}.giza")
     with path.open("w", encoding="utf-8", newline="\n") as file:
@@ -155,6 +150,6 @@ def _giza_entry(source: Sequence[str], target: Sequence[str], links: list[list[b
     return f"# 1\n{' '.join(target)}\n{' '.join(words)}\n"
 
 
-def _check(succeeded: bool, action: str) -> None:
+def check(succeeded: bool, action: str) -> None:
     if not succeeded:
         raise OSError(f"Thot could not {action}. Is the disk full?")

@@ -1,16 +1,12 @@
 """A phrase-based system on Thot: trained, tuned on validation data, and asked for n-best lists."""
 
-import importlib
 import importlib.metadata
 import importlib.util
 import math
-import os
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,22 +14,14 @@ import numpy as np
 
 from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
+from datamodules.text.marks import detokenize
 from datamodules.text.tokenizers import unescape
 from reproductions.errors import UsageError
-from reproductions.scoring.bleu import (
-    References,
-    bleu_from_statistics,
-    candidate_statistics,
-    score_translations,
-)
-from reproductions.tasks.phrase_based.nbest import Candidate, detokenize, write_nbest
+from reproductions.scoring.bleu import References, bleu_from_statistics, candidate_statistics
+from reproductions.tasks.phrase_based import tables
+from reproductions.tasks.phrase_based.nbest import Candidate, write_nbest
 from reproductions.tasks.phrase_based.rescoring import maximize_bleu
-from reproductions.tasks.phrase_based.tables import (
-    MAX_PHRASE_WORDS,
-    Sentences,
-    write_language_model,
-    write_translation_model,
-)
+from reproductions.tasks.phrase_based.tables import Sentences
 
 MAX_TRAINING_WORDS = 80
 MAX_SOURCE_WORDS = 200  # Thot's own limit
@@ -66,8 +54,7 @@ class _Translation(NamedTuple):
 _List = dict[str, _Translation]  # keyed by the space-separated words, best first
 
 
-@dataclass(frozen=True)
-class _Round:
+class _Round(NamedTuple):
     weights: np.ndarray
     bleu: float
 
@@ -89,7 +76,6 @@ def train_and_decode(
     folder: Path,
     nbest: int = 100,
     tuning_seconds: float = 100.0,
-    threads: int = 1,
     tokenized: bool = False,
     only_best: bool = False,
 ) -> dict[str, Any]:
@@ -97,21 +83,15 @@ def train_and_decode(
 
     With `only_best`, each list has one sentence, which is quicker to find.
     `tuning_seconds` buys a fixed number of rounds, so that every machine ends with the same weights.
-    `threads` holds from a process's first call on. The model itself is not kept.
-    A corpus that is `tokenized` keeps its tokens, in the lists too.
+    A corpus that is `tokenized` keeps its tokens, in the lists too. The model itself is not kept.
     """
     require_thot()
-    _load_thot(threads)
-    started = time.process_time()
     train = list(train_pairs)
     source_words, target_words = (
         Words([pair[side] for pair in train], langs[side], tokenized) for side in (0, 1)
     )
-    pairs = [
-        pair
-        for pair in zip(source_words.training_sentences, target_words.training_sentences, strict=True)
-        if all(0 < len(side) <= MAX_TRAINING_WORDS for side in pair)
-    ]
+    pairs = list(zip(source_words.training_sentences, target_words.training_sentences, strict=True))
+    pairs = [pair for pair in pairs if all(0 < len(side) <= MAX_TRAINING_WORDS for side in pair)]
     if not pairs or not valid_sources:
         raise DataError(
             "The phrase-based system needs validation pairs, "
@@ -126,42 +106,28 @@ def train_and_decode(
         _progress(f"aligning {len(pairs):,} pairs")
         translation_model, language_model = Path(scratch, "tm"), Path(scratch, "lm")
         sources, targets = zip(*pairs, strict=True)
-        phrases = write_translation_model(translation_model, sources, targets, valid + test)
-        perplexity = write_language_model(language_model, targets, valid_targets)
+        tables.write_translation_model(translation_model, sources, targets, valid + test)
+        tables.write_language_model(language_model, targets, valid_targets)
         decoder = _Decoder(translation_model, language_model, nbest)
-    trained = time.process_time()
     sample = slice(None, None, math.ceil(len(valid) / _TUNING_SENTENCES))
     references = [
         [line and " ".join(target_words.split(line)) for line in lines[sample]] for lines in valid_references
     ]
     rounds = _tune(decoder, valid[sample], references, tuning_seconds)
     best = max(rounds, key=lambda tried: tried.bleu)
-    tuned = time.process_time()
     if only_best:
         decoder.nbest = 1
 
     _progress(f"translating {len(valid):,} validation and {len(test):,} test sentences")
-    valid_lists = [_candidates(found, target_words) for found in decoder.decode(valid, best.weights)]
-    write_nbest(folder / "valid.nbest", valid_lists)
-    write_nbest(
-        folder / "test.nbest", (_candidates(f, target_words) for f in decoder.decode(test, best.weights))
-    )
-    first_choices = [candidates[0].text for candidates in valid_lists]
+    for split, sentences in {"valid": valid, "test": test}.items():
+        lists = decoder.decode(sentences, best.weights)
+        write_nbest(folder / f"{split}.nbest", (_candidates(found, target_words) for found in lists))
     return {
         "thot": importlib.metadata.version("sil-thot"),
         "pairs": len(pairs),
-        "phrases": phrases,
-        "lm_perplexity": perplexity,
         "weights": dict(zip(_FEATURES, best.weights.tolist(), strict=True)),
         "tuning_bleu": [tried.bleu for tried in rounds],
-        "valid_bleu": score_translations(first_choices, valid_references, langs[1]).bleu,
-        "mean_candidates": float(np.mean([len(candidates) for candidates in valid_lists])),
         "untranslated": sum(len(words) > MAX_SOURCE_WORDS for words in valid + test),
-        "cpu_seconds": {
-            "training": trained - started,
-            "tuning": tuned - trained,
-            "all": time.process_time() - started,
-        },
     }
 
 
@@ -215,14 +181,11 @@ class _Decoder:
 
         self.nbest = nbest
         self._model = model = SmtModel(AlignmentModelType.INCR_HMM)
-        if not (
-            model.load_translation_model(str(translation_model))
-            and model.load_language_model(str(language_model))
-        ):
-            raise OSError("Thot could not load the model that it wrote. Is the disk full?")
+        tables.check(model.load_translation_model(str(translation_model)), "load the phrase table")
+        tables.check(model.load_language_model(str(language_model)), "load the language model")
         model.non_monotonicity = _MAX_SKIPPED_WORDS
         model.w = 5  # translations tried for each phrase
-        model.a = MAX_PHRASE_WORDS
+        model.a = tables.MAX_PHRASE_WORDS
         model.e = 2  # the most by which the lengths of a phrase and its translation differ
         model.heuristic = 6  # estimates the remaining cost from translation and distortion scores
 
@@ -266,9 +229,10 @@ def _tune(decoder: _Decoder, sources: Sentences, references: References, seconds
         _progress(f"tuning round {len(rounds)}, validation BLEU on tokens {rounds[-1].bleu:.2f}")
         if len(rounds) == most_rounds:
             return rounds
-        tables = [np.hsplit(np.array(list(pool.values())), [len(_FEATURES)]) for pool in pools]
+        pooled = (np.hsplit(np.array(list(pool.values())), [len(_FEATURES)]) for pool in pools)
+        features, counted = zip(*pooled, strict=True)
         start = max(rounds, key=lambda tried: tried.bleu).weights
-        weights = maximize_bleu([t[0] for t in tables], [t[1] for t in tables], start, _TUNING_REACH)
+        weights = maximize_bleu(features, counted, start, _TUNING_REACH)
         if any(np.allclose(weights, tried.weights) for tried in rounds):
             return rounds
 
@@ -280,19 +244,6 @@ def _candidates(found: _List, words: Words) -> list[Candidate]:
         features = " ".join(f"{n}= {v:.4f}" for n, v in zip(_FEATURES, translation.features, strict=True))
         distinct.setdefault(text, Candidate(text, features, round(translation.score, 4)))
     return list(distinct.values())
-
-
-def _load_thot(threads: int) -> None:
-    """OpenMP reads its thread count once, when the library loads."""
-    before = os.environ.get("OMP_NUM_THREADS")
-    os.environ["OMP_NUM_THREADS"] = str(threads)
-    try:
-        importlib.import_module("thot")
-    finally:
-        if before is None:
-            del os.environ["OMP_NUM_THREADS"]
-        else:
-            os.environ["OMP_NUM_THREADS"] = before
 
 
 def _progress(message: str) -> None:

@@ -86,7 +86,6 @@ def phrase_based(context: JobContext) -> dict[str, Any]:
         corpus.langs,
         scratch,
         tuning_seconds=context.settings["tuning_seconds"],
-        threads=context.threads,
         tokenized=corpus.tokenized,
         only_best=True,
     )

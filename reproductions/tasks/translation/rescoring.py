@@ -32,7 +32,6 @@ def phrase_based(context: JobContext) -> dict[str, Any]:
         context.folder,
         context.settings["candidates"],
         context.settings["tuning_seconds"],
-        context.threads,
         tokenized=corpus.tokenized,
     )
 

@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from wandb.proto.wandb_internal_pb2 import Record
 
 from datamodules.corpora import locate_corpus
-from datamodules.reverse_copy import as_text, held_out
+from datamodules.digit_strings import as_text, held_out
 from datamodules.text.vocabulary import load_vocabulary
 from lightning_modules import Translator
 from lightning_modules.layers.cnn import load_encoder

@@ -10,7 +10,8 @@ from lightning.pytorch import Callback
 from datamodules.captioning import CaptionDataModule
 from datamodules.captions import CaptionOptions, PreparedCaptions, locate_captions, prepare_captions
 from datamodules.corpora import CorpusOptions, locate_corpus, prepare_corpus
-from datamodules.reverse_copy import WORDS, ReverseCopyDataModule
+from datamodules.digit_strings import WORDS
+from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
 from lightning_modules import Bahdanau, Cho, ShowAndTell, Sutskever
 from lightning_modules.copier import Copier

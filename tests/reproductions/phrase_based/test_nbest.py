@@ -69,11 +69,10 @@ def test_a_file_cut_short_is_refused(read):
         read(MOSES, 4)
 
 
-@pytest.mark.parametrize("name", ["lists", "lists.gz"])
 @given(text=st.text("aé |\n\r\u2028"), score=st.floats(allow_nan=False, allow_infinity=False))
-def test_any_text_survives_writing(tmp_path, name, text, score):
-    write_nbest(tmp_path / name, [[Candidate(text, "LM= 1", score)]])
-    assert read_nbest(tmp_path / name, 1) == [[Candidate(clean_line(text), "LM= 1", score)]]
+def test_any_text_survives_writing(tmp_path, text, score):
+    write_nbest(tmp_path / "lists", [[Candidate(text, "LM= 1", score)]])
+    assert read_nbest(tmp_path / "lists", 1) == [[Candidate(clean_line(text), "LM= 1", score)]]
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

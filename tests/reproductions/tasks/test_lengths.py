@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from datamodules.digit_strings import held_out
-from datamodules.reverse_copy import WORDS
+from datamodules.digit_strings import WORDS, held_out
 from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
 from lightning_modules.decoding.batches import score_candidates
@@ -14,7 +13,7 @@ from lightning_modules.stored.translator import Translator
 from reproductions.jobs.job import with_dependencies
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.thot import Words
-from reproductions.tasks.reverse_copy.jobs import gradient_norms
+from reproductions.tasks.reverse_copy import gradient_norms
 from reproductions.tasks.translation.analyses import ending_losses, nearest_pairs, preceding
 from reproductions.tasks.translation.joined import join_lines, joined_statistics
 from reproductions.tasks.translation.scoring import Items
