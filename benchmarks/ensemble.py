@@ -16,7 +16,7 @@ from lightning_modules.decoding.batches import groups, length_caps
 from lightning_modules.decoding.ensemble import Ensemble, joined
 from lightning_modules.decoding.search import SearchOptions, Stepper, beam_search
 from lightning_modules.layers.network import Network
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 
 OPTIONS, ROUNDS = SearchOptions(width=12), 3
 

@@ -19,11 +19,11 @@ from .settings import Size as Size
 from .settings import SutskeverSettings as SutskeverSettings
 from .show_and_tell import ShowAndTell as ShowAndTell
 from .show_and_tell import ShowAndTellNetwork as ShowAndTellNetwork
-from .stored.captioner import Captioner as Captioner
-from .stored.captioner import Cnn as Cnn
+from .stored.cnn import Cnn as Cnn
 from .stored.model_folder import load_model as load_model
 from .stored.model_folder import save_model as save_model
-from .stored.translator import Translator as Translator
+from .stored.pipelines import Captioner as Captioner
+from .stored.pipelines import Translator as Translator
 from .sutskever import Sutskever as Sutskever
 from .sutskever import SutskeverNetwork as SutskeverNetwork
 from .systems import load_plugin as load_plugin

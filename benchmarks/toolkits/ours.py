@@ -1,6 +1,7 @@
 """seqrepro, through the training loop and the search that its commands use."""
 
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from lightning_modules import Bahdanau, Recipe, Sutskever
 from lightning_modules.decoding.batches import search_all
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
-from lightning_modules.stored.model_folder import read_model, write_model
+from lightning_modules.stored.model_folder import Trained, read_model, write_model
 from lightning_modules.systems import system_named
 from lightning_modules.training.base import Seq2SeqModule
 from reproductions.jobs.resources import keep_freed_memory
@@ -93,7 +94,7 @@ def train(request: Request, meter: Meter) -> None:
 
     def save() -> None:
         shutil.rmtree(folder / "model", ignore_errors=True)
-        write_model(folder / "model", module, vocabularies)
+        write_model(folder / "model", module, Trained(vocabularies))
 
     metered = _Metered(meter, ModelSize(parameters, size.reading, size.writing), translate, save)
     data = SamePairs(_Pairs(request, vocabularies), request.batch, request.seed)
@@ -108,11 +109,11 @@ def load(request: Request, beam: int) -> Translate:
     if request.output_length is not None:
         with torch.no_grad():
             stored.network.output.bias[[EOS, PAD]] = -torch.inf
-    return _translator(stored.network, stored.vocabularies, beam, request.output_length)
+    return _translator(stored.network, stored.trained.vocabularies, beam, request.output_length)
 
 
 def _translator(
-    network: Network, vocabularies: dict[str, Vocabulary], beam: int, max_length: int | None = None
+    network: Network, vocabularies: Mapping[str, Vocabulary], beam: int, max_length: int | None = None
 ) -> Translate:
     source, target = vocabularies["source"], vocabularies["target"]
     options = SearchOptions(beam, alpha=1.0, max_length=max_length)

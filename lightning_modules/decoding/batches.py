@@ -9,7 +9,7 @@ from torch import Tensor
 
 from datamodules.batching.batch import padded
 from datamodules.tokens import BOS, EOS
-from lightning_modules.decoding.ensemble import joined as joined
+from lightning_modules.decoding.ensemble import joined
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
 from lightning_modules.layers.network import Network, to_device
 from lightning_modules.precision import in_float32
@@ -94,13 +94,6 @@ def search_under(
 def count_capped(found: Sequence[list[Hypothesis]]) -> int:
     """How many of these outputs the length cap decided."""
     return sum(hypotheses[0].reached_cap for hypotheses in found if hypotheses)
-
-
-def cap_warning(capped: int, total: int) -> str:
-    return (
-        f"The search reached its length cap in {capped:,} of {total:,} outputs. They may be "
-        "incomplete, unless the model was repeating itself. --max-length (max_length in Python) sets it."
-    )
 
 
 def score_candidates(

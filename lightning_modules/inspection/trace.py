@@ -13,7 +13,8 @@ from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
 from datamodules.text.vocabulary import Vocabulary
 from datamodules.tokens import BOS, EOS, PAD, UNK
-from lightning_modules.decoding.batches import joined, length_caps, search_all
+from lightning_modules.decoding.batches import length_caps, search_all
+from lightning_modules.decoding.ensemble import joined
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
 from lightning_modules.inspection.page import Inspection
 from lightning_modules.inspection.record import (

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -21,7 +20,7 @@ from lightning_modules.upgrade import sentences_trained_on
 RECORD, WEIGHTS = "model.json", "weights.safetensors"
 OWN_ENCODER = "encoder"  # the subfolder of a CNN that no hub has
 IN_CHECKPOINT = "model_folder"  # the key of all files but the weights, or of why a checkpoint lacks them
-SIDES = {"translation": ["source", "target"], "captioning": ["target"], "reverse-copy": []}
+_SIDES = {"translation": ["source", "target"], "captioning": ["target"], "reverse-copy": []}
 
 _BUILTIN = Path(__file__).parents[1] / "builtin"
 _HUB_NAME = re.compile(r"hf://(?P<repo>[^/@]+/[^/@]+)/?(?:@(?P<revision>.+))?")
@@ -71,7 +70,7 @@ def describe_model(model: str | Path) -> ModelDescription:
     """`model` is a folder or a name that `locate_model` knows."""
     folder = locate_model(model)
     if not (folder / RECORD).is_file():
-        raise DataError(f"{folder} is not a model folder: it has no {RECORD}.")
+        raise DataError(f"{model} is not a model folder: it has no {RECORD}.")
     record = read_record(folder / RECORD, ModelRecord)
     try:
         system = system_named(record.system)
@@ -80,7 +79,7 @@ def describe_model(model: str | Path) -> ModelDescription:
             f"The model in {folder} belongs to the system {record.system!r}, which is not built in. Name the "
             "file that defines it with --plugin FILE. A model folder never loads code by itself."
         ) from None
-    if record.vocabularies.keys() != set(SIDES[system.task]):
+    if record.vocabularies.keys() != set(_SIDES[system.task]):
         raise damaged(folder, f"{RECORD} does not list the vocabularies of a {system.name} model")
     try:
         settings = checked(system.settings, record.shape, stored=True)
@@ -102,7 +101,9 @@ def locate_model(name: str | Path) -> Path:
             raise DataError(f"There is no built-in model {name!r}. Choose from {', '.join(sorted(folders))}.")
         return folders[name]
     if isinstance(name, str) and name.startswith("hf:"):
-        return _from_hub(name)
+        if not (parts := _HUB_NAME.fullmatch(name)):
+            raise DataError(f"{name!r} is not of the form hf://USER/REPO or hf://USER/REPO@REVISION.")
+        return from_hub(name, parts["repo"], parts["revision"], _MODEL_FILES)
     return _from_checkpoint(Path(name)) if Path(name).is_file() else Path(name)
 
 
@@ -141,23 +142,19 @@ def network_weights(state: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _from_hub(name: str) -> Path:
+def from_hub(name: str, repo: str, revision: str | None, files: list[str], advice: str = "") -> Path:
+    """A folder with those of the repository's `files` that exist. `name` is what the user called it."""
     from huggingface_hub import errors, snapshot_download
 
-    if not (parts := _HUB_NAME.fullmatch(name)):
-        raise DataError(f"{name!r} is not of the form hf://USER/REPO or hf://USER/REPO@REVISION.")
-    fetch = partial(snapshot_download, allow_patterns=_MODEL_FILES, cache_dir=data_home() / "hub")
+    options: Any = {"allow_patterns": files, "cache_dir": data_home() / "hub", "local_files_only": offline()}
     try:
-        snapshot = fetch(parts["repo"], revision=parts["revision"], local_files_only=offline())
+        return Path(snapshot_download(repo, revision=revision, **options))
     except errors.HFValidationError as error:
-        raise DataError(f"{name} cannot be a repository's name: {error}") from error
+        raise DataError(f"{name} is neither a folder nor a repository's name: {error}") from error
     except errors.RevisionNotFoundError as error:
-        raise DataError(f"hf://{parts['repo']} has no revision {parts['revision']!r}.") from error
+        raise DataError(f"{repo} on the Hub has no revision {revision!r}.") from error
     except errors.RepositoryNotFoundError as error:
         raise DataError(f"The Hub does not show {name}. If it is private, run `hf auth login`.") from error
     except Exception as error:  # the HTTP library's own, whose classes change with the Hub client's version
         cause = "SEQREPRO_OFFLINE forbids downloads" if offline() else f"its download failed: {error}"
-        raise DataUnavailableError(f"{name} is not on this machine, and {cause.rstrip('.')}.") from error
-    if not (Path(snapshot) / RECORD).is_file():
-        raise DataError(f"{name} is not a seqrepro model: it has no model.json at its top.")
-    return Path(snapshot)
+        raise DataUnavailableError(f"{name} is not here, and {cause.rstrip('.')}.{advice}") from error

@@ -111,7 +111,7 @@ def add_translate_arguments(parser: argparse.ArgumentParser) -> None:
 def run_translate(args: argparse.Namespace) -> None:
     """Line N of the output answers line N of the input."""
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.stored.translator import DEFAULT_BEAM
+    from lightning_modules.stored.pipelines import DEFAULT_BEAM
 
     nbest = args.nbest or 1
     width = args.beam or max(DEFAULT_BEAM, nbest)

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @plain_warnings()
 def run(args: argparse.Namespace) -> None:
-    from lightning_modules.stored.translator import Translator  # here, so that --help needs no torch
+    from lightning_modules.stored.pipelines import Translator  # here, so that --help needs no torch
 
     sources = read_test_set(args.source, [], as_is=True)[0]
     lists = read_nbest(args.nbest, len(sources))

@@ -190,7 +190,7 @@ def opened_captions(context: JobContext) -> PreparedCaptions:
 
 def features(context: JobContext) -> dict[str, Any]:
     """The frozen CNN's features of every image, or those of a model's own fine-tuned CNN."""
-    from lightning_modules.layers.cnn import encoder_revision, extract_features, load_encoder
+    from lightning_modules.stored.cnn import encoder_revision, extract_features, load_encoder
     from lightning_modules.stored.description import OWN_ENCODER
 
     prepared, model = opened_captions(context), context.inputs.get("model")
@@ -215,7 +215,7 @@ def features(context: JobContext) -> dict[str, Any]:
 
 def caption(context: JobContext) -> dict[str, Any]:
     from lightning_modules.decoding.search import SearchOptions  # here, so that a plan needs no torch
-    from lightning_modules.stored.captioner import Captioner
+    from lightning_modules.stored.pipelines import Captioner
 
     folders, split = files.model_folders(context.inputs), context.settings["split"]
     captioner = Captioner(*folders, device=context.device)

@@ -13,7 +13,7 @@ from datamodules.corpora import PreparedCorpus
 from datamodules.digit_strings import WORDS
 from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.translation import TranslationDataModule
-from lightning_modules.layers.cnn import load_encoder, pinned_encoder
+from lightning_modules.stored.cnn import load_encoder, pinned_encoder
 from lightning_modules.stored.model_folder import read_model
 from lightning_modules.systems import system_named
 from lightning_modules.training.base import Seq2SeqModule
@@ -90,7 +90,7 @@ def _captioner(context: JobContext, training: Training) -> Setup:
     loading = _loading(context, training)
     if "frozen" in context.inputs:
         module.network.cnn = cnn = load_encoder(encoder)
-        cnn.set_trainable(True)
+        cnn.requires_grad_(True)
         data = CaptionDataModule(prepared.folder, preprocess=cnn.preprocess, **loading)
         reading = unchanged_captions(CaptionSource.from_json(context.extras["source"]))
     else:

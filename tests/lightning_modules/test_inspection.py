@@ -15,8 +15,8 @@ from datamodules.errors import DataError
 from datamodules.text.vocabulary import WordVocabulary
 from datamodules.tokens import EOS, UNK
 from lightning_modules import Translator
-from lightning_modules.stored import translator
-from lightning_modules.stored.model_folder import StoredModel
+from lightning_modules.stored import pipelines
+from lightning_modules.stored.model_folder import StoredModel, Trained
 from tests.support.browser import chromium
 from tests.support.cli import ROOT, cli
 from tests.support.networks import WORDS, tiny
@@ -36,9 +36,9 @@ def over(networks, letters=LATIN):
     source, target = (WordVocabulary(words, "en", "whitespace") for words in (LATIN, letters))
     assert len(target) == WORDS
     vocabularies = {"source": source, "target": target}
-    members = [StoredModel(ROOT, "tiny", network, vocabularies, ["en", "fr"], None) for network in networks]
+    members = [StoredModel(network, Trained(vocabularies, ["en", "fr"])) for network in networks]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(translator, "read_members", lambda *_: members)
+        patch.setattr(pipelines, "read_members", lambda *_: members)
         return Translator(*["tiny"] * len(networks))
 
 

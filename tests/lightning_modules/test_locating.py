@@ -13,8 +13,8 @@ from huggingface_hub import ModelCard, constants
 
 from datamodules import DataError
 from lightning_modules import Translator
-from lightning_modules.layers.cnn import encoder_revision, locate_encoder, pinned_encoder
-from lightning_modules.stored.description import locate_model
+from lightning_modules.stored.cnn import encoder_revision, locate_encoder, pinned_encoder
+from lightning_modules.stored.description import describe_model, locate_model
 from lightning_modules.stored.model_folder import model_card
 from lightning_modules.systems import system_named
 from tests.support.cli import ROOT, cli
@@ -166,7 +166,7 @@ def test_a_download_that_fails_halfway_is_named_and_then_completed(hub):
     [
         ("hf://ada/absent", "hf auth login"),
         ("hf://ada/model@v9", "no revision 'v9'"),
-        ("hf://ada/model@other", "not a seqrepro model"),
+        ("hf://ada/model@other", "no model.json"),
         ("hf://ada", "hf://USER/REPO"),
         ("hf://ada/a model", "repository's name"),
         ("builtin:../inspection", "no built-in model"),
@@ -174,7 +174,7 @@ def test_a_download_that_fails_halfway_is_named_and_then_completed(hub):
 )
 def test_a_wrong_name_gets_its_cause(hub, name, cause):
     with pytest.raises(DataError, match=cause):
-        locate_model(name)
+        describe_model(name)
 
 
 def test_a_path_is_always_a_folder():

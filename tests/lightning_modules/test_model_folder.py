@@ -23,7 +23,7 @@ from lightning_modules import (
 from lightning_modules.kernels.switching import plain_type
 from lightning_modules.layers.network import Network
 from lightning_modules.stored.description import describe_model
-from lightning_modules.stored.model_folder import read_model, write_model
+from lightning_modules.stored.model_folder import Trained, read_model, write_model
 from tests.support.cli import cli
 from tests.support.tiny_corpus import QUIET, module_for, prepare, weights
 
@@ -236,7 +236,7 @@ def test_a_plugin_that_exits_is_an_error(tmp_path):
 def test_half_precision_weights_are_read_as_float32(data, tmp_path):
     module = module_for(data)
     vocabularies = {"source": data.source_vocabulary, "target": data.target_vocabulary}
-    write_model(tmp_path / "model", module, vocabularies, dtype=torch.float16)
+    write_model(tmp_path / "model", module, Trained(vocabularies), dtype=torch.float16)
     assert torch.equal(weights(read_model(tmp_path / "model").network), weights(module).half().float())
 
 

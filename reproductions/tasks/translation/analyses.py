@@ -15,7 +15,7 @@ from datamodules.tokens import EOS
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import in_float32
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 from lightning_modules.systems import system_named
 from reproductions.design.settings import Training
 from reproductions.jobs.files import (

@@ -17,7 +17,7 @@ from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, pla
 from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import Progress, count_capped, length_caps, search_under, token_scores
 from lightning_modules.decoding.search import SearchOptions
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 from reproductions.jobs.files import (
     ALIGNMENTS,
     HYPOTHESES,

@@ -55,7 +55,7 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
 
 def translate(context: JobContext) -> dict[str, Any]:
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.stored.translator import Translator
+    from lightning_modules.stored.pipelines import Translator
 
     pipeline = Translator(*files.model_folders(context.inputs), device=context.device)
     options, items = SearchOptions(**context.settings["search"]), read_items(context.inputs)

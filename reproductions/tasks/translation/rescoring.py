@@ -8,7 +8,7 @@ from typing import Any
 from datamodules.corpora import PreparedCorpus
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 from reproductions.jobs.files import model_folders
 from reproductions.jobs.job import JobContext
 from reproductions.tasks.phrase_based import rescoring

@@ -9,7 +9,7 @@ import pytest
 import sacrebleu
 
 from lightning_modules.stored.description import locate_model
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 from reproductions import load_results
 from reproductions.tasks.translation.given import training_corpus
 from tests.support.cli import cli, settings

@@ -17,7 +17,7 @@ from datamodules.corpora import locate_corpus
 from datamodules.digit_strings import as_text, held_out
 from datamodules.text.vocabulary import load_vocabulary
 from lightning_modules import Translator
-from lightning_modules.layers.cnn import load_encoder
+from lightning_modules.stored.cnn import load_encoder
 from reproductions.design.papers import PAPERS
 from reproductions.jobs import files
 from tests.support.cli import cli, settings

@@ -9,7 +9,7 @@ from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
 from lightning_modules.decoding.batches import score_candidates
 from lightning_modules.settings import CopierSettings
-from lightning_modules.stored.translator import Translator
+from lightning_modules.stored.pipelines import Translator
 from reproductions.jobs.job import with_dependencies
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.thot import Words

@@ -1,22 +1,18 @@
-"""Text in and text out, from stored models."""
+"""Text or photographs in and text out, from stored models."""
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 
 from datamodules.tokens import EOS
-from lightning_modules.decoding.batches import (
-    Progress,
-    cap_warning,
-    count_capped,
-    score_candidates,
-    search_all,
-)
+from lightning_modules.decoding.batches import Progress, count_capped, score_candidates, search_all
 from lightning_modules.decoding.search import Combine, Hypothesis, SearchOptions
 from lightning_modules.stored.model_folder import read_members
 from lightning_modules.stored.sources import SourceSplitter
@@ -41,13 +37,13 @@ class Translator:
     """
 
     def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
-        members = read_members(folders, "source", device)
-        self.names = [str(folder) for folder in folders]
-        self.networks = [member.network for member in members]
-        self.source, self.target = (members[0].vocabularies[side] for side in ("source", "target"))
-        self.langs = members[0].langs
+        members = read_members(folders, "translation", device)
+        self.names, self.networks = [*map(str, folders)], [member.network for member in members]
+        self.langs, vocabularies = members[0].trained.langs, members[0].trained.vocabularies
+        self.source, self.target = vocabularies["source"], vocabularies["target"]
         source_lang, target_lang = self.langs if len(self.langs) == 2 else ("", "")
-        self.splitter = SourceSplitter(self.source, source_lang, min(one.most_sentences for one in members))
+        most_sentences = min(member.trained.most_sentences for member in members)
+        self.splitter = SourceSplitter(self.source, source_lang, most_sentences)
         self._space = "" if target_lang.startswith(_UNSPACED_LANGUAGES) else " "
 
     def translate(
@@ -100,9 +96,7 @@ class Translator:
 
     def translations(self, lines: Sequence[str], options: SearchOptions) -> list[list[Translation]]:
         """Each line's best distinct translations, of which there is always one."""
-        if isinstance(lines, str):
-            raise TypeError("Give a list of sentences, not one string.")
-        parts = self.splitter.parts(lines)
+        parts = self.splitter.parts(_listed(lines))
         lists = iter(self._translate_parts([part for of_line in parts for part in of_line], options))
         return [self._joined(list(islice(lists, len(of_line))), options.nbest) for of_line in parts]
 
@@ -110,8 +104,7 @@ class Translator:
         sources = [self.source.encode(part) if self.splitter.has_words(part) else [] for part in parts]
         # Two runs of pieces can spell one text, so a list needs some to spare.
         found = self.search(sources, replace(options, listed=2 * (options.nbest - 1)))
-        if capped := count_capped(found):
-            warnings.warn(cap_warning(capped, len(found)), stacklevel=4)
+        _warn_of_cap(found)
         lists = []
         for part, source, listed in zip(parts, sources, found, strict=True):
             texts = [Translation(self.text([one]), one.log_prob, one.score) for one in listed]
@@ -137,9 +130,7 @@ class Translator:
     # The stages, for jobs. They take each source whole and as it stands.
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
-        if isinstance(sentences, str):
-            raise TypeError("Give a list of sentences, not one string.")
-        return [self.source.encode(sentence) for sentence in sentences]
+        return [self.source.encode(sentence) for sentence in _listed(sentences)]
 
     def search(
         self, sources: list[list[int]], options: SearchOptions, progress: Progress | None = None
@@ -153,13 +144,57 @@ class Translator:
         """The best hypothesis's attention, as reports store it."""
         if not found or found[0].attention is None:
             return {"source": [], "target": [], "weights": []}
-        best = found[0]
-        weights = found[0].attention[:, : len(source) + 1].double().round(decimals=3)
-        return {
-            "source": self.source.tokens([*source, EOS]),
-            "target": self.target.tokens(best.tokens_with_end),
-            "weights": weights.tolist(),
-        }
+        weights = found[0].attention[:, : len(source) + 1].double().round(decimals=3).tolist()
+        target = self.target.tokens(found[0].tokens_with_end)
+        return {"source": self.source.tokens([*source, EOS]), "target": target, "weights": weights}
+
+
+class Captioner:
+    """One model, or several as an ensemble that averages their probabilities. `Translator` has the names."""
+
+    def __init__(self, *folders: str | Path, device: str | torch.device = "cpu") -> None:
+        self._members, self._device = read_members(folders, "captioning", device), str(device)
+        self._encoders = [str(member.trained.encoder) for member in self._members]
+
+    @cached_property
+    def _cnns(self) -> dict[str, Any]:
+        from lightning_modules.stored.cnn import Cnn  # which translating need not load
+
+        return {name: Cnn(name, self._device) for name in set(self._encoders)}
+
+    def caption(
+        self, images: Sequence[str | Path], *, beam: int = 3, alpha: float = 0, max_length: int | None = None
+    ) -> list[str]:
+        """One caption for each image file. `max_length` replaces the model's cap on a caption's tokens."""
+        options = SearchOptions(width=beam, alpha=alpha, allow_unknown=False, max_length=max_length)
+        features = {name: cnn.features(_listed(images)) for name, cnn in self._cnns.items()}
+        return self.describe([features[name] for name in self._encoders], options)
+
+    def describe(
+        self, features: Sequence[np.ndarray], options: SearchOptions, progress: Progress | None = None
+    ) -> list[str]:
+        """From each member's features [images, F], which jobs have stored already."""
+        networks = [member.network for member in self._members]
+        widths = [array.shape[1] for array in features]
+        found = search_all(networks, np.concatenate(features, 1), options, progress, widths)
+        _warn_of_cap(found)
+        vocabulary = self._members[0].trained.vocabularies["target"]
+        return [vocabulary.decode(best[0].tokens) if best else "" for best in found]
+
+
+def _listed(inputs: Sequence[Any]) -> Sequence[Any]:
+    if isinstance(inputs, str | Path):
+        raise TypeError("Give a list of sentences or image files, not one by itself.")
+    return inputs
+
+
+def _warn_of_cap(found: list[list[Hypothesis]]) -> None:
+    if capped := count_capped(found):
+        warnings.warn(
+            f"The search reached its length cap in {capped:,} of {len(found):,} outputs. They may be "
+            "incomplete, unless the model was repeating itself. --max-length (max_length in Python) sets it.",
+            stacklevel=4,
+        )
 
 
 def _distinct(ranked: list[Translation], count: int) -> list[Translation]:

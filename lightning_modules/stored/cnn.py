@@ -6,11 +6,10 @@ Departure: the paper's CNN is of the GoogLeNet family. Here it is any vision mod
 import copy
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -19,19 +18,20 @@ import numpy as np
 import torch
 from PIL import Image
 from pydantic import BaseModel
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from datamodules.captions.images import load_image
-from datamodules.errors import DataError, DataUnavailableError
-from datamodules.storage.download import data_home, offline
+from datamodules.errors import DataError
+from datamodules.storage.download import data_home
 from datamodules.storage.stored import read_record, replacing, write_atomically
 from lightning_modules.precision import in_float32
+from lightning_modules.stored.description import from_hub
 
 _SETTINGS, _WEIGHTS = "encoder.json", "encoder.safetensors"
 _HUB_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors"]
+_SAFE: Any = {"use_safetensors": True, "local_files_only": True, "trust_remote_code": False}
 
 
 @dataclass(frozen=True)
@@ -90,14 +90,12 @@ class _SavedEncoder(BaseModel):
 
 
 class ImageEncoder(nn.Module):
-    """Pixels [N, 3, H, W] to features [N, feature_size]. Frozen until `set_trainable(True)`."""
+    """Pixels [N, 3, H, W] to features [N, feature_size]. Frozen until `requires_grad_(True)`."""
 
     def __init__(self, backbone: nn.Module, preprocess: Preprocessing) -> None:
         super().__init__()
-        self.backbone = backbone
-        self.preprocess = preprocess
-        self.set_trainable(False)
-        self.eval()
+        self.backbone, self.preprocess = backbone, preprocess
+        self.requires_grad_(False).eval()
         with torch.no_grad():
             self.feature_size: int = self(torch.zeros(1, 3, preprocess.size, preprocess.size)).shape[1]
 
@@ -109,9 +107,6 @@ class ImageEncoder(nn.Module):
         if states.dim() == 4:
             return output.pooler_output.flatten(1)
         return states[:, 0] if hasattr(self.backbone.embeddings, "cls_token") else states.mean(1)
-
-    def set_trainable(self, trainable: bool) -> None:
-        self.backbone.requires_grad_(trainable)
 
     def train(self, mode: bool = True) -> Self:
         """The backbone stays in evaluation mode: batch statistics would change even a frozen CNN."""
@@ -132,6 +127,17 @@ class ImageEncoder(nn.Module):
         write_atomically(folder / _SETTINGS, record.model_dump_json(indent=1))
 
 
+class Cnn:
+    """A frozen CNN that turns photographs into features. `name` is a hub's model, a folder or "random"."""
+
+    def __init__(self, name: str = "microsoft/resnet-50", device: str = "cpu") -> None:
+        self._encoder, self._device = load_encoder(name), device
+        self.name = pinned_encoder(name, encoder_revision(name))
+
+    def features(self, paths: Sequence[str | Path]) -> np.ndarray:
+        return extract_features(self._encoder, paths, self._device)
+
+
 def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
     """A hub's NAME[@REVISION], a folder in its form or from `save`, or "random": a small untrained CNN."""
     # Building a model draws random numbers, which must not disturb the caller's.
@@ -142,18 +148,7 @@ def load_encoder(name_or_folder: str | Path) -> ImageEncoder:
         folder = locate_encoder(name_or_folder)
         try:
             return _load_saved(folder) if (folder / _SETTINGS).is_file() else _load_pretrained(folder)
-        except DataError:
-            raise
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            TypeError,
-            AttributeError,
-            RuntimeError,
-            ImportError,
-            SafetensorError,
-        ) as error:
+        except Exception as error:  # each kind of damage fails in its own way
             raise DataError(f"cannot load {name_or_folder} as an image encoder: {error}") from error
 
 
@@ -166,24 +161,14 @@ def locate_encoder(name_or_folder: str | Path) -> Path:
         return Path(name).expanduser()
     repo, _, revision = name.partition("@")
     files = [*_HUB_FILES, "model.safetensors.index.json"]
-    fetch = partial(snapshot_download, repo, revision=revision or None, allow_patterns=files)
-    try:
-        for cache in (data_home() / "hub", None):  # the second is where `hf download` puts it
-            with suppress(errors.LocalEntryNotFoundError):
-                if not _missing_files(folder := Path(fetch(cache_dir=cache, local_files_only=True))):
-                    return folder
-        if not offline():
-            return Path(fetch(cache_dir=data_home() / "hub"))
-        cause = "it is not in the hub cache, and SEQREPRO_OFFLINE=1 forbids downloads"
-    except errors.HFValidationError:
-        raise DataError(f"the image encoder {name} is neither a folder nor a hub model's name") from None
-    except Exception as error:  # the HTTP library's own
-        cause = f"the download failed ({str(error).strip().partition(chr(10))[0]})"
-    command = f"hf download {repo}{f' --revision {revision}' if revision else ''}"
-    raise DataUnavailableError(
-        f"the image encoder {name} is unavailable: {cause}. On a machine with a connection, run "
-        f"`{command} --cache-dir FOLDER`, and copy what that folder holds into {data_home() / 'hub'}"
-    )
+    options: Any = {"revision": revision or None, "allow_patterns": files, "local_files_only": True}
+    for cache in (data_home() / "hub", None):  # the second is where `hf download` puts it
+        with suppress(errors.LocalEntryNotFoundError, errors.HFValidationError):
+            if not _missing_files(folder := Path(snapshot_download(repo, cache_dir=cache, **options))):
+                return folder
+    command = f"hf download {name.replace('@', ' --revision ')} --cache-dir hub"
+    advice = f" On a machine with a connection, run `{command}`, and copy the folder hub into {data_home()}."
+    return from_hub(name, repo, revision or None, files, advice)
 
 
 def encoder_revision(name_or_folder: str) -> str | None:
@@ -203,7 +188,6 @@ def _missing_files(folder: Path) -> list[str]:
 
 def _load_saved(folder: Path) -> ImageEncoder:
     record = read_record(folder / _SETTINGS, _SavedEncoder)
-    weights = load_file(folder / _WEIGHTS)
     if record.backbone is None:
         backbone: nn.Module = _RandomCNN()
     else:
@@ -211,29 +195,25 @@ def _load_saved(folder: Path) -> ImageEncoder:
 
         backbone = AutoModel.from_config(AutoConfig.for_model(**record.backbone), trust_remote_code=False)
         _drop_token_pooler(backbone)
-    backbone.load_state_dict(weights)
+    backbone.load_state_dict(load_file(folder / _WEIGHTS))
     return ImageEncoder(backbone, record.preprocessing)
 
 
 def _load_pretrained(folder: Path) -> ImageEncoder:
     if missing := _missing_files(folder):
-        raise DataError(
-            f"{folder} lacks {', '.join(missing)}: an encoder needs them (pickles are never read)"
-        )
-    from transformers import AutoModel
+        raise ValueError(f"it lacks {', '.join(missing)} (pickles are never read)")
+    from transformers import AutoModel, logging
 
-    with _quiet_transformers():
-        backbone, report = AutoModel.from_pretrained(
-            folder,
-            use_safetensors=True,
-            local_files_only=True,
-            trust_remote_code=False,
-            dtype=torch.float32,
-            output_loading_info=True,
-        )
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()  # or the unused ImageNet classifier is reported at length
+    logging.disable_progress_bar()
+    try:
+        backbone, info = AutoModel.from_pretrained(folder, dtype="float32", output_loading_info=True, **_SAFE)
+    finally:
+        logging.set_verbosity(verbosity)
     _drop_token_pooler(backbone)
-    if untrained := sorted(set(report["missing_keys"]) & set(dict(backbone.named_parameters()))):
-        raise DataError(f"{folder} lacks {len(untrained)} of its model's weights, such as {untrained[0]}")
+    if untrained := sorted(set(info["missing_keys"]) & set(dict(backbone.named_parameters()))):
+        raise ValueError(f"it lacks {len(untrained)} of its model's weights, such as {untrained[0]}")
     settings = json.loads((folder / "preprocessor_config.json").read_text(encoding="utf-8"))
     return ImageEncoder(backbone, _published_preprocessing(settings))
 
@@ -257,22 +237,6 @@ def _published_preprocessing(settings: dict[str, Any]) -> Preprocessing:
     return Preprocessing(size, resize, mean, std, settings.get("resample", Image.Resampling.BILINEAR.value))
 
 
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """Without this, the unused ImageNet classifier is reported at length."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
-
-
 @in_float32()
 def extract_features(
     encoder: ImageEncoder,
@@ -281,15 +245,8 @@ def extract_features(
     progress: Callable[[int], object] | None = None,
     out: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Features [len(paths), feature_size] in float32; the encoder itself is left as it was.
-
-    `progress` is called with the number of images in each finished batch.
-    `out`, such as a memory-mapped array, is filled and returned.
-    """
-    shape = (len(paths), encoder.feature_size)
-    features = np.empty(shape, np.float32) if out is None else out
-    if features.shape != shape:
-        raise ValueError(f"out has shape {features.shape}, not {shape}")
+    """Fills `out`, or a new array, with float32 features [paths, F]. `progress` gets each batch's size."""
+    features = np.empty((len(paths), encoder.feature_size), np.float32) if out is None else out
     on_cpu = torch.device(device).type == "cpu"
     # A small batch keeps a CPU's activations in its cache.
     batch_size = 4 * torch.get_num_threads() if on_cpu else 128
@@ -315,18 +272,12 @@ def _folded_copy(encoder: ImageEncoder) -> ImageEncoder:
     folded = copy.deepcopy(encoder).eval()
     for parent in list(folded.modules()):
         for (name, layer), (next_name, next_layer) in pairwise(list(parent.named_children())):
-            if (
-                type(layer) is nn.Conv2d
-                and type(next_layer) is nn.BatchNorm2d
-                and layer.out_channels == next_layer.num_features
-            ):
+            kinds = type(layer), type(next_layer)
+            if kinds == (nn.Conv2d, nn.BatchNorm2d) and layer.out_channels == next_layer.num_features:
                 setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
                 setattr(parent, next_name, nn.Identity())
     # Layers that are declared side by side need not run one after the other.
     side = encoder.preprocess.size
     probe = torch.randn(1, 3, side, side, generator=torch.Generator().manual_seed(0))
-    probe = probe.to(next(encoder.parameters()).device)
-    with torch.no_grad():
-        expected = encoder(probe)
-        same = (folded(probe) - expected).norm() <= 1e-2 * expected.norm()
-    return folded if same else copy.deepcopy(encoder)
+    expected = encoder(probe)
+    return folded if (folded(probe) - expected).norm() <= 1e-2 * expected.norm() else copy.deepcopy(encoder)
