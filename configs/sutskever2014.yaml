@@ -69,7 +69,7 @@ laptop:
       decoding: {alpha: 0}
       recipes:
         paper:
-          training: {batch_size: 32, max_steps: 13000}
+          training: {batch_size: 32, max_steps: 12000}
 
 demo:
   data: {corpus: synthetic, vocabulary: words, source_size: 1000, target_size: 1000}
