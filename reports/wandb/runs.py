@@ -4,11 +4,13 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
 from datamodules.storage.download import offline
+from datamodules.storage.stored import write_atomically
 from reports.private import without_paths
 from reports.schema import LineFigure, Results
 
@@ -31,6 +33,11 @@ _CHOICES = ("scale", "recipe", "grid", "seed", "claims", "add", "with_baseline")
 _PROSE = ("title", "label", "statement", "note", "caption", "remedy", "compared_names", "published_on")
 
 
+class WandbError(DataError):
+    def __str__(self) -> str:
+        return f"W&B failed: {' '.join(self.args[0].split()).rstrip('.')}."
+
+
 def asked_for() -> set[str]:
     words = set(os.environ.get(_SEND, "").replace(",", " ").split())
     if unknown := words.difference(_SENDABLE):
@@ -42,14 +49,15 @@ def is_private(own_data: bool) -> bool:
     return own_data and "own-data" not in asked_for()
 
 
-def mode() -> str:
+def mode(store: Path) -> str:
     """Online means only that there may be a login. Knowing that there is none spares a slow import."""
     asked = os.environ.get("WANDB_MODE", "").lower()
     if asked == "disabled" or os.environ.get("WANDB_DISABLED", "").lower() in ("1", "true"):
         return "disabled"
     key = os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE")
     login = key or Path(os.environ.get("NETRC", "~/.netrc")).expanduser().is_file()
-    return "online" if login and not offline() and asked not in ("offline", "dryrun") else "offline"
+    stays_here = offline() or asked in ("offline", "dryrun") or problem_file(store).exists()
+    return "online" if login and not stays_here else "offline"
 
 
 def folder(store: Path) -> Path:
@@ -57,7 +65,7 @@ def folder(store: Path) -> Path:
     return Path(os.environ.get("WANDB_DIR") or store, "wandb").absolute()
 
 
-def offline_runs(store: Path, key: str) -> list[Path]:
+def offline_runs(store: Path, key: str = "") -> list[Path]:
     return sorted(folder(store).glob(f"offline-run-*-{key}*"))
 
 
@@ -67,8 +75,8 @@ def problem_file(store: Path) -> Path:
 
 
 def note_problem(store: Path, cause: str) -> None:
-    folder(store).mkdir(parents=True, exist_ok=True)
-    problem_file(store).write_text(cause, "utf-8")
+    with suppress(OSError):  # a store may be read-only
+        write_atomically(problem_file(store), cause)
 
 
 def environment(store: Path) -> dict[str, str]:

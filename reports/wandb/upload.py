@@ -3,85 +3,127 @@
 import io
 import json
 import os
+import re
 import secrets
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import wandb
 from PIL import Image
 
+from reports import markdown
 from reports.build import draw_figures
 from reports.claims import status
 from reports.files import load_results, save_results, stored_path
 from reports.outputs import read_items, read_outputs, thumbnails
 from reports.schema import Figure, Results, Table
-from reports.tables import table_rows
+from reports.tables import grid_lines, table_rows
 from reports.wandb import runs
-from reports.wandb.report import grid_series, panel_key, save_report
-from reports.words import column_name, data_name, row_label, run_title
+from reports.words import column_name, curve_name, data_name, row_label, run_title, safe_text
 
 _OUTPUTS, _PHOTOGRAPHS = 50, 16
+_WIDTH, _HEIGHT = 24, 10  # of a Report's panel, in W&B's layout units
 _SCRATCH = tempfile.TemporaryDirectory()  # removed as the process ends
 
 
-def connect(store: str) -> str | None:
-    api = _api()
-    return api and f"{wandb.setup().settings.app_url}/{os.environ['WANDB_ENTITY']}/{api.settings['project']}"
+def connect() -> str:
+    return f"{wandb.setup().settings.app_url}/{_project()}"
 
 
-def publish(store: str, folders: list[str], everything: bool) -> list[str] | None:
-    """Sends the runs that W&B lacks, and returns each Report's address. None without a login."""
-    if not (api := _api()):
-        return None
-    if everything:
-        _sync(store, [""])
-    return [_publish(api, Path(folder)) for folder in folders]
+def publish(folders: list[str]) -> list[str]:
+    _sync([""])  # also the models of `train`, which have no results
+    return list(map(publish_run, folders))
 
 
-def publish_model(store: str, identity: dict[str, Any], job: str, summary: dict[str, float]) -> bool:
-    if not _api():
-        return False
-    _sync(store, [identity["id"]])
-    rows = map(json.loads, Path(job, "metrics.jsonl").read_bytes().splitlines())
-    _send_model(identity, {row.pop("step"): row for row in rows}, summary, Path(job, "model"))
+def publish_run(folder: str) -> str:
+    """Sends the results and the trainings that W&B lacks, and returns the address of their Report."""
+    results, api = runs.shareable(load_results(folder)), wandb.Api(timeout=20)
+    key = runs.results_key(results)
+    keys = [key, *(model.wandb_id for model in results.training)]
+    _sync(keys)
+    sent = api.runs(_project(), {f"config.{runs.KEY}": {"$in": keys}, "state": "finished"})
+    ids = {run.id.partition("-")[0]: run.id for run in sent}
+    for model in results.training:
+        if model.wandb_id not in ids:  # it trained without W&B, or its run was deleted there
+            config = _config(results) | {"system": model.system, "seed": model.seed}
+            with _start(_under_new_id(runs.identity(model.wandb_id, "train", model.name, config))) as run:
+                points = sorted((*point, name) for name, curve in model.curves.items() for point in curve)
+                _replay(run, ({"step": step, name: value} for step, value, name in points))
+                ids[model.wandb_id] = run.id
+        _send_weights(ids[model.wandb_id], stored_path(Path(folder), model.folder))
+    run_id = ids.pop(key, None) or log_results(folder)
+    # A Report is never saved over, so a user's edits stay. Other results have another run, and get their own.
+    for report in api.reports(_project()):
+        if run_id in str(report.spec):
+            return str(report.url)
+    return _save_report(results, _figures(results, folder), run_id, list(ids.values()))
+
+
+def log_model(identity: dict[str, Any], job: str, summary: dict[str, float]) -> bool:
+    if online := os.environ["WANDB_MODE"] == "online":
+        _sync([identity["id"]])
+    with _start(identity) as run:
+        if online and not run.resumed:
+            _replay(run, map(json.loads, Path(job, "metrics.jsonl").read_bytes().splitlines()))
+        run.summary.update(summary)
+    if online:
+        _send_weights(identity["id"], Path(job, "model"))
     return True
 
 
-def log_model(store: str, identity: dict[str, Any], job: str, summary: dict[str, float]) -> None:
-    with _start(identity) as run:
-        run.summary.update(summary)
+def log_results(folder: str) -> str:
+    """Returns the id of the new run."""
+    results = runs.shareable(load_results(folder))
+    config = _config(results) | runs.without_data(results.provenance.settings)
+    name = f"Results: {run_title(results)}, {data_name(results)}"
+    logged = {_key("tables", table.id): _table(results, table) for table in results.tables}
+    logged |= {"claims": _claims(results)} if results.claims else {}
+    logged |= {"outputs": _outputs(results, Path(folder))} if results.test else {}
+    for figure, picture in _figures(results, folder):
+        logged[_key("figures", figure.id)] = wandb.Image(str(picture), caption=figure.title)
+    save_results(results, _SCRATCH.name)
+    with _start(_under_new_id(runs.identity(runs.results_key(results), "results", name, config))) as run:
+        for table in results.tables:
+            for metric, points in _grid_series(results, table).items():
+                run.define_metric(metric, step_metric=_key(table.id, "beam"))
+                for beam, score in points.items():
+                    run.log({_key(table.id, "beam"): beam, metric: score})
+        run.log(logged)
+        run.log_artifact(f"{_SCRATCH.name}/results.json", run.id, type="results")
+        return str(run.id)
 
 
-def log_results(store: str, folder: str) -> None:
-    _log_results(runs.shareable(load_results(folder)), Path(folder))
-
-
-def _api() -> Any:
+def _log_in() -> bool:
     """Raises what W&B says of a bad key, or of an entity in which the project cannot be made."""
     if not wandb.login(prompt=False, verify=False):
-        return None
+        return False
     api = wandb.Api(timeout=20)
-    entity, project = api.settings["entity"] or api.default_entity, api.settings["project"]
-    if not entity:
+    if not (entity := api.settings["entity"] or api.default_entity):
         raise ValueError("this account has no default team, so name one in WANDB_ENTITY")
-    os.environ["WANDB_ENTITY"] = api.settings["entity"] = entity
+    os.environ["WANDB_ENTITY"] = entity
     try:
-        if project not in (found.name for found in api.projects(entity)):
-            api.create_project(project, entity)
+        if os.environ["WANDB_PROJECT"] not in (found.name for found in api.projects(entity)):
+            api.create_project(os.environ["WANDB_PROJECT"], entity)
     except Exception as error:
-        raise ValueError(f"cannot use {entity}/{project} ({error})") from error
-    return api
+        raise ValueError(f"cannot use {_project()} ({error})") from error
+    return True
 
 
-def _sync(store: str | Path, keys: Iterable[str]) -> None:
-    """Sends offline trainings. Results are logged afresh, as their artifacts do not survive a store's move."""
+def _project() -> str:
+    return f"{os.environ['WANDB_ENTITY']}/{os.environ['WANDB_PROJECT']}"
+
+
+def _sync(keys: Iterable[str]) -> None:
+    """Sends offline trainings. Results are logged afresh, since a store's move breaks their artifacts."""
     from wandb.cli.cli import sync
 
-    found = {folder for key in keys for folder in runs.offline_runs(Path(store), key)}
-    if folders := sorted(map(str, found.difference(runs.offline_runs(Path(store), runs.RESULTS)))):
+    store = Path(os.environ["WANDB_DIR"])
+    found = {folder for key in keys for folder in runs.offline_runs(store, key)}
+    if folders := sorted(map(str, found.difference(runs.offline_runs(store, runs.RESULTS)))):
         target = ["--entity", os.environ["WANDB_ENTITY"], "--project", os.environ["WANDB_PROJECT"]]
         sync.main([*target, *folders], standalone_mode=False)
 
@@ -89,35 +131,6 @@ def _sync(store: str | Path, keys: Iterable[str]) -> None:
 def _start(identity: Mapping[str, Any]) -> Any:
     settings = runs.SETTINGS | {"x_disable_stats": True}
     return wandb.init(**identity, resume="allow", allow_val_change=True, settings=settings)
-
-
-def _publish(api: Any, folder: Path) -> str:
-    results = runs.shareable(load_results(folder))
-    key = runs.results_key(results)
-    keys = [key, *(model.wandb_id for model in results.training)]
-    _sync(folder.parent, keys)
-    entity, project = api.settings["entity"], api.settings["project"]
-    sent = api.runs(f"{entity}/{project}", {f"config.{runs.KEY}": {"$in": keys}, "state": "finished"})
-    ids = {run.id.partition("-")[0]: run.id for run in sent}
-    for model in results.training:
-        if model.wandb_id in ids and "models" not in runs.asked_for():
-            continue
-        # It trained without W&B, or its run was deleted there. The results hold its curves.
-        history: dict[int, dict[str, float]] = {}
-        for metric, curve in model.curves.items():
-            for step, value in curve:
-                history.setdefault(step, {})[metric] = value
-        config = _config(results) | {"system": model.system, "seed": model.seed}
-        identity = runs.identity(model.wandb_id, "train", model.name, config)
-        identity = {"id": ids[model.wandb_id]} if model.wandb_id in ids else _under_new_id(identity)
-        ids[model.wandb_id] = _send_model(identity, history, {}, stored_path(folder, model.folder))
-    run_id = ids.pop(key, None) or _log_results(results, folder)
-    # A Report is never saved over, so a user's edits stay. Other results have another run, and get their own.
-    for report in api.reports(f"{entity}/{project}"):
-        if run_id in str(report.spec):
-            return str(report.url)
-    figures = [figure for figure, _ in _figures(results, folder)]
-    return save_report(entity, project, results, figures, run_id, list(ids.values()))
 
 
 def _under_new_id(identity: dict[str, Any]) -> dict[str, Any]:
@@ -129,43 +142,36 @@ def _config(results: Results) -> dict[str, Any]:
     return results.model_dump(include={"paper", "scale", "recipe"}) | {"data": results.data.name}
 
 
-def _send_model(identity: Mapping[str, Any], history: dict[int, Any], summary: Any, folder: Path) -> str:
-    with _start(identity) as run:
-        if not run.resumed:
-            run.define_metric("*", step_metric=runs.STEP)
-            for step in sorted(history):
-                run.log(history[step] | {runs.STEP: step})
-        run.summary.update(summary)
-        if "models" in runs.asked_for() and folder.is_dir():
-            run.log_artifact(str(folder), f"model-{run.id}", type="model")
-        return str(run.id)
+def _replay(run: Any, rows: Iterable[dict[str, Any]]) -> None:
+    run.define_metric("*", step_metric=runs.STEP)
+    for row in rows:
+        run.log({runs.STEP: row.pop("step"), **row})
 
 
-def _log_results(results: Results, folder: Path) -> str:
-    config = _config(results) | runs.without_data(results.provenance.settings)
-    name = f"Results: {run_title(results)}, {data_name(results)}"
-    identity = _under_new_id(runs.identity(runs.results_key(results), "results", name, config))
-    logged = {panel_key("tables", table.id): _table(results, table) for table in results.tables}
-    logged |= {"claims": _claims(results)} if results.claims else {}
-    logged |= {"outputs": _outputs(results, folder)} if results.test else {}
-    for figure, picture in _figures(results, folder):
-        logged[panel_key("figures", figure.id)] = wandb.Image(str(picture), caption=figure.title)
-    stored = Path(_SCRATCH.name, identity["id"])
-    save_results(results, stored)
-    with _start(identity) as run:
-        for table in results.tables:
-            for metric, points in grid_series(results, table).items():
-                run.define_metric(metric, step_metric=panel_key(table.id, "beam"))
-                for beam, score in points:
-                    run.log({panel_key(table.id, "beam"): beam, metric: score})
-        run.log(logged)
-        run.log_artifact(str(stored / "results.json"), run.id, type="results")
-        return str(run.id)
+def _send_weights(run_id: str, model: Path) -> None:
+    if "models" in runs.asked_for() and model.is_dir():
+        with _start({"id": run_id}) as run:
+            run.log_artifact(str(model), f"model-{run_id}", type="model")
 
 
-def _figures(results: Results, folder: Path) -> list[tuple[Figure, Path]]:
+def _key(section: str, name: str) -> str:
+    """W&B reads a dot in a key as nesting."""
+    return f"{section}/{re.sub(r'[^A-Za-z0-9-]+', '_', name.replace('α', 'alpha'))}"
+
+
+def _figures(results: Results, folder: str) -> list[tuple[Figure, Path]]:
     """The run's own pictures name its data, so those of private data are drawn again without the name."""
-    return draw_figures(results, Path(_SCRATCH.name) if runs.is_private(results.data.own) else folder)
+    return draw_figures(results, Path(_SCRATCH.name if runs.is_private(results.data.own) else folder))
+
+
+def _grid_series(results: Results, table: Table) -> dict[str, dict[int, float]]:
+    """A grid's first measure by beam width, with a series for each ensemble size."""
+    key = table.columns[0].key
+    cells = [row for row in table_rows(results, table) if table.kind == "grid" and key in (row.scores or {})]
+    return {
+        _key(table.id, name): {beam: (row.scores or {})[key] for beam, row in line.items()}
+        for name, line in grid_lines(cells, "beam").items()
+    }
 
 
 def _table(results: Results, table: Table) -> Any:
@@ -208,9 +214,59 @@ def _outputs(results: Results, folder: Path) -> Any:
     return table
 
 
+def _save_report(results: Results, figures: list[tuple[Figure, Path]], run_id: str, models: list[str]) -> str:
+    """It opens with the first table, and then the grid. `run_id` and `models` are the ids of W&B's runs."""
+    import wandb_workspaces.reports.v2 as wr  # slow, and not needed offline
+
+    blocks: list[Any] = []
+
+    def add(title: str, text: str, *panels: Any, of: list[str] | None = None) -> None:
+        across = 2 if of else 1
+        for index, panel in enumerate(panels):
+            line, place = divmod(index, across)
+            panel.layout = wr.Layout(place * _WIDTH // across, line * _HEIGHT, _WIDTH // across, _HEIGHT)
+        run_set = wr.Runset(name=safe_text(title), filters=f"ID in {of or [run_id]!r}")
+        live = [wr.PanelGrid([run_set], hide_run_sets=not of, panels=list(panels))] if panels else []
+        if body := [*([wr.MarkdownBlock(text)] if text else []), *live]:
+            blocks.extend([wr.H2(safe_text(title)), *body])
+
+    for table in results.tables[:1] + sorted(results.tables[1:], key=lambda table: table.kind != "grid"):
+        panels = [wr.WeavePanelSummaryTable(table_name=_key("tables", table.id))]
+        if series := list(_grid_series(results, table)):
+            title = safe_text(f"{column_name(table.columns[0])} by beam width and ensemble size")
+            axis = _key(table.id, "beam")
+            panels.insert(0, wr.LinePlot(title, axis, series, log_x=True, legend_template="${metricName}"))
+        introduction = "" if blocks else f"\n\n{markdown.introduction(results)}"
+        add(table.title, markdown.tables(results, table) + introduction, *panels)
+    add("Claims", markdown.claims_table(results))
+    for figure, _ in figures:
+        if not figure.id.startswith("training-"):  # W&B draws those itself
+            picture = wr.MediaBrowser(media_keys=[_key("figures", figure.id)], num_columns=1)
+            add(figure.title, markdown.caption(figure), picture)
+    if results.test:
+        add("Outputs", "", wr.WeavePanelSummaryTable(table_name="outputs"))
+    curves = [
+        wr.LinePlot(
+            curve_name(key), runs.STEP, [key], log_y="perplexity" in key, max_runs_to_show=len(models)
+        )
+        for key in sorted({key for model in results.training for key in model.curves}, reverse=True)
+    ]
+    add("Training", "", *curves, of=models)
+    add("Departures", markdown.departures_list(results))
+    add("Provenance", markdown.provenance_list(results))
+    entity, project = _project().split("/")
+    title, day = safe_text(run_title(results))[:128], results.provenance.finished[:10]
+    description = safe_text(f"On {data_name(results)}. Gathered {day}.")
+    report = wr.Report(project, entity, title, description, blocks, width="fixed").save()
+    # W&B finds a report by the id that ends its address; a title's punctuation could only break the link.
+    report.title = quote(results.paper, safe="")
+    return str(report.url)
+
+
 if __name__ == "__main__":
     try:
-        print(json.dumps(globals()[sys.argv[1]](**json.load(sys.stdin))))
+        may_act = os.environ["WANDB_MODE"] == "offline" or _log_in()
+        print(json.dumps(globals()[sys.argv[1]](**json.load(sys.stdin)) if may_act else None))
     except Exception as failure:  # wandb and wandb-workspaces share no narrower class
-        print(" ".join(str(failure).split()).rstrip(".") or repr(failure))
+        print(" ".join(str(failure).split()) or repr(failure))
         raise

@@ -3,14 +3,12 @@
 import argparse
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
+from tabulate import tabulate
 
 from reports.build import build_index
 from reports.files import plain_json, run_folders, written_files
@@ -18,19 +16,11 @@ from reports.words import flattened, safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
 from reproductions.jobs.files import MODEL
-from reproductions.jobs.inventory import (
-    Inventory,
-    StoredRun,
-    can_resume,
-    files_in,
-    prune,
-    remove,
-    superseded_runs,
-)
+from reproductions.jobs.inventory import Inventory, can_resume, files_in, prune, remove, superseded_runs
 from reproductions.jobs.records import StoredJob, named_models, stored_jobs
 from reproductions.jobs.store import Store, is_running
 
-_SCORES = ("valid_perplexity", "valid_bleu")
+_SCORES = {"valid_perplexity": "Valid perplexity", "valid_bleu": "Valid BLEU"}
 _SHOWN_DIFFERENCES = 5
 
 
@@ -41,43 +31,28 @@ def add_ls_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_ls(args: argparse.Namespace) -> None:
     found = _listing(Store(args.out).path)
-    if args.json:
-        print(json.dumps(plain_json(found), indent=1))
-        return
-    scores = ["Valid perplexity", "Valid BLEU"]
     tables = [
-        _table(
-            ["Run", "State", "Finished", "Models", "Size", "Data", "Claims"], map(_run_row, found["runs"])
-        ),
-        _table(["Running job", ""], ([job["name"], job["label"]] for job in found["running"])),
-        _table(["Stopped job", "", "Size", "Used by"], map(_stopped_row, found["stopped"])),
-        _table(
-            ["Model", "Trained as", *scores, "Size", "Used by", "Differs in"],
-            map(_model_row, found["models"]),
-        ),
+        list(map(_run_row, found["runs"])),
+        [{"Running job": job["name"], "Label": job["label"]} for job in found["running"]],
+        [{"Stopped job": job["name"], "Label": job["label"], **_usage(job)} for job in found["stopped"]],
+        list(map(_model_row, found["models"])),
     ]
-    print("\n\n".join(filter(None, tables)) or safe_text(f"{args.out} holds no runs or models."))
+    text = "\n\n".join(map(_table, filter(None, tables)))
+    _answer(args, found, text.split("\n") if text else [f"{args.out} holds no runs or models."])
 
 
 def add_rm_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "names", nargs="+", metavar="RUN", help="a run, a model or a stopped job, as `ls` names it"
-    )
+    parser.add_argument("names", nargs="+", metavar="RUN", help="a run, model or stopped job that `ls` shows")
     add_ls_arguments(parser)
 
 
 def run_rm(args: argparse.Namespace) -> None:
-    store = _existing_store(args.out)
-    removals = remove(store, args.names)
+    removals = remove(store := _existing_store(args.out), args.names)
     if "index.html" in written_files(store):
         build_index(store)
-    if args.json:
-        print(json.dumps({"format": 1, "removed": [removal.name for removal in removals]}, indent=1))
-        return
-    for removal in removals:
-        left = f" Your own files stay in {removal.folder}." if removal.folder.exists() else ""
-        print(safe_text(f"Removed {removal.name}.{left}"))
-    print("`prune` lists the jobs that nothing uses any more.")
+    lines = [f"Removed {one.name}.{_what_stays(one.folder)}" for one in removals]
+    lines.append("`prune` lists the jobs that nothing uses any more.")
+    _answer(args, {"removed": [one.name for one in removals]}, lines)
 
 
 def add_prune_arguments(parser: argparse.ArgumentParser) -> None:
@@ -88,21 +63,25 @@ def add_prune_arguments(parser: argparse.ArgumentParser) -> None:
 def run_prune(args: argparse.Namespace) -> None:
     store = _existing_store(args.out)
     removals = prune(store) if args.yes else Inventory(store).prunable()
-    total = sum(removal.bytes for removal in removals)
-    if args.json:
-        jobs = [
-            {"name": removal.name, "label": removal.label, "bytes": removal.bytes} for removal in removals
-        ]
-        print(json.dumps({"format": 1, "deleted": args.yes, "jobs": jobs, "bytes": total}, indent=1))
-        return
-    for removal in removals:
-        left = f" (other files stay in {removal.folder})" if args.yes and removal.folder.exists() else ""
-        print(safe_text(f"{removal.name:<26} {decimal(removal.bytes):>10}  {removal.label}{left}"))
-    amount = f"{len(removals):,} {'job' if len(removals) == 1 else 'jobs'} ({decimal(total)})"
-    if not removals:
-        print("There is nothing to prune.")
-    else:
-        print(f"Deleted {amount}." if args.yes else f"No run uses {amount}. Add --yes to delete them.")
+    jobs = [{"name": one.name, "label": one.label, "bytes": one.bytes} for one in removals]
+    total = sum(one.bytes for one in removals)
+    lines = [
+        f"{one.name:<26} {decimal(one.bytes):>10}  {one.label}.{_what_stays(one.folder) * args.yes}"
+        for one in removals
+    ]
+    amount = f"{len(jobs):,} {'job' if len(jobs) == 1 else 'jobs'} ({decimal(total)})"
+    lines.append(f"Deleted {amount}." if args.yes else f"No run uses {amount}. Add --yes to delete them.")
+    facts = {"deleted": args.yes, "jobs": jobs, "bytes": total}
+    _answer(args, facts, lines if jobs else ["There is nothing to prune."])
+
+
+def _answer(args: argparse.Namespace, facts: dict[str, Any], lines: list[str]) -> None:
+    as_json = json.dumps(plain_json({"format": 1, **facts}), indent=1)
+    print(as_json if args.json else "\n".join(map(safe_text, lines)))
+
+
+def _what_stays(folder: Path) -> str:
+    return f" Your own files stay in {folder}." if folder.exists() else ""
 
 
 def _existing_store(out: Path) -> Path:
@@ -112,57 +91,54 @@ def _existing_store(out: Path) -> Path:
     return path
 
 
-def _listing(store: Path) -> dict[str, Any]:
-    """What --json prints."""
+def _listing(store: Path) -> dict[str, list[dict[str, Any]]]:
     inventory, superseded = Inventory(store), superseded_runs(store)
     named = named_models(inventory.jobs.values())
     sizes = {name: _bytes_in(job.folder) for name, job in inventory.jobs.items()}
-    models = [_model(name, job, inventory) | {"bytes": sizes[job.name]} for name, job in named.items()]
+
+    def usage(job: str) -> dict[str, Any]:
+        runs = [user for user in inventory.users_of(job) if user in inventory.runs]
+        return {"bytes": sizes[job], "runs": runs, "kept": job in inventory.needs}
+
+    models = [_model(name, job, inventory) | usage(job.name) for name, job in named.items()]
     models.sort(key=lambda model: (model["system"], model["label"], model["name"]))
     for model in models:
-        model["differences"] = _differences(model, models)
+        alike = [other["settings"] for other in models if other["system"] == model["system"]]
+        model["differences"] = _differences(model["settings"], alike)
     runs, running, stopped = [], [], []
-    for name, stored in inventory.runs.items():
-        facts = _run(stored, superseded.get(name))
-        facts["models"] = [short for short, job in named.items() if job.name in stored.jobs]
-        facts["bytes"] = _bytes_in(stored.folder) + sum(sizes[job] for job in stored.jobs)
+    for name, run in inventory.runs.items():
+        states = {
+            "running": is_running(store, name),
+            "damaged": run.problem,
+            "superseded": name in superseded,
+        }
+        states |= {"finished": run.results is not None, "unfinished": True}
+        facts = {
+            "name": name,
+            "folder": str(run.folder),
+            "state": next(filter(states.get, states)),  # the first that holds
+            "problem": run.problem or superseded.get(name),
+            "data": run.results and run.results.data.name,
+            "finished": run.results and run.results.provenance.finished,
+            "claims": Counter(claim.verdict for claim in run.results.claims) if run.results else {},
+            "models": [short for short, job in named.items() if job.name in run.jobs],
+            "bytes": _bytes_in(run.folder) + sum(sizes[job] for job in run.jobs),
+        }
         runs.append(facts)
     for name, job in inventory.jobs.items():
         facts = {"name": name, "label": job.label, "folder": str(job.folder)}
         if is_running(store, name):
             running.append(facts)
         elif can_resume(job):
-            stopped.append(facts | {"bytes": sizes[name]} | _users(name, inventory))
-    return {"format": 1, "models": models, "runs": runs, "running": running, "stopped": stopped}
-
-
-def _run(run: StoredRun, superseded: str | None) -> dict[str, Any]:
-    results = run.results
-    if is_running(run.folder.parent, run.folder.name):
-        state = "running"
-    elif run.problem:
-        state = "damaged"
-    elif superseded:
-        state = "superseded"
-    else:
-        state = "finished" if results else "unfinished"
-    return {
-        "name": run.folder.name,
-        "folder": str(run.folder),
-        "state": state,
-        "problem": run.problem or superseded,
-        "data": results.data.name if results else None,
-        "finished": results.provenance.finished if results else None,
-        "claims": dict(Counter(claim.verdict for claim in results.claims)) if results else {},
-    }
+            stopped.append(facts | usage(name))
+    return {"models": models, "runs": runs, "running": running, "stopped": stopped}
 
 
 def _model(name: str, job: StoredJob, inventory: Inventory) -> dict[str, Any]:
     settings = {key: value for key, value in job.settings.items() if key != "system"}
     for data in (inventory.jobs[other] for other in sorted(inventory.inputs_of(job.name))):
         if data.kind == "prepare" and data.done:
-            settings["data"] = data.settings.get("options", {})
-            settings["data.name"] = data.done.result.get("name")
+            settings |= {"data": data.settings.get("options", {}), "data.name": data.done.result.get("name")}
     result = job.done.result if job.done and not job.done.is_altered else {}
     return {
         "name": name,
@@ -171,22 +147,15 @@ def _model(name: str, job: StoredJob, inventory: Inventory) -> dict[str, Any]:
         "system": job.system,
         "settings": flattened(settings),
         "scores": {key: result[key] for key in _SCORES if isinstance(result.get(key), int | float)},
-        **_users(job.name, inventory),
     }
 
 
-def _users(job: str, inventory: Inventory) -> dict[str, Any]:
-    runs = [name for name, run in inventory.runs.items() if job in run.jobs]
-    return {"runs": runs, "kept": job in inventory.kept_models}
-
-
-def _differences(model: Mapping[str, Any], models: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The settings that some other model of the same system does not share, the rarest first."""
-    others = [other["settings"] for other in models if other["system"] == model["system"]]
-    settings = model["settings"]
-    sharing = {key: sum(other.get(key) == value for other in others) for key, value in settings.items()}
-    rarest_first = sorted(sharing, key=lambda key: sharing[key])
-    return {key: settings[key] for key in rarest_first if sharing[key] < len(others)}
+def _differences(settings: dict[str, Any], alike: list[dict[str, Any]]) -> dict[str, Any]:
+    """The settings that some model of the same system does not share, the rarest first."""
+    sharing = {key: sum(other.get(key) == value for other in alike) for key, value in settings.items()}
+    return {
+        key: settings[key] for key in sorted(sharing, key=sharing.__getitem__) if sharing[key] < len(alike)
+    }
 
 
 def _bytes_in(folder: Path) -> int:
@@ -197,39 +166,35 @@ def _bytes_in(folder: Path) -> int:
     return total
 
 
-def _run_row(run: dict[str, Any]) -> list[str]:
+def _run_row(run: dict[str, Any]) -> dict[str, str]:
     claims = ", ".join(f"{verdict} {count}" for verdict, count in sorted(run["claims"].items()))
-    day, count = (run["finished"] or "")[:10], str(len(run["models"]))
-    size = decimal(run["bytes"])
-    return [run["name"], run["state"], day, count, size, run["data"] or "", run["problem"] or claims]
+    return {
+        "Run": run["name"],
+        "State": run["state"],
+        "Finished": (run["finished"] or "")[:10],
+        "Models": str(len(run["models"])),
+        "Size": decimal(run["bytes"]),
+        "Data": run["data"] or "",
+        "Claims": run["problem"] or claims,
+    }
 
 
-def _stopped_row(job: dict[str, Any]) -> list[str]:
-    return [job["name"], job["label"], decimal(job["bytes"]), _used_by(job)]
-
-
-def _model_row(model: dict[str, Any]) -> list[str]:
-    scores = [f"{model['scores'][key]:.2f}" if key in model["scores"] else "" for key in _SCORES]
+def _model_row(model: dict[str, Any]) -> dict[str, str]:
+    scores = {_SCORES[key]: f"{score:.2f}" for key, score in model["scores"].items()}
     differences = [f"{key}={value}" for key, value in model["differences"].items()]
     if len(differences) > _SHOWN_DIFFERENCES:
         differences[_SHOWN_DIFFERENCES:] = [f"and {len(differences) - _SHOWN_DIFFERENCES} more"]
-    size = decimal(model["bytes"])
-    return [model["name"], model["label"], *scores, size, _used_by(model), " ".join(differences)]
+    names = {"Model": model["name"], "Trained as": model["label"]}
+    return names | scores | _usage(model) | {"Differs in": " ".join(differences)}
 
 
-def _used_by(job: dict[str, Any]) -> str:
-    users = ["you"] if job["kept"] else []
-    if job["runs"]:
-        users.append("1 run" if len(job["runs"]) == 1 else f"{len(job['runs'])} runs")
-    return ", ".join(users) or "nothing"
+def _usage(job: dict[str, Any]) -> dict[str, str]:
+    count = len(job["runs"])
+    users = ["you"] * job["kept"] + [f"{count} {'run' if count == 1 else 'runs'}"] * bool(count)
+    return {"Size": decimal(job["bytes"]), "Used by": ", ".join(users) or "nothing"}
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def _table(rows: list[dict[str, str]]) -> str:
     """One unbroken line for each row, so that names can be copied and lines searched."""
-    table = Table(*headings, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(safe_text, row))
-    console = Console(width=10_000, color_system=None, markup=False, emoji=False, force_jupyter=False)
-    with console.capture() as printed:
-        console.print(table)
-    return "\n".join(line.rstrip() for line in printed.get().splitlines()) if table.rows else ""
+    cells = [{heading: safe_text(cell) for heading, cell in row.items()} for row in rows]
+    return tabulate(cells, "keys", "plain", disable_numparse=True)

@@ -107,7 +107,7 @@ def time_steps(steps: Iterable[Step], resources: Resources) -> dict[Step, float]
     from reproductions.jobs.store import Store
 
     distinct = list(dict.fromkeys(steps))
-    function = "reproductions.training.timing:time_steps"
+    function = "reproductions.training.job:time_steps"
     needs: Literal["device", "core"] = "device" if resources.gpus else "core"
     job = Job("timing", "time a few steps", function, {"steps": distinct}, needs=needs)
     with tempfile.TemporaryDirectory() as folder:

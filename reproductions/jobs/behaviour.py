@@ -8,7 +8,6 @@ import hashlib
 import json
 import multiprocessing
 import sys
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,19 +19,12 @@ import numpy as np
 
 import lightning_modules
 from lightning_modules.systems import all_systems, load_plugin, loaded_plugins
-from reproductions.jobs.fork_server import fork_server
 from reproductions.jobs.job import Job, to_json
 from reproductions.jobs.records import Record
+from reproductions.jobs.work import fork_server
 
 BEHAVIOUR = ".behaviour.json"
-_LIBRARIES = {
-    "reproductions",
-    "lightning_modules",
-    "datamodules",
-    "lightning",
-    "torch",
-    *sys.stdlib_module_names,
-}
+_LIBRARIES = {"reproductions", "lightning_modules", "datamodules", "lightning", "torch"}
 
 
 class _Behaviour(Record):
@@ -61,11 +53,11 @@ class Code:
         kept = sorted((str(system), shape) for system, shape in models if system in known)
         return cls(job.function.partition(":")[0], tuple(kept), searches=job.kind != "train")
 
-    def record(self, folder: Path, probe: Callable[[], list[float]]) -> None:
+    def record(self, folder: Path, in_its_job: bool = True) -> None:
         plugins, numbers = self._plugins(), None
         if plugins or self.models:
             with suppress(Exception):  # a broken network is the job's to report
-                numbers = probe()
+                numbers = self.numbers() if in_its_job else _fresh_numbers(self, _source() + plugins)
             _Behaviour(plugins=plugins, source=_source(), numbers=numbers).write(folder / BEHAVIOUR)
 
     def differs_from(self, folder: Path) -> bool:
@@ -77,7 +69,7 @@ class Code:
         # A plugin is always probed, since it may call other files of the user's.
         if not self.models or then.numbers is None or (not plugins and then.source == source):
             return False
-        now = self.fresh_numbers()
+        now = _fresh_numbers(self, source + plugins)
         if len(now) != len(then.numbers) or not np.allclose(now, then.numbers, atol=1e-6, equal_nan=True):
             return True
         if then.source != source:
@@ -92,22 +84,20 @@ class Code:
         parts = ("network", "search") if self.searches else ("network",)
         return [number for one in probes for part in parts for number in one[part]]
 
-    def fresh_numbers(self) -> list[float]:
-        """By the code on disk: a notebook's may be older, and a plan imports no torch."""
-        return _in_a_fresh_process(self, _source() + self._plugins())
-
     def _plugins(self) -> str:
         modules = {self.module} if self.module.startswith("seqrepro_plugin_") else set()
         for system in all_systems():
             if not system.built_in and system.name in dict(self.models):
                 modules |= {kind.__module__ for kind in (*system.module.__mro__, *system.network.__mro__)}
-        own = (sys.modules.get(name) for name in modules if name.partition(".")[0] not in _LIBRARIES)
+        libraries = _LIBRARIES | sys.stdlib_module_names
+        own = (sys.modules.get(name) for name in modules if name.partition(".")[0] not in libraries)
         files = (getattr(getattr(module, "__spec__", None), "origin", None) for module in own)
         return " ".join(sorted(_digest(Path(file).read_bytes()) for file in files if file))
 
 
 @cache
-def _in_a_fresh_process(code: Code, version: str) -> list[float]:
+def _fresh_numbers(code: Code, version: str) -> list[float]:
+    """By the code on disk, in a fresh process: a notebook's may be older, and a plan imports no torch."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
         with fork_server():
             for plugin in loaded_plugins():

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from filelock import FileLock
@@ -18,20 +17,11 @@ from datamodules.storage.checksums import file_sha256
 from reports.files import RESULTS_NAME, WRITTEN_NAME, load_results, run_folders, written_files
 from reports.schema import Results
 from reproductions.errors import UsageError, did_you_mean
-from reproductions.jobs import upgrade
+from reproductions.jobs import records, upgrade
 from reproductions.jobs.behaviour import BEHAVIOUR
 from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
-from reproductions.jobs.records import (
-    DONE,
-    JOB_NAME,
-    MODEL_CARD,
-    STARTED,
-    StoredJob,
-    model_called,
-    named_models,
-    stored_jobs,
-)
-from reproductions.jobs.store import LOCKS, SET_ASIDE, STORE_LOCK, USES, Use, is_running
+from reproductions.jobs.records import DONE, JOB_NAME, MODEL_CARD, STARTED, StoredJob, Use
+from reproductions.jobs.store import LOCKS, SET_ASIDE, STORE_LOCK, USES, is_running
 
 # What we leave in a job's folder although its record does not list it: beside any job, and to resume from.
 _PARTIAL = r"(.*/)?\.\w+\.partial(/.*)?"
@@ -103,24 +93,22 @@ def _uses(store: Path) -> dict[str, Use | None]:
 
 class Inventory:
     def __init__(self, store: Path) -> None:
-        self.store, self.jobs, self._uses = store, stored_jobs(store), _uses(store)
+        self.store, self.jobs, self._uses = store, records.stored_jobs(store), _uses(store)
         self._by_stamp: dict[str, list[str]] = {}
         for name, job in self.jobs.items():
             if job.done:
                 self._by_stamp.setdefault(job.done.stamp, []).append(name)
+        kept = [name for name, job in self.jobs.items() if upgrade.may_be_the_users_model(job)]
+        kept += filter(JOB_NAME.fullmatch, self._uses)
+        names = {*self._uses, *(folder.name for folder in run_folders(store))}.difference(kept)
+        self.runs = {name: self._run(name) for name in sorted(names)}
+        # The jobs of each run, and those that belong with each model that `train` gave the user.
+        self.needs = {name: run.jobs for name, run in self.runs.items()}
+        for name in kept:
+            self.needs[name] = self._with_inputs([name, *(use.jobs if (use := self._uses.get(name)) else ())])
 
-    @cached_property
-    def runs(self) -> dict[str, StoredRun]:
-        recorded = {name for name in self._uses if not JOB_NAME.fullmatch(name)}
-        names = recorded | {folder.name for folder in run_folders(self.store)}
-        return {name: self._run(name) for name in sorted(names)}
-
-    @cached_property
-    def kept_models(self) -> dict[str, set[str]]:
-        """The models that `train` gave the user, or may have, each with the jobs that belong with it."""
-        old = [name for name, job in self.jobs.items() if upgrade.may_be_the_users_model(job)]
-        uses = {name: self._uses.get(name) for name in [*old, *filter(JOB_NAME.fullmatch, self._uses)]}
-        return {name: self._with_inputs([name, *(use.jobs if use else ())]) for name, use in uses.items()}
+    def users_of(self, job: str) -> list[str]:
+        return [user for user, jobs in self.needs.items() if job in jobs]
 
     def inputs_of(self, name: str) -> set[str]:
         return {other for stamp in self.jobs[name].input_stamps for other in self._by_stamp.get(stamp, ())}
@@ -133,9 +121,7 @@ class Inventory:
                     f"Cannot tell which jobs the run {name} uses: {run.problem} Run it again, or `rm` it."
                 )
         live = (name for name, job in self.jobs.items() if can_resume(job) or is_running(self.store, name))
-        used = self._with_inputs(live).union(
-            *self.kept_models.values(), *(r.jobs for r in self.runs.values())
-        )
+        used = self._with_inputs(live).union(*self.needs.values())
         unused = {name: job for name, job in self.jobs.items() if name not in used}
         for folder in sorted((self.store / SET_ASIDE).glob("*/*")):
             if JOB_NAME.fullmatch(folder.name):
@@ -155,12 +141,11 @@ class Inventory:
             names.sort(key=lambda one: (one == WRITTEN_NAME, one == RESULTS_NAME))
             removal = Removal(name, "run", folder, [folder / one for one in names])
         else:
-            job = model_called(name, self.store) or self.jobs.get(name)
+            job = records.model_called(name, self.store) or self.jobs.get(name)
             if job is None or not (job.kind == "train" or can_resume(job)):
-                hint = did_you_mean(name, [*self.runs, *named_models(self.jobs.values())])
+                hint = did_you_mean(name, [*self.runs, *records.named_models(self.jobs.values())])
                 raise UsageError(f"{self.store} has no run or model called {name!r}.{hint} `ls` lists them.")
-            needs = {other: run.jobs for other, run in self.runs.items()} | self.kept_models
-            if users := [one for one in needs if job.name in needs[one] and one not in (job.name, *going)]:
+            if users := [one for one in self.users_of(job.name) if one not in (job.name, *going)]:
                 raise UsageError(f"{name} is used by {', '.join(users)}, which must be removed first.")
             removal = _of_job(name, job)
         if self._is_linked(removal.folder) or self._is_linked(self.store / USES):
@@ -186,9 +171,8 @@ class Inventory:
             except DataError as error:
                 problem, known = f"{str(error).rstrip('.')}.", use is not None
         jobs = self._with_inputs(jobs)
-        return StoredRun(
-            folder, results, jobs if use else upgrade.with_derived(jobs, self.jobs), problem, known
-        )
+        jobs = jobs if use else upgrade.with_derived(jobs, self.jobs)
+        return StoredRun(folder, results, jobs, problem, known)
 
     def _with_inputs(self, names: Iterable[str]) -> set[str]:
         found, waiting = set(), list(names)

@@ -1,15 +1,18 @@
-"""What a job is, what its function is told, and how it says that it was stopped."""
+"""What a job is, what its function is told, and how it is stopped."""
 
 import hashlib
 import json
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 RESUME_HINT = "Finished work is kept: run the same command again, less any --redo, to continue."
+STOPS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interrupted(BaseException):
@@ -22,6 +25,36 @@ class Interrupted(BaseException):
 
     def __str__(self) -> str:
         return f"Stopped by {signal.Signals(self.signal_number).name}. {RESUME_HINT}"
+
+
+class StopRequest:
+    """Inside its block, a signal only sets a flag, so that work stops where stopping is safe."""
+
+    def __init__(self) -> None:
+        self.signal_number, self.urgent, self._time = 0, False, 0.0
+
+    def __enter__(self) -> Self:
+        heard = set(STOPS) if threading.current_thread() is threading.main_thread() else set()
+        if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:  # as under nohup
+            heard.discard(signal.SIGHUP)
+        self._handlers = {number: signal.signal(number, self.receive) for number in heard}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+        self.obey()  # in place of any error, which the signal may have caused
+
+    def receive(self, number: int, frame: object) -> None:
+        if not self.signal_number:
+            self.signal_number, self._time = number, time.monotonic()
+        # Launchers forward one Ctrl-C several times within a moment; a person's second comes later.
+        elif number == signal.SIGINT and time.monotonic() - self._time > 1:
+            self.urgent = True
+
+    def obey(self) -> None:
+        if self.signal_number:
+            raise Interrupted(self.signal_number)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +76,7 @@ class Job:
     @cached_property
     def key(self) -> str:
         inputs = {name: job.key for name, job in self.inputs.items()}
-        text = json.dumps([self.kind, self.settings, inputs], sort_keys=True, default=_plain_mapping)
+        text = to_json([self.kind, self.settings, inputs], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
@@ -58,14 +91,13 @@ class Job:
         return isinstance(other, Job) and self.key == other.key
 
 
-def _plain_mapping(value: object) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        return dict(value)
-    raise TypeError(f"{value!r} is not JSON")
+def to_json(value: object, sort_keys: bool = False) -> str:
+    def plain(mapping: object) -> dict[str, Any]:
+        if not isinstance(mapping, Mapping):
+            raise TypeError(f"{mapping!r} is not JSON")
+        return dict(mapping)
 
-
-def to_json(value: object) -> str:
-    return json.dumps(value, default=_plain_mapping)
+    return json.dumps(value, sort_keys=sort_keys, default=plain)
 
 
 def with_dependencies(jobs: Iterable[Job]) -> list[Job]:

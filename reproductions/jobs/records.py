@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +26,6 @@ STARTED = "job.json"
 MODEL_CARD = f"{MODEL}/README.md"  # the user may edit it
 JOB_NAME = re.compile(r"[a-z][a-z_-]*-[0-9a-f]{16}")
 _MODEL_NAME = re.compile(r"([a-z][a-z0-9_-]*)-([0-9a-f]{4,16})")
-_KEY_DIGITS = 6
 
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=1, le=1 << 20)]
@@ -85,6 +85,18 @@ class Done(Record):
         return (self.seal is not None or self.checksums is not None) and self.seal != self.checksum()
 
 
+class Use(Record):
+    """uses/NAME.json: the jobs that a run needs, or that belong with a model which `train` gave the user."""
+
+    command: list[str] = []
+    jobs: list[str]
+    stamps: dict[str, str] | None = None  # of the jobs' outcomes, when the run's results were written
+
+    def stamps_now(self, store: Path) -> dict[str, str]:
+        names = filter(JOB_NAME.fullmatch, self.jobs)
+        return {name: done.stamp for name in names if (done := Done.read(store / "jobs" / name / DONE))}
+
+
 def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
     names = list(names)
     return dict(zip(names, files_sha256([folder / name for name in names]), strict=True))
@@ -120,13 +132,9 @@ def verified(path: Path) -> Done:
 class StoredJob:
     folder: Path
 
-    @property
-    def name(self) -> str:
-        return self.folder.name
-
-    @property
-    def kind(self) -> str:
-        return self.name.rpartition("-")[0]
+    def __post_init__(self) -> None:
+        self.name = self.folder.name
+        self.kind, _, self.key = self.name.rpartition("-")
 
     @cached_property
     def done(self) -> Done | None:
@@ -182,15 +190,10 @@ def rebuilt(folder: Path) -> Job | None:
 
 
 def named_models(jobs: Iterable[StoredJob]) -> dict[str, StoredJob]:
-    """By short names, such as sutskever-2731b6: the system, and as much of the key as tells it apart."""
+    """By short names, such as sutskever-2731b6: the system, and the key's start unless another has it too."""
     models = [job for job in jobs if job.kind == "train" and (job.folder / DONE).exists()]
-    keys, named = [job.name.rpartition("-")[2] for job in models], {}
-    for job, key in zip(models, keys, strict=True):
-        digits = _KEY_DIGITS
-        while any(other != key and other.startswith(key[:digits]) for other in keys):
-            digits += 1
-        named[f"{job.system}-{key[:digits]}"] = job
-    return named
+    starts = Counter(job.key[:6] for job in models)
+    return {f"{job.system}-{job.key[: 6 if starts[job.key[:6]] == 1 else None]}": job for job in models}
 
 
 def model_called(name: str, store: Path) -> StoredJob | None:

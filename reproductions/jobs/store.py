@@ -2,37 +2,22 @@
 
 import json
 import os
-import shutil
-import sys
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from datamodules.storage.stored import DamagedError
-from reports.words import safe_text
-from reproductions.errors import RunError, UsageError
-from reproductions.jobs import upgrade
+from reproductions.errors import RunError, UsageError, note
+from reproductions.jobs import records, upgrade
 from reproductions.jobs.behaviour import Code
 from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
 from reproductions.jobs.job import Job, to_json, with_dependencies
-from reproductions.jobs.records import (
-    DONE,
-    JOB_NAME,
-    MODEL_CARD,
-    STARTED,
-    Done,
-    Record,
-    Started,
-    StoredJob,
-    checksums_of,
-    stamp_of,
-    verified,
-)
+from reproductions.jobs.records import DONE, JOB_NAME, MODEL_CARD, STARTED, Done, Record, Started, Use
 
 LOCKS, SET_ASIDE, USES = "locks", "set-aside", "uses"
 STORE_LOCK = ".lock"
@@ -92,20 +77,20 @@ class Store:
         except OSError as error:
             raise UsageError(f"Cannot write in {self.path}: {error.strerror}. Check --out.") from error
 
-    def try_lock(self, job: Job) -> BaseFileLock | None:
-        lock = FileLock(self.path / LOCKS / job.name)
-        try:
-            lock.acquire(timeout=0.1)  # `is_locked` holds it for a moment
-        except Timeout:
-            return None
-        return lock
+    def try_lock(self, job: Job) -> ExitStack | None:
+        """The lock is held until a block that is opened with it ends, in whichever thread."""
+        lock = FileLock(self.path / LOCKS / job.name, timeout=0.1, thread_local=False)
+        with suppress(Timeout):  # it waits a moment, for which `is_running` may hold it
+            (held := ExitStack()).enter_context(lock)
+            return held
+        return None
 
     def start_redo(self, jobs: Iterable[Job]) -> None:
         for job in filter(self.must_redo, jobs):
             self.redone.add(job)
             if self.folder(job).exists() and (lock := self.try_lock(job)):
-                upgrade.resume_old_redo(self._set_aside(job), self.folder(job))
-                lock.release()
+                with lock:
+                    upgrade.resume_old_redo(self._set_aside(job), self.folder(job))
 
     def resumed_threads(self, job: Job) -> int | None:
         """The thread count that a half-trained job must keep, since it decides the order of sums."""
@@ -129,28 +114,32 @@ class Store:
     def add_seconds(self, job: Job, seconds: float) -> None:
         if started := Started.read(self.folder(job) / STARTED):
             started.seconds += seconds
-            started.write(self.folder(job) / STARTED)
+            with suppress(OSError):  # the job may have ended on a full disk
+                started.write(self.folder(job) / STARTED)
 
-    def finish(self, job: Job, result: dict[str, Any], seconds: float) -> None:
+    def finish(self, job: Job, result: dict[str, Any]) -> None:
         folder, sizes = self.folder(job), {}
-        started = Started.read(folder / STARTED)
         for name in _outputs(folder):
             with (folder / name).open("rb") as stream:
                 os.fsync(stream.fileno())
             sizes[name] = (folder / name).stat().st_size
-        result, checksums = json.loads(to_json(result)), checksums_of(folder, sizes)
+        result, checksums = json.loads(to_json(result)), records.checksums_of(folder, sizes)
         lasting = {name: checksums[name] for name in checksums if name not in _INCIDENTAL_FILES}
+        started = Started.read(folder / STARTED)
         done = Done(
-            stamp=stamp_of(_without_timings(result), lasting),
+            stamp=records.stamp_of(_without_timings(result), lasting),
             inputs=started.inputs if started else self._input_stamps(job),
             files=sizes,
-            seconds=seconds + (started.seconds if started else 0.0),
+            seconds=started.seconds if started else 0.0,
             result=result,
             checksums=checksums,
         )
         done.seal = done.checksum()
         done.write(folder / DONE)
-        shutil.rmtree(folder / CHECKPOINTS, ignore_errors=True)
+        with suppress(OSError):  # there is no such folder, or the user keeps a copy in it
+            for checkpoint in folder.glob(f"{CHECKPOINTS}/step-*.ckpt"):
+                checkpoint.unlink()
+            (folder / CHECKPOINTS).rmdir()
 
     def _set_aside(self, job: Job) -> Path:
         places = (self.path / SET_ASIDE / str(number) / job.name for number in count(1))
@@ -168,7 +157,7 @@ class Store:
             self._tell(f"note: The code behind '{job.label}' has changed, so it must run again.")
             return None
         try:
-            return verified(folder / DONE)
+            return records.verified(folder / DONE)
         except DamagedError as damage:
             self._tell(f"warning: {damage} '{job.label}' must run again.")
             return None
@@ -191,7 +180,7 @@ class Store:
     def _tell(self, line: str) -> None:
         if line not in self._told:
             self._told.add(line)
-            print(safe_text(line), file=sys.stderr, flush=True)
+            note(line)
 
 
 def _outputs(folder: Path) -> Iterator[str]:
@@ -208,31 +197,17 @@ def _without_timings(value: Any) -> Any:
     return {key: _without_timings(value[key]) for key in value if not key.endswith(_INCIDENTAL_RESULTS)}
 
 
-def is_locked(path: Path) -> bool:
-    try:
-        if path.exists():
-            with FileLock(path, timeout=0):
-                pass
-    except OSError as error:  # a store may be read-only
-        return isinstance(error, Timeout)
+def is_running(store: Path, name: str | None = None) -> bool:
+    """Of a job, a run, or else anything. Each command that works on a run has a lock of its own."""
+    for path in (store / LOCKS).glob("*"):
+        try:
+            if name in (None, path.name, path.stem):
+                with FileLock(path, timeout=0):
+                    pass
+        except OSError as error:  # a store may be read-only
+            if isinstance(error, Timeout):
+                return True
     return False
-
-
-def is_running(store: Path, name: str) -> bool:
-    """Of a job, or of a run. Each command that works on a run has a lock of its own."""
-    return any(is_locked(path) for path in (store / LOCKS).glob("*") if name in (path.name, path.stem))
-
-
-class Use(Record):
-    """uses/NAME.json: the jobs that a run needs, or that belong with a model which `train` gave the user."""
-
-    command: list[str] = []
-    jobs: list[str]
-    stamps: dict[str, str] | None = None  # of the jobs' outcomes, when the run's results were written
-
-    def stamps_now(self, store: Path) -> dict[str, str]:
-        done = {name: StoredJob(store / "jobs" / name).done for name in self.jobs if JOB_NAME.fullmatch(name)}
-        return {name: record.stamp for name, record in done.items() if record}
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from reproductions.jobs.behaviour import BEHAVIOUR, Code
 from reproductions.jobs.job import Job
@@ -22,8 +23,31 @@ def adopt_code(job: Job, folder: Path) -> None:
     """A job that has no record of its code is taken to be today's, so that a later edit is noticed."""
     if (folder / DONE).exists() and not (folder / BEHAVIOUR).exists():
         with suppress(OSError):  # a store may be read-only
-            code = Code.of(job)
-            code.record(folder, code.fresh_numbers)
+            Code.of(job).record(folder, in_its_job=False)
+
+
+def checkpoint(
+    stored: dict[str, Any], validate_every: int, steps: int, patience: int | None
+) -> dict[str, Any]:
+    """In format 1, one callback held every state, and a checkpoint came before its step's validation."""
+    import torch
+
+    if (state := stored["callbacks"].pop("Supervisor", None)) is None:
+        return stored
+    step, callbacks = state["step"], stored["callbacks"]
+    totals = {name: state[name] for name in ("step", "seconds", "train_seconds", "tokens")}
+    due = step % validate_every == 0 or step == steps
+    callbacks["History"] = totals | {"awaiting_validation": state["row"] if due else {}}
+    if weights := state.get("best_weights"):
+        best_step, scores = state["lowest_at_step"], state["best_validation"]
+        callbacks["KeepBest"] = {"step": best_step, "validation": scores, "weights": weights}
+        callbacks["EarlyStopping{'monitor': 'valid/perplexity', 'mode': 'min'}"] = {
+            "wait_count": (step - 1 - best_step) // validate_every,
+            "best_score": torch.tensor(state["lowest_perplexity"]),
+            "patience": patience,
+            "stopped_epoch": 0,
+        }
+    return stored
 
 
 def may_be_the_users_model(job: StoredJob) -> bool:

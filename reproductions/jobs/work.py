@@ -1,5 +1,6 @@
 """A job's own process, which is its only rank or else has torchrun start this node's ranks.
 
+It is forked from multiprocessing's fork server, which imports torch once for all of a command's jobs.
 It sends the command its progress as tuples, and then its result or the error to raise.
 """
 
@@ -16,25 +17,44 @@ import tempfile
 import threading
 import time
 import traceback
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from importlib.machinery import ModuleSpec
+from multiprocessing import forkserver, resource_tracker, util
 from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
+from unittest.mock import patch
 
 from datamodules.errors import DataError, DataUnavailableError
 from lightning_modules.systems import load_plugin
 from reproductions.errors import RunError, UsageError, is_out_of_memory
-from reproductions.jobs.behaviour import Code
-from reproductions.jobs.fork_server import STOPS
-from reproductions.jobs.job import RESUME_HINT, Interrupted, JobContext, to_json
+from reproductions.jobs.job import RESUME_HINT, STOPS, Interrupted, JobContext, to_json
 from reproductions.jobs.resources import join_seconds, keep_freed_memory
 
 # A job's ranks are its own, and not those of a launcher that started the command. So is its W&B service.
 _NOT_INHERITED = re.compile("(SLURM|TORCHELASTIC)_.*|(LOCAL_|NODE_|GROUP_)?(RANK|WORLD_SIZE)|WANDB_SERVICE")
 # A dead rank is noticed at once. This bounds only a wait for one that is alive and busy.
 _COLLECTIVE_TIMEOUT = timedelta(hours=2)
+_LONGEST_TMPDIR = 60  # a socket's path has at most about 100 bytes
+CUDA_CHECK = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}  # asks for GPUs without starting CUDA
+# Neither threads nor CUDA survive a fork, so the server's imports must start none.
+_SERVER_VARIABLES = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    **CUDA_CHECK,
+    "JE_ARROW_MALLOC_CONF": "background_thread:false",
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+    "PYTHONIOENCODING": "utf-8:backslashreplace",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONSAFEPATH": "1",
+    "PYTHONWARNINGS": "ignore:resource_tracker",  # it tidies up after a killed command, and would say so
+}
+# A thread that waits for another spins this often before it sleeps. OpenMP's default is 300,000 times,
+# which slows training several times over once another program wants one of its cores.
+_SPINS = "3000"
+_starting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -44,11 +64,38 @@ class Call:
     label: str
     function: str
     context: JobContext  # as far as all ranks share it
-    code: Code
+    record_code: Callable[[Path], None]
     plugins: tuple[str, ...]
     environment: dict[str, str]
     node: int
     command: Connection
+
+
+@contextmanager
+def fork_server() -> Iterator[None]:
+    """Start processes inside it: multiprocessing takes their environment and main module from this one."""
+    variables = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **_SERVER_VARIABLES}
+    if "OMP_WAIT_POLICY" not in os.environ:
+        variables["GOMP_SPINCOUNT"] = os.environ.get("GOMP_SPINCOUNT", _SPINS)
+    folder = "/tmp" if len(os.fsencode(tempfile.gettempdir())) > _LONGEST_TMPDIR else tempfile.gettempdir()
+    main = ModuleSpec("__main__", None)  # or each child would run the user's script again
+    with _starting, patch.object(sys.modules["__main__"], "__spec__", main, create=True):
+        try:
+            with patch.object(tempfile, "tempdir", folder):
+                util.get_temp_dir()  # multiprocessing keeps it for its sockets
+            forkserver.set_forkserver_preload(["reproductions.jobs.preload"])
+            for helper in (resource_tracker, forkserver):
+                # SLURM signals every process of a job, and these must stay to see the others end.
+                previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
+                try:
+                    with patch.dict(os.environ, variables):
+                        helper.ensure_running()
+                finally:
+                    signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+            yield
+        except (OSError, EOFError) as error:
+            advice = "It needs free memory, and room in /dev/shm and TMPDIR."
+            raise RunError(f"Cannot start a job's process ({error}). {advice} {RESUME_HINT}") from error
 
 
 def work(call: Call) -> None:
@@ -64,10 +111,7 @@ def work(call: Call) -> None:
     keep_freed_memory()
     # Whatever Python's default, loaders are forked: they import nothing, and can be shielded from SIGTERM.
     multiprocessing.set_start_method("fork", force=True)
-    if call.context.world_size > 1:
-        _torchrun(call, endpoint)
-    else:
-        _run_rank(call)
+    return _torchrun(call, endpoint) if call.context.world_size > 1 else _run_rank(call)
 
 
 def _end_with_the_command() -> None:
@@ -92,7 +136,8 @@ def _endpoint(context: JobContext) -> str:
     from lightning.pytorch.plugins.environments import SLURMEnvironment
 
     first_node = SLURMEnvironment.resolve_root_node_address(os.environ.get("SLURM_NODELIST", ""))
-    return f"{os.environ.get('MASTER_ADDR') or first_node}:{20_000 + int(context.folder.name[-16:], 16) % 10_000}"
+    port = 20_000 + int(context.folder.name[-16:], 16) % 10_000
+    return f"{os.environ.get('MASTER_ADDR') or first_node}:{port}"
 
 
 def _torchrun(call: Call, endpoint: str) -> None:
@@ -169,7 +214,7 @@ def _call(call: Call, context: JobContext) -> object:
     for plugin in call.plugins:
         load_plugin(plugin)
     if context.rank == 0:
-        call.code.record(context.folder, call.code.numbers)
+        call.record_code(context.folder)
     if (torch := sys.modules.get("torch")) is None:
         return resolve_name(call.function)(context)
     torch.set_num_threads(context.threads)

@@ -1,4 +1,4 @@
-"""What happens between batches, beside Lightning's checkpoints and early stopping.
+"""What happens between batches, beside Lightning's checkpoints and early stopping, and where they go.
 
 A step is always an optimiser step. It ends in this order: measure, save, stop if asked, validate.
 """
@@ -8,23 +8,27 @@ import json
 import math
 import os
 import signal
+import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from datamodules.storage.stored import write_atomically
-from reproductions.errors import RunError
-from reproductions.jobs.files import METRICS
-from reproductions.jobs.job import Interrupted, JobContext
-from reproductions.training.checkpoints import checkpoint_path
+from datamodules.storage.stored import replacing, write_atomically
+from reproductions.errors import RunError, UsageError
+from reproductions.jobs.files import CHECKPOINTS, METRICS
+from reproductions.jobs.job import STOPS, Interrupted, JobContext, StopRequest
 
 Metrics = dict[str, float]
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+CHECKPOINT_NAME = "step-{step:09d}"
+_FORMAT_KEY, _FORMAT = "seqrepro_format", 2
 
 
 class SeedDropout(Callback):
@@ -175,44 +179,33 @@ class StopAndResume(Callback):
     The training loader must be endless, shard itself and start at the Trainer's step.
     """
 
-    def __init__(self, history: History) -> None:
-        self._history = history
-        self.signal_number = 0
-
-    @contextmanager
-    def listening(self) -> Iterator[None]:
+    def __init__(self, history: History, stop: StopRequest) -> None:
+        self._history, self._stop = history, stop
         # SLURM signals every process of a job, and a loader's death would end the step before it is saved.
         # The signals are blocked rather than ignored, because a loader installs a handler of its own.
-        os.register_at_fork(after_in_child=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS))
-        before = {number: signal.signal(number, self._receive) for number in _STOPS}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-        self._obey()
+        os.register_at_fork(after_in_child=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, STOPS))
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         # Lightning has put its own handler in, which calls a collective from inside the signal.
-        signal.signal(signal.SIGTERM, self._receive)
+        signal.signal(signal.SIGTERM, self._stop.receive)
 
     on_validation_start = on_train_start
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *batch: Any) -> None:
-        number = self.signal_number
+        number = self._stop.signal_number
         if trainer.world_size > 1:
             shared = torch.tensor(number, device=module.device)
             torch.distributed.all_reduce(shared, torch.distributed.ReduceOp.MAX)
             number = int(shared)
         # A validation can outlast a scheduler's patience, so it starts saved and may be left at any batch.
         if number or self._history.totals.awaiting_validation:
-            path = checkpoint_path(trainer.default_root_dir, trainer.global_step)
-            trainer.save_checkpoint(path, weights_only=False)
+            name = CHECKPOINT_NAME.format(step=trainer.global_step) + ".ckpt"
+            trainer.save_checkpoint(Path(trainer.default_root_dir, CHECKPOINTS, name), weights_only=False)
         if number:
             raise Interrupted(number)
 
     def on_validation_batch_start(self, trainer: Trainer, module: LightningModule, *batch: Any) -> None:
-        self._obey()
+        self._stop.obey()
 
     def on_load_checkpoint(self, trainer: Trainer, module: LightningModule, checkpoint: Any) -> None:
         """Resets the loops' counters, which may be of another accumulation or of the middle of a step."""
@@ -226,9 +219,48 @@ class StopAndResume(Callback):
         if checkpoint["callbacks"][self._history.state_key]["awaiting_validation"]:
             validation["total"].update(ready=1, started=1)
 
-    def _receive(self, number: int, frame: object) -> None:
-        self.signal_number = self.signal_number or number
 
-    def _obey(self) -> None:
-        if self.signal_number:
-            raise Interrupted(self.signal_number)
+class CheckpointFiles(TorchCheckpointIO):
+    """Writes a checkpoint whole or not at all, and keeps the one before in case it is damaged later."""
+
+    def __init__(self, upgrade: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        super().__init__()
+        self._upgrade = upgrade
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        path = Path(path)
+        for left_by_a_kill in path.parent.glob(".*.partial"):
+            left_by_a_kill.unlink()
+        with replacing(path) as partial, partial.open("wb") as stream:
+            torch.save(checkpoint | {_FORMAT_KEY: _FORMAT}, stream)
+        files = sorted(path.parent.glob("step-*.ckpt"), reverse=True)
+        for other in {*files} - {*files[files.index(path) :][:2]}:
+            other.unlink()
+
+    def load_checkpoint(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return self._upgrade(super().load_checkpoint(*arguments, **options))
+
+
+def checkpoint_to_resume(folder: Path) -> Path | None:
+    """The newest sound one. Nothing is changed, so every rank finds the same."""
+    for path in sorted((folder / CHECKPOINTS).glob("step-*.ckpt"), reverse=True):
+        if (version := _format_of(path)) is None:
+            print(f"{path} is damaged; falling back to an earlier state.", file=sys.stderr)
+        elif version > _FORMAT:
+            raise UsageError(f"{path} has format {version}, and this version reads up to {_FORMAT}. Upgrade.")
+        else:
+            return path
+    return None
+
+
+def _format_of(path: Path) -> int | None:
+    """None for a damaged file. torch.load alone would not notice changed bytes inside a tensor."""
+    with path.open("rb") as stream:  # a file that cannot be opened is an error, not damage
+        try:
+            if zipfile.ZipFile(stream).testzip() is not None:
+                return None
+            return int(torch.load(path, map_location="cpu", weights_only=True, mmap=True)[_FORMAT_KEY])
+        except MemoryError:
+            raise
+        except Exception:
+            return None

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
@@ -14,12 +13,12 @@ from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from lightning.pytorch.utilities import disable_possible_user_warnings
 
-from lightning_modules.precision import resolve_precision, set_up_precision
+from lightning_modules.precision import Precision, resolve_precision, set_up_precision
 from reproductions.design.settings import Training
+from reproductions.jobs import upgrade
 from reproductions.jobs.files import CHECKPOINTS
-from reproductions.jobs.job import JobContext
-from reproductions.training.callbacks import History, KeepBest, Metrics, SeedDropout, StopAndResume
-from reproductions.training.checkpoints import NAME, CheckpointFiles, checkpoint_to_resume
+from reproductions.jobs.job import JobContext, StopRequest
+from reproductions.training import callbacks as ours
 from reproductions.training.exchange import ExactDDP
 
 _LOGGED_POINTS = 200
@@ -43,7 +42,7 @@ class Summary:
 
     steps: int  # fewer than were asked for, if patience ran out
     best_step: int  # whose weights the module holds: the last, unless there is a patience
-    validation: Metrics  # of those weights
+    validation: ours.Metrics  # of those weights
     seconds: float
     tokens: int
     tokens_per_second: float
@@ -56,47 +55,36 @@ def fit(
     context: JobContext,
     training: Training,
     schedule: Schedule,
-    *,
     seed: int = 1,
-    log: Callable[[Metrics, int], None] = lambda row, step: None,
+    log: Callable[[ours.Metrics, int], None] = lambda row, step: None,
     callbacks: Iterable[Callback] = (),
 ) -> Summary:
     """Every rank calls it. On rank 0, `log` is given each row of metrics.jsonl and its step."""
-    history = History(context, schedule.log_every, schedule.validate_every, log)
-    keeper, stopper = KeepBest(history), StopAndResume(history)
-    callbacks = [SeedDropout(seed), *callbacks, history, stopper, *_periodic_checkpoints(context, training)]
+    stop, history = StopRequest(), ours.History(context, schedule.log_every, schedule.validate_every, log)
+    keeper, periodic = ours.KeepBest(history), _periodic_checkpoints(context, training)
+    callbacks = [ours.SeedDropout(seed), *callbacks, history, ours.StopAndResume(history, stop), *periodic]
     if training.patience:
         callbacks += [keeper, EarlyStopping("valid/perplexity", patience=training.patience)]
-    on_gpu, several = context.device != "cpu", context.world_size > 1
-    precision = resolve_precision(training.precision, on_gpu)
-    quieten_lightning()
-    trainer = Trainer(
-        accelerator="cuda" if on_gpu else "cpu",
-        devices=context.world_size // context.nodes,
-        num_nodes=context.nodes,
-        strategy=ExactDDP(training.exchange) if several else "auto",
-        plugins=[
-            TorchElasticEnvironment() if several else LightningEnvironment(),  # or it would look for MPI
-            CheckpointFiles(schedule.steps, schedule.validate_every, training.patience),
-        ],
-        precision=set_up_precision(precision, on_gpu),
+    precision = resolve_precision(training.precision, context.device != "cpu")
+    timetable = schedule.validate_every, schedule.steps, training.patience
+    trainer = quiet_trainer(
+        context,
+        precision,
+        ours.CheckpointFiles(lambda stored: upgrade.checkpoint(stored, *timetable)),
+        strategy=ExactDDP(training.exchange) if context.world_size > 1 else "auto",
         max_steps=schedule.steps,
         max_epochs=-1,
         accumulate_grad_batches=training.accumulate,
         use_distributed_sampler=False,
         callbacks=callbacks,
-        default_root_dir=context.folder,
         val_check_interval=schedule.validate_every * training.accumulate,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
-        logger=False,
-        enable_checkpointing=any(isinstance(callback, ModelCheckpoint) for callback in callbacks),
-        enable_progress_bar=False,
-        enable_model_summary=False,
+        enable_checkpointing=bool(periodic),
         inference_mode=False,  # tensors cached during validation must stay usable in training
     )
-    with stopper.listening():
-        checkpoint = checkpoint_to_resume(context.folder)
+    with stop:
+        checkpoint = ours.checkpoint_to_resume(context.folder)
         trainer.fit(module, datamodule=data, ckpt_path=checkpoint, weights_only=True)
         if history.totals.awaiting_validation:  # the last step is off the interval, or was resumed at
             trainer.validate(module, datamodule=data, verbose=False)
@@ -108,26 +96,41 @@ def fit(
     return Summary(totals.step, kept["step"], kept["validation"], seconds, totals.tokens, speed, precision)
 
 
-def _periodic_checkpoints(context: JobContext, training: Training) -> list[Callback]:
-    """One callback cannot watch both the steps and the clock. CheckpointFiles removes the old files."""
-    saving = partial(
-        ModelCheckpoint,
-        context.folder / CHECKPOINTS,
-        NAME,
-        save_top_k=-1,
-        auto_insert_metric_name=False,
-        enable_version_counter=False,
-    )
-    triggers: dict[str, Any] = {
-        "every_n_train_steps": training.checkpoint_steps,
-        "train_time_interval": timedelta(minutes=training.checkpoint_minutes),
-    }
-    return [saving(**{name: interval}) for name, interval in triggers.items() if interval]
-
-
-def quieten_lightning() -> None:
+def quiet_trainer(context: JobContext, precision: Precision, *plugins: Any, **options: Any) -> Trainer:
+    """On the job's own devices, whatever launcher started the command."""
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     disable_possible_user_warnings()
     for message in (".*LeafSpec", ".*`broadcast_buffers` is deprecated", "Checkpoint directory .* not empty"):
         warnings.filterwarnings("ignore", message)
+    on_gpu = context.device != "cpu"
+    return Trainer(
+        accelerator="cuda" if on_gpu else "cpu",
+        devices=context.world_size // context.nodes,
+        num_nodes=context.nodes,
+        plugins=[TorchElasticEnvironment() if context.world_size > 1 else LightningEnvironment(), *plugins],
+        precision=set_up_precision(precision, on_gpu),
+        default_root_dir=context.folder,
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **options,
+    )
+
+
+def _periodic_checkpoints(context: JobContext, training: Training) -> list[Callback]:
+    """One callback cannot watch both the steps and the clock. CheckpointFiles removes the old files."""
+    triggers = {
+        "every_n_train_steps": training.checkpoint_steps,
+        "train_time_interval": timedelta(minutes=training.checkpoint_minutes),
+    }
+    plain: dict[str, Any] = {
+        "save_top_k": -1,
+        "auto_insert_metric_name": False,
+        "enable_version_counter": False,
+    }
+    return [
+        ModelCheckpoint(context.folder / CHECKPOINTS, ours.CHECKPOINT_NAME, **plain | {name: interval})
+        for name, interval in triggers.items()
+        if interval
+    ]

@@ -26,6 +26,7 @@ class Tracking(Callback):
 
     def __init__(self, context: JobContext, steps_per_epoch: int, source: Vocabulary | None) -> None:
         self._context, self._steps_per_epoch, self._source = context, steps_per_epoch, source
+        self._store = context.folder.parents[1]
         self._logger: WandbLogger | None = None
         self._samples: dict[str, Any] = {}
         # A model that was trained elsewhere may repeat its training text.
@@ -42,7 +43,7 @@ class Tracking(Callback):
             self.id = path.read_text() if path.is_file() else ""
             self.id = self.id or runs.sweep_trial() or secrets.token_hex(8)
             path.write_text(self.id)
-            if runs.mode() != "disabled":
+            if runs.mode(self._store) != "disabled":
                 with self._guarded():
                     self._logger = self._start()
         exit_code = _FAILED
@@ -77,14 +78,13 @@ class Tracking(Callback):
             self._samples = {"samples": wandb.Table(["Source", "Reference", "Output"], rows)}
 
     def _start(self) -> WandbLogger:
-        store = self._context.folder.parents[1]
-        os.environ.update(runs.environment(store))
-        if runs.mode() == "online" and not runs.problem_file(store).exists():
+        os.environ.update(runs.environment(self._store))
+        if runs.mode(self._store) == "online":
             try:
                 if wandb.login(prompt=False, verify=False):
                     return self._logger_in("online")
             except Exception as error:
-                runs.note_problem(store, " ".join(str(error).split()).rstrip(".") or repr(error))
+                runs.note_problem(self._store, str(error) or repr(error))
                 wandb.teardown()  # the service keeps the id of a run that failed to start
         return self._logger_in("offline")
 

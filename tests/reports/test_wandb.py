@@ -4,6 +4,8 @@ import json
 import math
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,9 +71,9 @@ def test_the_grid_has_a_series_for_each_ensemble_size_and_is_logged_once(compare
     (run,) = offline_runs(compared.parent, "results")
     scores = {row.id: row.scores["bleu"] for row in load_results(compared).rows}
     assert {row["id"]: row["sacreBLEU"] for row in run.table("tables/grid")} == scores
-    for size in (1, 2):
+    for size, name in [(1, "1_model"), (2, "2_models")]:
         expected = [(beam, scores[f"ensemble{size}-beam{beam}"]) for beam in (1, 2)]
-        assert run.curve(f"grid/bleu_ensemble_{size}", "grid/beam") == expected
+        assert run.curve(f"grid/{name}", "grid/beam") == expected
 
 
 def test_a_papers_tables_claims_figures_and_results_are_logged_offline(tmp_path):
@@ -169,7 +171,7 @@ def test_a_logged_in_run_prints_its_report_and_never_saves_over_it(compared, ser
     assert json.loads(server.uploads[f"{results.id}/results.json"])["tables"][0]["id"] == "grid"
     grids = [block["metadata"] for block in report["spec"]["blocks"] if block["type"] == "panel-grid"]
     plot, table = grids[0]["panelBankSectionConfig"]["panels"]
-    assert plot["config"]["metrics"] == ["grid/bleu_ensemble_1", "grid/bleu_ensemble_3"]
+    assert plot["config"]["metrics"] == ["grid/1_model", "grid/3_models"] and plot["config"]["xAxis"] == "grid/beam"
     assert '"tables/grid"' in json.dumps(table) and "tables/grid" in results.summary
     for grid in grids:  # every panel names what its runs hold
         shown = [run for run in server.runs.values() if run.id in json.dumps(grid["runSets"])]
@@ -187,6 +189,22 @@ def test_a_logged_in_run_prints_its_report_and_never_saves_over_it(compared, ser
     assert len(server.runs) == 4
     models = [files for name, files in server.artifacts.items() if name.startswith("model-")]
     assert len(models) == 3 and all("weights.safetensors" in files for files in models)
+
+
+def test_plain_wandb_sync_brings_the_curves_the_tables_and_the_results(compared, server, tmp_path):
+    store = shutil.copytree(compared.parent, tmp_path / "runs")
+    subprocess.run([sys.executable, "-m", "wandb", "sync", store / "wandb"], check=True, cwd=tmp_path)
+    (results,) = (run for run in server.runs.values() if run.job_type == "results")
+    table = json.loads(server.uploads[f"{results.id}/{results.summary['tables/grid']['path']}"])
+    scores = [row[table["columns"].index("sacreBLEU")] for row in table["data"]]
+    stored = json.loads(server.uploads[f"{results.id}/results.json"])
+    assert scores == [row["scores"]["bleu"] for row in stored["rows"]]
+    assert scores == [row.scores["bleu"] for row in load_results(compared).rows]
+    for model in load_results(compared).training:
+        assert server.runs[model.wandb_id].curve("train/loss") == model.curves["train/loss"]
+
+    (link,) = cli("report", "--publish", "--out", store, "--json").json["published"]
+    assert len(server.runs) == 3 and link.rstrip("=").endswith(min(server.reports).rstrip("="))
 
 
 def results_folder(store, other):

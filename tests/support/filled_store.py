@@ -42,7 +42,8 @@ def run(store, jobs, weights="weights", seconds=1.0):
         if one.kind == "train":
             files = {"model/weights": weights, "model/README.md": "card", "metrics.jsonl": str(seconds)}
         begin(store, one, files | {"log.txt": "log"})
-        store.finish(one, {"valid_bleu": 12.5, "seconds": seconds}, seconds)
+        store.add_seconds(one, seconds)
+        store.finish(one, {"valid_bleu": 12.5, "seconds": seconds})
         ran.append(one.kind)
     return ran
 

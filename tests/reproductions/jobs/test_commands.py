@@ -170,8 +170,7 @@ def test_only_a_terminal_gets_bars_and_labels_stay_text(monkeypatch, terminal):
     monkeypatch.setattr(sys, "stderr", stream := io.StringIO())
     stream.isatty = lambda: terminal
     job = toy("[bold]a[/red]\x1b]0;title\x07")
-    with Display([job]) as display:
-        display.started(job)
+    with Display([job]) as display, display.running(job):
         display.finished(job, 1)
     output = stream.getvalue()
     assert ("━" in output) == ("\x1b[" in output) == terminal
@@ -215,8 +214,8 @@ def test_the_time_left_counts_no_work_of_an_earlier_attempt():
     resumed, elsewhere, fresh = jobs = [toy(name, seconds=1000) for name in "abc"]
     display = Display(jobs)
     display.finished(elsewhere, None)
-    display.started(resumed)
-    for done in (2, 3):
-        display.progressed(resumed, done, 4, "")
+    with display.running(resumed) as progress:
+        for done in (2, 3):
+            progress(done, 4, "")
     run = display._bars.tasks[0]
     assert (run.completed, run.remaining) == (250, 250 + fresh.seconds)

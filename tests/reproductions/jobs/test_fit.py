@@ -282,7 +282,7 @@ def test_without_patience_the_last_weights_are_kept(store):
 
 
 def test_a_limit_on_the_size_of_files_is_named(store, uninterrupted):
-    with pytest.raises(RunError, match=r"grew larger than this system allows.*ulimit -f"):
+    with pytest.raises(RunError, match=r"larger than this system allows.*ulimit -f"):
         train(store, extras={"largest_file": 30_000})
     assert train(store)["digest"] == uninterrupted()[0]["digest"]
 

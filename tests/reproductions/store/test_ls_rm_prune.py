@@ -113,7 +113,7 @@ def test_running_and_resumable_jobs_stay_with_their_inputs(store):
     lock = store.try_lock(TRAIN)
     assert [one["name"] for one in cli("ls", "--out", store.path, "--json").json["running"]] == [TRAIN.name]
     assert pruned(store.path) == set()
-    lock.release()
+    lock.close()
     begin(store, TRAIN, {"checkpoints/step-1.ckpt": ""})
     assert pruned(store.path) == set()
 

@@ -162,5 +162,5 @@ def test_a_result_nested_up_to_the_parsers_limit_is_damage(store):
 def test_a_path_that_is_not_utf8_can_be_recorded(store):
     with recorded_use(store, "paper", [DATA], ["--data", "caf\udce9"]):
         begin(store, DATA, {})
-        store.finish(DATA, {"name": "caf\udce9", "counts": {"caf\udce9": float("nan"), 2: 1, 10: 1}}, 1.0)
+        store.finish(DATA, {"name": "caf\udce9", "counts": {"caf\udce9": float("nan"), 2: 1, 10: 1}})
     assert store.is_done(DATA) and store.result(DATA)["name"] == "caf\udce9"
