@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs reproduce.py under SLURM. Submit it from the checkout; docs/clusters.md has the details.
+# Runs reproduce.py under SLURM. Submit it from the checkout; docs/hardware.md has the details.
 #
 #   sbatch scripts/paper.sbatch                                  # sutskever2014 --scale paper
 #   sbatch --nodes=2 scripts/paper.sbatch bahdanau2015 --scale paper --out /shared/runs
