@@ -33,6 +33,7 @@ _COMMANDS = {
 # These share a module, in which the two are called `add_NAME_arguments` and `run_NAME`.
 _SHARED_MODULES = {
     "paper": ("study",),
+    "compare": ("compare", "evaluate"),
     "decoding": ("translate", "caption", "inspect"),
     "store": ("ls", "rm", "prune"),
     "verify": ("verify", "rerun"),

@@ -30,7 +30,7 @@ from reproductions.scoring.evidence import (
 from reproductions.tasks import reverse_copy
 from reproductions.tasks.grid import complete_cells
 from reproductions.tasks.translation import scoring as translation
-from reproductions.tasks.translation.joined import joined_statistics
+from reproductions.tasks.translation.lengths import joined_statistics
 from reproductions.verdicts.figures import curve_numbers, figure_checksum
 from reproductions.verdicts.judge import weigh, wrong_by_chance
 from reproductions.verdicts.tables import row_measure, row_numbers

@@ -19,7 +19,7 @@ from reproductions.jobs import files
 from reproductions.jobs.job import Job, JobContext
 from reproductions.scoring.evidence import KEPT_ON_SUBSET, LENGTH_DROP, checksum, score_of
 from reproductions.tasks.translation import scoring
-from reproductions.tasks.translation.joined import join_lines, joined_statistics, outputs_file
+from reproductions.tasks.translation.lengths import join_lines, joined_statistics, outputs_file
 from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.outcome import OnSubsets, Outcome
 from reproductions.verdicts.tables import COST, TOKENIZED, keep, tabulate

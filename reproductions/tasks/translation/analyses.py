@@ -1,8 +1,8 @@
 """Jobs that look into a trained translator."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,20 @@ import torch
 from datamodules.batching.batch import padded
 from datamodules.corpora import PreparedCorpus, plain_words
 from datamodules.text.lines import clean_line
-from datamodules.tokens import EOS
+from lightning_modules.decoding.batches import token_scores
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import in_float32
-from lightning_modules.stored.pipelines import Translator
 from lightning_modules.systems import system_named
 from reproductions.design.settings import Training
-from reproductions.jobs.files import (
-    COPIES,
-    HYPOTHESES,
-    model_folders,
-    shares,
-    stored_lines,
-    write_lines,
-    write_statistics,
-)
+from reproductions.jobs.files import COPIES, HYPOTHESES, shares, stored_lines, write_lines
 from reproductions.jobs.job import JobContext
-from reproductions.scoring.bleu import reference_sets
-from reproductions.scoring.evidence import score_of
-from reproductions.tasks.translation.scoring import item_statistics, read_items
+from reproductions.tasks.translation.jobs import translator_of
+from reproductions.tasks.translation.scoring import item_statistics, read_items, scored, training_items
 
 _TRAINING_PAIRS = 1000
 _EXAMPLES = 5
 _TRACED_SENTENCES = 128
-_RUNS_AT_ONCE = 16
 
 
 def likelihood(context: JobContext) -> dict[str, Any]:
@@ -43,12 +32,12 @@ def likelihood(context: JobContext) -> dict[str, Any]:
 
     Of several references it takes the first, which no model had a part in choosing.
     """
-    pipeline, items = _pipeline(context), read_items(context.inputs)
+    translator, items = translator_of(context), read_items(context.inputs)
     pairs = list(zip(stored_lines(context.inputs["output"] / HYPOTHESES), items.references[0], strict=True))
-    log_probs = np.array(pipeline.score(items.sources, pairs, context.progress))  # [N, output and reference]
-    tokens = np.array([[len(pipeline.target.encode(text)) + 1 for text in pair] for pair in pairs])
+    log_probs = np.array(translator.score(items.sources, pairs, context.progress))  # [N, 2]
+    tokens = np.array([[len(translator.target.encode(text)) + 1 for text in pair] for pair in pairs])
     ranks = log_probs / SearchOptions(**context.settings["likelihood"]).divisor(tokens)
-    return _stored(
+    return scored(
         context,
         perplexity=np.stack([-log_probs[:, 1], tokens[:, 1]], 1),
         log_prob=np.stack([log_probs[:, 0], np.ones(len(pairs))], 1),
@@ -65,24 +54,12 @@ def memorisation(context: JobContext) -> dict[str, Any]:
     corpus = PreparedCorpus(context.inputs.get("data") or context.extras["corpus"])
     limit = context.input_results["model-0"].get("max_words") or context.extras.get("max_words")
     trained = corpus.training_lengths() <= (limit or np.inf)
-
-    def pairs() -> Iterator[tuple[str, str]]:
-        return compress(corpus.iter_text("train"), trained)
-
-    held_out = read_items(context.inputs)
-    outputs = stored_lines(context.inputs["output"] / HYPOTHESES)
-    references = [
-        [clean_line(line) for line in own if line is not None]
-        for own in zip(*held_out.references, strict=True)
-    ]
-    drawn = set(np.random.default_rng(0).permutation(trained.sum())[:_TRAINING_PAIRS].tolist())
-    targets_of: dict[str, list[str]] = {source: [] for row, (source, _) in enumerate(pairs()) if row in drawn}
-    sources_of: dict[str, list[str]] = {line: [] for lines in [outputs, *references] for line in lines}
-    for source, target in pairs():
+    held_out, outputs = read_items(context.inputs), stored_lines(context.inputs["output"] / HYPOTHESES)
+    references = [[clean_line(line or "") for line in own] for own in zip(*held_out.references, strict=True)]
+    sources_of: dict[str, list[str]] = {line: [] for line in chain(outputs, *references)}
+    for source, target in compress(corpus.iter_text("train"), trained):
         if target in sources_of:
             sources_of[target].append(source)
-        if source in targets_of and target not in targets_of[source]:
-            targets_of[source].append(target)
     misremembered = [
         bool(sources_of[output]) and output not in own and clean_line(source) not in sources_of[output]
         for source, own, output in zip(held_out.sources, references, outputs, strict=True)
@@ -94,18 +71,19 @@ def memorisation(context: JobContext) -> dict[str, Any]:
     ]
     write_lines(context.folder / COPIES, copies)
 
-    pipeline, options = _pipeline(context), SearchOptions(**context.settings["memorisation"])
-    sample = held_out._replace(sources=list(targets_of), references=reference_sets(targets_of.values()))
-    found = pipeline.search(pipeline.encode(sample.sources), options, context.progress)
-    scores = _stored(
+    translator, options = translator_of(context), SearchOptions(**context.settings["memorisation"])
+    sample = training_items(corpus, _TRAINING_PAIRS, trained)
+    found = translator.search(translator.encode(sample.sources), options, context.progress)
+    scores = scored(
         context,
-        bleu_training=item_statistics([pipeline.text(best) for best in found], sample)["bleu_tokenized"],
+        bleu_training=item_statistics([*map(translator.text, found)], sample)["bleu_tokenized"],
         copied=shares(np.array([bool(sources_of[output]) for output in outputs])),
         references_copied=shares(np.array([bool(sources_of[own[0]]) for own in references])),
         misremembered=shares(np.array(misremembered)),
     )
     shown = sorted(range(len(outputs)), key=lambda item: not misremembered[item])[:_EXAMPLES]
-    nearest = nearest_pairs([held_out.sources[item] for item in shown], pairs())
+    pairs = compress(corpus.iter_text("train"), trained)
+    nearest = nearest_pairs([held_out.sources[item] for item in shown], pairs)
     examples = [
         {"source": held_out.sources[item], "output": outputs[item], "nearest_source": s, "nearest_target": t}
         for item, (s, t) in zip(shown, nearest, strict=True)
@@ -131,19 +109,19 @@ def exposure(context: JobContext) -> dict[str, Any]:
     Within a sentence that cannot be measured, since the model's own words may be a good paraphrase that the
     rest of the reference no longer fits. So the prefix is made of other, unrelated sentences.
     """
-    pipeline = _pipeline(context)
+    translator = translator_of(context)
     items, settings = read_items(context.inputs), context.settings["exposure"]
     references, earlier = items.references[0], settings["joined"] - 1
     outputs = stored_lines(context.inputs["output"] / HYPOTHESES)
     sources = zip(preceding(items.sources, earlier), items.sources, strict=True)
     prefixes = preceding(outputs if settings["own_prefix"] else references, earlier)
     counts = ending_losses(
-        pipeline.networks[0],
-        pipeline.encode([f"{before} {source}" for before, source in sources]),
-        [pipeline.target.encode(prefix) for prefix in prefixes],
-        [[*pipeline.target.encode(reference), EOS] for reference in references],
+        translator.networks[0],
+        translator.encode([f"{before} {source}" for before, source in sources]),
+        [translator.target.encode(prefix) for prefix in prefixes],
+        [translator.target.encode(reference) for reference in references],
     )
-    return _stored(context, perplexity=counts)
+    return scored(context, perplexity=counts)
 
 
 def preceding(lines: Sequence[str], count: int) -> list[str]:
@@ -154,23 +132,14 @@ def preceding(lines: Sequence[str], count: int) -> list[str]:
     ]
 
 
-@in_float32()
-@torch.inference_mode()
 def ending_losses(
     network: Network, sources: list[list[int]], prefixes: list[list[int]], endings: list[list[int]]
 ) -> np.ndarray:
-    """[N, 2]: the negative log-probability of each ending after its prefix, and its number of tokens."""
-    device, counts = network.output.weight.device, []
-    for begin in range(0, len(sources), _RUNS_AT_ONCE):
-        batch = slice(begin, begin + _RUNS_AT_ONCE)
-        runs = list(zip(prefixes[batch], endings[batch], strict=True))
-        source, lengths = map(torch.from_numpy, padded(sources[batch]))
-        target = torch.from_numpy(padded([prefix + ending for prefix, ending in runs])[0]).to(device)
-        log_probs = network(source.to(device), lengths, target)  # [B, T, V]
-        chosen = log_probs.gather(2, target[..., None])[..., 0].cpu()  # [B, T]
-        for row, (prefix, ending) in zip(chosen, runs, strict=True):
-            counts.append((-row[len(prefix) :][: len(ending)].sum().item(), len(ending)))
-    return np.array(counts)
+    """[N, 2]: the negative log-probability of each ending and EOS after its prefix, and their tokens."""
+    runs = [[prefix + ending] for prefix, ending in zip(prefixes, endings, strict=True)]
+    log_probs = dict(token_scores([network], sources, runs))  # each [1, T]
+    losses = [-log_probs[index][0, len(prefix) :].sum() for index, prefix in enumerate(prefixes)]
+    return np.stack([losses, [len(ending) + 1 for ending in endings]], 1)
 
 
 def gradients(context: JobContext) -> dict[str, Any]:
@@ -178,19 +147,19 @@ def gradients(context: JobContext) -> dict[str, Any]:
 
     It is the mean over validation sentences of the commonest length, so that positions are comparable.
     """
-    pipeline, pairs = _pipeline(context), PreparedCorpus(context.inputs["data"]).pairs("valid")
+    translator, pairs = translator_of(context), PreparedCorpus(context.inputs["data"]).pairs("valid")
     length = int(np.bincount(pairs.source_lengths[pairs.source_lengths > 0]).argmax())
     rows = np.flatnonzero((pairs.source_lengths == length) & (pairs.target_lengths > 0))[:_TRACED_SENTENCES]
     source, target = map(torch.from_numpy, pairs.take(rows))  # [B, S], [B, T]
     settings = context.settings["gradients"]
     torch.manual_seed(settings["seed"])
     untrained = system_named(settings["system"]).build(
-        len(pipeline.source),
-        len(pipeline.target),
+        len(translator.source),
+        len(translator.target),
         recipe=Training(**settings["training"]).recipe(),
         **settings["model"],
     )
-    networks = {"before": untrained.network, "after": pipeline.networks[0]}
+    networks = {"before": untrained.network, "after": translator.networks[0]}
     norms = {name: _norms_as_read(network.cpu().eval(), source, target) for name, network in networks.items()}
     order = slice(None, None, -1 if settings["model"]["reverse_source"] else 1)
     return {name: by_position[:length][order] for name, by_position in norms.items()}
@@ -207,21 +176,12 @@ def _norms_as_read(network: Network, source: torch.Tensor, target: torch.Tensor)
 
 def summaries(context: JobContext) -> dict[str, Any]:
     """For each group of sentences, the first two principal components of the encoder's last states."""
-    pipeline, points = _pipeline(context), {}
+    translator, points = translator_of(context), {}
     for name, sentences in context.settings["groups"].items():
-        source, lengths = map(torch.from_numpy, padded(pipeline.encode(sentences)))
+        source, lengths = map(torch.from_numpy, padded(translator.encode(sentences)))
         with torch.inference_mode(), in_float32():
-            parts = pipeline.networks[0].start(source.to(context.device), lengths).hypotheses
+            parts = translator.networks[0].start(source.to(context.device), lengths).hypotheses
         states = torch.cat(parts).transpose(0, 1).flatten(1).cpu().double().numpy()  # [B, 2 x layers x H]
         left, sizes, _ = np.linalg.svd(states - states.mean(0), full_matrices=False)
         points[name] = (left * sizes)[:, :2].tolist()
     return {"points": points}
-
-
-def _pipeline(context: JobContext) -> Translator:
-    return Translator(*model_folders(context.inputs), device=context.device)
-
-
-def _stored(context: JobContext, **statistics: np.ndarray) -> dict[str, Any]:
-    write_statistics(context.folder, statistics)
-    return {"scores": {name: float(score_of(rows.sum(0), name)) for name, rows in statistics.items()}}

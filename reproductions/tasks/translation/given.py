@@ -30,7 +30,7 @@ from reproductions.jobs.job import Job, JobContext
 from reproductions.jobs.records import DONE, StoredJob, find_model, rebuilt, stored_jobs, verified
 from reproductions.jobs.store import Store
 from reproductions.scoring.bleu import reference_sets
-from reproductions.tasks.translation.scoring import SCORING, Items, items_of, split_items, write_items
+from reproductions.tasks.translation.scoring import SCORING, Items, split_items, training_items, write_items
 
 _MODEL_FILES = ("model.json", "*.safetensors", "*.vocab.json", "*.spm")
 _TRAINING_PAIRS = 3000
@@ -55,7 +55,7 @@ def copy_model(context: JobContext) -> dict[str, Any]:
         shutil.copyfile(source / name, copy / name)
     if _checksums(copy) != context.settings:
         raise DataError(f"The model in {source} changed while it was read. Run the command again.")
-    TrainedOn([source]).save(copy)
+    TrainedOn(trained_on(source)).save(copy)
     return {}
 
 
@@ -102,8 +102,20 @@ class Model:
         if job and store.folder(job).resolve() == job_folder and store.is_done(job):
             self.trained = replace(job, extras={**self.copy.extras, "given": True})
 
+    def training(self) -> dict[str, Any]:
+        """Which pairs it was trained on, for a job that reads its copy."""
+        done = StoredJob(self.folder.resolve().parent).done
+        assert self.corpus and done
+        return {"corpus": str(self.corpus.folder), "max_words": done.result.get("max_words")}
 
-def check_alike(models: Sequence[Model], as_ensemble: bool) -> None:
+
+def in_order(model: Job) -> tuple[int, str]:
+    """By seed, as a paper has them, so that an ensemble is one job however its members were named."""
+    return model.settings.get("seed", 0), model.key
+
+
+def alike_models(names: Sequence[str], store: Store, as_ensemble: bool) -> list[Model]:
+    models = [Model(name, store) for name in names]
     first = models[0].description
     for model in models:
         its = model.description
@@ -114,6 +126,7 @@ def check_alike(models: Sequence[Model], as_ensemble: bool) -> None:
             raise UsageError(
                 f"{models[0].name} and {model.name} cannot form an ensemble: their vocabularies differ."
             )
+    return models
 
 
 @dataclass(frozen=True)
@@ -165,7 +178,7 @@ class HeldOut:
             f"decode {who}, beam {beam}, on {self.name}",
             "reproductions.tasks.translation.jobs:translate",
             settings,
-            {**inputs, **numbered("model", jobs)},
+            {**inputs, **numbered("model", sorted(jobs, key=in_order))},
             {"systems": [model.description.system for model in models]},
             needs="device",
             seconds=1 + weights * beam * len(self.items.sources) / 1e9,
@@ -173,27 +186,27 @@ class HeldOut:
         )
 
 
-def own_split(split: str, models: Sequence[Model], store: Store) -> HeldOut | None:
-    """A part of the first model's corpus, or None if that is not at hand."""
+def held_out(given: Sequence[str] | None, split: str, models: Sequence[Model], store: Store) -> HeldOut:
+    """The set that was given, or else a part of the first model's corpus."""
+    if given:
+        return _given_set(given, models)
     if (corpus := models[0].corpus) is None:
-        return None
+        raise UsageError(
+            f"{models[0].name} does not lie in its store, beside its corpus, so it has no {split} split. "
+            "Use --test SOURCE REFERENCE."
+        )
     name, synthetic = f"{corpus.info['name']}, {split} split", corpus.info["synthetic"]
     if split == "train":
-        size = corpus.info["sizes"][split]
-        drawn = set(np.random.default_rng(0).permutation(size)[:_TRAINING_PAIRS])
-        pairs = [pair for row, pair in enumerate(corpus.iter_text(split)) if row in drawn]
-        name += f" ({len(pairs):,} pairs drawn)" if len(pairs) < size else ""
-        return HeldOut(name, items_of(corpus, pairs), synthetic)
-    held_out = HeldOut(name, split_items(corpus, split), synthetic)
+        items = training_items(corpus, _TRAINING_PAIRS, np.ones(corpus.info["sizes"][split], bool))
+        return HeldOut(f"{name} ({len(items.sources):,} sources drawn)", items, synthetic)
+    whole = HeldOut(name, split_items(corpus, split), synthetic)
     prepared = {model.trained and model.trained.inputs["data"] for model in models}
     if len(prepared) == 1 and (data := prepared.pop()):
-        grouped = items_job(data, split, {"grouped": True})
-        differs = len(held_out.items.sources) < corpus.info["sizes"][split]
-        return replace(
-            held_out, own=grouped if differs or store.is_done(grouped) else items_job(data, split, {})
-        )
+        grouped, plain = items_job(data, split, {"grouped": True}), items_job(data, split, {})
+        differs = len(whole.items.sources) < corpus.info["sizes"][split]
+        return replace(whole, own=grouped if differs or store.is_done(grouped) else plain)
     others = [model for model in models if not model.corpus or model.corpus.folder != corpus.folder]
-    return _unseen(held_out, others)
+    return _unseen(whole, others)
 
 
 def items_job(data: Job, split: str, grouping: dict[str, bool]) -> Job:
@@ -201,7 +214,7 @@ def items_job(data: Job, split: str, grouping: dict[str, bool]) -> Job:
     return Job("items", f"describe the {split} split", function, settings, {"data": data})
 
 
-def given_set(given: Sequence[str], models: Sequence[Model]) -> HeldOut:
+def _given_set(given: Sequence[str], models: Sequence[Model]) -> HeldOut:
     """A source with its references, one file that holds both, or the name of one of sacreBLEU's sets."""
     langs = models[0].description.langs
     named = len(given) == 1 and given[0] != "-" and not Path(given[0]).exists()
@@ -230,17 +243,17 @@ def _grouped(items: Items) -> Items:
     return items._replace(sources=[source for source, _ in groups.values()], references=references)
 
 
-def _unseen(held_out: HeldOut, models: Sequence[Model]) -> HeldOut:
-    unseen = held_out.without(TrainedOn({folder for model in models for folder in trained_on(model.folder)}))
+def _unseen(whole: HeldOut, models: Sequence[Model]) -> HeldOut:
+    unseen = whole.without(TrainedOn({folder for model in models for folder in trained_on(model.folder)}))
     if not unseen.items.sources:
         raise UsageError(
-            f"Every sentence of {held_out.name} is in a model's training data. Give others, or score the "
+            f"Every sentence of {whole.name} is in a model's training data. Give others, or score the "
             "training data with `evaluate --split train`."
         )
-    if not (seen := len(held_out.items.sources) - len(unseen.items.sources)):
-        return held_out
-    note(f"note: {seen:,} sources of {held_out.name} are in a model's training data, and are left out.")
-    return replace(unseen, name=f"{held_out.name} (without {seen:,} that were trained on)")
+    if not (seen := len(whole.items.sources) - len(unseen.items.sources)):
+        return whole
+    note(f"note: {seen:,} sources of {whole.name} are in a model's training data, and are left out.")
+    return replace(unseen, name=f"{whole.name} (without {seen:,} that were trained on)")
 
 
 def _of_sacrebleu(name: str, langs: list[str]) -> list[Path]:

@@ -3,9 +3,9 @@
 import gzip
 import json
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,32 +15,16 @@ import torch
 from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
 from datamodules.tokens import UNK
-from lightning_modules.decoding.batches import Progress, count_capped, length_caps, search_under, token_scores
+from lightning_modules.decoding.batches import count_capped, length_caps, search_under, token_scores
 from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.stored.pipelines import Translator
-from reproductions.jobs.files import (
-    ALIGNMENTS,
-    HYPOTHESES,
-    MODEL,
-    model_folders,
-    shares,
-    stored_lines,
-    write_lines,
-    write_statistics,
-)
+from reproductions.jobs import files
 from reproductions.jobs.job import JobContext
 from reproductions.jobs.records import StoredJob
 from reproductions.scoring.bleu import candidate_statistics
 from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.rescoring import oracle_places
-from reproductions.tasks.translation.scoring import (
-    Items,
-    evaluate,
-    item_statistics,
-    read_items,
-    split_items,
-    write_items,
-)
+from reproductions.tasks.translation import scoring
 
 _LISTS = "lists.json.gz"
 _LONGEST_LIST = 50
@@ -49,14 +33,14 @@ _ROUNDING = 1e-4  # of a log-probability
 
 def corpus(context: JobContext) -> dict[str, Any]:
     source, options = CorpusSource.from_json(context.extras["source"]), context.settings["options"]
-    model = context.inputs["start"] / MODEL if "start" in context.inputs else None
+    model = context.inputs["start"] / files.MODEL if "start" in context.inputs else None
     return prepare_corpus(source, CorpusOptions(**options), context.folder, context.threads, model)
 
 
 def sentences(context: JobContext) -> dict[str, Any]:
     """The evaluation sentences, and what the figures and the further columns sort them by."""
     prepared, split = PreparedCorpus(context.inputs["data"]), context.settings["split"]
-    write_items(context.folder, split_items(prepared, split))
+    scoring.write_items(context.folder, scoring.split_items(prepared, split))
     items, counts = prepared.items(split), prepared.source_word_counts()
     rank = {word: place for place, word in enumerate(sorted(counts, key=lambda w: (-counts[w], w)), 1)}
     words = [plain_words(item.source) for item in items]
@@ -98,8 +82,8 @@ def padding(context: JobContext) -> dict[str, Any]:
 
 
 def translate(context: JobContext) -> dict[str, Any]:
-    translator = _translator(context)
-    options, items = SearchOptions(**context.settings["search"]), read_items(context.inputs)
+    translator = translator_of(context)
+    options, items = SearchOptions(**context.settings["search"]), scoring.read_items(context.inputs)
     sources = translator.encode(items.sources)
     searched, speed = _left_by_sibling(context, options.alpha) or _search(
         context, translator, sources, options
@@ -112,7 +96,7 @@ def translate(context: JobContext) -> dict[str, Any]:
         len(translator.target.encode(items.references[0][i])) > int(caps[i]) for i in searched.capped
     )
     length_cap = {"sentences": len(sources), "reached": len(searched.capped), "cut_short": cut_short}
-    return evaluate(context, outputs, sentences_per_second=speed) | {"length_cap": length_cap}
+    return scoring.evaluate(context, outputs, sentences_per_second=speed) | {"length_cap": length_cap}
 
 
 class _Searched(NamedTuple):
@@ -140,7 +124,7 @@ def _search(
     speed = len(sources) / (time.perf_counter() - began)
     if options.keep_attention:
         alignments = [translator.alignment(*pair) for pair in zip(sources, found[0], strict=True)]
-        write_lines(context.folder / ALIGNMENTS, [json.dumps(alignment) for alignment in alignments])
+        files.write_lines(context.folder / files.ALIGNMENTS, map(json.dumps, alignments))
     own, *for_others = (
         _Searched(
             [[hypothesis.tokens for hypothesis in listed] for listed in lists],
@@ -166,96 +150,76 @@ def _left_by_sibling(context: JobContext, alpha: float) -> tuple[_Searched, floa
 
 def diagnose(context: JobContext) -> dict[str, Any]:
     """For each output of a grid, the sentences on which its search erred, and the best of its lists."""
-    translator = _translator(context)
-    items, searches = read_items(context.inputs), context.settings["searches"]
-    outputs, lists = [], {}
+    translator, items = translator_of(context), scoring.read_items(context.inputs)
+    outputs, lists, searches = [], {}, context.settings["searches"]
     for number in range(len(searches)):
         folder = context.inputs[f"output-{number}"]
         if (folder / _LISTS).exists():
-            lists[number] = [listed or [[]] for listed in _Searched.read(folder / _LISTS).lists]
+            lists[number] = [[*map(tuple, own)] or [()] for own in _Searched.read(folder / _LISTS).lists]
             outputs.append([listed[0] for listed in lists[number]])
         else:  # the text alone was stored, so there is no oracle
-            outputs.append([*map(translator.target.encode, stored_lines(folder / HYPOTHESES))])
-    errors = search_errors(translator, translator.encode(items.sources), outputs, searches, context.progress)
-    statistics = {f"search_errors_{number}": shares(erred) for number, erred in enumerate(errors)}
+            lines = files.stored_lines(folder / files.HYPOTHESES)
+            outputs.append([tuple(translator.target.encode(line)) for line in lines])
+    errors = search_errors(translator, translator.encode(items.sources), outputs, searches)
+    statistics = {f"search_errors_{number}": files.shares(erred) for number, erred in enumerate(errors)}
 
-    pools, places = _pooled(list(lists.values()))
+    # The lists overlap widely, so each distinct hypothesis is counted once.
+    distinct = (dict.fromkeys(chain(*of_sentence)) for of_sentence in zip(*lists.values(), strict=True))
+    pools = [{tokens: place for place, tokens in enumerate(pool)} for pool in distinct]
     texts = [[*map(translator.target.decode, pool)] for pool in pools]
     counts = candidate_statistics(texts, items.references, items.lang, items.tokenize) if lists else []
-    for number, own in zip(lists, places, strict=True):
-        listed = [pool[rows] for pool, rows in zip(counts, own, strict=True)]
-        best = oracle_places(listed, [0] * len(listed))
-        statistics[f"oracle_bleu_{number}"] = np.stack(
-            [rows[i] for rows, i in zip(listed, best, strict=True)]
-        )
-    write_statistics(context.folder, statistics)
+    for number, own in lists.items():
+        listed = [rows[[*map(pool.get, its)]] for rows, pool, its in zip(counts, pools, own, strict=True)]
+        best = zip(listed, oracle_places(listed, [0] * len(listed)), strict=True)
+        statistics[f"oracle_bleu_{number}"] = np.stack([rows[place] for rows, place in best])
+    files.write_statistics(context.folder, statistics)
     return {}
 
 
 def search_errors(
     translator: Translator,
     sources: list[list[int]],
-    outputs: list[list[list[int]]],
+    outputs: list[list[tuple[int, ...]]],
     searches: Sequence[tuple[list[int], dict[str, Any]]],
-    progress: Progress,
 ) -> np.ndarray:
     """[outputs, N]: whether an output's members, under its search's options, prefer another output's text.
 
     Each member scores each distinct output once, and every ensemble's scores follow from those.
     """
-    pools, places = _pooled([[[tokens] for tokens in output] for output in outputs])
-    contested = [
-        pool if source and len(pool) > 1 else [] for source, pool in zip(sources, pools, strict=True)
-    ]
-    by_member = []
-    for done, network in enumerate(translator.networks):
-        progress(done, len(translator.networks))
-        by_member.append(dict(token_scores([network], sources, contested)))
-    rules = [(members, SearchOptions(**search)) for members, search in searches]
+    pools = [list(dict.fromkeys(found)) for found in zip(*outputs, strict=True)]
+    contested = [pool if source and pool[1:] else [] for source, pool in zip(sources, pools, strict=True)]
+    by_member = [dict(token_scores([network], sources, contested)) for network in translator.networks]
     errors = np.zeros((len(outputs), len(sources)), bool)
     for index in by_member[0]:
         log_probs = np.stack([scores[index] for scores in by_member])  # [M, C, T]
         lengths = np.array([len(tokens) + 1 for tokens in pools[index]])
         texts = np.array([*map(translator.target.decode, pools[index])])
-        for number, (members, options) in enumerate(rules):
+        for number, (members, search) in enumerate(searches):
+            options, own = SearchOptions(**search), pools[index].index(outputs[number][index])
             if options.combine == "log-probability":
                 combined = log_probs[members].mean(0)
             else:
                 combined = np.logaddexp.reduce(log_probs[members]) - np.log(len(members))
-            scores, (own,) = combined.sum(1) / options.divisor(lengths), places[number][index]
+            scores = combined.sum(1) / options.divisor(lengths)  # [C]
             errors[number, index] = (scores[texts != texts[own]] > scores[own] + _ROUNDING).any()
     return errors
 
 
-def _pooled(outputs: list[list[list[list[int]]]]) -> tuple[list[list[list[int]]], list[list[list[int]]]]:
-    """Several outputs' lists -> each sentence's distinct hypotheses, and each list's places among them."""
-    pools: dict[int, dict[tuple[int, ...], int]] = defaultdict(dict)
-    places = [
-        [
-            [pools[i].setdefault(tuple(tokens), len(pools[i])) for tokens in listed]
-            for i, listed in enumerate(lists)
-        ]
-        for lists in outputs
-    ]
-    return [[*map(list, pool)] for pool in pools.values()], places
-
-
 def with_best_alpha(context: JobContext) -> dict[str, Any]:
     """Chooses the length penalty on the validation set, and then translates with it."""
-    translator = _translator(context)
+    translator = translator_of(context)
     options, alphas = SearchOptions(**context.settings["options"]), context.settings["alphas"]
 
-    def translated(items: Items, alphas: list[float]) -> list[list[str]]:
+    def translated(items: scoring.Items, alphas: list[float]) -> list[list[str]]:
         found = search_under(alphas, translator.networks, translator.encode(items.sources), options)
         return [[*map(translator.text, lists)] for lists in found]
 
-    validation = split_items(PreparedCorpus(context.inputs["data"]), "valid")
-    counts = [
-        item_statistics(lines, validation)["bleu_tokenized"] for lines in translated(validation, alphas)
-    ]
+    valid = scoring.split_items(PreparedCorpus(context.inputs["data"]), "valid")
+    counts = [scoring.item_statistics(own, valid)["bleu_tokenized"] for own in translated(valid, alphas)]
     chosen = alphas[score_of(np.sum(counts, 1), "bleu_tokenized").argmax()]
-    return evaluate(context, translated(read_items(context.inputs), [chosen])[0], chosen_alpha=chosen)
+    (outputs,) = translated(scoring.read_items(context.inputs), [chosen])
+    return scoring.evaluate(context, outputs, chosen_alpha=chosen)
 
 
-def _translator(context: JobContext) -> Translator:
-    return Translator(*model_folders(context.inputs), device=context.device)
+def translator_of(context: JobContext) -> Translator:
+    return Translator(*files.model_folders(context.inputs), device=context.device)

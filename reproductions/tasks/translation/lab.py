@@ -22,9 +22,9 @@ from reproductions.jobs import files
 from reproductions.jobs.job import Job
 from reproductions.jobs.records import StoredJob, stored_jobs
 from reproductions.jobs.store import Store
+from reproductions.tasks.phrase_based.thot import require_thot
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.given import items_job, taken_in, trained_on
-from reproductions.verdicts.outcome import models_of
 
 _TOKENS_PER_WORD = {"words": 1.15, "pieces": 1.45}
 _PAIR_SECONDS = {"words": 3e-4, "pieces": 1e-4}
@@ -58,6 +58,19 @@ def _scored_unnormalised(items: Job, store: Store) -> bool:
         json.loads(item)["references"][0] for item in files.stored_lines(store.folder(items) / files.ITEMS)
     )
     return any(clean_line(line).split() != line.split() for line in lines)
+
+
+def after(output: Job, kind: str, action: str, function: str, settings: dict[str, Any], passes: float) -> Job:
+    """A job that reads an output, and runs its models over its sentences for `passes` hypotheses each."""
+    return replace(
+        output,
+        kind=kind,
+        label=output.label.replace("decode", action, 1),
+        function=f"{__package__}.{function}",
+        settings=settings,
+        inputs={**output.inputs, "output": output},
+        seconds=1 + output.seconds * passes / output.settings["search"]["width"],
+    )
 
 
 _has_alternatives = lru_cache(has_alternatives)  # it reads the corpus, and a design derives many labs
@@ -140,21 +153,28 @@ class TextLab(Lab):
             return replace(job, settings={**job.settings, "normalised": True})
         return job
 
+    @property
+    def held_out(self) -> dict[str, Job]:
+        """The inputs of a job that is scored."""
+        return {"data": self.data, "items": self.items}
+
     def decode(self, models: Sequence[Job], beam: int | None = None, **search: Any) -> Job:
         options = self._search(beam, search)
         if self.settings.data.vocabulary == "pieces":
             options["allow_unknown"] = False  # training never showed it as a target
-        inputs = {"data": self.data, "items": self.items}
-        return self._decoding_job("translation.jobs:translate", models, options, inputs)
+        return self._decoding_job("translation.jobs:translate", models, options, self.held_out)
 
     def with_best_alpha(self, output: Job, alphas: Sequence[float]) -> Job:
         """The models and the search behind an output, under whichever of `alphas` validates best."""
         options = {name: value for name, value in output.settings["search"].items() if name != "alpha"}
-        settings = {"options": options, "alphas": list(alphas), "split": output.settings["split"]}
-        inputs = {"data": self.data, "items": self.items}
-        action, function = "choose the length penalty of {}", "translation.jobs:with_best_alpha"
-        passes = 2 * options["width"]
-        return self._model_job("choose", action, function, models_of(output), settings, inputs, passes)
+        return replace(
+            output,
+            kind="choose",
+            label=f"choose the length penalty to {output.label}",
+            function=f"{__package__}.jobs:with_best_alpha",
+            settings={"options": options, "alphas": list(alphas), "split": output.settings["split"]},
+            seconds=2 * output.seconds,
+        )
 
     @property
     def join_counts(self) -> list[int]:
@@ -162,69 +182,23 @@ class TextLab(Lab):
         most = self.settings.data.join
         return [*range(2, most + 1), most + (most + 1) // 2] if most > 1 else []
 
-    def joined(self, output: Job) -> Job:
-        """The models and the search behind an output, on the same sentences joined."""
-        search = {**output.settings["search"], "keep_attention": False}
-        settings = {"joined": self.join_counts, "search": search}
-        inputs = {"data": self.data, "items": self.items, "output": output}
-        action = f"decode joined sentences with {{}}, beam {search['width']}"
-        passes = search["width"] * len(self.join_counts)
-        function = "translation.joined:translate"
-        return self._model_job("join", action, function, models_of(output), settings, inputs, passes)
-
     def exposure(self, output: Job, *, own_prefix: bool) -> Job:
         """How the model behind an output continues its own translations, or else the references."""
         settings = {"exposure": {"joined": self.settings.data.join, "own_prefix": own_prefix}}
-        inputs = {"data": self.data, "items": self.items, "output": output}
-        action = f"continue {'its own translations' if own_prefix else 'the references'} with {{}}"
-        function, passes = "translation.analyses:exposure", self.settings.data.join
-        return self._model_job("analyse", action, function, models_of(output), settings, inputs, passes)
-
-    def joined_phrase_based(self) -> Job:
-        from reproductions.tasks.phrase_based.thot import require_thot
-
-        require_thot()
-        tuning_seconds = self.settings.experiment.tuning_seconds
-        return Job(
-            "join",
-            "decode joined sentences with the phrase-based system",
-            "reproductions.tasks.translation.joined:phrase_based",
-            {"joined": self.join_counts, "tuning_seconds": tuning_seconds},
-            {"data": self.data, "items": self.items},
-            seconds=self._phrase_based_seconds(self.join_counts),
-        )
-
-    def _phrase_based_seconds(self, join_counts: Sequence[int] = ()) -> float:
-        """After its training it translates the validation set, the test set, and each joined form of that."""
-        corpus = self.corpus
-        seconds = costs.phrase_based_seconds(
-            corpus.pairs, self.settings.experiment.tuning_seconds, corpus.mean_words
-        )
-        for count in [1, 1, *join_counts]:
-            seconds += (
-                corpus.held_out / count * costs.phrase_based_sentence_seconds(count * corpus.mean_words)
-            )
-        return seconds
+        action = f"continue {'its own translations' if own_prefix else 'the references'} with"
+        return after(output, "analyse", action, "analyses:exposure", settings, self.settings.data.join)
 
     def likelihood(self, output: Job) -> Job:
         """What the models behind an output make of it, and of the references."""
-        search = {name: output.settings["search"][name] for name in ("alpha", "penalty")}
-        inputs = {"data": self.data, "items": self.items, "output": output}
-        action = f"weigh the output of {{}}, beam {output.settings['search']['width']}"
-        function = "translation.analyses:likelihood"
-        return self._model_job(
-            "analyse", action, function, models_of(output), {"likelihood": search}, inputs, 2
-        )
+        settings = {"likelihood": {name: output.settings["search"][name] for name in ("alpha", "penalty")}}
+        return after(output, "analyse", "weigh the output of", "analyses:likelihood", settings, 2)
 
-    def memorisation(self, output: Job) -> Job:
+    @staticmethod
+    def memorisation(output: Job) -> Job:
         """How the model behind an output does on its own training pairs, and how much of them it repeats."""
         search = {**output.settings["search"], "keep_attention": False}
-        inputs = {"data": self.data, "items": self.items, "output": output}
-        function = "translation.analyses:memorisation"
-        action, settings = "decode training pairs with {}", {"memorisation": search}
-        return self._model_job(
-            "analyse", action, function, models_of(output), settings, inputs, search["width"]
-        )
+        action, settings = "decode training pairs with", {"memorisation": search}
+        return after(output, "analyse", action, "analyses:memorisation", settings, search["width"])
 
     def gradients(self, model: Job) -> Job:
         settings = {"gradients": model.settings}
@@ -264,10 +238,18 @@ class TextLab(Lab):
             f"rescore with {who}" if models else f"choose the {by}",
             "reproductions.tasks.translation.rescoring:choose",
             {"by": by, "split": split},
-            {"data": self.data, "items": self.items, "lists": lists, **numbered("model", models)},
+            {**self.held_out, "lists": lists, **numbered("model", models)},
             needs="device" if models else "core",
             seconds=5 + 30 * self.corpus.held_out * flops / costs.CORE_FLOPS,
             memory=costs.decoding_bytes(self.models[models[0]].size, len(models)) if models else 0,
+        )
+
+    def phrase_based_seconds(self, join_counts: Sequence[int] = ()) -> float:
+        """After its training it translates the validation set, the test set, and each joined form of that."""
+        corpus, tuning = self.corpus, self.settings.experiment.tuning_seconds
+        return costs.phrase_based_seconds(corpus.pairs, tuning, corpus.mean_words) + sum(
+            corpus.held_out / count * costs.phrase_based_sentence_seconds(count * corpus.mean_words)
+            for count in [1, 1, *join_counts]
         )
 
     @cached_property
@@ -285,8 +267,6 @@ class TextLab(Lab):
                 "At paper scale the phrase-based lists are yours to supply, in Moses format: "
                 "--set experiment.nbest=FILE and, for cho2014, --set experiment.valid_nbest=FILE."
             )
-        from reproductions.tasks.phrase_based.thot import require_thot
-
         require_thot()
         job = Job(
             "lists",
@@ -299,7 +279,7 @@ class TextLab(Lab):
                 **self.grouping,
             },
             inputs,
-            seconds=self._phrase_based_seconds(),
+            seconds=self.phrase_based_seconds(),
         )
         words = 2 * self.corpus.held_out * experiment.candidates * self.corpus.mean_words
         self.disk[job] = round(words * _LISTED_BYTES_PER_WORD)

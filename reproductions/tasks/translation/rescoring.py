@@ -8,17 +8,15 @@ from typing import Any
 from datamodules.corpora import PreparedCorpus
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
-from lightning_modules.stored.pipelines import Translator
-from reproductions.jobs.files import model_folders
 from reproductions.jobs.job import JobContext
 from reproductions.tasks.phrase_based import rescoring
 from reproductions.tasks.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
+from reproductions.tasks.phrase_based.thot import train_and_decode
+from reproductions.tasks.translation.jobs import translator_of
 from reproductions.tasks.translation.scoring import Items, evaluate, split_items
 
 
 def phrase_based(context: JobContext) -> dict[str, Any]:
-    from reproductions.tasks.phrase_based.thot import train_and_decode
-
     corpus = PreparedCorpus(context.inputs["data"])
     for scratch in context.folder.glob("thot-*"):  # of an attempt that was killed
         shutil.rmtree(scratch)
@@ -65,12 +63,12 @@ def choose(context: JobContext) -> dict[str, Any]:
         return evaluate(context, [max(candidates, key=lambda one: one.score).text for candidates in lists])
     if by == "oracle":
         return evaluate(context, rescoring.oracle(lists, items.references, items.lang, items.tokenize))
-    pipeline = Translator(*model_folders(context.inputs), device=context.device)
+    translator = translator_of(context)
 
     def model_scores(items: Items, lists: list[list[Candidate]]) -> list[list[float]]:
         sources = [""] * len(lists) if context.settings.get("without_source") else items.sources
         texts = [[candidate.text for candidate in candidates] for candidates in lists]
-        return pipeline.score(sources, texts, context.progress)
+        return translator.score(sources, texts, context.progress)
 
     weights = rescoring.EQUAL_WEIGHTS
     if by == "tuned":

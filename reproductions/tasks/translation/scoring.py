@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from reproductions.scoring.bleu import (
     score_with_statistics,
     tokenized_bleu_statistics,
 )
+from reproductions.scoring.evidence import score_of
 
 SCORING = "scoring.json"  # beside the items of a test set that belongs to no prepared corpus
 
@@ -33,9 +35,16 @@ def tokenize_of(corpus: PreparedCorpus) -> str | None:
     return "none" if corpus.tokenized else None
 
 
-def items_of(corpus: PreparedCorpus, pairs: Sequence[tuple[str, str]]) -> Items:
-    sources, targets = map(list, zip(*pairs, strict=True))
-    return Items(sources, [targets], corpus.langs[1], tokenize_of(corpus))
+def training_items(corpus: PreparedCorpus, count: int, trained: np.ndarray) -> Items:
+    """The sources of `count` pairs, drawn from the mask `trained`, each with all its translations there."""
+    drawn = set(np.random.default_rng(0).permutation(trained.sum())[:count].tolist())
+    pairs = enumerate(compress(corpus.iter_text("train"), trained))
+    targets_of: dict[str, dict[str, None]] = {source: {} for row, (source, _) in pairs if row in drawn}
+    for source, target in compress(corpus.iter_text("train"), trained):
+        if source in targets_of:
+            targets_of[source][target] = None
+    references = reference_sets([*targets] for targets in targets_of.values())
+    return Items(list(targets_of), references, corpus.langs[1], tokenize_of(corpus))
 
 
 def split_items(corpus: PreparedCorpus, split: str) -> Items:
@@ -68,6 +77,12 @@ def item_statistics(hypotheses: Sequence[str], items: Items) -> dict[str, np.nda
         "bleu": bleu_statistics(hypotheses, items.references, items.lang, items.tokenize),
         "bleu_tokenized": tokenized_bleu_statistics(hypotheses, items.references, items.lang, items.tokenize),
     }
+
+
+def scored(context: JobContext, **statistics: np.ndarray) -> dict[str, Any]:
+    """Stores each measure's counts, and returns the job's result."""
+    files.write_statistics(context.folder, statistics)
+    return {"scores": {name: float(score_of(rows.sum(0), name)) for name, rows in statistics.items()}}
 
 
 def evaluate(context: JobContext, hypotheses: Sequence[str], **measures: float) -> dict[str, Any]:

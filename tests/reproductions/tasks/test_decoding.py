@@ -28,7 +28,7 @@ def test_the_penalty_is_chosen_on_validation_even_where_another_suits_the_test_s
         ]
 
     monkeypatch.setattr(
-        jobs, "_translator", lambda context: SimpleNamespace(encode=list, text=str, networks=[])
+        jobs, "translator_of", lambda context: SimpleNamespace(encode=list, text=str, networks=[])
     )
     monkeypatch.setattr(jobs, "search_under", search)
     context = JobContext(
@@ -52,13 +52,13 @@ def test_a_search_error_is_another_cells_output_that_these_models_rank_higher(al
     ]
     outputs = [
         [
-            found[0].tokens if found else []
+            tuple(found[0].tokens if found else ())
             for found in search_all([networks[m] for m in members], sources, SearchOptions(**search))
         ]
         for members, search in searches
     ]
     translator = SimpleNamespace(networks=networks, target=SimpleNamespace(decode=str))
-    errors = jobs.search_errors(translator, sources, outputs, searches, lambda done, total: None)
+    errors = jobs.search_errors(translator, sources, outputs, searches)
     pools = list(zip(*outputs, strict=True))
     for number, (members, _) in enumerate(searches):
         log_probs = score_candidates([networks[m] for m in members], sources, pools)

@@ -7,7 +7,6 @@ import torch
 from datamodules.digit_strings import WORDS, held_out
 from datamodules.tokens import EOS
 from lightning_modules.copier import CopierNetwork
-from lightning_modules.decoding.batches import score_candidates
 from lightning_modules.settings import CopierSettings
 from lightning_modules.stored.pipelines import Translator
 from reproductions.jobs.job import with_dependencies
@@ -15,7 +14,7 @@ from reproductions.scoring.evidence import score_of
 from reproductions.tasks.phrase_based.thot import Words
 from reproductions.tasks.reverse_copy import gradient_norms
 from reproductions.tasks.translation.analyses import ending_losses, nearest_pairs, preceding
-from reproductions.tasks.translation.joined import join_lines, joined_statistics
+from reproductions.tasks.translation.lengths import join_lines, joined_statistics
 from reproductions.tasks.translation.scoring import Items
 from tests.support.labs import lab_of
 
@@ -68,15 +67,17 @@ def test_a_prefix_is_made_of_the_sentences_before_and_never_of_the_sentence_itse
 
 def test_an_ending_is_scored_without_its_prefix_and_whatever_its_batch():
     pipeline = Translator("builtin:en-fr")
-    sources = pipeline.encode(["I am here. Where is the station?", "Go! It rains."] * 9)
-    prefixes = [pipeline.target.encode(text) for text in ["Je suis ici.", "Va !"] * 9]
-    endings = [pipeline.target.encode(text) for text in ["Où est la gare ?", "Il pleut."] * 9]
-    network, ended = pipeline.networks[0], [[*ending, EOS] for ending in endings]
-    counts = ending_losses(network, sources, prefixes, ended)
-    of_prefixes = ending_losses(network, sources, [[]] * 18, prefixes)
-    whole = score_candidates([network], sources, [[a + b] for a, b in zip(prefixes, endings, strict=True)])
-    assert counts[:, 0] + of_prefixes[:, 0] == pytest.approx(-np.ravel(whole), rel=1e-4)
-    assert counts[:, 1].tolist() == [len(ending) for ending in ended] and of_prefixes[:, 0].min() > 0
+    sources = pipeline.encode(["I am here. Where is the station?", "Go! It rains."])
+    prefixes = [pipeline.target.encode(text) for text in ["Je suis ici.", "Va !"]]
+    endings = [pipeline.target.encode(text) for text in ["Où est la gare ?", "Il pleut."]]
+    network = pipeline.networks[0]
+    counts = ending_losses(network, sources, prefixes, endings)
+    for (loss, tokens), source, prefix, ending in zip(counts, sources[:2], prefixes, endings, strict=False):
+        target = torch.tensor([[*prefix, *ending, EOS]])
+        log_probs = network(torch.tensor([source]), torch.tensor([len(source)]), target)
+        assert tokens == len(ending) + 1
+        of_ending = log_probs.gather(2, target[..., None])[0, len(prefix) :]
+        assert loss == pytest.approx(-of_ending.sum().item(), rel=1e-4)
 
 
 def test_the_product_of_accuracies_counts_the_end_token():
