@@ -33,10 +33,10 @@ def log_results(folder: Path) -> str | None:
     """Logs a run's results. For a user who is logged in, saves its Report and returns the address."""
     store = folder.parent
     if address := _online(store, "publish_run", folder=folder):
-        _say(f"W&B report: {address}")
-    elif not runs.offline_runs(store, runs.results_key(runs.shareable(load_results(folder)))):
+        return str(address)
+    if not runs.offline_runs(store, runs.results_key(runs.shareable(load_results(folder)))):
         _offline(store, "log_results", folder=folder)
-    return str(address) if address else None
+    return None
 
 
 def log_model(

@@ -30,7 +30,8 @@ SETTINGS = {
 _SEND, _SENDABLE = "SEQREPRO_WANDB_SEND", ("own-data", "models")
 _OWN_DATA = "own data"  # in place of its name
 _CHOICES = ("scale", "recipe", "grid", "seed", "claims", "add", "with_baseline")  # of a request
-_PROSE = ("title", "label", "statement", "note", "caption", "remedy", "compared_names", "published_on")
+# The fields of results in which the name of a file may stand.
+_NAMING = re.compile("title|label|statement|note|caption|remedy|compared_names|published_on|command")
 
 
 class WandbError(DataError):
@@ -134,12 +135,17 @@ def results_key(results: Results) -> str:
 def shareable(results: Results) -> Results:
     """Without local paths and, unless the user asks, without their sentences and the names of their files."""
     shared = without_paths(results).model_copy(update={"dir": ""})
-    if not is_private(results.data.own):
+    if "own-data" in asked_for():
         return shared
-    names = {shared.data.name: _OWN_DATA}
-    models = shared.provenance.settings.get("evaluation", {}).get("models", [])
-    names |= {name: f"model {number}" for number, name in enumerate(models, 1) if "builtin:" not in name}
-    private = Results.model_validate(_renamed(shared.model_dump(), names))
+    words = (word.removeprefix("--plugin=") for word in shared.provenance.command[2:])
+    names = {word: "plugin.py" for word in words if word.endswith(".py")}
+    if results.data.own:
+        models = shared.provenance.settings.get("evaluation", {}).get("models", [])
+        names |= {name: f"model {number}" for number, name in enumerate(models, 1) if "builtin:" not in name}
+        names[shared.data.name] = _OWN_DATA
+    private = Results.model_validate(_renamed(shared.model_dump(), names)) if names else shared
+    if not results.data.own:
+        return private
     private.data.name, private.test = _OWN_DATA, None
     private.figures = [figure for figure in private.figures if isinstance(figure, LineFigure)]
     # These may quote any sentence, and name any file.
@@ -161,7 +167,7 @@ def _renamed(value: Any, names: dict[str, str], field: str = "") -> Any:
         return {key: _renamed(item, names, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_renamed(item, names, field) for item in value]
-    if isinstance(value, str) and field in _PROSE:
+    if isinstance(value, str) and _NAMING.fullmatch(field):
         longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
         return re.sub(rf"(?<!\w)(?:{longest_first})(?!\w)", lambda match: names[match[0]], value)
     return value

@@ -93,6 +93,8 @@ def log_results(folder: str) -> str:
                 for beam, score in points.items():
                     run.log({_key(table.id, "beam"): beam, metric: score})
         run.log(logged)
+        for row in results.rows:  # as columns of the project's list of runs
+            run.summary.update({_key(row.id, key): score for key, score in (row.scores or {}).items()})
         run.log_artifact(f"{_SCRATCH.name}/results.json", run.id, type="results")
         return str(run.id)
 
@@ -156,7 +158,7 @@ def _send_weights(run_id: str, model: Path) -> None:
 
 def _key(section: str, name: str) -> str:
     """W&B reads a dot in a key as nesting."""
-    return f"{section}/{re.sub(r'[^A-Za-z0-9-]+', '_', name.replace('α', 'alpha'))}"
+    return "/".join(re.sub(r"[^A-Za-z0-9-]+", "_", part.replace("α", "alpha")) for part in (section, name))
 
 
 def _figures(results: Results, folder: str) -> list[tuple[Figure, Path]]:

@@ -9,8 +9,10 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -137,40 +139,25 @@ def keep_freed_memory() -> None:
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for folder in _cgroup_folders("cpu"):
-        quota = _words(folder, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
-        if len(quota) == 2 and quota[0].isdecimal():
-            cores = min(cores, math.ceil(int(quota[0]) / int(quota[1])))
-    return max(cores, 1)
+    quotas = _limits("cpu", "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([cores, *(math.ceil(quota[0] / quota[1]) for quota in quotas if len(quota) == 2)])
 
 
 def _memory() -> int:
-    limits = [psutil.virtual_memory().available]
-    for folder in _cgroup_folders("memory"):
-        words = _words(folder, "memory.max", "memory.limit_in_bytes")
-        limits += [int(word) for word in words if word.isdecimal()]
-    return min(limits)
+    limits = _limits("memory", "memory.max", "memory.limit_in_bytes")
+    return min([psutil.virtual_memory().available, *chain.from_iterable(limits)])
 
 
-def _cgroup_folders(controller: str) -> Iterator[Path]:
-    """This process's control groups (version 1 or 2) and their ancestors, any of which may set a limit."""
-    for line in _lines(_MEMBERSHIP):
-        _, controllers, path = line.split(":", 2)
-        if not controllers or controller in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            root = _CGROUPS / controller if controllers else _CGROUPS
-            yield from (root / folder for folder in (group, *group.parents))
-
-
-def _lines(path: Path) -> list[str]:
-    try:
-        return path.read_text(errors="replace").splitlines()
-    except OSError:
-        return []
-
-
-def _words(folder: Path, *names: str) -> list[str]:
-    return [word for name in names for line in _lines(folder / name) for word in line.split()]
+def _limits(controller: str, *names: str) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control group (version 1 or 2) and each ancestor."""
+    with suppress(OSError):
+        for line in _MEMBERSHIP.read_text(errors="replace").splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                root, group = _CGROUPS / controller if controllers else _CGROUPS, Path(path.lstrip("/"))
+                for folder in (root / inner for inner in (group, *group.parents)):
+                    text = " ".join((folder / name).read_text() for name in names if (folder / name).exists())
+                    yield [int(word) for word in text.split() if word.isdecimal()]
 
 
 @cache

@@ -84,6 +84,7 @@ def test_a_papers_tables_claims_figures_and_results_are_logged_offline(tmp_path)
     assert list(first) == results.tables[0].rows
     ensemble = first["ensemble"]
     assert (round(ensemble["tokenised BLEU"], 2), ensemble["tokenised BLEU, published"]) == (31.88, 34.5)
+    assert run.summary[f"ensemble/{results.tables[0].columns[0].key}"] == ensemble["tokenised BLEU"]
     assert first["baseline"]["tokenised BLEU"] is None
     assert [row["Ours"] for row in run.table("claims")] == [claim.effect for claim in results.claims]
     assert {f"figures/{figure.id}" for figure in results.figures} <= run.history[-1].keys()
@@ -129,6 +130,13 @@ def test_the_names_of_a_users_models_and_test_files_are_replaced(tmp_path):
     assert "acme" not in shared.model_dump_json() and shared.rows[0].label == "model 1, beam 2"
 
 
+def test_a_plugins_name_is_replaced_on_public_data_too(tmp_path):
+    results = load_results(translation_run(tmp_path, figures=False))
+    results.provenance.command = ["python", "reproduce.py", "cho2014", "--plugin", "ideas/acme.py"]
+    shared = runs.shareable(results)
+    assert shared.provenance.command == [*results.provenance.command[:-1], "plugin.py"] and shared.test
+
+
 def test_a_misspelt_request_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("SEQREPRO_WANDB_SEND", "model")
     with pytest.raises(DataError, match="'model'"):
@@ -146,7 +154,8 @@ def test_the_callers_own_run_stays_alive(tmp_path):
 
     try:
         with client.init(dir=tmp_path, job_type="mine") as mine:
-            cli(*COMPARE, "--ensembles", 1, *SYNTHETIC, "--out", tmp_path / "runs", "--json").json  # noqa: B018
+            command = ["train", "cho", "--scale", "demo", *TINY, *SYNTHETIC, "--test"]
+            assert cli(*command, "--out", tmp_path / "runs").status == 0
             assert client.run is mine
             mine.log({"after": 1})
     finally:
@@ -171,7 +180,10 @@ def test_a_logged_in_run_prints_its_report_and_never_saves_over_it(compared, ser
     assert json.loads(server.uploads[f"{results.id}/results.json"])["tables"][0]["id"] == "grid"
     grids = [block["metadata"] for block in report["spec"]["blocks"] if block["type"] == "panel-grid"]
     plot, table = grids[0]["panelBankSectionConfig"]["panels"]
-    assert plot["config"]["metrics"] == ["grid/1_model", "grid/3_models"] and plot["config"]["xAxis"] == "grid/beam"
+    assert (
+        plot["config"]["metrics"] == ["grid/1_model", "grid/3_models"]
+        and plot["config"]["xAxis"] == "grid/beam"
+    )
     assert '"tables/grid"' in json.dumps(table) and "tables/grid" in results.summary
     for grid in grids:  # every panel names what its runs hold
         shown = [run for run in server.runs.values() if run.id in json.dumps(grid["runSets"])]
@@ -212,12 +224,14 @@ def results_folder(store, other):
     return name
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("key", "not logged in"), ("entity", "entity not found")])
-def test_a_refusal_is_told_once_and_the_runs_go_offline(server, tmp_path, monkeypatch, fault, cause):
-    if fault == "key":
-        server.state = "refusing"
-    else:
-        monkeypatch.setenv("WANDB_ENTITY", "nobody")
+@pytest.mark.parametrize(
+    ("state", "cause"), [("refusing", "not logged in"), ("up", "entity not found"), ("silent", "no answer")]
+)
+def test_a_failure_is_told_once_and_the_runs_go_offline(server, tmp_path, monkeypatch, state, cause):
+    server.state = state
+    monkeypatch.setenv("WANDB_ENTITY", "nobody" if state == "up" else "tester")
+    if state == "silent":
+        monkeypatch.setattr(wandb, "_CHECK_SECONDS", 3)
     answer = cli("train", "cho", "--scale", "demo", *TINY, *SYNTHETIC, "--test", "--out", tmp_path)
     assert answer.status == 0 and answer.err.count("W&B failed") == answer.err.count(cause) == 1, answer.err
     training, test = offline_runs(tmp_path, "train")
