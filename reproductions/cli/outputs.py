@@ -46,6 +46,8 @@ def show_results(reproduction: Reproduction, quiet: bool) -> dict[str, Any]:
         print_results(reproduction.results)
         sys.stdout.flush()
     note(f"Report: {reproduction.report}")
+    if reproduction.wandb_report:
+        note(f"W&B report: {reproduction.wandb_report}")
     return reproduction.results.model_dump()
 
 
