@@ -92,12 +92,11 @@ def run_compare(args: argparse.Namespace) -> None:
     store = Store(args.out, args.redo)
     args.alphas = axes.alphas = axes.alphas or [1.0]
     models = alike_models(args.models, store, as_ensemble=max(args.ensembles or [len(args.models)]) > 1)
-    test = held_out(args.test, "test", models, store)
+    test = held_out(args.test, "test", models)
     members = sorted(models, key=lambda model: in_order(model.trained or model.copy))
     decode = partial(test.decode, max_length=args.max_length)
-    validation = _validation(args, models, store, test)
-    design = add_grid(Design([], []), "translation", members, axes, decode, validation)
-    return _report(args, design, store, models, test)
+    design = add_grid(Design([], []), "translation", members, axes, decode, _validation(args, models, test))
+    return _report(args, design, models, test)
 
 
 def run_evaluate(args: argparse.Namespace) -> None:
@@ -105,9 +104,9 @@ def run_evaluate(args: argparse.Namespace) -> None:
         raise UsageError("--ensemble needs at least two models.")
     store = Store(args.out, args.redo)
     models = alike_models(args.models, store, as_ensemble=args.ensemble)
-    test = held_out(args.test, args.split, models, store)
+    test = held_out(args.test, args.split, models)
     design = _side_by_side(args, models, test)
-    _report(args, design, store, models, test)
+    _report(args, design, models, test)
     for row in () if args.json else design.rows:
         for job in each(row.borrowed.get("copied")):
             print("", row.label, *presentation.memorisation_lines(store.result(job)), sep="\n")
@@ -123,11 +122,11 @@ def _refuse(args: argparse.Namespace, names: list[str], purpose: str) -> None:
             raise UsageError(f"--{name.replace('_', '-')} is for {purpose}.")
 
 
-def _validation(args: argparse.Namespace, models: list[Model], store: Store, test: HeldOut) -> Decode | str:
+def _validation(args: argparse.Namespace, models: list[Model], test: HeldOut) -> Decode | str:
     """Or else the reason that there is none."""
     if not args.valid and not models[0].corpus:
         return "There is no validation data, and the best test score would be partly luck. Add --valid."
-    valid = held_out(args.valid, "valid", models, store)
+    valid = held_out(args.valid, "valid", models)
     if args.test or args.valid:
         valid = valid.without(set(map(clean_line, test.items.sources)))
     if not valid.items.sources:
@@ -163,11 +162,9 @@ def _side_by_side(args: argparse.Namespace, models: list[Model], test: HeldOut) 
     return Design(list(rows.values()), tables, claims)
 
 
-def _report(
-    args: argparse.Namespace, design: Design, store: Store, models: list[Model], test: HeldOut
-) -> None:
+def _report(args: argparse.Namespace, design: Design, models: list[Model], test: HeldOut) -> None:
     """Runs a design over stored models, and shows its results."""
-    jobs = with_dependencies(design.jobs())
+    jobs, store = with_dependencies(design.jobs()), models[0].store
     check_redo(args.redo, jobs)
     command = Command(args.command_line, store, detect_resources(None, 1, args.jobs, args.accelerator))
     named = [f"{row.label} {job.key}" for row in design.rows for job in each(row.jobs)]

@@ -150,10 +150,13 @@ def _places(members: Sequence[Any], axes: Grid, test: Decode, validation: Decode
             search = {}
             if combine == "log-probability":
                 name, label, search = f"{name}-{combine}", f"{label}, log-probabilities", {"combine": combine}
-            on_test, on_validation = (
-                [under_alphas(decode, group, beam, alphas, **search)[alpha] for group in groups if decode]
-                for decode in (test, validation)
-            )
+            on_test, on_validation = [], []
+            for number, group in enumerate(groups, 1):
+                told = f"decode {label}, subset {number} of {len(groups)}"
+                on_test.append(replace(under_alphas(test, group, beam, alphas, **search)[alpha], label=told))
+                if validation:
+                    job = under_alphas(validation, group, beam, alphas, **search)[alpha]
+                    on_validation.append(replace(job, label=f"{told}, for validation"))
             yield _Place(Row(name, label, on_test, alpha=alpha), size, beam, combine, on_test, on_validation)
 
 

@@ -92,7 +92,7 @@ class Model:
 
     def __init__(self, name: str, store: Store) -> None:
         self.name, self.folder = name, locate_model(find_model(name, store.path))
-        self.description = describe_model(self.folder)
+        self.store, self.description = store, describe_model(self.folder)
         if system_named(self.description.system).task != "translation":
             raise UsageError(f"{name} is a {self.description.system} model, and not a translator.")
         self.copy, self.corpus = taken_in(self.folder, name), training_corpus(self.folder)
@@ -173,20 +173,22 @@ class HeldOut:
             jobs = [model.trained for model in models if model.trained]
         who = models[0].name if len(models) == 1 else f"ensemble of {len(models)}"
         weights = sum(model.copy.extras["bytes"] for model in models)
-        return Job(
+        as_named = Job(
             "decode",
             f"decode {who}, beam {beam}, on {self.name}",
             "reproductions.tasks.translation.jobs:translate",
             settings,
-            {**inputs, **numbered("model", sorted(jobs, key=in_order))},
+            {**inputs, **numbered("model", jobs)},
             {"systems": [model.description.system for model in models]},
             needs="device",
             seconds=1 + weights * beam * len(self.items.sources) / 1e9,
             memory=PROCESS_BYTES + 2 * weights,
         )
+        ordered = replace(as_named, inputs={**inputs, **numbered("model", sorted(jobs, key=in_order))})
+        return as_named if models[0].store.folder(as_named).exists() else ordered
 
 
-def held_out(given: Sequence[str] | None, split: str, models: Sequence[Model], store: Store) -> HeldOut:
+def held_out(given: Sequence[str] | None, split: str, models: Sequence[Model]) -> HeldOut:
     """The set that was given, or else a part of the first model's corpus."""
     if given:
         return _given_set(given, models)
@@ -204,9 +206,10 @@ def held_out(given: Sequence[str] | None, split: str, models: Sequence[Model], s
     if len(prepared) == 1 and (data := prepared.pop()):
         grouped, plain = items_job(data, split, {"grouped": True}), items_job(data, split, {})
         differs = len(whole.items.sources) < corpus.info["sizes"][split]
-        return replace(whole, own=grouped if differs or store.is_done(grouped) else plain)
-    others = [model for model in models if not model.corpus or model.corpus.folder != corpus.folder]
-    return _unseen(whole, others)
+        whole = replace(whole, own=grouped if differs or models[0].store.is_done(grouped) else plain)
+    # A paper's corpus stays as published. A user's may have been prepared with its overlap in it.
+    published = corpus.folder if corpus.info.get("kind") != "own" else None
+    return _unseen(whole, [model for model in models if not model.corpus or model.corpus.folder != published])
 
 
 def items_job(data: Job, split: str, grouping: dict[str, bool]) -> Job:

@@ -172,7 +172,7 @@ def test_alphas_share_a_search_whose_outputs_are_each_alphas_own(of_a_paper, mem
 
 def test_a_stores_models_bring_their_own_sets_and_the_papers_cells(of_a_paper, members, folder):
     before = decodes(folder / "paper")
-    results = cli("compare", *members, *AXES, "--out", folder / "paper", "--json").json
+    results = cli("compare", *reversed(members), *AXES, "--out", folder / "paper", "--json").json
     assert decodes(folder / "paper") == before
     assert results["choice"] == of_a_paper["choice"]
     assert [row["scores"] for row in results["rows"]] == [row["scores"] for row in of_a_paper["rows"]]
@@ -195,6 +195,33 @@ def test_evaluate_leaves_out_what_was_trained_on_and_measures_memorisation(membe
     assert results["rows"][0]["scores"]["copied"] == 0 and "bleu_training" in results["rows"][0]["scores"]
     assert any("--max-length" in warning for warning in results["warnings"])
     cli("evaluate", members[0], "--test", *written(folder, "seen", seen), *options).refuses("--split train")
+
+
+def test_train_and_evaluate_share_a_decode_and_its_memorisation(members, folder):
+    out = "--out", folder / "paper"
+    trained = cli(
+        "train", "sutskever", "--scale", "demo", "--recipe", "paper", *TINY, "--test", *out, "--json"
+    ).json
+    assert members[0].samefile(trained["model"])
+    recall, before = trained["memorisation"], sorted(folder.glob("paper/jobs/*"))
+    (row,) = cli("evaluate", members[0], "--split", "test", *out, "--json").json["rows"]
+    assert sorted(folder.glob("paper/jobs/*")) == before
+    assert {key: row["scores"][key] for key in recall["scores"]} == pytest.approx(recall["scores"])
+    assert recall["examples"][0]["nearest_source"] in cli("evaluate", members[0], "--split", "test", *out).out
+
+
+def test_going_on_from_a_model_holds_out_nothing_that_it_was_trained_on(tmp_path):
+    def model(name, pairs, *options):
+        (tmp_path / name).write_text("".join(f"{source}\t{target}\n" for source, target in pairs))
+        data = "--data", tmp_path / name, "--langs", "en", "fr", "--out", tmp_path / "runs"
+        return Path(
+            cli("train", "cho", "--scale", "demo", "--steps", 2, *data, *options, "--json").json["model"]
+        )
+
+    parent = model("all.tsv", PAIRS[:44], *settings(model__hidden=8))
+    corpus = training_corpus(model("later.tsv", PAIRS[8:], "--from", parent))
+    held_out = {source for split in ("valid", "test") for source, _ in corpus.iter_text(split)}
+    assert held_out and not held_out & {source for source, _ in training_corpus(parent).iter_text("train")}
 
 
 def test_mistakes_are_refused_before_any_job(members, sets, tmp_path):
