@@ -70,7 +70,9 @@ def unjoined_control(lab: TextLab) -> Row:
     """Shows whether training on joined sentences is what holds the fixed summary down on single ones."""
     alone = replace(lab, settings=replace(lab.settings, data=replace(lab.settings.data, join=1)))
     output = lab.decode([train_rnnencdec(alone, 0, "rnnencdec-unjoined", {})])
-    return Row("rnnencdec-unjoined", "RNNencdec, trained on single sentences", output)
+    return Row(
+        "rnnencdec-unjoined", "RNNencdec, trained on single sentences", output, derived=shared.BY_LENGTH
+    )
 
 
 def _dropout(lab: TextLab) -> float:
@@ -154,7 +156,7 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "lengths",
                 "Tokenised BLEU on short and on long sentences",
-                [FIXED, SEARCH],
+                [FIXED, *(row.id for row in controls), SEARCH],
                 shared.LENGTH_COLUMNS,
                 published_on,
                 shared.length_ranges,

@@ -29,7 +29,7 @@ from reproductions.design.papers import load_paper, paper_of_system
 from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import ModelRequest, Request
 from reproductions.errors import RanksLent, UsageError, note
-from reproductions.jobs.job import with_dependencies
+from reproductions.jobs.job import Job, with_dependencies
 from reproductions.jobs.runner import run_jobs
 from reproductions.jobs.store import Store, recorded_use
 from reproductions.studies.added import with_system
@@ -38,14 +38,13 @@ from reproductions.tasks.captioning import CaptionLab
 from reproductions.tasks.grid import paper_grid
 from reproductions.tasks.reverse_copy import CopyLab
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.verdicts.notices import Notices, WarningsOf
 from reproductions.verdicts.provenance import Command
 from reproductions.verdicts.reproduction import Reproduction
 from reproductions.verdicts.results import gather_results, model_facts
-from reproductions.verdicts.selection import select_claims
-from reproductions.verdicts.tables import check_design
+from reproductions.verdicts.tables import early_row
 
 Answer = TypeVar("Answer")
+WarningsOf = Callable[[Job, Store], list[str]]
 
 _LABS: dict[str, type[Lab]] = {"translation": TextLab, "captioning": CaptionLab, "reverse-copy": CopyLab}
 _SMALL_DOWNLOAD_BYTES = 10_000_000
@@ -138,12 +137,22 @@ def _run_design(design: Design, command: Command, warnings_of: WarningsOf) -> li
     """Runs the jobs that are not done, each in a process of its own. Returns the warnings that it told."""
     store, jobs = command.store, with_dependencies(design.jobs())
     wandb.connect(store.path)
-    pending = set(store.unfinished(jobs))
-    notices = Notices(design, store, warnings_of)
-    notices.warn_of(job for job in jobs if job not in pending)
-    run_jobs(jobs, store, command.resources, notices.on_finished, design.first)
-    notices.warn_of(job for job in jobs if job in pending)  # another command may have run some of them
-    return notices.warnings
+    pending, told = set(store.unfinished(jobs)), list[str]()
+
+    def untold(finished: Iterable[Job]) -> list[str]:
+        warnings = dict.fromkeys(warning for job in finished for warning in warnings_of(job, store))
+        told.extend(new := [warning for warning in warnings if warning not in told])
+        return [f"warning: {warning}" for warning in new]
+
+    def on_finished(job: Job) -> list[str]:
+        return [*untold([job]), *early_row(design, job, store)]
+
+    for line in untold(job for job in jobs if job not in pending):
+        note(line)
+    run_jobs(jobs, store, command.resources, on_finished, design.first)
+    for line in untold(job for job in jobs if job in pending):  # another command may have run some of them
+        note(line)
+    return told
 
 
 def open_lab(request: Request) -> Lab:
@@ -181,12 +190,12 @@ def _asked_design(paper: Paper, request: Request, lab: Lab) -> Design:
     design = paper.design(lab)
     if not isinstance(design, Design):
         raise UsageError(f"The design of {paper.name} must return a Design, and not {design!r:.40}.")
-    check_design(design)
+    design.check()
     for system in dict.fromkeys(request.add):
         if not isinstance(lab, TextLab):
             raise UsageError(f"--add is for the translation papers, and {paper.name} is not one.")
         design = with_system(design, lab, system, request.recipe)
-    return select_claims(design, list(dict.fromkeys(request.claims))) if request.claims else design
+    return design.for_claims(list(dict.fromkeys(request.claims))) if request.claims else design
 
 
 def _paper_of(request: Request) -> Paper:

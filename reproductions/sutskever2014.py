@@ -139,7 +139,7 @@ def _table_claims(lab: TextLab, rows: dict[str, Row], rescored_by_one: Jobs) -> 
             [*better(rows[winner].jobs, rows[loser].jobs), *([Term(0, spread)] if spread else [])],
             [winner, loser],
             rows[winner].published[TOKENIZED.key] - rows[loser].published[TOKENIZED.key],
-            remedy=ADD_BASELINE if loser == BASELINE and rows[ENSEMBLE].jobs else "",
+            remedy=ADD_BASELINE if loser == BASELINE and rows[ENSEMBLE].jobs else Claim.remedy,
         )
 
     beams = {beam: rows[f"ensemble5-beam{beam}"] for beam in (1, 2, 12)}
@@ -202,7 +202,7 @@ def _length_claims(lab: TextLab, rows: dict[str, Row]) -> list[Claim]:
             note=f"{note} The margin is ours.",
             margin=TENTH,
             relative=True,
-            remedy=ADD_BASELINE if rows[ENSEMBLE].jobs else "",
+            remedy=ADD_BASELINE if rows[ENSEMBLE].jobs else Claim.remedy,
         )
 
     minor = "Published, read off the plot: the LSTM falls from 36.4 to 34.3, which the paper calls minor."

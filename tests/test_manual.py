@@ -5,7 +5,7 @@ import re
 import pytest
 
 from reports.files import load_results, run_folders
-from reproductions.verification.verify import verify_run
+from reproductions.verify import verify_run
 from tests.support.cli import ROOT, cli
 
 RESULTS = ROOT / "docs" / "results"

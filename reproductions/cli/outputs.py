@@ -20,10 +20,9 @@ from reports.words import joined, safe_text
 from reproductions.design.estimate import estimate, pending_kinds, rough_time
 from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import Request
+from reproductions.errors import note
 from reproductions.run import open_lab
-from reproductions.verdicts.notices import note
 from reproductions.verdicts.reproduction import Reproduction
-from reproductions.verdicts.selection import jobs_of, remedy_of
 
 _STYLES = {
     "holds": "green",
@@ -163,10 +162,10 @@ def _claim_costs(run: Run) -> list[dict[str, Any]]:
     done, costs = set(run.plan.jobs) - set(run.plan.pending), []
     for claim in run.design.claims:
         facts: dict[str, Any] = {"id": claim.id, "statement": claim.statement, "jobs": None, "seconds": None}
-        if jobs := jobs_of(claim):
+        if jobs := claim.jobs():
             alone = estimate(jobs, done, run.lab.models, run.lab.disk, run.plan.machine)
             cost = f"roughly {rough_time(alone.seconds)}: {pending_kinds(alone)}" if alone.pending else "done"
             costs.append(facts | {"jobs": len(alone.pending), "seconds": alone.seconds, "cost": cost})
         else:
-            costs.append(facts | {"cost": f"not run: {remedy_of(claim)}"})
+            costs.append(facts | {"cost": f"not run: {claim.remedy}"})
     return costs

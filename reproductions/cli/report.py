@@ -17,8 +17,8 @@ from reports.words import safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
 from reproductions.jobs.inventory import superseded_runs
-from reproductions.verification.copies import bundle_run, export_run
-from reproductions.verification.verify import verify_run
+from reproductions.verdicts.copies import bundle_run, export_run
+from reproductions.verify import verify_run
 
 _FINDINGS_SHOWN = 3
 

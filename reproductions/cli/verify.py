@@ -18,7 +18,7 @@ from reproductions.design.request import Request, as_text, stored_options
 from reproductions.errors import RunError, UsageError, note
 from reproductions.run import open_lab, reproduce
 from reproductions.verdicts.reproduction import load_results
-from reproductions.verification.verify import Verification, verify_run
+from reproductions.verify import Verification, verify_run
 
 
 def add_verify_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,13 @@
 """What a paper's file declares: the jobs behind its rows, and its tables, claims and figures."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from reproductions.jobs.job import Job
+from reproductions.errors import UsageError, did_you_mean
+from reproductions.jobs.job import Job, with_dependencies
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # --help loads no library
     import numpy as np
 
     from reports.schema import Column, Figure
@@ -17,11 +18,17 @@ Jobs: TypeAlias = Job | None | Sequence[Job | None]
 Text: TypeAlias = str | Callable[[Any], str]
 Subset: TypeAlias = Callable[[Any], "np.ndarray"]
 
+PUBLISHED_METRIC = {"translation": "bleu_tokenized", "captioning": "cider", "reverse-copy": "per_word"}
+
 
 def each(jobs: Jobs) -> list[Job]:
     """Empty unless all were run."""
     listed = jobs if isinstance(jobs, Sequence) else [jobs]
     return [] if None in listed else [job for job in listed if job]
+
+
+def _within(jobs: Jobs, chosen: set[Job]) -> list[Job]:
+    return each(jobs) if chosen.issuperset(each(jobs)) else []
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,14 @@ class Row:
     derived: Mapping[str, Callable[[Any, Job], float | None]] = field(default_factory=dict)
     only_mean: bool = False  # with no row for the first seed
     alpha: float | None = None  # its line in a grid; the job of a greedy cell has none
+
+    def within(self, jobs: set[Job]) -> "Row":
+        """It keeps all its seeds, or else only its first: a mean over fewer would be another number."""
+        seeds = None if self.only_mean or _within(self.jobs, jobs) else 1
+        own = _within(each(self.jobs)[:seeds], jobs)
+        borrowed = {key: _within(each(lent)[:seeds], jobs) for key, lent in self.borrowed.items() if own}
+        note = "" if callable(self.note) and not own else self.note
+        return replace(self, jobs=own, borrowed=borrowed, note=note)
 
 
 @dataclass(frozen=True)
@@ -96,13 +111,22 @@ class Claim:
     ours: bool = False  # the source makes no such claim
     source: Literal["paper", "lecture", "note"] = "paper"  # who makes the claim, unless it is ours
     note: Text = ""
-    remedy: str = ""  # for a term that was not run; by default, more seeds
-    tested_by: str = ""  # for a subset that the test set lacks: how the claim is tested instead
+    remedy: str = "train more seeds, with --set experiment.seeds=N"  # for a term that was not run
+    tested_by: str = "use a test set with such items"  # the remedy for a subset that the test set lacks
     compared_names: tuple[str, str] | None = None  # of the two halves, unless each is one row's score
 
-    def sides(self) -> list[list[Job]]:
-        """The jobs of each term, and of its premise's."""
-        return [each(term.jobs) for term in self.terms] + (self.premise.sides() if self.premise else [])
+    def jobs(self) -> list[Job]:
+        """Those of its terms and its premise. Empty if the run lacks one of them."""
+        sides = [each(term.jobs) for term in self.terms] + ([self.premise.jobs()] if self.premise else [])
+        return [job for side in sides for job in side] if all(sides) else []
+
+
+def beats(name: str, statement: str, winner: Row, loser: Row, **options: Any) -> Claim:
+    """A claim about two rows. Its published effect is the difference of theirs, where both have one."""
+    for metric in [options["metric"]] if "metric" in options else PUBLISHED_METRIC.values():
+        if metric in winner.published and metric in loser.published:
+            options.setdefault("published", winner.published[metric] - loser.published[metric])
+    return Claim(name, statement, better(winner.jobs, loser.jobs), [winner.id, loser.id], **options)
 
 
 @dataclass
@@ -119,16 +143,59 @@ class Design:
     grid: Callable[[Any, list[Any]], dict[str, Any]] | None = None
 
     def jobs(self) -> list[Job]:
-        return list(dict.fromkeys(job for jobs in self._named_jobs() for job in each(jobs)))
+        named = [jobs for row in self.rows for jobs in (row.jobs, *row.borrowed.values())]
+        named += [claim.jobs() for claim in self.claims]
+        named += [jobs for plot in self.figures for jobs in plot.parts.values()]
+        return list(dict.fromkeys(job for jobs in [*named, self.further_jobs] for job in each(jobs)))
 
-    def _named_jobs(self) -> Iterator[Jobs]:
-        for row in self.rows:
-            yield from (row.jobs, *row.borrowed.values())
-        for claim in self.claims:
-            yield from claim.sides()
-        for plot in self.figures:
-            yield from plot.parts.values()
-        yield self.further_jobs
+    def check(self) -> None:
+        """A plugin's slip must show before its models train."""
+        ids = [row.id for row in self.rows]
+        if len(set(ids)) < len(ids):
+            raise UsageError(f"Two rows have the id {max(ids, key=ids.count)!r}.")
+        parts: list[Table | Claim] = [*self.tables, *self.claims]
+        for part in parts:
+            if unknown := [name for name in part.rows if name not in ids]:
+                raise UsageError(f"{part.id} names the row {unknown[0]!r}, and there is none.")
+
+    def for_claims(self, ids: Sequence[str]) -> "Design":
+        """`--claim`: these, and whatever else their jobs give, with the numbers of the whole design."""
+        jobs = set(with_dependencies(job for name in ids for job in self._claim(name).jobs()))
+        rows = [row.within(jobs) for row in self.rows]
+        ran = {row.id for row in rows if row.jobs}
+
+        def if_asked(claim: Claim) -> Claim:
+            if claim.id in ids or not claim.jobs():
+                return claim
+            return replace(claim, terms=[Term(1, None)], remedy=f"ask for it, with --claim {claim.id}")
+
+        # A grid with holes compares nothing.
+        tables = [t for t in self.tables if (all if t.kind == "grid" else any)(row in ran for row in t.rows)]
+        figures = [
+            replace(plot, parts={key: _within(part, jobs) for key, part in plot.parts.items()})
+            for plot in self.figures
+        ]
+        departure = f"Only the jobs that these claims need were run: {', '.join(ids)}."
+        return Design(
+            rows,
+            tables,
+            [if_asked(claim) for claim in self.claims],
+            figures,
+            departures=[*self.departures, departure],
+            varied=self.varied,
+            first=[job for job in self.first if job in jobs],
+        )
+
+    def _claim(self, name: str) -> Claim:
+        claims = {claim.id: claim for claim in self.claims}
+        if not claims:
+            raise UsageError("This experiment makes no claims, so it takes no --claim.")
+        if name not in claims:
+            hint = did_you_mean(name, claims)
+            raise UsageError(f"There is no claim {name!r}.{hint} Choose from {', '.join(claims)}.")
+        if not claims[name].jobs():
+            raise UsageError(f"This run lacks a side of the claim {name}. To test it, {claims[name].remedy}.")
+        return claims[name]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from reports import schema
-from reproductions.design.design import Claim
+from reproductions.design.design import PUBLISHED_METRIC, Claim
 from reproductions.scoring.evidence import KEPT, ClaimBasis, Evidence, Measure, score_of
 from reproductions.scoring.significance import MISS_RATE, Estimate, Verdict, estimate_from, resampled_sums
 from reproductions.verdicts.outcome import Outcome
 
-PUBLISHED_METRIC = {"translation": "bleu_tokenized", "captioning": "cider", "reverse-copy": "per_word"}
 FEWEST_ITEMS, FEWEST_PAIRS = 30, 500
 # Every claim of ours that two quantities are the same allows this share of the one that it starts from.
 TENTH = 0.1
@@ -26,8 +25,6 @@ _RANGES = {
     "attention_offset": (-np.inf, np.inf),
 }
 _REMEDIES = {
-    "not-run": "train more seeds, with --set experiment.seeds=N",
-    "not-testable": "use a test set with such items",
     "too-little-data": f"use at least {FEWEST_PAIRS} training pairs and {FEWEST_ITEMS} test items a side",
     "not-learnt": "train for longer",
     "one-seed": "train three models or ensembles a side, with --set experiment.seeds=N",
@@ -47,12 +44,11 @@ def judge(claim: Claim, outcome: Outcome) -> schema.Claim:
     }
 
     def unweighed(reason: schema.Reason, remedy: str) -> schema.Claim:
-        remedy = remedy or _REMEDIES[reason]
         return schema.Claim(**words, metric=metric, verdict="unresolved", reason=reason, remedy=remedy)
 
     if any(term.subset and not term.subset(outcome).any() for term in claim.terms):
         return unweighed("not-testable", claim.tested_by)
-    if not all(claim.sides()):
+    if not claim.jobs():
         return unweighed("not-run", claim.remedy)
     if len({outcome.test_size(term.jobs, term.metric or metric) for term in claim.terms}) > 1:
         return unweighed("not-testable", "give both sides the same test set")

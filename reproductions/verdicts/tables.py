@@ -8,10 +8,11 @@ from typing import Any
 
 from reports import schema
 from reports.files import file_stem, write_files
+from reports.words import metric_name
 from reproductions.design.design import Claim, Design, Row, Table, each
-from reproductions.errors import UsageError
 from reproductions.jobs import files
 from reproductions.jobs.job import Job
+from reproductions.jobs.store import Store
 from reproductions.scoring.evidence import (
     DECODER_STEPS,
     EVIDENCE_NAME,
@@ -39,18 +40,18 @@ USUAL_COLUMNS = {
     "captioning": [CIDER, BLEU4],
     "reverse-copy": [PER_WORD, WHOLE_GREEDY],
 }
+_EARLY_SCORES = ("bleu_tokenized", "bleu", "cider", "per_word")
 _ROW_FACTS = {"ensemble", "beam", "alpha", "combine", "seed_numbers"}
 
 
-def check_design(design: Design) -> None:
-    """A plugin's slip must show before its models train."""
-    ids = [row.id for row in design.rows]
-    if len(set(ids)) < len(ids):
-        raise UsageError(f"Two rows have the id {max(ids, key=ids.count)!r}.")
-    parts: list[Table | Claim] = [*design.tables, *design.claims]
-    for part in parts:
-        if unknown := [name for name in part.rows if name not in ids]:
-            raise UsageError(f"{part.id} names the row {unknown[0]!r}, and there is none.")
+def early_row(design: Design, job: Job, store: Store) -> list[str]:
+    """The line that is printed as soon as one of the design's `first` jobs is done."""
+    rows = [row for row in design.rows if job in design.first and job in each(row.jobs)[:1]]
+    if not rows:
+        return []
+    scores = store.result(job)["scores"]
+    shown = ", ".join(f"{metric_name(key)} {scores[key]:.2f}" for key in _EARLY_SCORES if key in scores)
+    return [f"{rows[0].label}, first seed: {shown}"]
 
 
 def tabulate(design: Design, outcome: Outcome, folder: Path) -> dict[str, Any]:

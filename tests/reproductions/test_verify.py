@@ -23,7 +23,7 @@ from reproductions.tasks.translation.lengths import join_lines, joined_statistic
 from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.outcome import OnSubsets, Outcome
 from reproductions.verdicts.tables import COST, TOKENIZED, keep, tabulate
-from reproductions.verification.verify import verify_run
+from reproductions.verify import verify_run
 from tests.support.cli import ROOT, cli
 
 RUN = "made-up-demo"

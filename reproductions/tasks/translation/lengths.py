@@ -97,7 +97,7 @@ def kept_claim(
         [row.id for row in rows[:2]],
         metric=KEPT_ON_SUBSET,
         note=lambda outcome: f"{note} {_natural_note(outcome, words)}".strip(),
-        tested_by="" if over else JOIN_SENTENCES,
+        tested_by=Claim.tested_by if over else JOIN_SENTENCES,
     )
 
 

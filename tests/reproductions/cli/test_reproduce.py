@@ -13,7 +13,6 @@ from reproductions.cli.verify import differences_between
 from reproductions.design.design import Claim, Design, Row, Table, better
 from reproductions.design.request import Request
 from reproductions.run import open_lab, plan_run
-from reproductions.verdicts.selection import select_claims
 from tests.support.cli import ROOT, cli
 from tests.support.labs import lab_of
 
@@ -140,7 +139,7 @@ def test_a_row_with_only_some_seeds_selected_shows_no_other_mean():
         [Table("table", "Table", ["plain", "mean"])],
         [Claim("two-seeds", "Two seeds decide.", better(first[:2], second[:2]))],
     )
-    assert [row.jobs for row in select_claims(design, ["two-seeds"]).rows] == [first[:1], []]
+    assert [row.jobs for row in design.for_claims(["two-seeds"]).rows] == [first[:1], []]
 
 
 def test_two_machines_share_an_experiment_by_claims_and_copied_jobs(whole, tmp_path):

@@ -1,1 +1,0 @@
-"""Checks a run from its folder alone, and copies runs for others to check."""
