@@ -20,11 +20,11 @@ from datamodules.captions import (
     prepare_captions,
     ptb_tokenize,
 )
-from datamodules.captions.prepared import INFO_FILE
+from datamodules.captions.preparation import INFO_FILE
 from datamodules.errors import DataError
 from datamodules.storage.download import data_home
+from datamodules.storage.passes import progress
 from datamodules.storage.prepared import name_for
-from datamodules.storage.progress import progress
 from datamodules.storage.stored import replacing
 from datamodules.text.names import SPLITS
 from datamodules.text.vocabulary import Vocabulary
@@ -54,29 +54,29 @@ class _Captions(Examples):
     def __init__(
         self, captions: PreparedCaptions, split: str, features: Path | None, preprocess: Preprocess | None
     ) -> None:
-        self.pairs, images = captions.pairs(split), captions.images(split)
+        (self.image_rows, self.targets), images = captions.pairs(split), captions.images(split)
         self.paths, self.preprocess = [image.path for image in images], preprocess
         self.features = None if features is None else np.load(features / f"{split}.npy", mmap_mode="r")
-        self.target_lengths = self.pairs.target_lengths
+        self.target_lengths = self.targets.lengths
         self.source_lengths = np.ones_like(self.target_lengths)
         if split != "train":
             # Perplexity takes every caption, but an image is described once: at its first.
-            self.items = self.pairs.image_rows
-            first = np.diff(self.pairs.image_rows, prepend=-1) != 0
+            self.items = self.image_rows
+            first = np.diff(self.image_rows, prepend=-1) != 0
             self.references = [
                 [_tokenised(text) for text in images[row].captions] if is_first else []
-                for row, is_first in zip(self.pairs.image_rows, first, strict=True)
+                for row, is_first in zip(self.image_rows, first, strict=True)
             ]
             self.decode = partial(_caption, captions.vocabulary)
 
     def batch(self, indices: np.ndarray) -> Batch:
-        rows = self.pairs.image_rows[indices]
+        rows = self.image_rows[indices]
         if self.features is not None:
             source = torch.from_numpy(self.features[rows])
         else:
             assert self.preprocess is not None
             source = torch.stack([self.preprocess(load_image(self.paths[row])) for row in rows])
-        target = self.pairs.take(indices)
+        target = self.targets.take(indices)
         return make_batch(source, self.source_lengths[indices], target, self.target_lengths[indices])
 
 
@@ -111,11 +111,8 @@ class CaptionDataModule(BucketedDataModule):
         """
         settings: dict[str, Any] = {}
         if files or self.corpus_name:
-            settings = {
-                "corpus": "own" if files else self.corpus_name,
-                "images": images,
-                "min_count": min_count,
-            }
+            settings |= {"corpus": "own" if files else self.corpus_name}
+            settings |= {"images": images, "min_count": min_count}
         elif folder is None or not Path(folder, INFO_FILE).is_file():
             raise DataError(
                 f"{folder} is not a folder of prepared captions. "
@@ -148,10 +145,8 @@ class CaptionDataModule(BucketedDataModule):
             source = locate_captions("coco-subset" if subset else self.corpus_name, self._images)
         else:
             return PreparedCaptions(self._folder or "")
-        folder = (
-            self._folder
-            or data_home() / "prepared" / f"captions-{name_for(source.fingerprint, self._options)}"
-        )
+        name = f"captions-{name_for(source.fingerprint, self._options)}"
+        folder = self._folder or data_home() / "prepared" / name
         prepare_captions(source, self._options, folder, self._workers)
         return PreparedCaptions(folder)
 
@@ -159,11 +154,9 @@ class CaptionDataModule(BucketedDataModule):
     def _features(self) -> Path | None:
         if (cnn := self._cnn) is None:
             return None if self._given_features is None else Path(self._given_features)
-        info = self._captions.info
-        folder = (
-            self._captions.folder / f"features-{name_for(cnn.name, info['fingerprint'], info['options'])}"
-        )
-        with FileLock(self._captions.folder / ".features.lock"):
+        prepared, info = self._captions.folder, self._captions.info
+        folder = prepared / f"features-{name_for(cnn.name, info['fingerprint'], info['options'])}"
+        with FileLock(prepared / ".features.lock"):
             for split in SPLITS:
                 _extract(cnn, self.images(split), folder / f"{split}.npy")
         return folder
@@ -198,10 +191,10 @@ def _extract(cnn: FeatureExtractor, images: list[Path], file: Path) -> None:
     if stored is not None and stored.shape == first.shape and np.allclose(stored, first, atol=1e-3):
         return
     blocks = []
-    with progress("Computing features", len(images), "images") as advance:
+    with progress("Computing features", len(images), "images") as bar:
         for begin in range(0, len(images), _IMAGES_AT_ONCE):
             blocks.append(cnn.features(images[begin : begin + _IMAGES_AT_ONCE]))
-            advance(len(blocks[-1]))
+            bar.update(len(blocks[-1]))
     with replacing(file) as written, written.open("wb") as sink:
         np.save(sink, np.concatenate(blocks))
 

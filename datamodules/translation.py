@@ -170,8 +170,6 @@ class TranslationDataModule(BucketedDataModule):
         """Prepared on demand, because a module needs the vocabularies' sizes before any Trainer runs."""
         return PreparedCorpus(self._prepared_folder)
 
-    _corpus = property(lambda self: self.corpus)  # until model_folder.py has moved
-
     @property
     def langs(self) -> tuple[str, ...]:
         return self.corpus.langs

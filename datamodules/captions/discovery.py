@@ -1,32 +1,30 @@
-"""Recognising the form of a user's caption set from the paths they give."""
+"""From the paths that a user gives to a CaptionSource: the form of the set, and its fingerprint."""
 
-import filecmp
+import hashlib
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from datamodules.captions.images import IMAGE_SUFFIXES, sidecars
-from datamodules.captions.readers import caption_files, identified
+from datamodules.captions.images import IMAGE_SUFFIXES, path_from, sidecars
+from datamodules.captions.ptb import beyond_official
+from datamodules.captions.readers import first_rows, is_header, names_image, read_listings, split_in_name
 from datamodules.captions.source import CaptionSource
-from datamodules.captions.tables import (
-    TABLE_SUFFIXES,
-    has_caption_header,
-    is_caption_table,
-    is_header,
-    split_in_name,
-)
 from datamodules.errors import DataError
+from datamodules.storage.checksums import file_sha256
+from datamodules.storage.prepared import unchanged
 from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe, visible_files
+from datamodules.text.names import SPLITS
 from datamodules.text.tables import open_columnar
 
 Paths = Sequence[str | Path]
 
 _SHARD_SUFFIXES = (".parquet", ".arrow")
-_PEEK_BYTES = 1 << 16
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl")
+_PEEK_BYTES, _TAIL_BYTES, _HASH_WHOLE_BYTES = 1 << 16, 1 << 12, 1 << 30
 _MAX_TABLES_TRIED = 200
 _SIDECARS_TRIED = 20
 
@@ -35,7 +33,7 @@ def looks_like_captions(paths: Paths) -> bool:
     """Whether the paths hold images with captions, not parallel text. Reads little and never raises."""
     try:
         given = _existing(paths)
-        return any(_caption_files([path]) for path in given) or any(map(_is_mostly_images, given))
+        return any(_found_files([path]) for path in given) or any(map(_is_mostly_images, given))
     except (DataError, OSError):
         return False
 
@@ -45,15 +43,18 @@ def open_captions(paths: Paths) -> CaptionSource:
     given = _existing(paths)
     files = [path for path in given if not path.is_dir()]
     folders = [path for path in given if path.is_dir()]
-    found = _named_files(files) if files else _caption_files(folders)
+    found = _named_files(files) if files else _found_files(folders)
     if found is None:
         raise DataError(
             f"found no captions in {' or '.join(map(str, folders))}: expected COCO's annotations/, "
             "a Karpathy dataset_*.json, Parquet files, a CSV or TSV of image names and captions, "
             "or a .txt beside each image"
         )
-    kind, files = found if files or found[0] != "table" else ("table", _chosen_tables(found[1]))
-    root = Path(os.path.commonpath(_image_folders(folders, files)))
+    kind, files = found if files else (found[0], _chosen(*found, folders))
+    with_images = [folder for folder in folders if any(map(_is_image, visible_files(folder)))]
+    beside = [file.parent.parent if file.parent.name == "annotations" else file.parent for file in files]
+    alone = len(folders) == 1 and folders[0].name != "annotations"
+    root = Path(os.path.commonpath(with_images or (folders if alone else beside)))
     name = root.name or "captions"
     notes = [f"The images and captions are those of {name}, not the paper's own division of COCO."]
     source = identified(CaptionSource(name, kind, files=tuple(map(str, files)), root=str(root)))
@@ -73,12 +74,6 @@ def _existing(paths: Paths) -> list[Path]:
         if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises on an overlong name)
             raise DataError(f"{path} does not exist")
     return list(dict.fromkeys(given))
-
-
-def _image_folders(folders: list[Path], files: list[Path]) -> list[Path]:
-    with_images = [folder for folder in folders if any(map(_is_image, visible_files(folder)))]
-    beside = [file.parent.parent if file.parent.name == "annotations" else file.parent for file in files]
-    return with_images or (folders if len(folders) == 1 and folders[0].name != "annotations" else beside)
 
 
 def _is_image(path: Path) -> bool:
@@ -126,26 +121,24 @@ def _named_files(files: list[Path]) -> tuple[str, list[Path]]:
     return kinds.pop(), files
 
 
-def _caption_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
+def _found_files(paths: list[Path]) -> tuple[str, list[Path]] | None:
     files = [file for path in paths for file in (visible_files(path, depth=2) if path.is_dir() else [path])]
     files = [file for file in dict.fromkeys(files) if not _is_image(file) and file.is_file()]
     kinds = {file: _json_kind(file) for file in files if _suffix(file) == ".json"}
-    if karpathy := [file for file, kind in kinds.items() if kind == "karpathy"]:
-        return "karpathy", [_karpathy_file(karpathy, paths)]
-    if coco := [file for file, kind in kinds.items() if kind == "coco"]:
-        return "coco", _one_coco_release(coco, paths)
+    for wanted in ("karpathy", "coco"):
+        if wanted in kinds.values():
+            return wanted, [file for file, kind in kinds.items() if kind == wanted]
     shards = [one for one in files if _suffix(one) in _SHARD_SUFFIXES and not one.name.startswith("cache-")]
     if any(map(_is_caption_shard, shards)):
         return "huggingface", shards
     beside_images = {path: texts for path in paths if (texts := _usual_sidecars(path))}
     not_tables = {text for texts in beside_images.values() for text in texts}
-    candidates = [file for file in files if _suffix(file) in TABLE_SUFFIXES and file not in not_tables]
+    candidates = [file for file in files if _suffix(file) in _TABLE_SUFFIXES and file not in not_tables]
     candidates.sort(key=lambda file: len(file.parts))
-    if tables := [file for file in candidates[:_MAX_TABLES_TRIED] if is_caption_table(file)]:
-        return "table", tables
-    # After tables, because a results file in COCO's submission format is such a list too.
-    if lists := [file for file, kind in kinds.items() if kind == "table" and is_caption_table(file)]:
-        return "table", lists
+    # JSON lists come last, because a results file in COCO's submission format is such a list too.
+    for tried in (candidates[:_MAX_TABLES_TRIED], [file for file, kind in kinds.items() if kind == "table"]):
+        if tables := list(filter(_is_caption_table, tried)):
+            return "table", tables
     if folders := [folder for folder, texts in beside_images.items() if _hold_sentences(texts)]:
         return "sidecar", folders
     return None
@@ -155,6 +148,19 @@ def _is_caption_shard(path: Path) -> bool:
     with suppress(DataError), open_columnar(path, 1) as (schema, _, _):
         return is_header(schema.names)
     return False
+
+
+def _is_caption_table(path: Path) -> bool:
+    """Whether the file's first rows pair image names with something else."""
+    try:
+        rows = [row for row in first_rows(path) if sum(map(bool, row)) > 1]
+    except DataError:
+        return False
+    naming = sum(any(map(names_image, row)) for row in rows)
+    headers = " ".join(cell for row in filter(is_header, rows) for cell in row)
+    # Parallel text may have columns called "name" and "text" too.
+    headed = headers and (naming or re.search("(?i)image|img|photo|picture|caption", headers))
+    return bool(headed) or 2 * naming > len(rows)
 
 
 def _usual_sidecars(path: Path) -> list[Path]:
@@ -170,13 +176,16 @@ def _hold_sentences(texts: list[Path]) -> bool:
     return any(re.search(r"[^\W\d_]{2}", line) for line in lines)
 
 
-def _karpathy_file(files: list[Path], paths: list[Path]) -> Path:
-    """Karpathy's archive unpacks to three files, for COCO, Flickr8k and Flickr30k."""
-    folders = [*paths, *(child for path in paths for child in path.glob("*/"))]
-    names = " ".join(folder.name for folder in folders).lower()
-    names = re.sub("[-_]", "", names).replace("flicker", "flickr")
-    matching = [file for file in files if file.stem.lower().removeprefix("dataset_") in names]
-    return min(matching or files, key=lambda file: ("coco" not in file.name.lower(), len(file.parts)))
+def _chosen(kind: str, files: list[Path], folders: list[Path]) -> list[Path]:
+    """Of a folder's files of one form, those to read."""
+    if kind == "coco":
+        return _one_coco_release(files, folders)
+    if kind == "karpathy":  # whose archive unpacks to files for COCO, Flickr8k and Flickr30k
+        names = " ".join(path.name for folder in folders for path in (folder, *folder.glob("*/")))
+        names = re.sub("[-_]", "", names.lower()).replace("flicker", "flickr")
+        files = [file for file in files if file.stem.lower().removeprefix("dataset_") in names] or files
+        return [min(files, key=lambda file: ("coco" not in file.name.lower(), len(file.parts)))]
+    return _one_table_a_split(files) if kind == "table" else files
 
 
 def _one_coco_release(files: list[Path], paths: list[Path]) -> list[Path]:
@@ -190,17 +199,79 @@ def _one_coco_release(files: list[Path], paths: list[Path]) -> list[Path]:
     return max(releases.values(), key=len) if releases else files
 
 
-def _is_copy(table: Path, other: Path) -> bool:
-    same_place = (table.name, split_in_name(table)) == (other.name, split_in_name(other))
-    return same_place and filecmp.cmp(table, other)
-
-
-def _chosen_tables(tables: list[Path]) -> list[Path]:
-    """One table, or one for each split. Flickr8k's folder also holds lemmas and relevance judgements."""
+def _one_table_a_split(tables: list[Path]) -> list[Path]:
+    """Flickr8k's folder also holds lemmas and relevance judgements, and Kaggle's holds everything twice."""
     tables = [one for one in tables if not re.search("lemma|(Expert|CrowdFlower)Annot", one.name)] or tables
-    tables = [one for one in tables if has_caption_header(one)] or tables
-    tables = [one for n, one in enumerate(tables) if not any(_is_copy(one, other) for other in tables[:n])]
+    tables = [one for one in tables if any(map(is_header, first_rows(one)))] or tables
+    contents = [(split_in_name(table), file_sha256(table)) for table in tables]
+    tables = [tables[contents.index(content)] for content in dict.fromkeys(contents)]
     splits = [split_in_name(table) for table in tables]
     if len(tables) > 1 and (None in splits or len(set(splits)) < len(splits)):
         raise DataError(f"both {tables[0]} and {tables[1]} look like captions: give one, and the images")
     return tables
+
+
+def identified(source: CaptionSource) -> CaptionSource:
+    """The source with its images counted and its fingerprint taken."""
+    digest = hashlib.sha256(source.kind.encode())
+    names, found, budget = set(), set(), _HASH_WHOLE_BYTES
+    contents: dict[str, set[bytes]] = {split: set() for split in SPLITS}
+    listings, marks = read_listings(source)
+    for listing in listings:
+        image = listing.image
+        place = path_from(source.root, image) if isinstance(image, Path) else image is None
+        digest.update(
+            ascii((listing.name, place, listing.split, listing.image_id, listing.captions)).encode()
+        )
+        if any(map(beyond_official, listing.captions)):
+            digest.update(b"tokens 2")  # so that a store with the official tokens of such text is not reused
+        names.add(listing.name)
+        if image is None or listing.name in found:
+            continue
+        found.add(listing.name)
+        # Every command takes the fingerprint, and reading all of COCO would cost minutes each time.
+        content = image if isinstance(image, bytes) else _file_content(image, whole=budget > 0)
+        budget -= len(content)
+        digest.update(content_digest := hashlib.sha256(content).digest())
+        contents[listing.split or "train"].add(content_digest)
+    copies = contents["train"] & (contents["valid"] | contents["test"])
+    if copies and all(contents.values()) and not source.as_published:
+        digest.update(b"copies dropped")  # so that a store that trained on them is not reused
+    if not names:
+        raise DataError(f"{source.files[0]} lists no captioned images")
+    if not found:
+        raise DataError(
+            f"no image that {source.files[0]} lists, such as {max(names)!r}, is under {source.root}: "
+            "give the folder of images as a second path"
+        )
+    notes = (*source.notes, marks.note(source.name)) if marks else source.notes
+    return replace(source, fingerprint=digest.hexdigest(), images=len(names), notes=notes)
+
+
+def caption_files(source: CaptionSource) -> list[Path]:
+    if source.kind != "sidecar":
+        return [Path(file) for file in source.files]
+    return [text for folder in source.files for text in sidecars(Path(folder)).values() if text]
+
+
+def unchanged_captions(source: CaptionSource) -> AbstractContextManager[None]:
+    """Refuses the block's work unless the captions and images that it read are those of the fingerprint."""
+    images = (one.image for one in read_listings(source)[0] if isinstance(one.image, Path))
+    return unchanged(
+        source.name,
+        [*caption_files(source), *dict.fromkeys(images if source.files else ())],
+        lambda: source.synthetic or identified(source).fingerprint == source.fingerprint,
+    )
+
+
+def _file_content(path: Path, whole: bool) -> bytes:
+    """The file, or just its size and its end."""
+    try:
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            if whole and size < _HASH_WHOLE_BYTES:
+                return stream.read()
+            stream.seek(max(size - _TAIL_BYTES, 0))
+            return b"%d " % size + stream.read()
+    except OSError:  # Preparation names and counts it.
+        return b""

@@ -1,8 +1,6 @@
 """The caption sets that have a name: the synthetic pictures, a subset of COCO 2014, and all of it."""
 
 import re
-import shutil
-import sys
 import zipfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,16 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
-from rich.filesize import decimal
 
 from datamodules.captions import synthetic
-from datamodules.captions.discovery import open_captions
+from datamodules.captions.discovery import identified, open_captions
 from datamodules.captions.images import is_image
-from datamodules.captions.readers import identified, karpathy_listings
+from datamodules.captions.readers import karpathy_listings
 from datamodules.captions.source import CaptionSource
 from datamodules.errors import DataError, DataUnavailableError
 from datamodules.storage.download import Remote, data_home, download, offline
-from datamodules.storage.progress import progress
+from datamodules.storage.passes import progress
 from datamodules.storage.stored import write_atomically
 
 # COCO publishes plain HTTP addresses, so the archives are checked by their sums.
@@ -40,7 +37,7 @@ _ARCHIVES = {
     ),
 }
 _ARCHIVE_BYTES = {"splits": 36_745_453, "train2014": 13_510_573_713, "val2014": 6_645_013_297}
-_SHARES_OF_A_SUBSET = {"train2014": 0.585, "val2014": 0.415}
+_SHARES = {"train2014": 0.585, "val2014": 0.415}  # of a subset
 _SPLIT_FILE, _SPLIT_FILE_BYTES = "dataset_coco.json", 144_186_139
 _IMAGES, _MEAN_IMAGE_BYTES = 123_287, 163_485
 _ONE_BY_ONE_UP_TO = 20_000  # images of one folder; for more, its archive is quicker
@@ -73,11 +70,11 @@ def caption_facts(name: str, images: int | None = None) -> CaptionFacts:
     count = _image_count(name, images)
     if name == "synthetic":
         return CaptionFacts(count, 0, 0, True)
-    transfer = _ARCHIVE_BYTES["splits"]
-    for part, share in _SHARES_OF_A_SUBSET.items():
-        singly = share * count <= _ONE_BY_ONE_UP_TO
-        transfer += round(share * count * _MEAN_IMAGE_BYTES) if singly else _ARCHIVE_BYTES[part]
-    root, disk = data_home() / "coco", _SPLIT_FILE_BYTES + count * _MEAN_IMAGE_BYTES
+    archives = [_ARCHIVE_BYTES[part] for part, share in _SHARES.items() if share * count > _ONE_BY_ONE_UP_TO]
+    singles = sum(share * count for share in _SHARES.values() if share * count <= _ONE_BY_ONE_UP_TO)
+    transfer = _ARCHIVE_BYTES["splits"] + sum(archives) + round(singles * _MEAN_IMAGE_BYTES)
+    disk = _SPLIT_FILE_BYTES + count * _MEAN_IMAGE_BYTES + max(archives, default=0)  # one archive at a time
+    root = data_home() / "coco"
     return CaptionFacts(count, transfer, disk, _is_official_layout(root) or _seems_complete(root, count))
 
 
@@ -113,7 +110,7 @@ def _seems_complete(root: Path, images: int) -> bool:
         return False
     if (root / _SPLIT_FILE).stat().st_size < _SPLIT_FILE_BYTES // 10:
         return not _missing(root, images)
-    folders = [root / under / part for under in ("", "images") for part in _SHARES_OF_A_SUBSET]
+    folders = [root / under / part for under in ("", "images") for part in _SHARES]
     return sum(1 for folder in folders for _ in folder.glob("*.jpg")) >= images
 
 
@@ -129,8 +126,6 @@ def _fetch(root: Path, limit: int | None) -> None:
             raise DataUnavailableError("SEQREPRO_OFFLINE forbids downloads.")
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / ".download.lock"):
-            size = decimal(caption_facts("coco-subset", limit or _IMAGES).download_bytes)
-            print(f"Downloading COCO, about {size} in all, to {root}", file=sys.stderr)
             if not (root / _SPLIT_FILE).is_file():
                 _unpack("splits", [_SPLIT_FILE], root)
             _fetch_images(_missing(root, limit), root)
@@ -142,12 +137,8 @@ def _fetch(root: Path, limit: int | None) -> None:
 def _fetch_images(names: list[str], root: Path) -> None:
     if odd := [name for name in names if not re.fullmatch(r"(train|val)2014/\w[\w.-]*", name)]:
         raise DataError(f"{root / _SPLIT_FILE} lists {odd[0]!r}, neither on disk nor an image of COCO 2014")
-    parts = {part: [name for name in names if name.startswith(part)] for part in _SHARES_OF_A_SUBSET}
+    parts = {part: [name for name in names if name.startswith(part)] for part in _SHARES}
     archived = [p for p in parts if len(parts[p]) > _ONE_BY_ONE_UP_TO or (root / f"{p}.zip").is_file()]
-    to_come = (_ARCHIVE_BYTES[p] - sum(f.stat().st_size for f in root.glob(f"{p}.zip*")) for p in archived)
-    needed, free = len(names) * _MEAN_IMAGE_BYTES + max(to_come, default=0), shutil.disk_usage(root).free
-    if needed > free:
-        raise DataUnavailableError(f"It needs about {decimal(needed)}, and {root} has {decimal(free)} free.")
     for part in archived:
         _unpack(part, parts[part], root)
     singles = [name for part in parts if part not in archived for name in parts[part]]
@@ -157,20 +148,20 @@ def _fetch_images(names: list[str], root: Path) -> None:
         image = download(Remote(f"{_IMAGE_HOST}/{name}", is_image), (root / name).parent, shown=False)
         image.with_name(f".{image.name}.lock").unlink(missing_ok=True)
 
-    with ThreadPoolExecutor(_CONNECTIONS) as pool, progress("Fetching", len(singles), "images") as advance:
+    with ThreadPoolExecutor(_CONNECTIONS) as pool, progress("Fetching", len(singles), "images") as bar:
         for _ in pool.map(fetch_one, singles):
-            advance(1)
+            bar.update()
 
 
 def _unpack(archive: str, names: Sequence[str], root: Path) -> None:
     """Only the named members are written. An archive that was downloaded for this is then deleted."""
     users_own = _ARCHIVES[archive].path_in(root).is_file()
     path = download(_ARCHIVES[archive], root)
-    with zipfile.ZipFile(path) as members, progress(f"Unpacking {path.name}", len(names), "files") as advance:
+    with zipfile.ZipFile(path) as members, progress(f"Unpacking {path.name}", len(names), "files") as bar:
         if absent := set(names) - set(members.namelist()):
             raise DataError(f"{path} does not hold {min(absent)!r}")
         for name in names:
             write_atomically(root / name, members.read(name))
-            advance(1)
+            bar.update()
     if not users_own:
         path.unlink()

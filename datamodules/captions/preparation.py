@@ -1,33 +1,38 @@
-"""Gathers a caption set into checked images, and prepares a folder of them or says what it would hold."""
+"""A caption set as checked images in three splits, and the folder that is prepared from them."""
 
 import hashlib
+import json
 import os
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from datamodules.captions.discovery import caption_files, unchanged_captions
 from datamodules.captions.images import IMAGE_SUFFIXES, decode_image, path_from
-from datamodules.captions.prepared import INFO_FILE, LOCATION_FILE, PreparedCaptions, write_json, write_pairs
 from datamodules.captions.ptb import ptb_tokenize
-from datamodules.captions.readers import caption_files, read_listings, unchanged_captions
+from datamodules.captions.readers import read_listings, split_lists
 from datamodules.captions.source import CaptionSource, Listing, complete_splits
-from datamodules.captions.tables import split_lists
 from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
-from datamodules.storage.prepared import prepare_once
-from datamodules.storage.progress import progress
+from datamodules.storage.passes import progress
+from datamodules.storage.prepared import FORMAT, Sentences, mapped_column, prepare_once, read_info
+from datamodules.storage.stored import write_atomically
 from datamodules.text.lines import clean_line, unread_files
 from datamodules.text.names import SPLITS
 from datamodules.text.tokenizers import UNSPACED
-from datamodules.text.vocabulary import WordVocabulary, unknown_warnings
+from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary, unknown_warnings
 from datamodules.tokens import SPECIAL_TOKENS, UNK
 
+INFO_FILE, _LOCATION_FILE = "info.json", "location.json"
+_NEW_LOCATION_FILE = ".location.json"  # hidden, because a finished job's outputs must never change
 _SKIPPED_NAMED = 20
 _FLAGGED = "flagged as rejected or precanned"
 MAX_SKIPPED_SHARE = 0.05
@@ -43,40 +48,59 @@ class CaptionOptions:
     seed: int = 1  # Draws the splits, where the data does not come with them.
 
 
-@dataclass
-class Photograph:
+class CaptionedImage(NamedTuple):
+    path: Path
     name: str
-    path: Path | None
-    split: str | None
-    image_id: int | None
-    captions: list[str] = field(default_factory=list)
-    tokens: list[list[str]] = field(default_factory=list)
-    digest: str = ""
+    image_id: int  # the data set's own if every image has a different one, else a running number
+    captions: list[str]  # untokenised
 
 
-@dataclass
-class Collection:
-    photographs: list[Photograph]
-    dropped: Counter[str]  # captions, by reason
-    skipped: list[str]  # a sentence on each image that could not be used
-    notes: list[str]
+class PreparedCaptions:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder).absolute()
+        self.info = read_info(self.folder / INFO_FILE, "fingerprint", "captions")
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return load_vocabulary(self.folder, "target")
+
+    def images(self, split: str) -> list[CaptionedImage]:
+        """In order of name, each with all its captions."""
+        root, stored = Path(self._root()), read_info(self.folder / f"{split}.images.json", "images")
+        return [
+            CaptionedImage((self.folder if inside else root) / path, name, image_id, captions)
+            for path, inside, name, image_id, captions in stored["images"]
+        ]
+
+    def pairs(self, split: str) -> tuple[np.ndarray, Sentences]:
+        """For each caption, the row of its image in `images(split)`, and its token ids."""
+        place = self.folder / f"{split}.arrow", self.info["captions"][split]
+        return mapped_column(*place, "image_row").to_numpy().astype(np.int64), Sentences(*place, "target")
+
+    def follow(self, source: CaptionSource) -> None:
+        """Find the images where `source` has them: the same content may have moved since it was prepared."""
+        if source.fingerprint != self.info["fingerprint"]:
+            raise DataError(f"{self.folder} was prepared from other data than {source.name}")
+        if self._root() != source.root:
+            _write_json(self.folder / _NEW_LOCATION_FILE, {"root": source.root})
+
+    def _root(self) -> str:
+        moved = self.folder / _NEW_LOCATION_FILE
+        return read_info(moved if moved.exists() else self.folder / _LOCATION_FILE, "root")["root"]
 
 
 def describe_captions(source: CaptionSource) -> dict[str, Any]:
     """What would be read. Every image is checked, and nothing is left on disk."""
     with tempfile.TemporaryDirectory() as scratch:
-        collection = collect(source, CaptionOptions.seed, Path(scratch), min(os.cpu_count() or 1, 8))
-    summary = _summary(source, collection)
+        images, summary = collect(source, CaptionOptions.seed, Path(scratch), min(os.cpu_count() or 1, 8))
     lists = (path for file in source.files for path in split_lists(Path(file).parent))
     read = [*caption_files(source), *lists]
     unread = unread_files(Path(source.root), map(str, read)) if source.root else []
-    examples = [{"image": photo.name, "caption": photo.captions[0]} for photo in collection.photographs[:3]]
-    return {
-        **summary,
+    return summary | {
         "pairs": sum(summary["captions"].values()),
         "files": list(source.files),
         "unread": [str(path) for path in unread if path.suffix.lower() not in IMAGE_SUFFIXES],
-        "examples": examples,
+        "examples": [{"image": image.name, "caption": image.captions[0]} for image in images[:3]],
     }
 
 
@@ -92,76 +116,66 @@ def prepare_captions(
 
 
 def _build(source: CaptionSource, options: CaptionOptions, workers: int, folder: Path) -> dict[str, Any]:
-    with unchanged_captions(source):
-        collection = collect(source, options.seed, folder / "images", workers)
-    for problem in collection.skipped[:_SKIPPED_NAMED]:
-        print(f"skipped: {problem}", file=sys.stderr)
+    import pyarrow as pa
 
-    by_split = {split: [one for one in collection.photographs if one.split == split] for split in SPLITS}
-    pairs = {
-        split: [(row, tokens) for row, photo in enumerate(photographs) for tokens in photo.tokens]
-        for split, photographs in by_split.items()
-    }
+    with unchanged_captions(source):
+        images, summary = collect(source, options.seed, folder / "images", workers)
+    for problem in summary["skipped"][:_SKIPPED_NAMED]:
+        print(f"skipped: {problem}", file=sys.stderr)
+    _write_json(folder / _LOCATION_FILE, {"root": source.root})
+    pairs = {}
+    for split in SPLITS:
+        own = [image for image in images if image.split == split]
+        pairs[split] = [(row, ptb_tokenize(text)) for row, one in enumerate(own) for text in one.captions]
+        _write_json(folder / f"{split}.images.json", {"images": [_entry(one, source, folder) for one in own]})
+
     short = [pair for pair in pairs["train"] if len(pair[1]) <= options.max_words]
     if not short:
         raise DataError(f"every training caption has more than {options.max_words} words: raise max_words")
-    collection.dropped["too long"] = len(pairs["train"]) - len(short)
-    pairs["train"] = short
-    vocabulary = _vocabulary([tokens for _, tokens in short], options.min_count)
+    if too_long := len(pairs["train"]) - len(short):
+        summary["dropped"]["too long"] = too_long
+    pairs["train"], words = short, [token for _, tokens in short for token in tokens]
+    vocabulary = _vocabulary(words, options.min_count)
     vocabulary.save(folder, "target")
 
-    for split, photographs in by_split.items():
-        rows = [row for row, _ in pairs[split]]
-        write_pairs(folder, split, rows, [vocabulary.lookup(tokens) for _, tokens in pairs[split]])
-        images = []
-        for photo in photographs:
-            assert photo.path is not None
-            inside = photo.path.parent == folder / "images"
-            path = path_from(folder if inside else source.root, photo.path)
-            images.append([path, inside, photo.name, photo.image_id, photo.captions])
-        write_json(folder / f"{split}.images.json", {"images": images})
-    write_json(folder / LOCATION_FILE, {"root": source.root})
-    summary = _summary(source, collection)
-    ids = vocabulary.lookup(token for _, tokens in short for token in tokens)
-    advice = "Lower data.min_count, or use more captions."
-    summary["warnings"] += unknown_warnings(ids.count(UNK) / len(ids), "training captions' tokens", advice)
-    return {
-        **summary,
+    schema = pa.schema({"image_row": pa.int32(), "target": pa.list_(pa.int32())})
+    for split, listed in pairs.items():
+        rows, ids = [row for row, _ in listed], [vocabulary.lookup(tokens) for _, tokens in listed]
+        with pa.ipc.new_stream(str(folder / f"{split}.arrow"), schema) as writer:
+            writer.write_table(pa.table([rows, ids], schema=schema))
+    unknown, advice = vocabulary.lookup(words).count(UNK), "Lower data.min_count, or use more captions."
+    return summary | {
         "captions": {split: len(pairs[split]) for split in SPLITS},
+        "warnings": unknown_warnings(unknown / len(words), "training captions' tokens", advice),
         "vocabulary_size": len(vocabulary),
-        "mean_words": sum(len(tokens) for _, tokens in short) / len(short),
+        "mean_words": len(words) / len(short),
     }
 
 
-def _summary(source: CaptionSource, collection: Collection) -> dict[str, Any]:
-    """The SHA-256 is of the images' bytes and their captions, whatever their names, order or form of file."""
-    photographs = collection.photographs
-    pairs = sorted(f"{photo.digest}\t{caption}\n" for photo in photographs for caption in photo.captions)
-    counts = {split: [len(one.captions) for one in photographs if one.split == split] for split in SPLITS}
-    return {
-        "name": source.name,
-        "kind": source.kind,
-        "synthetic": source.synthetic,
-        "sha256": hashlib.sha256("".join(pairs).encode()).hexdigest(),
-        "sizes": {split: len(counts[split]) for split in SPLITS},
-        "captions": {split: sum(counts[split]) for split in SPLITS},
-        "dropped": dict(+collection.dropped),
-        "skipped": collection.skipped,
-        "notes": collection.notes,
-        "warnings": [],
-    }
+def _entry(image: Listing, source: CaptionSource, folder: Path) -> list[Any]:
+    """Its path, whether that starts from the prepared folder, and its name, id and captions."""
+    assert isinstance(image.image, Path)
+    inside = image.image.parent == folder / "images"
+    path = path_from(folder if inside else source.root, image.image)
+    return [path, inside, image.name, image.image_id, image.captions]
 
 
-def _vocabulary(captions: list[list[str]], min_count: int) -> WordVocabulary:
-    counts = Counter(token for tokens in captions for token in tokens if token not in SPECIAL_TOKENS)
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps({"format": FORMAT, **content}))
+
+
+def _vocabulary(tokens: list[str], min_count: int) -> WordVocabulary:
+    counts = Counter(token for token in tokens if token not in SPECIAL_TOKENS)
     words = sorted((w for w in counts if counts[w] >= min_count), key=lambda word: (-counts[word], word))
     if not words:
         raise DataError(f"no word occurs {min_count} times in the training captions: lower min_count")
     return WordVocabulary(words, "en", "characters" if any(map(UNSPACED.match, words)) else "whitespace")
 
 
-def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) -> Collection:
-    """Images that come inside another file, or are drawn, are written to `image_folder`."""
+def collect(
+    source: CaptionSource, seed: int, image_folder: Path, workers: int
+) -> tuple[list[Listing], dict[str, Any]]:
+    """The usable images, and a summary. Any that are drawn or inside another file go to `image_folder`."""
     dropped: Counter[str] = Counter()
     listed = _merged(read_listings(source)[0], image_folder, dropped)
     if len(listed) < len(SPLITS) and dropped.total():
@@ -169,67 +183,59 @@ def collect(source: CaptionSource, seed: int, image_folder: Path, workers: int) 
             f"only {len(listed)} images have a caption: "
             f"{dropped.total():,} captions in {source.files[0]} are empty or {_FLAGGED}"
         )
-    kept, skipped = [], []
-    with ThreadPoolExecutor(max(workers, 1)) as pool, progress("Checking", len(listed), "images") as advance:
-        for photograph, problem in zip(listed, pool.map(_check, listed), strict=True):
-            advance(1)
-            if problem is None:
-                kept.append(photograph)
-            else:
-                reason = "unreadable image" if photograph.path else "missing image"
-                dropped[reason] += len(photograph.captions)
-                skipped.append(problem)
-    if len(skipped) > max(ALWAYS_SKIPPABLE, MAX_SKIPPED_SHARE * len(listed)) or (skipped and len(kept) < 3):
-        raise DataError(
-            f"{len(skipped):,} of {len(listed):,} images cannot be used, too many to skip (the limit is "
-            f"{MAX_SKIPPED_SHARE:.0%}, or {ALWAYS_SKIPPABLE} images): {'; '.join(skipped[:3])}"
-        )
-    splits, notes = complete_splits([photo.digest for photo in kept], [photo.split for photo in kept], seed)
-    has_ids = len({photo.image_id for photo in kept} - {None}) == len(kept)
-    if not has_ids and any(photo.image_id is not None for photo in kept):
+    kept, skipped = _usable(listed, workers, dropped)
+    splits, notes = complete_splits([one.digest for one in kept], [one.split for one in kept], seed)
+    has_ids = len({one.image_id for one in kept} - {None}) == len(kept)
+    if not has_ids and any(one.image_id is not None for one in kept):
         notes.append("Some image ids are missing or repeated, so results number the images in order of name.")
-    for number, (photograph, split) in enumerate(zip(kept, splits, strict=True)):
-        photograph.split = split
-        photograph.image_id = photograph.image_id if has_ids else number
-    held_out = {photo.digest for photo in kept if photo.split != "train"}
-    copies = {photo.name: photo for photo in kept if photo.split == "train" and photo.digest in held_out}
+    for number, (image, split) in enumerate(zip(kept, splits, strict=True)):
+        image.split, image.image_id = split, image.image_id if has_ids else number
+    held_out = {one.digest for one in kept if one.split != "train"}
+    copies = {one.name: len(one.captions) for one in kept if one.split == "train" and one.digest in held_out}
     if copies and source.as_published:
         notes.append(f"The published splits train on {len(copies):,} copies of held-out images.")
     elif copies:
-        kept = [photo for photo in kept if photo.name not in copies]
-        dropped["copy of a held-out image"] = sum(len(photo.captions) for photo in copies.values())
-        if not any(photo.split == "train" for photo in kept):
+        kept = [one for one in kept if one.name not in copies]
+        dropped["copy of a held-out image"] = sum(copies.values())
+        if not any(one.split == "train" for one in kept):
             raise DataError("every training image is a copy of a validation or test image")
     if dropped[_FLAGGED]:
         notes.append(f"{dropped[_FLAGGED]:,} captions are {_FLAGGED} by the data set, and were left out.")
-    if skipped:
-        notes.append(
-            f"{len(skipped):,} of {len(listed):,} images were missing or unreadable, and were skipped."
-        )
-    return Collection(kept, dropped, skipped, [*source.notes, *notes])
+    if lost := len(skipped):
+        notes.append(f"{lost:,} of {len(listed):,} images were missing or unreadable, and were skipped.")
+    # The SHA-256 is of the images' bytes and their captions, whatever their names, order or form of file.
+    pairs = sorted(f"{one.digest}\t{caption}\n" for one in kept for caption in one.captions)
+    counts = {split: [len(one.captions) for one in kept if one.split == split] for split in SPLITS}
+    return kept, {
+        "name": source.name,
+        "kind": source.kind,
+        "synthetic": source.synthetic,
+        "sha256": hashlib.sha256("".join(pairs).encode()).hexdigest(),
+        "sizes": {split: len(counts[split]) for split in SPLITS},
+        "captions": {split: sum(counts[split]) for split in SPLITS},
+        "dropped": dict(+dropped),
+        "skipped": skipped,
+        "notes": [*source.notes, *notes],
+        "warnings": [],
+    }
 
 
-def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[str]) -> list[Photograph]:
-    """One photograph for each name, in order of name, less those without a caption."""
-    by_name: dict[str, Photograph] = {}
+def _merged(listings: Iterable[Listing], image_folder: Path, dropped: Counter[str]) -> list[Listing]:
+    """One listing for each name, in order of name, less those without a caption."""
+    by_name: dict[str, Listing] = {}
     for listing in listings:
         if listing.name not in by_name:
             path = _stored(listing.image, image_folder) if isinstance(listing.image, bytes) else listing.image
-            by_name[listing.name] = Photograph(listing.name, path, listing.split, listing.image_id)
-        photograph = by_name[listing.name]
-        if listing.split and photograph.split not in (None, listing.split):
+            by_name[listing.name] = replace(listing, image=path, captions=[])
+        merged = by_name[listing.name]
+        if listing.split and merged.split not in (None, listing.split):
             raise DataError(
-                f"the image {listing.name!r} is in two splits, {photograph.split} and {listing.split}: "
+                f"the image {listing.name!r} is in two splits, {merged.split} and {listing.split}: "
                 "keep all of an image's captions in one split"
             )
-        photograph.split = photograph.split or listing.split
-        dropped[_FLAGGED] += listing.flagged
-        for caption in map(clean_line, listing.captions):
-            if tokens := ptb_tokenize(caption):
-                photograph.captions.append(caption)
-                photograph.tokens.append(tokens)
-            else:
-                dropped["empty caption"] += 1
+        captions = list(filter(ptb_tokenize, map(clean_line, listing.captions)))
+        merged.split, merged.captions = merged.split or listing.split, merged.captions + captions
+        dropped.update({_FLAGGED: listing.flagged, "empty caption": len(listing.captions) - len(captions)})
     return [by_name[name] for name in sorted(by_name) if by_name[name].captions]
 
 
@@ -240,13 +246,31 @@ def _stored(content: bytes, folder: Path) -> Path:
     return path
 
 
-def _check(photograph: Photograph) -> str | None:
+def _usable(listed: list[Listing], workers: int, dropped: Counter[str]) -> tuple[list[Listing], list[str]]:
+    """The images that decode, with their digests, and a sentence on each of the others."""
+    skipped = []
+    with ThreadPoolExecutor(max(workers, 1)) as pool, progress("Checking", len(listed), "images") as bar:
+        for listing, problem in zip(listed, pool.map(_check, listed), strict=True):
+            bar.update()
+            if problem:
+                dropped["unreadable image" if listing.image else "missing image"] += len(listing.captions)
+                skipped.append(problem)
+    kept = [listing for listing in listed if listing.digest]
+    if len(skipped) > max(ALWAYS_SKIPPABLE, MAX_SKIPPED_SHARE * len(listed)) or (skipped and len(kept) < 3):
+        raise DataError(
+            f"{len(skipped):,} of {len(listed):,} images cannot be used, too many to skip (the limit is "
+            f"{MAX_SKIPPED_SHARE:.0%}, or {ALWAYS_SKIPPABLE} images): {'; '.join(skipped[:3])}"
+        )
+    return kept, skipped
+
+
+def _check(listing: Listing) -> str | None:
     """Take the image's digest, or say what is wrong with it."""
-    if photograph.path is None:
-        return f"{photograph.name!r} was not found"
+    if not isinstance(listing.image, Path):
+        return f"{listing.name!r} was not found"
     try:
-        decode_image(photograph.path, repr(photograph.name), rough=True)
+        decode_image(listing.image, repr(listing.name), rough=True)
     except DataError as error:
         return str(error)
-    photograph.digest = file_sha256(photograph.path)
+    listing.digest = file_sha256(listing.image)
     return None

@@ -1,36 +1,56 @@
-"""A reader for each form of caption set, and the fingerprint of what they yield."""
+"""A reader for each form of caption set: Karpathy's, COCO's, tables, Hugging Face's, text beside images."""
 
+import ast
 import hashlib
-import os
+import json
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from datamodules.captions.images import ImageFinder, path_from, sidecars
-from datamodules.captions.ptb import beyond_official
+from datamodules.captions.images import IMAGE_SUFFIXES, ImageFinder, path_from, sidecars
 from datamodules.captions.source import CaptionSource, Listing, choose_subset
 from datamodules.captions.synthetic import read_synthetic
-from datamodules.captions.tables import (
-    caption_columns,
-    caption_texts,
-    image_columns,
-    read_table,
-    split_in_name,
-)
 from datamodules.errors import DataError
-from datamodules.storage.prepared import unchanged
-from datamodules.text.lines import read_lines
+from datamodules.text.lines import plain_name, read_lines
 from datamodules.text.marks import Marks
-from datamodules.text.names import SPLITS, split_named
-from datamodules.text.tables import open_columnar, read_json
+from datamodules.text.names import split_named, splits_in
+from datamodules.text.tables import json_records, open_columnar, read_json, read_rows
 
-_HASH_WHOLE_BYTES = 2**30
-_SAMPLE_BYTES = 4096
-_SAMPLE_LISTINGS = 300
+_SAMPLE_ROWS, _SAMPLE_LISTINGS = 50, 300
+# Flickr8k numbers each caption after the image's name, and one of its names has a stray ".1" too.
+# Flickr8k-CN puts the caption's kind in between, as in #enc#0.
+_NUMBER = r"(?:\.\d+)?(?:#[a-z]+)?#\d+"
+_CAPTION_NUMBER = re.compile(_NUMBER + "$")
+_NAME = r"[^\t|,;\"]+?\.(?:{})".format("|".join(sorted(s[1:] for s in IMAGE_SUFFIXES)))
+_NUMBERED_LINE = re.compile(rf"\s*({_NAME}{_NUMBER}) +(?![ \t,;|])(.*)", re.IGNORECASE)
+_BARRED_LINE = re.compile(rf"\s*({_NAME}(?:{_NUMBER})?)\s*\|\s*(?:\d+\s*\||\d+\s{{2,}})?(.*)", re.IGNORECASE)
+_FLICKR_SPLITS = {"train": "trainImages", "valid": "devImages", "test": "testImages"}
+_IMAGE = "(image|img|photo|picture|file)(file)?(name|path|id)?|path|name|jpg|png"
+# In order of preference: a set with `sentences_raw` has its tokens under `sentences`.
+_CAPTIONS = "sentencesraw captions? sentences? descriptions? comments? texts?|txt raw|alttext"
+
+
+def read_listings(source: CaptionSource) -> tuple[Iterator[Listing], Marks]:
+    """The listings with plain captions, and what was undone to make them so, such as <start> and <end>."""
+    listings = read_synthetic(source.images) if source.synthetic else _as_written(source)
+    sample = list(islice(listings, _SAMPLE_LISTINGS))
+    marks, listings = Marks.of([text for one in sample for text in one.captions]), chain(sample, listings)
+    plain = (replace(one, captions=[marks.undo(text, "en") for text in one.captions]) for one in listings)
+    return plain if marks else listings, marks
+
+
+def _as_written(source: CaptionSource) -> Iterator[Listing]:
+    finder, files = ImageFinder(Path(source.root)), map(Path, source.files)
+    if source.kind == "karpathy":  # whose subset is chosen before any image is looked for
+        listed = (one for file in files for one in karpathy_listings(file, source.limit))
+        return (replace(one, image=finder.find(one.name, "", "images")) for one in listed)
+    readers = {"coco": _read_coco, "table": _read_table, "huggingface": _read_shard, "sidecar": _read_beside}
+    listings = (listing for file in files for listing in readers[source.kind](file, finder))
+    return listings if source.limit is None else iter(choose_subset(list(listings), source.limit))
 
 
 @contextmanager
@@ -75,12 +95,6 @@ def karpathy_listings(path: Path, limit: int | None = None) -> list[Listing]:
     return listings if limit is None else choose_subset(listings, limit)
 
 
-def _read_karpathy(path: Path, finder: ImageFinder, limit: int | None = None) -> Iterator[Listing]:
-    for listing in karpathy_listings(path, limit):
-        listing.image = finder.find(listing.name, "", "images")
-        yield listing
-
-
 def _read_coco(path: Path, finder: ImageFinder) -> Iterator[Listing]:
     """One annotation file. Its name, such as captions_val2017.json, gives the split and the image folder."""
     named = re.search(r"(?<![a-z])(train|valid|val|test)(\d{4})?(?![a-z])", path.name.lower())
@@ -101,37 +115,7 @@ def _read_coco(path: Path, finder: ImageFinder) -> Iterator[Listing]:
     yield from listings.values()
 
 
-def _read_shard(path: Path, finder: ImageFinder) -> Iterator[Listing]:
-    """Hugging Face's Parquet or Arrow. A row has an image and one caption or several."""
-    file_split = split_in_name(path)
-    with open_columnar(path, 64) as (schema, _, batches):
-        images, texts = image_columns(schema.names), caption_columns(schema.names)
-        if not (images and texts):
-            raise DataError(f"{path} needs an image column and a caption column, but has {schema.names}")
-        for row in (row for batch in batches for row in batch.to_pylist()):
-            values = list(row.values())
-            name, image = _shard_image([values[column] for column in images], path, finder)
-            image_id = _whole_number(row.get("cocoid", row.get("image_id", row.get("img_id"))))
-            if isinstance(image, bytes):  # Stored file names need not be unique, and are often missing.
-                name = f"{hashlib.sha256(image).hexdigest()[:12]}-{'image' if image_id is None else image_id}"
-            listing = Listing(name, image, [], split_named(str(row.get("split"))) or file_split, image_id)
-            yield listing.add([text for column in texts for text in caption_texts(values[column])], row)
-
-
-def _shard_image(cells: list[Any], path: Path, finder: ImageFinder) -> tuple[str, Path | bytes | None]:
-    for cell in cells:
-        content = cell.get("bytes") if isinstance(cell, dict) else cell
-        if isinstance(content, bytes):
-            return "", content
-    given = [cell.get("path") if isinstance(cell, dict) else cell for cell in cells]
-    names = [name for name in given if isinstance(name, str) and name]
-    for name in names:
-        if found := finder.find(name, path.parent):
-            return path_from(finder.root, found), found
-    return (names[0] if names else f"an image of {path.name}"), None
-
-
-def _read_sidecars(folder: Path, finder: ImageFinder) -> Iterator[Listing]:
+def _read_beside(folder: Path, finder: ImageFinder) -> Iterator[Listing]:
     """Each line of an image's own text file is a caption. A blank stands for none, so that it is counted."""
     for image, text in sidecars(folder).items():
         captions = [line for line in read_lines(text) if line.strip()] if text else []
@@ -139,89 +123,155 @@ def _read_sidecars(folder: Path, finder: ImageFinder) -> Iterator[Listing]:
         yield Listing(path_from(finder.root, image), image, captions or [""], split)
 
 
-_READERS = {"coco": _read_coco, "table": read_table, "huggingface": _read_shard, "sidecar": _read_sidecars}
+def _read_shard(path: Path, finder: ImageFinder) -> Iterator[Listing]:
+    """Hugging Face's Parquet or Arrow. A row has an image and one caption or several."""
+    with open_columnar(path, 64) as (schema, _, batches):
+        images, texts, file_split = *_columns(schema.names), split_in_name(path)
+        if not (images and texts):
+            raise DataError(f"{path} needs an image column and a caption column, but has {schema.names}")
+        for record in (record for batch in batches for record in batch.to_pylist()):
+            row = list(record.values())
+            image_id = _whole_number(record.get("cocoid", record.get("image_id", record.get("img_id"))))
+            cells = [row[column] for column in images]
+            cells = [one.get("bytes") or one.get("path") if isinstance(one, dict) else one for one in cells]
+            if content := next((cell for cell in cells if isinstance(cell, bytes)), None):
+                # Stored file names need not be unique, and are often missing.
+                digest = hashlib.sha256(content).hexdigest()[:12]
+                listing = Listing(f"{digest}-{'image' if image_id is None else image_id}", content)
+            else:
+                listing = _listing(_image_name(cells), path, finder)
+            listing.split, listing.image_id = split_named(str(record.get("split"))) or file_split, image_id
+            yield listing.add([text for column in texts for text in _captions_in(row[column])], record)
 
 
-def read_listings(source: CaptionSource) -> tuple[Iterator[Listing], Marks]:
-    """The listings with plain captions, and what was undone to make them so, such as <start> and <end>."""
-    listings = _as_written(source)
-    sample = list(islice(listings, _SAMPLE_LISTINGS))
-    marks, listings = Marks.of([text for one in sample for text in one.captions]), chain(sample, listings)
-    plain = (replace(one, captions=[marks.undo(text, "en") for text in one.captions]) for one in listings)
-    return plain if marks else listings, marks
+def _image_name(cells: list[Any]) -> str:
+    """Of a row's cells that may name its image, one with an extension does, and else the first."""
+    names = (cell for cell in cells if cell and isinstance(cell, str))
+    return _CAPTION_NUMBER.sub("", max(names, key=names_image, default=""))
 
 
-def _as_written(source: CaptionSource) -> Iterator[Listing]:
-    if source.kind == "synthetic":
-        return read_synthetic(source.images)
-    finder = ImageFinder(Path(source.root))
-    if source.kind == "karpathy":  # A subset need not look for the other images.
-        return (one for file in source.files for one in _read_karpathy(Path(file), finder, source.limit))
-    listings = (listing for file in source.files for listing in _READERS[source.kind](Path(file), finder))
-    return listings if source.limit is None else iter(choose_subset(list(listings), source.limit))
+def _listing(name: str, table: Path, finder: ImageFinder) -> Listing:
+    found = finder.find(name, table.parent) if name else None
+    return Listing(path_from(finder.root, found) if found else name, found)
 
 
-def identified(source: CaptionSource) -> CaptionSource:
-    """The source with its images counted and its fingerprint taken."""
-    digest = hashlib.sha256(source.kind.encode())
-    names, found, budget = set(), set(), _HASH_WHOLE_BYTES
-    contents: dict[str, set[bytes]] = {split: set() for split in SPLITS}
-    listings, marks = read_listings(source)
-    for listing in listings:
-        image = listing.image
-        place = path_from(source.root, image) if isinstance(image, Path) else image is None
-        digest.update(
-            ascii((listing.name, place, listing.split, listing.image_id, listing.captions)).encode()
-        )
-        if any(map(beyond_official, listing.captions)):
-            digest.update(b"tokens 2")  # so that a store with the official tokens of such text is not reused
-        names.add(listing.name)
-        if image is None or listing.name in found:
+def _read_table(path: Path, finder: ImageFinder) -> Iterator[Listing]:
+    first_row, header = _header(path)
+    (images, texts), file_split = _columns(header), split_in_name(path)
+    listed = {name.strip(): s for file, s in split_lists(path.parent).items() for name in read_lines(file)}
+    for number, row in enumerate(islice(_rows(path), first_row, None), first_row + 1):
+        if not any(row) or row == header:
             continue
-        found.add(listing.name)
-        # Every command takes the fingerprint, and reading all of COCO would cost minutes each time.
-        content = image if isinstance(image, bytes) else _file_content(image, whole=budget > 0)
-        budget -= len(content)
-        digest.update(content_digest := hashlib.sha256(content).digest())
-        contents[listing.split or "train"].add(content_digest)
-    copies = contents["train"] & (contents["valid"] | contents["test"])
-    if copies and all(contents.values()) and not source.as_published:
-        digest.update(b"copies dropped")  # so that a store that trained on them is not reused
-    if not names:
-        raise DataError(f"{source.files[0]} lists no captioned images")
-    if not found:
+        if extra := list(filter(None, row[len(header) :])):  # a last caption whose commas were not quoted
+            if texts != [len(header) - 1]:
+                raise DataError(
+                    f"{path}, row {number} has {len(row)} cells where {len(header)} are expected: "
+                    "put quotation marks around captions that contain the separator"
+                )
+            row[texts[0]] = ", ".join([row[texts[0]], *extra])
+        row += [""] * (len(header) - len(row))
+        record = dict(zip(map(str.lower, header), row, strict=False))
+        name, stated = _image_name([row[column] for column in images]), record.get("split")
+        listing = _listing(name, path, finder)
+        listing.split = split_named(stated) if stated else listed.get(name, file_split)
+        if stated and not listing.split:
+            raise DataError(f"{path}, row {number}: unknown split {stated!r}; use train, valid or test")
+        yield listing.add([text for column in texts for text in _captions_in(row[column])], record)
+
+
+def first_rows(path: Path) -> list[list[str]]:
+    return list(islice(_rows(path), _SAMPLE_ROWS))
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    """Rows of stripped cells. Flickr's spaced and barred files are not CSV: they quote nothing."""
+    if plain_name(path).lower().endswith((".jsonl", ".json")):
+        records = (record for _, record in json_records(path, '{"image": "dog.jpg", "caption": "A dog."}'))
+        first = list(islice(records, _SAMPLE_ROWS))
+        keys = list(dict.fromkeys(chain.from_iterable(first)))
+        return chain([keys], ([_cell(record.get(key)) for key in keys] for record in chain(first, records)))
+    sample = [line for line in islice(read_lines(path), _SAMPLE_ROWS) if line.strip()]
+    for form in (_NUMBERED_LINE, _BARRED_LINE):
+        matches = [match for line in sample if (match := form.fullmatch(line))]
+        simple = not any(re.search(r"\S\t+\S|\|", match[2]) for match in matches)
+        if simple and 2 * len(matches) > len(sample):
+            lines = ((line, form.fullmatch(line)) for line in read_lines(path))
+            return ([found[1], found[2].strip()] if found else [line.strip()] for line, found in lines)
+    return ([cell.strip() for cell in row] for row in read_rows(path))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return json.dumps(_captions_in(value) or [""])
+    return "" if value is None else str(value).strip()
+
+
+def _header(path: Path) -> tuple[int, list[str]]:
+    """How many rows come before the data, and the columns' names. Without names, their content tells them."""
+    sample = first_rows(path)
+    body = [row for row in sample if any(map(names_image, row)) and sum(map(bool, row)) > 1]
+    first_row = sample.index(body[0]) if body else len(sample)
+    for number, row in enumerate(sample[:first_row], 1):
+        if is_header(row):
+            return number, row
+    header = [_column_name(list(filter(None, cells))) for cells in zip(*body, strict=False)]
+    if "caption" not in header:
+        header = ["caption" if name == "words" else name for name in header]
+    if header.count("caption") != 1 or "image" not in header:
         raise DataError(
-            f"no image that {source.files[0]} lists, such as {max(names)!r}, is under {source.root}: "
-            "give the folder of images as a second path"
+            f"cannot tell which columns of {path} hold the images' names and the captions: "
+            'start it with a header that names them "image" and "caption"'
         )
-    notes = (*source.notes, marks.note(source.name)) if marks else source.notes
-    return replace(source, fingerprint=digest.hexdigest(), images=len(names), notes=notes)
+    return first_row, header
 
 
-def caption_files(source: CaptionSource) -> list[Path]:
-    if source.kind != "sidecar":
-        return [Path(file) for file in source.files]
-    return [text for folder in source.files for text in sidecars(Path(folder)).values() if text]
+def _column_name(cells: list[str]) -> str:
+    if 2 * sum(map(names_image, cells)) > len(cells):
+        return "image"
+    if cells and all(map(split_named, cells)):
+        return "split"
+    if not any(any(map(str.isalpha, cell)) for cell in cells if cell.lower() not in ("true", "false")):
+        return ""
+    return "caption" if 2 * sum(" " in cell for cell in cells) > len(cells) else "words"
 
 
-def unchanged_captions(source: CaptionSource) -> AbstractContextManager[None]:
-    """Refuses the block's work unless the captions and images that it read are those of the fingerprint."""
-    images = (listing.image for listing in _as_written(source) if isinstance(listing.image, Path))
-    return unchanged(
-        source.name,
-        [*caption_files(source), *dict.fromkeys(images if source.files else ())],
-        lambda: source.synthetic or identified(source).fingerprint == source.fingerprint,
-    )
+def names_image(cell: str) -> bool:
+    return PurePosixPath(_CAPTION_NUMBER.sub("", cell)).suffix.lower() in IMAGE_SUFFIXES
 
 
-def _file_content(path: Path, whole: bool) -> bytes:
-    """The file, or just its size and its end."""
-    try:
-        with path.open("rb") as stream:
-            size = os.fstat(stream.fileno()).st_size
-            if whole and size < _HASH_WHOLE_BYTES:
-                return stream.read()
-            stream.seek(max(size - _SAMPLE_BYTES, 0))
-            return b"%d " % size + stream.read()
-    except OSError:  # Preparation names and counts it.
-        return b""
+def is_header(row: Sequence[str]) -> bool:
+    return all(_columns(row))
+
+
+def _columns(header: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The captions are in one column, or in a numbered family such as caption_0 to caption_4."""
+    names = [re.sub(r"[\W_]", "", name.lower()) for name in header]
+
+    def named(pattern: str) -> list[int]:
+        return [column for column, name in enumerate(names) if re.fullmatch(pattern, name)]
+
+    return named(_IMAGE), next(filter(None, (named(rf"({one})\d*") for one in _CAPTIONS.split())), [])
+
+
+def _captions_in(cell: Any) -> list[str]:
+    """A text, a list of them, or such a list as pandas writes it to CSV."""
+    if isinstance(cell, str) and re.fullmatch(r"""\[\s*["'].*["']\s*\]""", cell, re.DOTALL):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return _captions_in(list(parse(cell)))
+    if isinstance(cell, dict):
+        return _captions_in(cell.get("raw", cell.get("caption")))
+    if isinstance(cell, list):
+        return [text for item in cell for text in _captions_in(item)]
+    return [cell if isinstance(cell, str) else ""]
+
+
+def split_lists(folder: Path) -> dict[Path, str]:
+    """Flickr8k's lists of each split's images."""
+    return {path: s for s, stem in _FLICKR_SPLITS.items() for path in folder.glob(f"Flickr*.{stem}.txt")}
+
+
+def split_in_name(path: Path) -> str | None:
+    """The split that a file's name, or else its folder's, stands for."""
+    splits = set(splits_in(path.name))
+    return splits.pop() if len(splits) == 1 else split_named(path.parent.name)

@@ -30,7 +30,7 @@ class CaptionSource:
     as_published: bool = False  # a named set, which keeps any held-out image's copies in training
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "notes": list(self.notes), "files": list(self.files)}
+        return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CaptionSource":
@@ -47,6 +47,7 @@ class Listing:
     split: str | None = None
     image_id: int | None = None
     flagged: int = 0  # captions that the data set marks as unusable, which are not among `captions`
+    digest: str = ""  # of the image, once it is checked
 
     def add(self, captions: list[str], record: Mapping[str, Any]) -> Self:
         """VizWiz's records flag spam, and its stock text about unusable pictures."""

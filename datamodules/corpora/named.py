@@ -57,7 +57,7 @@ class CorpusFacts(NamedTuple):
     mean_words: float  # of an English training sentence
     download_bytes: int
     disk_bytes: int  # of the download and what it unpacks to; preparing needs more
-    present: Callable[[], bool]
+    present: Callable[[], object]
     locate: Callable[[Langs], CorpusSource]
     files: str  # that a user can supply by hand
 
@@ -75,7 +75,7 @@ CORPORA = {
     ),
     "tatoeba": CorpusFacts(
         "Tatoeba", 161_000, 3000, 6.2, 3_424_571, 3_424_571,
-        tatoeba.present, tatoeba.locate, tatoeba.URLS[-1],
+        tatoeba.on_disk, tatoeba.locate, tatoeba.URLS[-1],
     ),
     # The training archive has 80 MB. The test sets' archives and the unpacked text are estimates.
     "news-commentary": CorpusFacts(

@@ -6,9 +6,8 @@ Each line of the clean text is "source<TAB>target".
 import json
 import random
 import shutil
-from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -21,9 +20,8 @@ from datamodules.corpora.prepared import INFO_FILE
 from datamodules.corpora.select import Selection
 from datamodules.corpora.source import CorpusOptions, CorpusSource
 from datamodules.corpora.upgrade import earlier_preparation
-from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
-from datamodules.storage.prepared import Info, kept, prepare_once, unchanged
-from datamodules.storage.progress import progress
+from datamodules.storage.passes import CHUNK_CHARACTERS, kept, map_chunks, progress
+from datamodules.storage.prepared import Info, prepare_once, unchanged
 from datamodules.text.names import SPLITS, Langs, language_of
 from datamodules.text.tokenizers import TOKENIZERS, count_words, plain_word_counts
 from datamodules.text.vocabulary import PieceVocabulary, Vocabulary, WordVocabulary, load_vocabulary
@@ -32,9 +30,6 @@ from datamodules.tokens import UNK
 _SIDES = ("source", "target")
 _MOST_COUNTED_WORDS = 1_000_000
 _SAMPLE_BYTES = 60_000_000  # of both sides together: what SentencePiece learns from
-
-# One side of a chunk: all its ids, where each sentence begins and ends among them, and the word counts.
-_Encoded = tuple[array, array, array]
 
 
 def prepare_corpus(
@@ -72,7 +67,7 @@ def _build(
 ) -> Info:
     """Select, learn the vocabularies, encode. After an interruption, finished stages are not run again."""
     stages = folder / ".stages"
-    words = options.vocabulary == "words" and not given
+    tokenizer = source.tokenizer if options.vocabulary == "words" and not given else None
 
     def select() -> Info:
         with unchanged(source.name, _paths(source), source.matches_files):
@@ -80,34 +75,28 @@ def _build(
 
     def learn() -> None:
         langs = language_of(source.langs[0]), language_of(source.langs[1])
-        plain, *counts = _count(folder, langs, source.tokenizer if words else None, size, workers)
+        plain, *counts = _count(folder, langs, tokenizer, info["sizes"]["train"], workers)
         (folder / "source-words.json").write_text(json.dumps(plain, ensure_ascii=False), "utf-8")
         for side, most in enumerate((options.source_size, options.target_size)):
             if given:
                 vocabulary = given[side]
-            elif words:
-                vocabulary = WordVocabulary.from_counts(counts[side], most, langs[side], source.tokenizer)
+            elif tokenizer:
+                vocabulary = WordVocabulary.from_counts(counts[side], most, langs[side], tokenizer)
             else:
-                sample = sample_sentences(folder / "train.tsv", side, options.seed)
-                vocabulary = PieceVocabulary.train(sample, most)
+                vocabulary = PieceVocabulary.train(_sample(folder / "train.tsv", side, options.seed), most)
             vocabulary.save(folder, _SIDES[side])
 
     info = kept(stages, "text", select)
-    size = info["sizes"]["train"]
     kept(stages, "vocabularies", learn)
     vocabularies = [load_vocabulary(folder, side) for side in _SIDES]
-    totals = {}
-    for split in SPLITS:
-        tokenized = folder / "train.tokens" if words and split == "train" else None
-        text, target = folder / f"{split}.tsv", folder / f"{split}.arrow"
-        totals[split] = encode_split(text, tokenized, target, vocabularies, info["sizes"][split], workers)
+    totals = {split: _encode(folder, split, vocabularies, info["sizes"][split], workers) for split in SPLITS}
     shutil.rmtree(stages)
     for name in ("train.tokens", "valid.tsv", "test.tsv"):
         (folder / name).unlink()
     return info | {
         "vocabulary": "words" if isinstance(vocabularies[0], WordVocabulary) else "pieces",
         "vocabulary_sizes": dict(zip(_SIDES, map(len, vocabularies), strict=True)),
-        "mean_tokens": {side: totals["train"][side] / size for side in _SIDES},
+        "mean_tokens": {side: totals["train"][side] / info["sizes"]["train"] for side in _SIDES},
         "unknown_rate": {
             split: {side: total[f"unknown {side}"] / max(1, total[side]) for side in _SIDES}
             for split, total in totals.items()
@@ -135,32 +124,20 @@ def _one_line(text: str) -> str:
 def _count(folder: Path, langs: Langs, tokenizer: str | None, size: int, workers: int) -> list[Counter[str]]:
     """Count plain source words and, for shortlists, each side's tokens, which are kept for encoding."""
     totals: list[Counter[str]] = [Counter(), Counter(), Counter()]
-    task = partial(count_chunk, langs=langs, tokenizer=tokenizer)
-    chunks: Iterator[bytes] = file_chunks(folder / "train.tsv")
-    with (folder / "train.tokens").open("wb") as sink, progress("Tokenising", size, "pairs") as advance:
-        for pairs, tokens, counts in map_chunks(task, chunks, workers):
+    task = partial(_count_chunk, langs=langs, tokenizer=tokenizer)
+    with (folder / "train.tokens").open("wb") as sink, progress("Tokenising", size, "pairs") as bar:
+        for pairs, tokens, counts in map_chunks(task, _chunks(folder / "train.tsv"), workers):
             sink.write(tokens)
-            advance(pairs)
+            bar.update(pairs)
             for total, count in zip(totals, counts, strict=True):
                 total.update(count)
-                if len(total) > _MOST_COUNTED_WORDS:
-                    _forget_rarest(total)
+                if len(total) > _MOST_COUNTED_WORDS:  # the rarer half lies far beyond the largest shortlist
+                    for word in sorted(total, key=total.__getitem__)[: len(total) // 2]:
+                        del total[word]
     return totals
 
 
-def _forget_rarest(counts: Counter[str]) -> None:
-    """Halve the table. Words this rare lie far beyond the largest shortlist."""
-    for word in sorted(counts, key=counts.__getitem__)[: len(counts) // 2]:
-        del counts[word]
-
-
-def file_chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        while chunk := stream.read(CHUNK_CHARACTERS):
-            yield chunk + stream.readline()
-
-
-def count_chunk(chunk: bytes, langs: Langs, tokenizer: str | None) -> tuple[int, bytes, list[Counter[str]]]:
+def _count_chunk(chunk: bytes, langs: Langs, tokenizer: str | None) -> tuple[int, bytes, list[Counter[str]]]:
     """The number of pairs, their tokenised text, and counts of plain source words and of tokens."""
     pairs = _pairs(chunk)
     counts: list[Counter[str]] = [plain_word_counts(pair[0] for pair in pairs), Counter(), Counter()]
@@ -174,7 +151,7 @@ def count_chunk(chunk: bytes, langs: Langs, tokenizer: str | None) -> tuple[int,
     return len(pairs), "".join(lines).encode(), counts
 
 
-def sample_sentences(path: Path, side: int, seed: int) -> list[str]:
+def _sample(path: Path, side: int, seed: int) -> list[str]:
     """One side of a small corpus, or a seeded sample from across a large one."""
     share = _SAMPLE_BYTES / path.stat().st_size
     chance = random.Random(seed).random
@@ -182,64 +159,48 @@ def sample_sentences(path: Path, side: int, seed: int) -> list[str]:
         return [line[:-1].decode().split("\t")[side] for line in stream if chance() < share]
 
 
-def encode_split(
-    text: Path,
-    tokenized: Path | None,
-    target: Path,
-    vocabularies: Sequence[Vocabulary],
-    size: int,
-    workers: int,
-) -> Counter[str]:
+def _encode(folder: Path, split: str, vocabularies: list[Vocabulary], size: int, workers: int) -> Info:
     """Write the Arrow stream that `datasets` memory-maps. Returns counts of tokens and of unknown ones."""
-    import numpy as np
     import pyarrow as pa
 
+    totals: Counter[str] = Counter()
     ids, count = pa.list_(pa.int32()), pa.int32()
     schema = pa.schema({"source": ids, "source_words": count, "target": ids, "target_words": count})
-    totals: Counter[str] = Counter()
-    task = partial(_encode_chunk, vocabularies=vocabularies)
-    with pa.ipc.new_stream(str(target), schema) as writer, progress("Encoding", size, "pairs") as advance:
-        for sides in map_chunks(task, _paired_chunks(text, tokenized), workers):
-            columns: list[Any] = []
-            for name, encoded in zip(_SIDES, sides, strict=True):
-                tokens, offsets, words = (np.frombuffer(values, np.int32) for values in encoded)
-                columns += [pa.ListArray.from_arrays(_arrow(offsets), _arrow(tokens)), _arrow(words)]
-                totals.update({name: len(tokens), f"unknown {name}": int((tokens == UNK).sum())})
-            writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
-            advance(len(columns[0]))
+    task = partial(_encode_chunk, vocabularies=vocabularies, schema=schema)
+    with (
+        (folder / "train.tokens").open("rb") as stored,
+        pa.ipc.new_stream(str(folder / f"{split}.arrow"), schema) as writer,
+        progress("Encoding", size, "pairs") as bar,
+    ):
+        tokens, texts = stored if split == "train" else [], _chunks(folder / f"{split}.tsv")
+        chunks = ((text, b"".join(islice(tokens, text.count(b"\n")))) for text in texts)
+        for batch in map_chunks(task, chunks, workers):
+            writer.write_batch(batch)
+            bar.update(len(batch))
+            for side in _SIDES:
+                found = batch[side].values.to_numpy()
+                totals.update({side: len(found), f"unknown {side}": int((found == UNK).sum())})
     return totals
 
 
-def _arrow(values: Any) -> Any:
+def _encode_chunk(chunk: tuple[bytes, bytes], vocabularies: list[Vocabulary], schema: Any) -> Any:
+    """From the text and, where counting kept them, its tokens."""
     import pyarrow as pa
 
-    return pa.Array.from_buffers(pa.int32(), len(values), [None, pa.py_buffer(values)])
-
-
-def _paired_chunks(text: Path, tokenized: Path | None) -> Iterator[tuple[bytes, bytes | None]]:
-    if tokenized is None:
-        yield from ((chunk, None) for chunk in file_chunks(text))
-        return
-    with tokenized.open("rb") as tokens:
-        for chunk in file_chunks(text):
-            yield chunk, b"".join(islice(tokens, chunk.count(b"\n")))
-
-
-def _encode_chunk(chunk: tuple[bytes, bytes | None], vocabularies: Sequence[Vocabulary]) -> list[_Encoded]:
-    pairs = _pairs(chunk[0])
-    tokenized = None if chunk[1] is None else _pairs(chunk[1])
-    sides = []
+    (pairs, tokenized), columns = map(_pairs, chunk), []
     for side, vocabulary in enumerate(vocabularies):
-        if tokenized is not None and isinstance(vocabulary, WordVocabulary):
+        if tokenized and isinstance(vocabulary, WordVocabulary):
             sentences = [vocabulary.lookup(pair[side].split()) for pair in tokenized]
         else:
             sentences = [vocabulary.encode(pair[side]) for pair in pairs]
-        tokens, offsets = array("i"), array("i", [0])
-        for sentence in sentences:
-            tokens.fromlist(sentence)
-            offsets.append(len(tokens))
-        sides.append((tokens, offsets, array("i", [count_words(pair[side]) for pair in pairs])))
-    return sides
+        columns += [sentences, [count_words(pair[side]) for pair in pairs]]
+    return pa.record_batch(columns, schema=schema)
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        while chunk := stream.read(CHUNK_CHARACTERS):
+            yield chunk + stream.readline()
 
 
 def _pairs(chunk: bytes) -> list[list[str]]:

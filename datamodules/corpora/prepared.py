@@ -7,26 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from datamodules.corpora.source import GROUPED_KINDS, Pair
-from datamodules.storage.prepared import Info, MappedIds, PreparedRecord, Sentences, read_info, reading
-from datamodules.storage.stored import DamagedError
+from datamodules.storage.prepared import Sentences, mapped_column, read_info, reading
 from datamodules.text.lines import clean_line
-from datamodules.text.names import SPLITS, Langs
+from datamodules.text.names import Langs
 from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
 
 if TYPE_CHECKING:
     import numpy as np
 
 INFO_FILE = "corpus.json"
-# Apart and hidden: a job's visible files decide whether the models trained on them are still current.
-OVERLAP, OVERLAP_FILE = "also_in_training", ".overlap.json"
-
-
-def stored_overlap(folder: Path) -> Info:
-    """For `corpus_warnings`. Empty where it was not counted."""
-    try:
-        return {OVERLAP: read_info(folder / OVERLAP_FILE)[OVERLAP]}
-    except (DamagedError, KeyError):
-        return {}
 
 
 class Item(NamedTuple):
@@ -41,16 +30,10 @@ class Item(NamedTuple):
         return self.rows[0]
 
 
-class _Info(PreparedRecord):
-    langs: list[str]
-    sizes: dict[str, int]
-    tokenized: bool
-
-
 class PreparedCorpus:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
-        self.info = read_info(self.folder / INFO_FILE, _Info)
+        self.info = read_info(self.folder / INFO_FILE, "langs", "sizes", "tokenized")
         self.langs: Langs = tuple(self.info["langs"])
         self.tokenized: bool = self.info["tokenized"]  # as published, so that scoring must not split it again
 
@@ -80,7 +63,7 @@ class PreparedCorpus:
 
     def iter_text(self, split: str) -> Iterator[Pair]:
         """(source, target), in the order of `pairs(split)`."""
-        size = self._size(split)
+        size = self.info["sizes"][split]
         path = self.folder / ("train.tsv" if split == "train" else f"{split}.jsonl")
         with reading(path), path.open("rb") as stream:
             for line in stream:
@@ -102,14 +85,12 @@ class PreparedCorpus:
         """
         import numpy as np
 
-        pairs = self.pairs(split)
-        sides = [
-            tokens if isinstance(vocabulary, WordVocabulary) and not vocabulary.spells_words else words
-            for vocabulary, tokens, words in (
-                (self.source_vocabulary, pairs.source_lengths, pairs.source_words),
-                (self.target_vocabulary, pairs.target_lengths, pairs.target_words),
-            )
-        ]
+        place, sides = self._arrow(split), []
+        for side, vocabulary in {"source": self.source_vocabulary, "target": self.target_vocabulary}.items():
+            if isinstance(vocabulary, WordVocabulary) and not vocabulary.spells_words:
+                sides.append(Sentences(*place, side).lengths)
+            else:
+                sides.append(mapped_column(*place, f"{side}_words").to_numpy())
         return np.stack(sides, axis=1)
 
     def training_lengths(self) -> "np.ndarray":
@@ -117,27 +98,19 @@ class PreparedCorpus:
         return self.side_lengths("train").max(axis=1)
 
     def pairs(self, split: str) -> "EncodedPairs":
-        return EncodedPairs(self.folder.absolute() / f"{split}.arrow", self._size(split))
+        return EncodedPairs(*self._arrow(split))
 
-    def _size(self, split: str) -> int:
-        if split not in SPLITS:
-            raise ValueError(f"The split must be one of {', '.join(SPLITS)}, not {split!r}.")
-        return self.info["sizes"][split]
+    def _arrow(self, split: str) -> tuple[Path, int]:
+        return self.folder.absolute() / f"{split}.arrow", self.info["sizes"][split]
 
 
-class EncodedPairs(MappedIds):
+class EncodedPairs:
     def __init__(self, path: Path, size: int) -> None:
-        super().__init__(path, size)
-        self._source, self._target = (Sentences(self.dataset.data.column(n)) for n in ("source", "target"))
+        self._source, self._target = Sentences(path, size, "source"), Sentences(path, size, "target")
         self.source_lengths, self.target_lengths = self._source.lengths, self._target.lengths
 
-    @cached_property
-    def source_words(self) -> "np.ndarray":
-        return self.dataset.data.column("source_words").to_numpy()
-
-    @cached_property
-    def target_words(self) -> "np.ndarray":
-        return self.dataset.data.column("target_words").to_numpy()
+    def __len__(self) -> int:
+        return len(self.source_lengths)
 
     def take(self, indices: "Sequence[int] | np.ndarray") -> tuple["np.ndarray", "np.ndarray"]:
         """Source [B, S] and target [B, T] as int64, padded on the right with PAD."""

@@ -4,24 +4,23 @@ Moore and Lewis (2010) rank a sentence by H_in - H_general: its cross-entropy un
 wanted domain, less that under a model of the corpus itself. Axelrod et al. (2011) add up the two sides.
 """
 
+import io
 import math
 import random
 import re
-import tempfile
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
-from typing import IO
 
-from datamodules.corpora.workers import map_chunks
-from datamodules.storage.prepared import kept
+from datamodules.storage.passes import kept, map_chunks
 
 _WORD = re.compile(r"\w+|\S")
 _EDGE, _RARE = "<s>", "<unk>"
-_STEPS_PER_NAT = 1000  # scores are rounded, so that a histogram of them finds the threshold
+_STEPS_PER_NAT = 1000  # scores are rounded, so that machines rank alike
+_LINES_AT_ONCE = 2000
 
 
 class BigramModel:
@@ -55,47 +54,32 @@ def split_words(text: str) -> list[str]:
 
 
 def most_relevant(
-    chunks: Callable[[], Iterable[list[str]]],
+    lines: Callable[[], Iterator[str]],
     domain: list[str],
     wanted: int,
     total: int,
     seed: int,
     workers: int,
-    stages: Path | None = None,
+    stages: Path | None,
 ) -> Iterator[bool]:
-    """Exactly `wanted` of the `total` lines of `chunks()` are True. A line is "source<TAB>target"."""
+    """Exactly `wanted` of the `total` lines are True. A line is "source<TAB>target"."""
+    import numpy as np
+
     chance = random.Random(seed).random
-
-    def sample() -> list[str]:
-        return [line for lines in chunks() for line in lines if chance() * total < len(domain)]
-
-    general = kept(stages, "sample", sample)
+    general = kept(stages, "sample", lambda: [line for line in lines() if chance() * total < len(domain)])
     task = partial(_scores, models=[_models(domain, general, side) for side in (0, 1)])
-    # Four bytes a pair are spilled, so that memory stays flat and an interruption loses no score.
-    with (stages / "scores").open("a+b") if stages else tempfile.TemporaryFile() as spilled:
-        done = spilled.tell() // 4
-        spilled.truncate(4 * done)
-        for scores in map_chunks(task, _after(done, chunks()), workers) if done < total else ():
-            spilled.write(scores.tobytes())
-        places: Counter[int] = Counter()
-        for score, count in sorted(Counter(_read_scores(spilled)).items()):
-            places[score] = min(wanted, count)
-            wanted -= places[score]
-        for score in _read_scores(spilled):
-            places[score] -= 1
-            yield places[score] >= 0
-
-
-def _after(skipped: int, chunks: Iterable[list[str]]) -> Iterator[list[str]]:
-    for lines in chunks:
-        yield lines[skipped:]
-        skipped = max(0, skipped - len(lines))
-
-
-def _read_scores(spilled: IO[bytes]) -> Iterator[int]:
-    spilled.seek(0)
-    while block := spilled.read(1 << 16):
-        yield from array("i", block)
+    # Four bytes a pair are written as they come, so that an interruption loses no score.
+    with (stages / "scores").open("a+b") if stages else io.BytesIO() as stored:
+        done = stored.tell() // 4
+        stored.truncate(4 * done)
+        unscored = islice(lines() if done < total else (), done, None)
+        for scores in map_chunks(task, iter(lambda: list(islice(unscored, _LINES_AT_ONCE)), []), workers):
+            stored.write(scores.tobytes())
+        stored.seek(0)
+        ranking = np.frombuffer(stored.read(), np.int32).argsort(kind="stable")
+    chosen = np.zeros(total, bool)
+    chosen[ranking[:wanted]] = True
+    return iter(chosen)
 
 
 def _models(domain: list[str], general: list[str], side: int) -> tuple[BigramModel, BigramModel]:

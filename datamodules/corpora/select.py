@@ -1,10 +1,10 @@
 """From the pairs as read to the pairs as used: clean, split, limit the length, draw. It streams."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, repeat
+from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +12,8 @@ from datamodules.corpora.overlap import TrainedOn, overlap_key
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.relevance import most_relevant
 from datamodules.corpora.source import CorpusOptions, CorpusSource, Pair, Part
-from datamodules.corpora.workers import CHUNK_CHARACTERS, map_chunks
 from datamodules.errors import DataError
-from datamodules.storage.prepared import kept
-from datamodules.storage.progress import progress
+from datamodules.storage.passes import CHUNK_CHARACTERS, kept, map_chunks, progress
 from datamodules.text.lines import clean_line
 from datamodules.text.names import SPLITS
 from datamodules.text.tokenizers import count_words, plain_words
@@ -53,11 +51,12 @@ class Selection:
         self._digest = hashlib.sha256()
         self._barred = held_out_keys(source) if "overlap" in source.corrections else frozenset()
         self._trained_on = TrainedOn(source.parents) if source.parents else frozenset[str]()
+        self._total: int | None = None  # of the training pairs read, once they are counted
         self.pairs_read: dict[Part, int] = {}
 
     def __iter__(self) -> Iterator[Chosen]:
-        held_out, drawn, total = self._survey()
-        for rows, dropped in self._training_rows("Reading", total):
+        held_out, drawn = self._survey()
+        for rows, dropped in self._training_rows("Reading"):
             self._dropped.update(dropped)
             lines: dict[str, list[str]] = {split: [] for split in SPLITS}
             in_order = []
@@ -76,15 +75,11 @@ class Selection:
         for part in self._source.parts:
             if part.split != "train":
                 yield from self._given(part)
-        for split, size in self._sizes.items():
-            if not size:
-                shared = self._dropped[_OVERLAP] or self._dropped[_PARENT]
-                advice = (
-                    " Give validation and test sets of sentences that are not trained on." if shared else ""
-                )
-                raise DataError(
-                    f"{self._source.name} has no usable {split} pairs{_reasons(self._dropped)}.{advice}"
-                )
+        if empty := [split for split, size in self._sizes.items() if not size]:
+            fault = f"{self._source.name} has no usable {empty[0]} pairs{_reasons(self._dropped)}."
+            if self._dropped[_OVERLAP] or self._dropped[_PARENT]:
+                fault += " Give validation and test sets of sentences that are not trained on."
+            raise DataError(fault)
 
     def summary(self) -> dict[str, Any]:
         source, train = self._source, self._sizes["train"]
@@ -138,62 +133,59 @@ class Selection:
                 self._hash(lines)
                 yield self._counted(Chosen(part.split, lines, untouched))
 
-    def _survey(self) -> tuple[dict[int, str], Iterator[bool], int | None]:
-        """A first pass, needed only to make splits or to draw: both depend on the whole corpus."""
-        missing, most = self._source.missing_splits, self._options.max_pairs
-        if not missing and most is None:
-            return {}, repeat(True), None
-        chosen, trainable, total = kept(self._stages, "survey", self._count)
+    def _survey(self) -> tuple[dict[int, str], Iterator[bool]]:
+        """The split of each held-out key, and whether each pair that could be trained on is drawn."""
+        most, seed = self._options.max_pairs, self._options.seed
+        if not self._source.missing_splits and most is None:  # else a first pass over the corpus is needed
+            return {}, repeat(True)
+        chosen, trainable, self._total = kept(self._stages, "survey", self._count)
         held_out = dict(chosen)
         if most is None or most >= trainable:
-            return held_out, repeat(True), total
+            return held_out, repeat(True)
         if self._options.selection == "random":
-            return held_out, _draw(most, trainable, self._options.seed), total
-        return held_out, self._most_relevant(most, trainable, held_out, total), total
+            return held_out, _draw(most, trainable, seed)
+
+        def lines(split: str = "train") -> Iterator[str]:
+            rows = (row for chunk, _ in self._training_rows("Ranking") for row in chunk)
+            for line, _, _, fits, key in rows:
+                if held_out.get(key, "train" if fits else None) == split:
+                    yield line
+
+        given = _pairs_of(self._source, "valid")
+        domain = ["\t".join(map(clean_line, pair)) for pair in given] or list(lines("valid"))
+        if not domain:
+            raise DataError("Cross-entropy selection aims at the validation set, which is empty.")
+        return held_out, most_relevant(lines, domain, most, trainable, seed, self._workers, self._stages)
 
     def _count(self) -> tuple[list[tuple[int, str]], int, int]:
-        """The held-out keys with their splits, the pairs left to train on, and the pairs read."""
-        missing = self._source.missing_splits
-        holdout, trainable = _Holdout(), 0
+        """The held-out keys with their splits, the pairs left to train on, and the pairs read.
+
+        Sentences with the smallest keys are held out: a uniform draw, for which the others can be forgotten.
+        """
+        missing, trainable, ceiling = self._source.missing_splits, 0, 1 << 64
         unusable: Counter[str] = Counter()
-        for rows, dropped in self._training_rows("Counting", None):
+        seen: dict[int, Counter[str]] = defaultdict(Counter)
+        for rows, dropped in self._training_rows("Counting"):
             unusable.update(dropped)
             trainable += sum(row[3] for row in rows)
             for line, source_words, target_words, fits, key in rows if missing else ():
-                learnt = line.partition("\t")[0] in self._trained_on
-                holdout.see(key, max(source_words, target_words), fits, learnt)
-        if missing and len(holdout.pairs) <= len(missing):
+                if key < ceiling:
+                    long = max(source_words, target_words) > _LONGEST_HELD_OUT
+                    learnt = line.partition("\t")[0] in self._trained_on
+                    seen[key].update(pairs=1, trainable=fits, long=long, learnt=learnt)
+                    if len(seen) > 2 * _CANDIDATES:
+                        ceiling = sorted(seen)[_CANDIDATES]
+                        seen = defaultdict(Counter, {key: seen[key] for key in seen if key < ceiling})
+        if missing and len(seen) <= len(missing):
             raise DataError(
-                f"{self._source.name} has {len(holdout.pairs)} usable source sentence(s)"
+                f"{self._source.name} has {len(seen)} usable source sentence(s)"
                 f"{_reasons(unusable)}, too few to make training, validation and test sets from."
             )
-        held_out = holdout.choose(missing[::-1]) if missing else {}
-        trainable -= sum(holdout.trainable[key] for key in held_out)
-        return list(held_out.items()), trainable, sum(self.pairs_read.values())
+        held_out = _hold_out(seen, missing[::-1]) if missing else []
+        trainable -= sum(seen[key]["trainable"] for key, _ in held_out)
+        return held_out, trainable, sum(self.pairs_read.values())
 
-    def _most_relevant(
-        self, most: int, trainable: int, held_out: dict[int, str], total: int
-    ) -> Iterator[bool]:
-        def chunks() -> Iterator[list[str]]:
-            for rows, _ in self._training_rows("Ranking", total):
-                yield [line for line, _, _, fits, key in rows if fits and key not in held_out]
-
-        domain = self._validation_lines(held_out, total)
-        if not domain:
-            raise DataError("Cross-entropy selection aims at the validation set, which is empty.")
-        chosen = most_relevant(
-            chunks, domain, most, trainable, self._options.seed, self._workers, self._stages
-        )
-        return chain([next(chosen)], chosen)  # its passes must end before the last one begins
-
-    def _validation_lines(self, held_out: dict[int, str], total: int) -> list[str]:
-        if "valid" not in self._source.missing_splits:
-            parts = (part for part in self._source.parts if part.split == "valid")
-            return ["\t".join(map(clean_line, p)) for part in parts for p in read_part(part, self._source)]
-        rows = (row for chunk, _ in self._training_rows("Holding out", total) for row in chunk)
-        return [line for line, *_, key in rows if held_out.get(key) == "valid"]
-
-    def _training_rows(self, label: str, total: int | None) -> Iterator[tuple[list[_Row], Counter[str]]]:
+    def _training_rows(self, label: str) -> Iterator[tuple[list[_Row], Counter[str]]]:
         task = partial(
             _clean,
             max_words=self._options.max_words,
@@ -203,22 +195,23 @@ class Selection:
         )
         parts = [part for part in self._source.parts if part.split == "train"]
         chunks = (chunk for part in parts for chunk in self._chunks(part))
-        with progress(label, total, "pairs") as advance:
+        with progress(label, self._total, "pairs") as bar:
             for rows, dropped in map_chunks(task, chunks, self._workers):
-                advance(len(rows) + dropped.total())
+                bar.update(len(rows) + dropped.total())
                 yield rows, dropped
 
     def _chunks(self, part: Part) -> Iterator[list[Pair]]:
         chunk, characters = [], 0
         self.pairs_read[part] = 0
-        for pair in chain(read_part(part, self._source), [None]):
-            if pair:
-                chunk.append(pair)
-                characters += len(pair[0]) + len(pair[1]) + 20  # short pairs cost more than their letters
-            if chunk and (pair is None or characters >= CHUNK_CHARACTERS):
+        for pair in read_part(part, self._source):
+            chunk.append(pair)
+            characters += len(pair[0]) + len(pair[1]) + 20  # short pairs cost more than their letters
+            if characters >= CHUNK_CHARACTERS:
                 self.pairs_read[part] += len(chunk)
                 yield chunk
                 chunk, characters = [], 0
+        self.pairs_read[part] += len(chunk)
+        yield chunk
 
     def _hash(self, lines: list[str]) -> None:
         self._digest.update("\n".join([*lines, ""]).encode())
@@ -228,39 +221,15 @@ class Selection:
         return chosen
 
 
-class _Holdout:
-    """Draws the missing splits from the sentences with the smallest keys: uniformly, in constant memory."""
-
-    def __init__(self) -> None:
-        self.pairs: Counter[int] = Counter()  # of each distinct source, while those are few
-        self.trainable: Counter[int] = Counter()
-        self._long: Counter[int] = Counter()
-        self._learnt: Counter[int] = Counter()
-        self._ceiling = 1 << 64
-
-    def see(self, key: int, words: int, trainable: bool, learnt: bool) -> None:
-        if key >= self._ceiling:
-            return
-        self.pairs[key] += 1
-        self.trainable[key] += trainable
-        self._long[key] += words > _LONGEST_HELD_OUT
-        self._learnt[key] += learnt
-        if len(self.pairs) > 2 * _CANDIDATES:
-            surplus = sorted(self.pairs)[_CANDIDATES:]
-            self._ceiling = surplus[0]
-            for gone in surplus:
-                del self.pairs[gone], self.trainable[gone], self._long[gone], self._learnt[gone]
-
-    def choose(self, splits: tuple[str, ...]) -> dict[int, str]:
-        """The split of each held-out key."""
-        ranked = sorted(key for key in self.pairs if not self._learnt[key])
-        ranked.sort(key=lambda key: self.pairs[key] > _MOST_TRANSLATIONS or self._long[key] > 0)
-        if not (size := min(held_out_size(len(self.pairs)), len(ranked) // len(splits))):
-            raise DataError(
-                "The starting model was trained on this whole corpus, so none of it can be held out. "
-                "Give a folder with validation and test sets of other sentences."
-            )
-        return {key: splits[rank // size] for rank, key in enumerate(ranked[: size * len(splits)])}
+def _hold_out(seen: dict[int, Counter[str]], splits: tuple[str, ...]) -> list[tuple[int, str]]:
+    ranked = sorted(key for key, counts in seen.items() if not counts["learnt"])
+    ranked.sort(key=lambda key: seen[key]["pairs"] > _MOST_TRANSLATIONS or seen[key]["long"] > 0)
+    if not (size := min(held_out_size(len(seen)), len(ranked) // len(splits))):
+        raise DataError(
+            "The starting model was trained on this whole corpus, so none of it can be held out. "
+            "Give a folder with validation and test sets of other sentences."
+        )
+    return [(key, splits[rank // size]) for rank, key in enumerate(ranked[: size * len(splits)])]
 
 
 def held_out_size(sentences: int) -> int:
@@ -268,10 +237,13 @@ def held_out_size(sentences: int) -> int:
     return min(_MOST_HELD_OUT, max(1, sentences // 20))
 
 
+def _pairs_of(source: CorpusSource, *splits: str) -> Iterator[Pair]:
+    return (pair for part in source.parts if part.split in splits for pair in read_part(part, source))
+
+
 def usable_sources(source: CorpusSource, *splits: str) -> Iterator[str]:
     """The clean source of each pair in the splits that the corpus itself has."""
-    pairs = (pair for part in source.parts if part.split in splits for pair in read_part(part, source))
-    return filter(None, (clean_line(pair[0]) for pair in pairs if pair[1].strip()))
+    return filter(None, (clean_line(pair[0]) for pair in _pairs_of(source, *splits) if pair[1].strip()))
 
 
 def held_out_keys(source: CorpusSource) -> frozenset[int]:

@@ -26,13 +26,14 @@ _CHECKSUM = "0bb85dbaa1c896844649094d7eaf2e34bee34e84fe362b26ce7e8f2e12aae104"
 _CREDIT = "Tatoeba's sentences are by its contributors (tatoeba.org, by way of manythings.org), CC BY 2.0 FR."
 
 
-def present() -> bool:
-    return _on_disk() is not None
+def on_disk() -> Path | None:
+    paths = (data_home() / NAME / name for name in ("fra-eng.zip", "fra.txt"))
+    return next((path for path in paths if path.is_file()), None)
 
 
 def locate(langs: Langs) -> CorpusSource:
-    remotes, mirror = [Remote(url, _is_intact) for url in URLS], os.environ.get("SEQREPRO_TATOEBA_URL")
-    path = _on_disk() or download_any(remotes, data_home() / NAME, mirror)
+    remotes, mirror = [Remote(url, _intact_text) for url in URLS], os.environ.get("SEQREPRO_TATOEBA_URL")
+    path = on_disk() or download_any(remotes, data_home() / NAME, mirror)
     _checked_text(path)
     columns = tuple(str(_COLUMNS.index(lang)) for lang in langs)
     parts = tuple(Part(split, NAME, (str(path),), columns) for split in SPLITS)
@@ -87,30 +88,22 @@ def _splits(path: Path) -> dict[str, list[Pair]]:
 
 
 def _checked_text(path: Path) -> str:
-    content = _content(path)
-    if hashlib.sha256(content).hexdigest() != _CHECKSUM:
+    if not (text := _intact_text(path)):
         raise DataError(
             f"{path} is damaged, or does not hold the fra.txt of 7 April 2019, on which the split of tatoeba "
             "is fixed. Move it away to have that one downloaded, or give it to --data as your own corpus."
         )
-    return content.decode()
+    return text
 
 
-def _is_intact(path: Path) -> bool:
-    return hashlib.sha256(_content(path)).hexdigest() == _CHECKSUM
-
-
-def _content(path: Path) -> bytes:
-    """Of fra.txt, zipped or not. Empty if it cannot be read."""
+def _intact_text(path: Path) -> str:
+    """Of fra.txt, zipped or not. Empty unless it has the checksum."""
     try:
         if path.suffix == ".txt":
-            return path.read_bytes()
-        with zipfile.ZipFile(path) as archive:
-            return archive.read(next(name for name in archive.namelist() if Path(name).name == "fra.txt"))
+            content = path.read_bytes()
+        else:
+            with zipfile.ZipFile(path) as archive:
+                content = archive.read(next(one for one in archive.namelist() if Path(one).name == "fra.txt"))
     except Exception:  # zipfile raises many types for a damaged file
-        return b""
-
-
-def _on_disk() -> Path | None:
-    paths = (data_home() / NAME / name for name in ("fra-eng.zip", "fra.txt"))
-    return next((path for path in paths if path.is_file()), None)
+        return ""
+    return content.decode() if hashlib.sha256(content).hexdigest() == _CHECKSUM else ""

@@ -7,7 +7,7 @@ import sys
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,7 +19,7 @@ from datamodules.errors import DataError, DataUnavailableError
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import Remote, data_home, download_any, offline
 from datamodules.storage.stored import replacing
-from datamodules.text.lines import plain_name
+from datamodules.text.lines import plain_name, visible_files
 from datamodules.text.names import Langs
 
 PAIRS = 40_836_715
@@ -30,11 +30,11 @@ _NEWS = "news-commentary-v9.fr-en"
 _NEWS_YEARS = {"valid": 2013, "test": 2014}
 _OFFICIAL = ("europarl-v7.fr-en", "commoncrawl.fr-en", "undoc.2000.fr-en", _NEWS, "giga-fren.release2")
 _SELECTED = ("ep7_pc45", "nc9", "dev08_11", "crawl", "ccb2_pc30", "un2000_pc34")
+_SELECTED_HELD_OUT = {"valid": "ntst1213", "test": "ntst14"}
 _HUB_DATASET, _HUB_REVISION = "wmt/wmt14", "b199e406369ec1b7634206d3ded5ba45de2fe696"  # of April 2024
 _TRAINING = re.compile(r"(.+\.fr-en|giga-fren.*)\.(?:en|fr)")
 _SHARD = re.compile(r"(train|validation|test)(?:-\d+-of-(\d+).*)?\.parquet")
 _SPLITS = {"train": "train", "validation": "valid", "test": "test"}
-_ALL_PAIRS = "The training pairs come from all of WMT'14, not from the papers' own 12M-pair selection."
 
 Files = dict[str, Path]  # by name, without any compression suffix
 
@@ -48,13 +48,9 @@ def present() -> bool:
 
 def locate(langs: Langs) -> CorpusSource:
     folder = data_home() / "wmt14"
-    files = _files_in(folder)
-    if source := _open(folder, files, langs):
-        return source
-    if not (parts := arrow_download(folder, langs)):
+    if not present():
         _download_shards(folder)
-        parts = _parquet_parts(folder, _files_in(folder), langs)
-    return _from_hub_parts(parts, files, langs)
+    return _open(folder, _files_in(folder), langs)
 
 
 def open_folder(folder: Path, langs: Langs | None) -> CorpusSource | None:
@@ -70,26 +66,38 @@ def open_folder(folder: Path, langs: Langs | None) -> CorpusSource | None:
     return None
 
 
-def _open(folder: Path, files: Files, langs: Langs) -> CorpusSource | None:
+def _open(folder: Path, files: Files, langs: Langs) -> CorpusSource:
     if _is_selection(files):
         return _selection(folder, _unpack_selection(files) | files, langs)
-    if any(map(_SHARD.fullmatch, files)):
-        return _from_hub_parts(_parquet_parts(folder, files, langs), files, langs)
-    if stems := sorted({found[1] for name in files if (found := _TRAINING.fullmatch(name))}):
-        return _unpacked(folder, files, stems, langs)
-    return None
+    stems = sorted({found[1] for name in files if (found := _TRAINING.fullmatch(name))})
+    sharded = any(map(_SHARD.fullmatch, files))
+    if stems and not sharded:
+        parts = [_aligned(folder, files, "train", stem, langs) for stem in stems]
+        parts += _held_out(folder, files, langs)
+        absent = [corpus for corpus in _OFFICIAL if not any(stem.startswith(corpus) for stem in stems)]
+        whole = not absent
+        lack = f"Training uses only {', '.join(stems)}: it lacks WMT'14's {', '.join(absent)}"
+    else:
+        parts = _parquet_parts(folder, files, langs) if sharded else arrow_download(folder, langs)
+        size = sum(part.pairs or 0 for part in parts if part.split == "train")
+        whole, lack = size >= PAIRS, f"The files hold {size:,} of WMT'14's {PAIRS:,} pairs"
+    name = _NAME
+    notes = ["The training pairs come from all of WMT'14, not from the papers' own 12M-pair selection."]
+    if not whole:
+        name, notes = f"{_NAME} (part)", [f"{lack}, so scores are not comparable with the papers'."]
+    if earlier := _newstest(files, "valid", 2012, langs):
+        parts.insert(0, earlier)
+    else:
+        notes.append("Validation uses newstest2013 alone, where the papers use newstest2012 and 2013.")
+    return CorpusSource.of(name, "wmt14", langs, parts, notes + _test_notes(parts))
 
 
 def _files_in(folder: Path) -> Files:
     """Two levels deep. The complete test set wins over the filtered one, a plain file over its gzip."""
-    paths = [path for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern) if path.is_file()]
+    paths = [path for path in visible_files(folder, depth=2) if path.is_file()]
     paths = [path for path in paths if not re.fullmatch(r"(?!fr-en)[a-z]{2}-en", path.parent.name)]
     paths.sort(key=lambda path: (path.parent.name == "test-full", plain_name(path) == path.name, path))
-    return {
-        plain_name(path): path
-        for path in paths
-        if not re.search(r"(^|/)\.", path.relative_to(folder).as_posix())
-    }
+    return {plain_name(path): path for path in paths}
 
 
 def _is_selection(files: Files) -> bool:
@@ -100,10 +108,7 @@ def _is_selection(files: Files) -> bool:
 def _selection(folder: Path, files: Files, langs: Langs) -> CorpusSource:
     stems = [stem for stem in _SELECTED if any(f"{stem}.{lang}" in files for lang in langs)]
     parts = [_aligned(folder, files, "train", stem, langs) for stem in stems or _SELECTED]
-    parts += [
-        _aligned(folder, files, "valid", "ntst1213", langs),
-        _aligned(folder, files, "test", "ntst14", langs),
-    ]
+    parts += [_aligned(folder, files, split, stem, langs) for split, stem in _SELECTED_HELD_OUT.items()]
     notes = ["The selection comes tokenised, references included, so only its tokenised BLEU is meaningful."]
     if absent := [stem for stem in _SELECTED if stem not in stems]:
         notes.append(f"The selection lacks {', '.join(absent)}.")
@@ -111,26 +116,6 @@ def _selection(folder: Path, files: Files, langs: Langs) -> CorpusSource:
     name = f"{_NAME} (the papers' selection)"
     # Version 2 retires the jobs whose scores tokenised this text a second time.
     return CorpusSource.of(name, "wmt14", langs, parts, notes, tokenized=True, version="2")
-
-
-def _unpacked(folder: Path, files: Files, stems: Sequence[str], langs: Langs) -> CorpusSource:
-    parts = [_aligned(folder, files, "train", stem, langs) for stem in stems]
-    years = [year for year in (2012, 2013) if _newstest(files, "valid", year, langs)]
-    test = _newstest(files, "test", 2014, langs)
-    if not years or test is None:
-        missing = "dev/newstest2013.en and .fr" if test else "test-full/newstest2014-fren-*.sgm"
-        raise DataError(f"{folder} has WMT'14 training files but lacks {missing}. Unpack that archive there.")
-    parts += [part for year in years if (part := _newstest(files, "valid", year, langs))] + [test]
-    name, notes = _NAME, [_ALL_PAIRS]
-    if absent := [corpus for corpus in _OFFICIAL if not any(stem.startswith(corpus) for stem in stems)]:
-        name = f"{_NAME} (part)"
-        notes = [
-            f"Training uses only {', '.join(stems)}: it lacks WMT'14's {', '.join(absent)}, "
-            "so scores are not comparable with the papers'."
-        ]
-    if len(years) == 1:
-        notes.append(_one_year(years[0]))
-    return CorpusSource.of(name, "wmt14", langs, parts, notes + _test_notes(parts))
 
 
 def _shards(files: Files, hub_split: str) -> tuple[list[Path], int]:
@@ -149,22 +134,6 @@ def _parquet_parts(folder: Path, files: Files, langs: Langs) -> list[Part]:
     return parts
 
 
-def _from_hub_parts(parts: list[Part], files: Files, langs: Langs) -> CorpusSource:
-    name, notes = _NAME, [_ALL_PAIRS]
-    size = sum(part.pairs or 0 for part in parts if part.split == "train")
-    if size < PAIRS:
-        name = f"{_NAME} (part)"
-        notes = [
-            f"The files hold {size:,} of WMT'14's {PAIRS:,} pairs, "
-            "so scores are not comparable with the papers'."
-        ]
-    if earlier := _newstest(files, "valid", 2012, langs):
-        parts = [earlier, *parts]
-    else:
-        notes.append(_one_year(2013))
-    return CorpusSource.of(name, "wmt14", langs, parts, notes + _test_notes(parts))
-
-
 def _aligned(folder: Path, files: Files, split: str, stem: str, langs: Langs) -> Part:
     for name in (f"{stem}.{lang}" for lang in langs):
         if name not in files:
@@ -181,15 +150,17 @@ def _newstest(files: Files, split: str, year: int, langs: Langs) -> Part | None:
     return None
 
 
-def _one_year(year: int) -> str:
-    return f"Validation uses newstest{year} alone, where the papers use newstest2012 and 2013."
+def _held_out(folder: Path, files: Files, langs: Langs) -> list[Part]:
+    parts = [_newstest(files, split, year, langs) for split, year in _NEWS_YEARS.items()]
+    if None in parts:
+        missing = "test-full/newstest2014-fren-*.sgm" if parts[0] else "dev/newstest2013.en and .fr"
+        raise DataError(f"{folder} has training files but lacks {missing}. Unpack that archive there.")
+    return list(filter(None, parts))
 
 
 def _test_notes(parts: list[Part]) -> list[str]:
-    tests = [part for part in parts if part.split == "test"]
-    size = sum(
-        sum(1 for _ in read_aligned(part.paths)) if part.pairs is None else part.pairs for part in tests
-    )
+    tests = (part for part in parts if part.split == "test")
+    size = sum(len([*read_aligned(part.paths)]) if part.pairs is None else part.pairs for part in tests)
     if size == _TEST_PAIRS:
         return []
     return [f"The test set has {size:,} sentences, not newstest2014's {_TEST_PAIRS:,}."]
@@ -206,11 +177,7 @@ def locate_news_commentary(langs: Langs) -> CorpusSource:
         remotes, members = _news_archives(split)
         archive = download_any(remotes, folder, os.environ.get("SEQREPRO_NEWS_COMMENTARY_URL"))
         files |= _unpack(archive, members, folder / archive.stem)
-    parts = [_aligned(folder, files, "train", _NEWS, langs)]
-    for split, year in _NEWS_YEARS.items():
-        if not (part := _newstest(files, split, year, langs)):
-            raise DataError(f"The archives in {folder} lack newstest{year}.")
-        parts.append(part)
+    parts = [_aligned(folder, files, "train", _NEWS, langs), *_held_out(folder, files, langs)]
     note = "Training uses News Commentary v9 alone, under 1% of WMT'14, so scores are far below the papers'."
     return CorpusSource.of("News Commentary v9", "news-commentary", langs, parts, [note, *_test_notes(parts)])
 
@@ -276,7 +243,7 @@ def _download_shards(folder: Path) -> None:
 def _unpack_selection(files: Files) -> Files:
     """The selection's files from whichever of its archives is still packed."""
     unpacked: Files = {}
-    for archive, stems in {"bitexts.tgz": _SELECTED, "dev+test.tgz": ("ntst1213", "ntst14")}.items():
+    for archive, stems in {"bitexts.tgz": _SELECTED, "dev+test.tgz": [*_SELECTED_HELD_OUT.values()]}.items():
         wanted = {f"{stem}.{lang}" for stem in stems for lang in ("en", "fr")}
         if archive in files and not wanted <= files.keys():
             target = data_home() / "unpacked" / file_sha256(files[archive])[:16]

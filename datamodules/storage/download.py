@@ -10,7 +10,7 @@ import platformdirs
 
 from datamodules.errors import DataUnavailableError
 from datamodules.storage.checksums import file_sha256
-from datamodules.storage.progress import progress
+from datamodules.storage.passes import progress
 
 _TIMEOUT_SECONDS = (5.0, 20.0)  # for the connection, and for each block
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
@@ -29,14 +29,14 @@ def offline() -> bool:
 
 class Remote(NamedTuple):
     url: str
-    check: str | Callable[[Path], bool]  # the file's SHA-256 or MD5, or a test of its content
+    check: str | Callable[[Path], object]  # the file's SHA-256 or MD5, or a test of its content
 
     def path_in(self, folder: Path) -> Path:
         return folder / self.url.rpartition("/")[2]
 
     def matches(self, path: Path) -> bool:
         if callable(self.check):
-            return self.check(path)
+            return bool(self.check(path))
         if len(self.check) == 32:  # sacreBLEU lists its test sets, which are small, by MD5
             return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest() == self.check
         return file_sha256(path) == self.check
@@ -121,7 +121,7 @@ def _get(url: str, partial: Path, shown: bool) -> None:
         response.raw.enforce_content_length = True  # urllib3 1 lets a reply that is cut short pass
         with (
             partial.open("ab" if response.status_code == 206 else "wb") as sink,
-            progress(partial.stem, response.raw.length_remaining, "bytes", shown) as advance,
+            progress(partial.stem, response.raw.length_remaining, "bytes", shown) as bar,
         ):
             for block in response.iter_content(1 << 14):
-                advance(sink.write(block))
+                bar.update(sink.write(block))

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict
 
 from datamodules.errors import DataError
-from datamodules.storage.stored import DamagedError, read_record, write_atomically
+from datamodules.storage.stored import DamagedError, read_record
 from datamodules.tokens import PAD
 
 if TYPE_CHECKING:
@@ -21,12 +21,9 @@ FORMAT = 1
 _OUR_FILES = ("train.*", "valid.*", "test.*", "source*", "target*", "images", "location.json")
 
 Info = dict[str, Any]
-Result = TypeVar("Result")
 
 
-class PreparedRecord(BaseModel):
-    """Any JSON file of a prepared folder. Subclasses declare the fields that the code relies on."""
-
+class _Record(BaseModel):
     model_config = ConfigDict(extra="allow")
     format: int = FORMAT
 
@@ -72,18 +69,13 @@ def name_for(*identity: object) -> str:
     return hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()[:16]
 
 
-def kept(stages: Path | None, name: str, compute: Callable[[], Result]) -> Result:
-    """A stage's result, stored as JSON so that an interrupted preparation does not compute it again."""
-    if stages is None:
-        return compute()
-    if not (stages / name).exists():
-        write_atomically(stages / name, json.dumps(compute()))
-    return json.loads((stages / name).read_bytes())
-
-
-def read_info(path: Path, schema: type[PreparedRecord] = PreparedRecord) -> Info:
+def read_info(path: Path, *fields: str) -> Info:
+    """A JSON file of a prepared folder, which must have the `fields`."""
     with reading(path):
-        return read_record(path, schema).model_dump()
+        info = read_record(path, _Record).model_dump()
+        if absent := set(fields) - info.keys():
+            raise ValueError(f"it lacks {absent}")
+    return info
 
 
 @contextmanager
@@ -116,35 +108,28 @@ def _states(paths: Sequence[str | Path]) -> list[tuple[int, int, int, int] | Non
     return [s and (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 
-class MappedIds:
-    """An Arrow file of token ids without BOS or EOS, mapped so that every rank and loader shares one copy."""
+def mapped_column(path: Path, size: int, name: str) -> Any:
+    """Of an Arrow file with `size` rows. It is mapped, so that every rank and loader shares one copy."""
+    from datasets import Dataset
 
-    def __init__(self, path: Path, size: int) -> None:
-        from datasets import Dataset
-
-        self._path, self._size = path, size
-        with reading(path):
-            self.dataset = Dataset.from_file(str(path))
-            if len(self.dataset) != size:
-                raise ValueError("rows are missing")
-
-    def __reduce__(self) -> tuple[type, tuple[Path, int]]:
-        return type(self), (self._path, self._size)
-
-    def __len__(self) -> int:
-        return self._size
+    with reading(path):
+        table = Dataset.from_file(str(path)).data
+        if len(table) != size:
+            raise ValueError("rows are missing")
+    return table.column(name)
 
 
 class Sentences:
-    """One column's record batches as a single array, so that a minibatch is one NumPy gather.
+    """A column of token ids without BOS or EOS, as a single array, so that a minibatch is one NumPy gather.
 
     Asking Arrow for scattered rows of a column in thousands of pieces costs milliseconds.
     """
 
-    def __init__(self, column: Any) -> None:
+    def __init__(self, path: Path, size: int, name: str) -> None:
         import numpy as np
         import pyarrow as pa
 
+        self._place, column = (path, size, name), mapped_column(path, size, name)
         # Every piece lies in one mapping of the file, in order: view the whole stretch as int32.
         buffers = [chunk.values.buffers()[1] for chunk in column.chunks]
         filled = [buffer for buffer in buffers if buffer is not None and buffer.size]
@@ -160,6 +145,9 @@ class Sentences:
             self._starts[row : row + len(chunk)] = offsets[:-1] + shift
             self.lengths[row : row + len(chunk)] = np.diff(offsets)
             row += len(chunk)
+
+    def __reduce__(self) -> tuple[type, tuple[Path, int, str]]:
+        return Sentences, self._place
 
     def take(self, indices: "Sequence[int] | np.ndarray") -> "np.ndarray":
         """[B, L] as int64, padded on the right with PAD."""

@@ -90,8 +90,8 @@ def read(jpeg):
     def photographs(*paths):
         numbers = {jpeg(n): n for n in NUMBERS}
         with tempfile.TemporaryDirectory() as scratch:
-            found = collect(open_captions(paths), 1, Path(scratch), 1).photographs
-            return sorted(found, key=lambda one: numbers[one.path.read_bytes()])
+            found = collect(open_captions(paths), 1, Path(scratch), 1)[0]
+            return sorted(found, key=lambda one: numbers[one.image.read_bytes()])
 
     return photographs
 
@@ -236,7 +236,7 @@ def test_the_checksum_is_of_the_content_whatever_the_form(tmp_path, write, photo
     ("files", "message"),
     [
         ({}, "found no captions"),
-        ({"a.csv": table(HEADED), "b.csv": table(HEADED)}, "both .*a.csv and .*b.csv"),
+        ({"a.csv": table(HEADED), "b.csv": table(HEADED[:-1])}, "both .*a.csv and .*b.csv"),
         ({"c.csv": "image,caption\n"}, "lists no captioned images"),
         ({"c.csv": "image,caption\n0.jpg,\n1.jpg,...\n2.jpg,\n"}, "3 captions in .*c.csv are empty"),
         ({"c.csv": "image,caption\n0.jpg,A dog\n1.jpg,A cat\n"}, "only 2 different usable images"),

@@ -18,7 +18,7 @@ from datamodules.captions import (
     open_captions,
     prepare_captions,
 )
-from datamodules.captions.readers import identified
+from datamodules.captions.discovery import identified
 from datamodules.captions.source import Listing, choose_subset, complete_splits
 from datamodules.errors import DataError
 from datamodules.text.names import SPLITS
@@ -96,12 +96,12 @@ def test_a_held_out_image_is_not_trained_on_under_another_name_unless_the_set_is
 
 def test_pairs_point_at_their_images_and_the_vocabulary_is_the_training_splits(album):
     captions = prepared(album(10))
-    pairs, images = pickle.loads(pickle.dumps(captions.pairs("train"))), captions.images("train")
-    assert pairs.target_lengths.tolist() == [2, 5] * 8
+    (rows, pairs), images = pickle.loads(pickle.dumps(captions.pairs("train"))), captions.images("train")
+    assert pairs.lengths.tolist() == [2, 5] * 8
     assert pairs.take([0, 1])[0, 2:].tolist() == [PAD] * 3
-    for row, ids in zip(pairs.image_rows[1::2], pairs.take(range(1, 16, 2)), strict=True):
+    for row, ids in zip(rows[1::2], pairs.take(range(1, 16, 2)), strict=True):
         assert captions.vocabulary.decode(ids) == f"a big dog called w{images[row].path.stem}"
-    assert captions.pairs("test").take([1])[0, -1] == UNK
+    assert captions.pairs("test")[1].take([1])[0, -1] == UNK
 
 
 def test_only_training_captions_are_dropped_for_length(album):

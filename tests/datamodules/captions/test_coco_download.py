@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import zipfile
-from types import SimpleNamespace
 
 import pytest
 from PIL import Image
@@ -92,17 +91,12 @@ def test_all_of_coco_comes_in_archives_that_are_then_deleted(host, root):
     assert files_in(root) == sorted(["dataset_coco.json", *(entry["filename"] for entry in ENTRIES)])
 
 
-def test_the_size_is_stated_before_anything_arrives(host, capsys, monkeypatch):
-    monkeypatch.setattr(named, "_ONE_BY_ONE_UP_TO", 2000)
-    host.status = 404
-    with pytest.raises(DataUnavailableError, match="404.*--data"):
-        locate_captions("coco-subset")
-    assert "327.0 MB" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(("images", "gigabytes"), [(2000, 0.4), (40_000, 16.3), (123_287, 20.2)])
-def test_a_plan_counts_the_archive_that_a_large_subset_needs(root, images, gigabytes):
-    assert round(caption_facts("coco-subset", images).download_bytes / 1e9, 1) == gigabytes
+@pytest.mark.parametrize(
+    ("images", "fetched", "needed"), [(2000, 0.4, 0.5), (40_000, 16.3, 20.2), (123_287, 20.2, 33.8)]
+)
+def test_a_plan_counts_the_archive_that_a_large_subset_needs(root, images, fetched, needed):
+    facts = caption_facts("coco-subset", images)
+    assert (round(facts.download_bytes / 1e9, 1), round(facts.disk_bytes / 1e9, 1)) == (fetched, needed)
 
 
 def test_an_interrupted_archive_resumes(host, write, root):
@@ -149,13 +143,6 @@ def test_a_png_that_is_called_jpg_is_kept(host):
     host.files.update({name: png.getvalue() for name in host.files if name.startswith("train2014/")})
     facts = describe_captions(locate_captions("coco-subset", 6))
     assert (facts["pairs"], facts["skipped"]) == (6, [])
-
-
-def test_a_full_disk_stops_it_before_the_images(host, monkeypatch):
-    monkeypatch.setattr(named.shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-    with pytest.raises(DataUnavailableError, match="has 1.0 MB free"):
-        locate_captions("coco")
-    assert asked(host) == ["captions.zip"]
 
 
 def test_a_name_cannot_lead_out_of_the_folder(host, write, root):

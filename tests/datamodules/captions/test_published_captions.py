@@ -37,7 +37,7 @@ def test_kaggles_flickr30k_with_everything_twice(kaggle):
 def test_captions_without_spaces_are_learnt_as_characters(tmp_path):
     prepare_captions(open_captions([CASES / "zh-captions"]), CaptionOptions(), tmp_path)
     vocabulary = PreparedCaptions(tmp_path).vocabulary
-    ids = PreparedCaptions(tmp_path).pairs("train").take([0])[0][:8]
+    ids = PreparedCaptions(tmp_path).pairs("train")[1].take([0])[0][:8]
     assert (len(ids), vocabulary.decode(ids)) == (8, "一只狗在沙滩上奔")
 
 

@@ -39,6 +39,7 @@ def source():
 def small_chunks(monkeypatch):
     for module in (select, prepare):
         monkeypatch.setattr(module, "CHUNK_CHARACTERS", 700)
+    monkeypatch.setattr(relevance, "_LINES_AT_ONCE", 10)
 
 
 def contents(folder):
@@ -64,14 +65,17 @@ def test_any_rows_hold_their_sentences_ids_padded_on_the_right(source, tmp_path,
             encoded = [side.encode(text[row]) for row in rows]
             width = max(map(len, encoded))
             assert block.tolist() == [ids + [PAD] * (width - len(ids)) for ids in encoded]
-        assert pairs.source_words.tolist() == [len(line.split()) for line in corpus.text(split)[0]]
+        if vocabulary == "pieces":
+            lengths = [[len(line.split()) for line in text] for text in corpus.text(split)]
+            assert corpus.side_lengths(split).T.tolist() == lengths
 
 
 def test_token_ids_are_mapped_and_not_loaded(source, tmp_path):
-    from datasets.table import MemoryMappedTable
+    import pyarrow as pa
 
     prepare_corpus(source, OPTIONS, tmp_path)
-    assert isinstance(PreparedCorpus(tmp_path).pairs("train").dataset.data, MemoryMappedTable)
+    before, pairs = pa.total_allocated_bytes(), PreparedCorpus(tmp_path).pairs("train")
+    assert pa.total_allocated_bytes() - before < pairs.source_lengths.sum()
 
 
 def test_worker_processes_write_the_same_bytes(source, tmp_path, small_chunks):
@@ -104,7 +108,7 @@ def counted(monkeypatch, module, name, fails_at=None):
 
 @pytest.mark.parametrize(
     ("module", "interrupted", "call"),
-    [(relevance, "_scores", 9), (prepare, "count_chunk", 2), (prepare, "encode_split", 2)],
+    [(relevance, "_scores", 9), (prepare, "_count_chunk", 2), (prepare, "_encode", 2)],
 )
 def test_an_interrupted_preparation_resumes_to_the_same_bytes(
     source, tmp_path, monkeypatch, small_chunks, module, interrupted, call
@@ -118,14 +122,14 @@ def test_an_interrupted_preparation_resumes_to_the_same_bytes(
     prepare_corpus(source, options, tmp_path / "resumed")
     assert contents(tmp_path / "resumed") == contents(tmp_path / "whole")
     assert sum(len(arguments[0]) for arguments in scored) == 2 * 300
-    assert len(tokenised) == 2 + (interrupted == "count_chunk")
+    assert len(tokenised) == 2 + (interrupted == "_count_chunk")
     assert not list(tmp_path.glob("resumed/.preparing-*"))
 
 
 def test_work_on_a_file_that_was_edited_and_restored_is_not_resumed(tmp_path, monkeypatch):
     path = save(tmp_path / "a.tsv", as_tsv(PAIRS))
     source, written = open_corpus([path]), counted(monkeypatch, prepare, "_write_text")
-    counted(monkeypatch, prepare, "encode_split", 1)
+    counted(monkeypatch, prepare, "_encode", 1)
     with pytest.raises(KeyboardInterrupt):
         prepare_corpus(source, OPTIONS, tmp_path / "out")
     save(tmp_path / "copy", as_tsv(PAIRS)).replace(path)
@@ -139,7 +143,7 @@ def test_a_full_disk_is_named_and_loses_nothing(source, tmp_path, monkeypatch):
 
     prepare_corpus(source, OPTIONS, tmp_path)
     before = contents(tmp_path)
-    monkeypatch.setattr(prepare, "encode_split", fail)
+    monkeypatch.setattr(prepare, "_encode", fail)
     with pytest.raises(DataError, match="No space left on device"):
         prepare_corpus(source, CorpusOptions(max_pairs=50), tmp_path)
     assert contents(tmp_path) == before

@@ -1,19 +1,20 @@
-"""An ordered map over worker processes that holds only a few chunks at a time.
+"""Long passes over data: worker processes, a progress bar, and stages that outlive an interruption."""
 
-joblib.Parallel runs ahead of a slow consumer without bound, and its idle workers keep a job from ending.
-"""
-
+import json
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar
 
 from datamodules.errors import DataError
+from datamodules.storage.stored import write_atomically
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -24,8 +25,28 @@ _WORTH_A_POOL = 12  # chunks; fewer are done before the processes would have sta
 _task: Callable[[Any], Any]
 
 
+def progress(label: str, total: int | None, unit: str, shown: bool = True) -> Any:
+    """A tqdm bar that quick steps never show, and that writes seldom to a log file."""
+    from tqdm import tqdm
+
+    pace = {"delay": 2.0} if sys.stderr.isatty() else {"delay": 30.0, "mininterval": 30.0}
+    return tqdm(None, label, total, False, unit=f" {unit}", unit_scale=True, disable=not shown, **pace)
+
+
+def kept(stages: Path | None, name: str, compute: Callable[[], Result]) -> Result:
+    """A stage's result, stored as JSON so that an interrupted preparation does not compute it again."""
+    if stages is None:
+        return compute()
+    if not (stages / name).exists():
+        write_atomically(stages / name, json.dumps(compute()))
+    return json.loads((stages / name).read_bytes())
+
+
 def map_chunks(task: Callable[[Chunk], Result], chunks: Iterable[Chunk], workers: int) -> Iterator[Result]:
-    """`map(task, chunks)`. The task is sent to each process once, so it may hold a vocabulary."""
+    """`map(task, chunks)`. The task is sent to each process once, so it may hold a vocabulary.
+
+    Not joblib, which runs ahead of a slow consumer without bound, and whose idle workers keep a job alive.
+    """
     chunks = iter(chunks)
     first = list(islice(chunks, _WORTH_A_POOL))
     if workers <= 1 or len(first) < _WORTH_A_POOL:
