@@ -86,7 +86,7 @@ def _trained_to_translate(data: Any, parent: Path | None) -> Trained:
     from datamodules.corpora import TrainedOn
 
     vocabularies = {"source": data.source_vocabulary, "target": data.target_vocabulary}
-    sources = TrainedOn([data._corpus.folder, *([parent] if parent else [])])
+    sources = TrainedOn([data.corpus.folder, *([parent] if parent else [])])
     return Trained(vocabularies, data.langs, None, most_sentences_in(data), sources)
 
 
