@@ -9,8 +9,14 @@ from datamodules.corpora.side_by_side import read_test_set, undo_marks
 from datamodules.text.lines import clean_line
 from reproductions.cli.decoding import add_accelerator, named_models, plain_warnings, prepared_device
 from reproductions.cli.flags import MODELS_HELP, add_out, bounded
-from reproductions.tasks.phrase_based.nbest import detokenize_lists, format_nbest, read_nbest, with_feature
-from reproductions.tasks.phrase_based.rescoring import Weights, combined_scores
+from reproductions.tasks.phrase_based.nbest import (
+    Weights,
+    combined_scores,
+    detokenize_lists,
+    format_nbest,
+    read_nbest,
+    with_feature,
+)
 
 _FEATURE = "Seq2Seq"
 

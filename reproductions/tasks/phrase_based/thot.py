@@ -19,8 +19,7 @@ from datamodules.text.tokenizers import unescape
 from reproductions.errors import UsageError
 from reproductions.scoring.bleu import References, bleu_from_statistics, candidate_statistics
 from reproductions.tasks.phrase_based import tables
-from reproductions.tasks.phrase_based.nbest import Candidate, write_nbest
-from reproductions.tasks.phrase_based.rescoring import maximize_bleu
+from reproductions.tasks.phrase_based.nbest import Candidate, maximize_bleu, write_nbest
 from reproductions.tasks.phrase_based.tables import Sentences
 
 MAX_TRAINING_WORDS = 80

@@ -23,7 +23,7 @@ from reproductions.jobs.job import JobContext
 from reproductions.jobs.records import StoredJob
 from reproductions.scoring.bleu import candidate_statistics
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.phrase_based.rescoring import oracle_places
+from reproductions.tasks.phrase_based.nbest import oracle_places
 from reproductions.tasks.translation import scoring
 
 _LISTS = "lists.json.gz"

@@ -9,7 +9,7 @@ from datamodules.corpora import PreparedCorpus
 from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
 from reproductions.jobs.job import JobContext
-from reproductions.tasks.phrase_based import rescoring
+from reproductions.tasks.phrase_based import nbest
 from reproductions.tasks.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest
 from reproductions.tasks.phrase_based.thot import train_and_decode
 from reproductions.tasks.translation.jobs import translator_of
@@ -62,7 +62,7 @@ def choose(context: JobContext) -> dict[str, Any]:
     if by == "baseline":
         return evaluate(context, [max(candidates, key=lambda one: one.score).text for candidates in lists])
     if by == "oracle":
-        return evaluate(context, rescoring.oracle(lists, items.references, items.lang, items.tokenize))
+        return evaluate(context, nbest.oracle(lists, items.references, items.lang, items.tokenize))
     translator = translator_of(context)
 
     def model_scores(items: Items, lists: list[list[Candidate]]) -> list[list[float]]:
@@ -70,10 +70,10 @@ def choose(context: JobContext) -> dict[str, Any]:
         texts = [[candidate.text for candidate in candidates] for candidates in lists]
         return translator.score(sources, texts, context.progress)
 
-    weights = rescoring.EQUAL_WEIGHTS
+    weights = nbest.EQUAL_WEIGHTS
     if by == "tuned":
         valid, valid_lists = listed("valid")
         scores = model_scores(valid, valid_lists)
-        weights = rescoring.tune_weights(valid_lists, scores, valid.references, valid.lang, valid.tokenize)
-    chosen = rescoring.rerank(lists, model_scores(items, lists), weights)
+        weights = nbest.tune_weights(valid_lists, scores, valid.references, valid.lang, valid.tokenize)
+    chosen = nbest.rerank(lists, model_scores(items, lists), weights)
     return evaluate(context, chosen) | {"weights": weights._asdict()}

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from reproductions.scoring.bleu import bleu_from_statistics, bleu_statistics
-from reproductions.tasks.phrase_based.nbest import Candidate
-from reproductions.tasks.phrase_based.rescoring import (
+from reproductions.tasks.phrase_based.nbest import (
     BASELINE_WEIGHTS,
+    Candidate,
     Weights,
     combined_scores,
     oracle,
