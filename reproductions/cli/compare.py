@@ -11,6 +11,7 @@ from pathlib import Path
 from datamodules.corpora import unknown_test_warnings
 from datamodules.text.lines import clean_line
 from reports.schema import Data, EvaluationSet, Results
+from reports.words import safe_text
 from reproductions.cli.flags import (
     ALPHA,
     BEAM,
@@ -86,7 +87,8 @@ def run_compare(args: argparse.Namespace) -> None:
     if first in _papers() and not others:
         _refuse(args, _FOR_MODELS, "stored models, and not for a paper")
         return run_paper(args, run_options(args) | {"paper": first, "grid": axes})
-    if not Path(first).exists() and (first in paper_summaries() or did_you_mean(first, _papers())):
+    like_a_paper = first in paper_summaries() or (first.isalnum() and did_you_mean(first, _papers()))
+    if like_a_paper and not Path(first).exists():
         raise UsageError(f"`compare` takes stored models, or else one of {', '.join(_papers())} alone.")
     _refuse(args, _FOR_PAPERS, "a paper, and not for stored models")
     store = Store(args.out, args.redo)
@@ -109,7 +111,8 @@ def run_evaluate(args: argparse.Namespace) -> None:
     _report(args, design, models, test)
     for row in () if args.json else design.rows:
         for job in each(row.borrowed.get("copied")):
-            print("", row.label, *presentation.memorisation_lines(store.result(job)), sep="\n")
+            examples = presentation.example_lines(store.result(job))
+            print(*map(safe_text, ["", f"Examples from {row.label}", *examples]), sep="\n")
 
 
 def _papers() -> list[str]:

@@ -179,7 +179,7 @@ class HeldOut:
             "reproductions.tasks.translation.jobs:translate",
             settings,
             {**inputs, **numbered("model", jobs)},
-            {"systems": [model.description.system for model in models]},
+            {} if self.own else {"systems": [model.description.system for model in models]},
             needs="device",
             seconds=1 + weights * beam * len(self.items.sources) / 1e9,
             memory=PROCESS_BYTES + 2 * weights,

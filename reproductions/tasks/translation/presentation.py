@@ -9,7 +9,6 @@ import numpy as np
 
 from datamodules.corpora import probe_sentences
 from reports.schema import Column, LineFigure, Point, ScatterFigure, Series
-from reports.words import safe_text
 from reproductions.design.design import Claim, Jobs, Plot, Row, Table, better, each
 from reproductions.jobs.job import Job
 from reproductions.scoring.evidence import LENGTH_DROP, SMOOTHED
@@ -128,9 +127,14 @@ def memorisation_table(rows: Sequence[str]) -> Table:
 def memorisation_lines(result: Mapping[str, Any]) -> list[str]:
     """A job's scores and examples, for the terminal."""
     lines = [f"{column.label}: {result['scores'][column.key]:.{column.digits}f}" for column in _RECALL]
+    return [*lines, *example_lines(result)]
+
+
+def example_lines(result: Mapping[str, Any]) -> list[str]:
+    lines = []
     for example in result.get("examples", []):
         lines += ["", *(f"  {name.replace('_', ' '):<16}{text}" for name, text in example.items())]
-    return [safe_text(line) for line in lines]
+    return lines
 
 
 def novel(outcome: Outcome) -> np.ndarray:

@@ -172,7 +172,10 @@ def test_alphas_share_a_search_whose_outputs_are_each_alphas_own(of_a_paper, mem
 
 def test_a_stores_models_bring_their_own_sets_and_the_papers_cells(of_a_paper, members, folder):
     before = decodes(folder / "paper")
-    results = cli("compare", *reversed(members), *AXES, "--out", folder / "paper", "--json").json
+    for path in folder.glob("paper/jobs/decode-*/.behaviour.json"):  # as after an upgrade
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"source": "earlier"}))
+    names = [f"sutskever-{member.parent.name[6:12]}" for member in reversed(members)]
+    results = cli("compare", *names, *AXES, "--out", folder / "paper", "--json").json
     assert decodes(folder / "paper") == before
     assert results["choice"] == of_a_paper["choice"]
     assert [row["scores"] for row in results["rows"]] == [row["scores"] for row in of_a_paper["rows"]]

@@ -40,11 +40,11 @@ def test_the_attention_model_learns_to_translate(copied):
 def test_line_n_answers_line_n_whatever_it_holds(attention_model):
     sentence = SHORT[0][0]
     (expected,) = cli("translate", attention_model, stdin=sentence).lines
-    odd = ["", "   ", "\u200f", "a\u2028b\u2029c\x85d\x0ce\rf", "\x00\x1b[31m", "日本語", "the dog " * 600]
+    odd = ["", "   ", "\u200f", "a\u2028b\u2029c\x85d\x0ce\rf", "\x00\x1b[31m", "日本語 🎉", "the dog " * 600]
     stream = b"".join(f"{line}\n{sentence}\r\n".encode() for line in odd) + b"caf\xe9\n" + sentence.encode()
     answer = cli("translate", attention_model, "--beam", 12, stdin=stream)
     assert answer.lines[1::2] == [expected] * (len(odd) + 1) and answer.lines[0:6:2] == ["", "", ""]
-    assert "日" in answer.err
+    assert "🎉" in answer.err
 
 
 @given(
