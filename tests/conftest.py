@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-os.environ.update(SEQREPRO_OFFLINE="1", WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(SEQREPRO_OFFLINE="1", WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile(
