@@ -7,7 +7,7 @@ from itertools import groupby
 
 from reports import words
 from reports.schema import Claim, Results, Side
-from reports.words import asked, joined, number
+from reports.words import asked, joined, number, span
 
 INTERVALS = "Brackets hold 95% intervals. Our effects are on our data, and the published ones on the papers'."
 BARS = (
@@ -45,12 +45,16 @@ class Line:
         return f"{self.ours} ({self.interval})" if self.interval else self.ours
 
     @property
+    def summary(self) -> str:
+        return joined("; ", self.measured, self.published and f"published {self.published}", self.caveats)
+
+    @property
     def remedy(self) -> str:
         return self.claim.remedy and f"To settle it, {self.claim.remedy}."
 
     @property
     def remarks(self) -> str:
-        return joined(" ", self.claim.note, self.remedy)
+        return joined(" ", self.named_scores and f"{self.named_scores}.", self.claim.note, self.remedy)
 
 
 def status(claim: Claim) -> str:
@@ -67,19 +71,25 @@ def _line(results: Results, claim: Claim) -> Line:
     tag = _TAGS.get(status(claim), status(claim).replace("-", " "))
     whose = _WHOSE.get("ours" if claim.ours else claim.source)
     line = Line(results, claim, tag, joined("; ", whose, _single_model(claim)))
-    measure, unit = _measure(results, claim)
-    digits = _digits(claim)
-    is_drop = words.better(claim.metric) < 0 and not claim.level  # where a "+" would read as a rise
-    sign = "" if claim.level or is_drop else "+"
-    form = "a drop of {}" if is_drop else "{}%" if claim.level and measure.startswith("% ") else "{}"
+    (measure, unit), digits = _measure(results, claim), _digits(claim)
+
+    def effect(value: float, ends: tuple[float, float] | None = None, unit: str = "") -> tuple[str, str]:
+        if claim.level:
+            size = number(value, digits) + "%" * measure.startswith("% ")
+            return joined(" ", size, unit), span(ends, digits)
+        if not words.direction(claim.metric):
+            return joined(" ", number(value, digits, "+"), unit), span(ends, digits, "+")
+        if value < 0:  # here an effect is a drop, and a sign would be misread
+            return f"a rise of {number(-value, digits)}", span(ends and (-ends[1], -ends[0]), digits)
+        return f"a drop of {number(value, digits)}", span(ends, digits)
 
     if claim.published_effect is not None:
         theirs = "in tokenised BLEU" if claim.metric == "bleu" else ""
-        line.published = joined(" ", form.format(number(claim.published_effect, digits, sign)), theirs)
+        line.published, _ = effect(claim.published_effect, None, theirs)
     if claim.effect is None or not math.isfinite(claim.effect):
         return line
-    line.ours = joined(" ", form.format(number(claim.effect, digits, sign)), "" if is_drop else unit)
-    line.interval, line.marks = words.span(claim.interval, digits, sign), _marks(claim, claim.effect)
+    line.ours, line.interval = effect(claim.effect, claim.interval, unit)
+    line.marks = _marks(claim, claim.effect)
     scores = [number(value, digits) for value in claim.compared or ()]
     sides = [_seeds(side, digits) for side in claim.sides] or ["", ""]
     abouts = [joined("; ", *pair) for pair in zip(claim.compared_names or ("", ""), sides, strict=True)]
@@ -128,7 +138,7 @@ def _single_model(claim: Claim) -> str:
 
 
 def _seeds(side: Side, digits: int) -> str:
-    return joined(", ", f"{side.seeds} seeds", words.span(side.range, digits)) if side.seeds > 1 else ""
+    return joined(", ", f"{side.seeds} seeds", span(side.range, digits)) if side.seeds > 1 else ""
 
 
 def _marks(claim: Claim, effect: float) -> dict[str, float]:
@@ -147,31 +157,35 @@ def _marks(claim: Claim, effect: float) -> dict[str, float]:
 def scoreboard(runs: list[Results]) -> list[list[Line]]:
     """For each paper a line for each claim, from the foremost run that measured it. Measured ones lead."""
     papers = []
-    for _, of_paper in groupby(sorted(runs, key=precedence), lambda results: results.paper):
+    for _, of_paper in groupby(in_order(runs), lambda results: results.paper):
         by_id: dict[str, list[Line]] = {}
         for line in (line for results in of_paper for line in lines(results)):
             by_id.setdefault(line.claim.id, []).append(line)
         distinct = []
         for judged in by_id.values():
             first, *others = [line for line in judged if line.ours] or judged[:1]
-            first.others = others
-            distinct.append(first)
+            distinct.append(replace(first, others=others))
         if distinct:
             papers.append(sorted(distinct, key=lambda line: not line.ours))
     return papers
 
 
-def precedence(results: Results) -> tuple[int | str, ...]:
-    """A paper's main run is its largest on real data that changes least. No verdict has a say in it."""
-    changes = [asked(results, option) for option in ("claims", "settings", "data", "recipe")]
-    return (
-        [*_PAPERS, results.paper].index(results.paper),
-        results.paper,
-        results.data.synthetic,
-        *map(bool, [not results.claims, *changes, asked(results, "seed") not in (None, 1)]),
-        [*_SCALES, results.scale].index(results.scale),
-        -sum(claim.effect is not None for claim in results.claims),
-    )
+def in_order(runs: list[Results]) -> list[Results]:
+    """By paper: its main run, the others on the same data, and the rest. No verdict has a say in it."""
+
+    def precedence(results: Results) -> tuple[int, ...]:
+        changes = [asked(results, option) for option in ("claims", "settings", "data", "recipe")]
+        return (
+            results.data.synthetic,
+            *map(bool, [not results.claims, *changes, asked(results, "seed") not in (None, 1)]),
+            [*_SCALES, results.scale].index(results.scale),
+            bool(asked(results, "with_baseline") or asked(results, "add")),
+        )
+
+    runs = sorted(sorted(runs, key=lambda run: run.provenance.finished, reverse=True), key=precedence)
+    main_data = {run.paper: run.data.name for run in reversed(runs)}
+    order = [*_PAPERS, *sorted(main_data)]
+    return sorted(runs, key=lambda run: (order.index(run.paper), run.data.name != main_data[run.paper]))
 
 
 def leading(papers: list[list[Line]]) -> list[Line]:
@@ -185,8 +199,9 @@ def leading(papers: list[list[Line]]) -> list[Line]:
     return found
 
 
-def tally(papers: list[list[Line]]) -> str:
-    counts = Counter(line.claim.verdict for paper in papers for line in paper if line.ours)
+def tally(papers: list[list[Line]], of: Line | None = None) -> str:
+    """The verdicts of the measured claims, of all papers or of one line's."""
+    chosen = [paper for paper in papers if of is None or paper[0].results.paper == of.results.paper]
+    counts = Counter(line.claim.verdict for paper in chosen for line in paper if line.ours)
     names = {"holds": "holding", "contradicted": "contradicted", "unresolved": "undecided"}
-    parts = [f"{counts[verdict]} {name}" for verdict, name in names.items() if counts[verdict]]
-    return f"{counts.total()} {'claim' if counts.total() == 1 else 'claims'} measured: {', '.join(parts)}."
+    return ", ".join(f"{counts[verdict]} {name}" for verdict, name in names.items() if counts[verdict])

@@ -1,25 +1,30 @@
-"""Reading stored results, and writing into a folder that a user may keep files in too.
+"""A run's folder: reading its results and the files that they name, and writing there.
 
-Each folder lists the files that we wrote there, and no other is ever replaced or deleted.
+A user may keep files there too, so each folder lists those that we wrote. No other is replaced or deleted.
 """
 
+import base64
+import io
 import json
 import math
 import os
-import sys
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import read_record, write_atomically
 from reports.schema import RESULTS_NAME as RESULTS_NAME
-from reports.schema import Results
+from reports.schema import Item, Results, Row
 from reports.schema import file_stem as file_stem
 from reports.upgrade import FRONT_PAGES, is_marked, unlisted_files, upgraded
 from reports.words import safe_text
 
 WRITTEN_NAME = ".seqrepro-files"
+MOST_PHOTOGRAPHS = 200  # on a page
 INDEX_FILES = ("index.html", "compare.html")
 _WRITTEN_HEADER = "# format 1: the files that seqrepro wrote here, which it may replace or delete"
 _RUN_FILES = (
@@ -31,12 +36,7 @@ _FILES_OF_AN_ID = (
     *("tables/{}.md", "tables/{}.tex", "tables/{}.csv", "figures/{}.png", "figures/{}.pdf"),
 )
 
-# Told the folder's name and the problem, when one unusable run must not hide the others.
-Skip = Callable[[str, str], None]
-
-
-def say_skipped(name: str, problem: str) -> None:
-    print(safe_text(f"Skipped {name}: {problem}"), file=sys.stderr)
+Record = TypeVar("Record", bound=BaseModel)
 
 
 def plain_json(value: Any) -> Any:
@@ -51,12 +51,8 @@ def plain_json(value: Any) -> Any:
 
 
 def save_results(results: Results, folder: str | Path, indent: int | None = 1) -> None:
-    _write_results(results.model_dump(), Path(folder), indent)
-
-
-def _write_results(stored: dict[str, Any], folder: Path, indent: int | None = 1) -> None:
-    text = json.dumps(plain_json(stored), ensure_ascii=False, indent=indent, default=str)
-    write_files(folder, {RESULTS_NAME: text + "\n"})
+    text = json.dumps(plain_json(results.model_dump()), ensure_ascii=False, indent=indent, default=str)
+    write_files(Path(folder), {RESULTS_NAME: text + "\n"})
 
 
 def load_results(folder: str | Path) -> Results:
@@ -74,7 +70,8 @@ def record_move(folder: Path) -> None:
     """Corrects `dir` in sound results that were moved. A shared copy's names no folder, and stays so."""
     stored = json.loads((folder / RESULTS_NAME).read_bytes())
     if Path(stored["dir"]).is_absolute() and os.path.realpath(stored["dir"]) != os.path.realpath(folder):
-        _write_results(stored | {"dir": str(folder.absolute())}, folder)
+        moved = json.dumps(stored | {"dir": str(folder.absolute())}, ensure_ascii=False, indent=1)
+        write_files(folder, {RESULTS_NAME: moved + "\n"})
 
 
 def run_folders(store: str | Path) -> list[Path]:
@@ -88,6 +85,79 @@ def stored_path(folder: Path, relative: str) -> Path:
     if not path.is_relative_to(folder.parent):
         raise DataError(f"{relative} lies outside the store")
     return path
+
+
+def _stored_lines(folder: Path, relative: str) -> Iterator[str]:
+    path = stored_path(folder, relative)
+    try:
+        with path.open("rb") as file:  # as bytes, so that only LF ends a line
+            for line in file:
+                yield line.decode("utf-8", "replace").rstrip("\r\n")
+    except OSError as error:
+        raise DataError(f"cannot read {relative}: {error.strerror}") from None
+    except ValueError as error:  # a name that no file can have
+        raise DataError(f"cannot read {relative}: {error}") from None
+
+
+def records(folder: Path, relative: str, schema: type[Record]) -> Iterator[Record]:
+    try:
+        yield from map(schema.model_validate_json, _stored_lines(folder, relative))
+    except ValidationError as error:
+        raise DataError(f"{relative} is damaged: {error.errors()[0]['msg']}") from None
+
+
+def read_items(results: Results, folder: Path) -> list[Item]:
+    return list(records(folder, results.test.items, Item)) if results.test else []
+
+
+def read_outputs(row: Row, folder: Path, expected: int) -> list[str]:
+    lines = list(_stored_lines(folder, row.hypotheses or ""))
+    if len(lines) != expected:
+        raise DataError(f"{row.hypotheses} has {len(lines):,} lines for {expected:,} test items")
+    return lines
+
+
+def thumbnails(items: list[Item], folder: Path, most: int, side: int) -> dict[int, bytes]:
+    """Small JPEGs by item index, for the first `most` photographs that are to be had.
+
+    One that is out of reach, as after a store has moved, is taken from the run's present page.
+    """
+    found: dict[int, bytes] = {}
+    on_page = _photographs_on_page(folder / "report.html")
+    for index, item in enumerate(items):
+        if len(found) == most or not item.image:
+            continue
+        try:
+            found[index] = _thumbnail(folder / item.image, side)
+        except DataError:
+            if kept := on_page.get((index, safe_text(item.source))):
+                found[index] = kept
+    return found
+
+
+def _thumbnail(path: Path, side: int) -> bytes:
+    from datamodules.captions.images import decode_image  # slow to import, and only captions need it
+
+    image = decode_image(path, path.name, rough=True)  # enough for a camera's photograph, and far quicker
+    if max(image.size) < side:
+        image = decode_image(path, path.name)
+    image.thumbnail((side, side))
+    encoded = io.BytesIO()
+    image.save(encoded, "JPEG", quality=72)
+    return encoded.getvalue()
+
+
+def _photographs_on_page(page: Path) -> dict[tuple[int, str], bytes]:
+    """By the item's index and file name."""
+    try:
+        (embedded,) = re.findall('<script type="application/json" id="data">([^<]*)', page.read_text("utf-8"))
+        browser = json.loads(embedded)["browser"]
+        return {
+            (int(at), browser["sources"][int(at)]): base64.b64decode(jpeg)
+            for at, jpeg in browser["photographs"].items()
+        }
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
 
 
 def written_files(folder: Path) -> set[str]:

@@ -1,7 +1,6 @@
 """Results as Markdown: a run's report, whose parts the W&B report shares, and the scoreboard of many runs."""
 
 from pathlib import Path
-from urllib.parse import quote
 
 from reports import claims, words
 from reports.claims import Line
@@ -12,7 +11,7 @@ from reports.words import markdown_text as text
 
 GLOSSARY = Path(__file__).with_name("glossary.md").read_text("utf-8")
 WARNING = "**Warning:** "
-LAYOUT = "<!-- layout 1 -->"  # raise it when any table or page changes, or `verify` calls stored ones edited
+LAYOUT = "<!-- layout 2 -->"  # raise it when any table or page changes, or `verify` calls stored ones edited
 
 
 def report(results: Results, figures: list[Figure], figure_folder: str, index: str) -> str:
@@ -50,10 +49,7 @@ def tables(results: Results, table: Table) -> str:
 
 def claims_table(results: Results) -> str:
     lines = claims.lines(results)
-    notes = [text(joined(" ", line.named_scores and f"{line.named_scores}.", line.remarks)) for line in lines]
-    rows = [
-        [text(line.claim.statement), *_judgement(line), note] for line, note in zip(lines, notes, strict=True)
-    ]
+    rows = [[text(line.claim.statement), *_judgement(line), text(line.remarks)] for line in lines]
     return _paragraphs(_board(["Claim"], rows, ["Notes"]), claims.INTERVALS) if lines else ""
 
 
@@ -76,29 +72,20 @@ def scoreboard(runs: list[Results]) -> str:
     """For the folder of an export, in which each run has a folder with a README.md."""
     papers, parts = claims.scoreboard(runs), ["# Scoreboard"]
     if leading := claims.leading(papers):
-        rows = [
-            [f"{_link(line.results, words.paper_name(line.results))}: {text(line.claim.statement)}"]
-            + [*_judgement(line), text(words.data_name(line.results))]
-            for line in leading
-        ]
-        picture = "These findings are also drawn, as [PNG](headlines.png) and [PDF](headlines.pdf)."
-        parts += [_board(["Leading finding"], rows, ["Our data"]), f"{claims.INTERVALS} {picture}"]
-        parts.append(claims.tally(papers))
+        rows = [[_finding(line), *_judgement(line), claims.tally(papers, line)] for line in leading]
+        parts += [_board(["Leading finding"], rows, ["All its claims"]), claims.INTERVALS]
+        parts.append("These findings are also drawn, as [PNG](headlines.png) and [PDF](headlines.pdf).")
     for paper in papers:
         main = paper[0].results
-        rows = [
-            [_statement(line, main), *_judgement(line), text(line.scores or line.remedy)] for line in paper
-        ]
-        parts += [f"## {text(words.paper_name(main))}", f"{_link(main)}. Ours: {text(words.origin(main))}."]
+        parts += [f"## {text(words.paper_name(main))}", f"The main run is {_link(main)}."]
         parts += [WARNING + text(warning) for warning in words.warnings(main)]
+        rows = [[text(line.claim.statement), *_judgement(line), _note(line, main)] for line in paper]
         parts.append(_board(["Claim"], rows, ["Notes"]))
         others = [other for line in paper for other in line.others]
         if rows := [[text(line.claim.statement), *_judgement(line), _link(line.results)] for line in others]:
-            table = _board(["Claim"], rows, ["Run"])
-            parts.append(
-                f"<details><summary>The same claims in other runs</summary>\n\n{table}\n\n</details>"
-            )
-    listed = "\n".join(f"- {_link(results)}" for results in sorted(runs, key=claims.precedence))
+            folded = "<details><summary>The same claims in other runs</summary>"
+            parts += [folded, _board(["Claim"], rows, ["Run"]), "</details>"]
+    listed = "\n".join(f"- {_link(results)}" for results in claims.in_order(runs))
     return _paragraphs(*parts, "## Runs", listed, "## Glossary", GLOSSARY)
 
 
@@ -112,13 +99,19 @@ def _judgement(line: Line) -> list[str]:
     return [f"{tag} ({line.caveats})" if line.caveats else tag, text(line.measured), text(line.published)]
 
 
-def _statement(line: Line, main: Results) -> str:
-    return text(line.claim.statement) + (f" From {_link(line.results)}." if line.results is not main else "")
+def _finding(line: Line) -> str:
+    paper = f"[{text(words.paper_name(line.results))}]({words.link(line.results, 'README.md')})"
+    return f"{paper}, on {text(words.data_name(line.results))}: {text(line.claim.statement)}"
 
 
-def _link(results: Results, name: str = "") -> str:
-    folder = quote(Path(results.dir).name, errors="surrogateescape")
-    return f"[{text(name or words.run_title(results))}]({folder}/README.md)"
+def _note(line: Line, main: Results) -> str:
+    elsewhere = f"From {_link(line.results)}." if line.results is not main else ""
+    return joined(" ", text(line.scores and f"{line.scores}." or line.remedy), elsewhere)
+
+
+def _link(results: Results) -> str:
+    name = text(f"{words.run_title(results)} ({words.origin(results)})")
+    return f"[{name}]({words.link(results, 'README.md')})"
 
 
 def _picture(figure: Figure, folder: str) -> str:

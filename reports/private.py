@@ -3,9 +3,9 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from reports.schema import AlignmentFigure, Results
+from reports.words import each_text
 
 _WORD_START = r"""(?<![^\s'"=(\[,])"""
 _ROOT = r"(?:~\w*|\.\.?)?/|[A-Za-z]:\\"
@@ -30,7 +30,7 @@ def without_paths(results: Results) -> Results:
     folders = re.compile(rf"""{_WORD_START}(?:{roots})(?!\s)(?:{_FOLDER})*(?=[^\s/\\'"])""")
 
     def copy(replacement: Callable[[re.Match[str]], str]) -> Results:
-        cleaned = _each_text(stored, lambda text: folders.sub(replacement, text))
+        cleaned = each_text(stored, lambda text: folders.sub(replacement, text))
         return Results.model_validate(cleaned | {"dir": results.dir})
 
     public = copy(lambda folder: "")
@@ -52,11 +52,3 @@ def _given_paths(results: Results) -> Iterator[str]:
             flag, _, word = word.partition("=")
         if flag in _PATH_FLAGS and not word.startswith("wmt"):
             yield word
-
-
-def _each_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {_each_text(key, change): _each_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value

@@ -4,9 +4,9 @@ Paths are relative to the folder that holds results.json.
 """
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 RESULTS_FORMAT = 1
 RESULTS_NAME = "results.json"
@@ -36,8 +36,8 @@ class Row(BaseModel):
     published_scores: dict[str, float] = {}  # keyed like `scores`
     scores: dict[str, float] | None = None  # None: not run
     hypotheses: str | None = None  # a text file, one line per test item
-    alignments: str | None = None  # JSON Lines, one {source, target, weights[target][source]} per test item
-    copies: str | None = None  # JSON Lines, one {item, source, target} per output that is a training target
+    alignments: str | None = None  # JSON Lines, an Alignment for each test item
+    copies: str | None = None  # JSON Lines of Copy
     submission: str | None = None  # captions in COCO's results format
     models: list[str] = []
     system: str | None = None
@@ -173,14 +173,24 @@ class ScatterFigure(_Figure):
 class CostFigure(LineFigure):
     """A grid's quality against its cost. It is drawn from the rows, and never stored."""
 
-    points: list[Point]  # the cells
-    choice: Point | None
+    beams: list[list[int]]  # of each series' cells
+    choice: tuple[float, float] | None
 
 
 class Alignment(BaseModel):
     source: list[str]
     target: list[str]
     weights: list[list[float]]  # [target][source]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.source or not self.target
+
+    @model_validator(mode="after")
+    def _has_its_shape(self) -> Self:
+        if not self.is_empty and list(map(len, self.weights)) != [len(self.source)] * len(self.target):
+            raise ValueError("an alignment needs one weight for each pair of source and target token")
+        return self
 
 
 class AlignmentFigure(_Figure):
@@ -191,10 +201,22 @@ class AlignmentFigure(_Figure):
 Figure = Annotated[LineFigure | ScatterFigure | AlignmentFigure, Field(discriminator="kind")]
 
 
-class EvaluationSet(BaseModel):
-    """JSON Lines of {source, references, image}. For captions, `source` is the file's name."""
+class Item(BaseModel):
+    source: str = ""  # for captions, the file's name
+    references: list[str | None] = []
+    image: str | None = None
 
-    items: str
+
+class Copy(BaseModel):
+    """The training pair whose target a system wrote for the test item with this index."""
+
+    item: int
+    source: str
+    target: str
+
+
+class EvaluationSet(BaseModel):
+    items: str  # JSON Lines of Item
 
 
 class TrainedModel(BaseModel):

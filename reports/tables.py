@@ -6,7 +6,6 @@ import math
 import re
 import textwrap
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from string import Template
 from typing import Any
 
@@ -14,11 +13,21 @@ from tabulate import tabulate
 
 from reports import claims, words
 from reports.schema import MEAN_SUFFIX, Column, Results, Row, Table, file_stem
-from reports.words import capitalised, column_name, csv_text, joined, latex_text, markdown_text, number, span
+from reports.words import (
+    capitalised,
+    column_name,
+    csv_text,
+    heading,
+    joined,
+    latex_text,
+    markdown_text,
+    number,
+    span,
+)
 
 _MOST_BEAMS_ACROSS = 4  # that a phone can show
 TIE = "†"
-_STANDINGS = {"chosen": "the choice", "tie": "ties"}
+COST = Column(key="decoder_steps", label="")
 _LATEX_TABLE = Template(r"""% From seqrepro's run $run. Needs \usepackage{booktabs,graphicx}.
 \begin{table}
 \centering\footnotesize
@@ -64,7 +73,7 @@ def ours(row: Row, column: Column) -> float | None:
 def score_cell(row: Row, column: Column) -> Cell:
     score = number(ours(row, column), column.digits)
     if score and row.seeds > 1 and any(column.key not in scores for scores in row.seed_scores):
-        return Cell(score, "first seed")
+        return Cell(f"{score} (first seed)")
     return Cell(score, score and span(row.intervals.get(column.key), column.digits))
 
 
@@ -83,17 +92,21 @@ def _standing(results: Results, row: Row) -> str:
 
 
 def headline(results: Results) -> str:
-    """A report's one sentence: its first measured claim, or else its grid's choice."""
+    """A report's one sentence: its first measured claim, or else its grid's choice and what that buys."""
     if line := next((line for line in claims.lines(results) if line.ours), None):
         verbs = {"holds": "holds", "contradicted": "is contradicted"}
         verdict = verbs.get(line.claim.verdict, f"is undecided ({line.tag})")
-        published = line.published and f"published {line.published}"
-        found = joined(", ", f"ours {line.measured}", published)
-        return f"“{line.claim.statement.rstrip('.')}” {verdict}: {found}."
+        return f"“{line.claim.statement.rstrip('.')}” {verdict}: ours {line.summary}."
     for table in results.tables:
-        if row := chosen_row(results, table):
-            score = f"{bracketed(score_cell(row, table.columns[0]))} {column_name(table.columns[0])}"
-            return f"Validation data chooses {row.label}, which scores {score} on the test set."
+        if chosen := chosen_row(results, table):
+            rows, quality = table_rows(results, table), table.columns[0]
+            cheapest = min(rows, key=lambda row: (row.ensemble or 1) * (row.beam or 1))
+            score = f"{bracketed(score_cell(chosen, quality))} {column_name(quality)} on the test set"
+            if cheapest.against_choice and cell_name(cheapest, rows) != cell_name(chosen, rows):
+                low, high = cheapest.against_choice
+                gain = bracketed(_against(chosen, cheapest, quality, (-high, -low)))
+                score += f", and {gain} against {cell_name(cheapest, rows)}"
+            return f"Validation data chooses {cell_name(chosen, rows)}: {score}."
     return ""
 
 
@@ -101,13 +114,10 @@ def sheets(results: Results, table: Table) -> list[Sheet]:
     """A list is one sheet. A grid is its scores, and then a line for each cell with its other measures."""
     rows = table_rows(results, table)
     if table.kind == "grid" and table.columns:
-        return [_grid(results, table, rows), _grid_details(results, table, rows)]
+        return [_grid(results, table, rows), _grid_details(results, table, distinct_cells(results, rows))]
     by_id, means = {row.id: row for row in rows}, {row.id + MEAN_SUFFIX for row in rows}
     rows = [_averaged(row, by_id.get(row.id + MEAN_SUFFIX)) for row in rows if row.id not in means]
-    columns = [(Cell("System"), [Cell(row.label) for row in rows]), *_score_columns(rows, table.columns)]
-    if any(row.seeds > 1 for row in rows):
-        seeds = [str(row.seeds) if row.models or row.seeds > 1 else "" for row in rows]
-        columns.append((Cell("Seeds"), list(map(Cell, seeds))))
+    columns = [(Cell("System"), list(map(_label, rows))), *_score_columns(rows, table.columns)]
     return [_sheet(table.title, columns, _notes(results, table, rows, table.columns))]
 
 
@@ -119,20 +129,26 @@ def _averaged(first: Row, mean: Row | None) -> Row:
     return first.model_copy(update={"scores": scores, "intervals": mean.intervals, "seeds": mean.seeds})
 
 
+def _label(row: Row) -> Cell:
+    count, unit = max((row.seeds, "seeds"), (row.subsets or 1, "subsets"))
+    return Cell(row.label, "not run" if row.scores is None else f"mean of {count} {unit}" * (count > 1))
+
+
 def _sheet(title: str, columns: list[tuple[Cell, list[Cell]]], notes: list[str]) -> Sheet:
+    columns = [(name, cells) for name, cells in columns if any(cell.text for cell in cells)]
     lines = [list(line) for line in zip(*(cells for _, cells in columns), strict=True)]
-    return Sheet(title, [heading for heading, _ in columns], lines, [note for note in notes if note])
+    return Sheet(title, [name for name, _ in columns], lines, [note for note in notes if note])
 
 
 def _score_columns(rows: list[Row], columns: list[Column]) -> list[tuple[Cell, list[Cell]]]:
     """Each column, followed by the published values where any row has one."""
     found, whose = [], "ours" if _has_published(rows, columns) else ""
     for column in columns:
-        name = capitalised(column_name(column))
-        found.append((Cell(name, whose), [score_cell(row, column) for row in rows]))
+        found.append((Cell(heading(column), whose), [score_cell(row, column) for row in rows]))
         if _has_published(rows, [column]):
             values = [number(row.published_scores.get(column.key), column.digits) for row in rows]
-            found.append((Cell(name, "published", "published"), [Cell(v, style="published") for v in values]))
+            cells = [Cell(value, style="published") for value in values]
+            found.append((Cell(heading(column), "published", "published"), cells))
     return found
 
 
@@ -144,45 +160,52 @@ def _notes(results: Results, table: Table, rows: list[Row], columns: list[Column
     facts = [f"Ours: {words.origin(results)}."]
     if table.published_on and _has_published(rows, columns):
         facts.append(f"Published: {table.published_on}.")
-    if any(row.seeds > 1 for row in rows):
-        facts.append("A score is the mean over its seeds.")
-    if any((row.subsets or 1) > 1 for row in rows):
-        facts.append("A score is the mean over subsets of the trained models.")
     if any(column.key in row.intervals for row in rows for column in columns):
         facts.append("Brackets hold 95% intervals.")
-    if lower := [column_name(column) for column in columns if words.better(column.key) < 0]:
+    if lower := [column_name(column) for column in columns if words.direction(column.key)]:
         facts.append(f"Lower is better in {' and '.join(lower)}.")
-    if any(row.scores is None for row in rows):
-        facts.append("A row without our scores was not run.")
-    labels_by_note: dict[str, list[str]] = {}
-    for row in (row for row in rows if row.note):
-        labels_by_note.setdefault(row.note, []).append(row.label)
-    remarks = [f"{'; '.join(labels)}: {note}" for note, labels in labels_by_note.items()]
+    remarks = [
+        f"{'; '.join(row.label for row in rows if row.note == note)}: {note}"
+        for note in dict.fromkeys(row.note for row in rows if row.note)
+    ]
     return [" ".join(facts), table.note, *remarks]
+
+
+def cell_name(row: Row, rows: list[Row], across: str = "") -> str:
+    """What tells a cell from the grid's other `rows`, less the axis that its line runs `across`."""
+    size, beam = row.ensemble or 1, row.beam or 1
+    has_alpha = len({other.alpha or 0 for other in rows}) > 1 and (beam > 1 or across == "beam")
+    return joined(
+        ", ",
+        row.system if len({other.system for other in rows}) > 1 else "",
+        f"{size} model{'s' * (size > 1)}" * (across != "ensemble"),
+        f"beam {beam}" * (across != "beam"),
+        f"α {row.alpha or 0:g}" * has_alpha,
+        "log-probabilities" * (row.combine == "log-probability"),
+    )
+
+
+def distinct_cells(results: Results, rows: list[Row]) -> list[Row]:
+    """Greedy search has no length penalty, so its cells under each alpha have one name, and are one."""
+    by_name: dict[str, Row] = {}
+    for row in rows:
+        if _standing(results, row) == "chosen" or cell_name(row, rows) not in by_name:
+            by_name[cell_name(row, rows)] = row
+    return list(by_name.values())
 
 
 def grid_lines(rows: list[Row], across: str) -> dict[str, dict[int, Row]]:
     """The cells by "beam" or by "ensemble", on lines that are named for all else in which they differ."""
-    alphas, systems = {row.alpha or 0 for row in rows}, {row.system for row in rows}
     lines: dict[str, dict[int, Row]] = {}
     for row in sorted(rows, key=lambda row: (row.alpha or 0, row.ensemble or 1, row.beam or 1)):
-        size, place = row.ensemble or 1, getattr(row, across) or 1
-        models = f"{size} models" if size > 1 else "1 model"
-        name = joined(
-            ", ",
-            row.system if len(systems) > 1 else "",
-            f"Beam {row.beam or 1}" if across == "ensemble" else models,
-            f"α {row.alpha or 0:g}" if len(alphas) > 1 else "",
-            "log-probabilities" if row.combine == "log-probability" else "",
-        )
-        lines.setdefault(row.label if place in lines.get(name, {}) else name, {})[place] = row
+        lines.setdefault(cell_name(row, rows, across), {})[getattr(row, across) or 1] = row
     return lines
 
 
 def _grid(results: Results, table: Table, rows: list[Row]) -> Sheet:
     quality = table.columns[0]
     scores = [score for row in rows if (score := ours(row, quality)) is not None]
-    worst, best = (min(scores, default=0), max(scores, default=0))[:: words.better(quality.key)]
+    worst, best = min(scores, default=0), max(scores, default=0)
 
     def cell(row: Row | None) -> Cell:
         if row is None or (score := ours(row, quality)) is None:
@@ -191,26 +214,28 @@ def _grid(results: Results, table: Table, rows: list[Row]) -> Sheet:
         return replace(score_cell(row, quality), style=_standing(results, row), shade=shade)
 
     beams, lines = sorted({row.beam or 1 for row in rows}), grid_lines(rows, "beam")
-    matrix = [[Cell(capitalised(column_name(quality))), *(Cell(f"Beam {beam}") for beam in beams)]]
+    matrix = [[Cell(heading(quality)), *(Cell(f"Beam {beam}") for beam in beams)]]
     matrix += [[Cell(name), *(cell(line.get(beam)) for beam in beams)] for name, line in lines.items()]
     if len(beams) > max(_MOST_BEAMS_ACROSS, len(lines)):
         matrix = [list(line) for line in zip(*matrix, strict=True)]
-    choice = results.no_choice and f"No cell is chosen. {results.no_choice}"
+    facts = [results.no_choice and f"No cell is chosen. {results.no_choice}"]
     if row := chosen_row(results, table):
-        choice = f"The choice is {row.label}: the cheapest cell that validation cannot tell from the best."
-        if results.choice and results.choice.ties:
-            choice += f" {TIE} marks the cells that tie with it."
-    notes = [note for note in [choice, *_notes(results, table, rows, [quality])] if note]
+        name = cell_name(row, rows)
+        facts = [f"The choice is {name}: the cheapest cell that validation data cannot tell from the best."]
+        facts.append(results.choice and results.choice.ties and f"{TIE} marks the others." or "")
+    if any(row.seeds > 1 or (row.subsets or 1) > 1 for row in rows):
+        facts.append("A score is the mean over the trained models, or over subsets of them.")
+    notes = [note for note in [joined(" ", *facts), *_notes(results, table, rows, [quality])] if note]
     return Sheet(table.title, matrix[0], matrix[1:], notes, "grid")
 
 
 def _grid_details(results: Results, table: Table, rows: list[Row]) -> Sheet:
     quality, *others = table.columns
-    labels = [Cell(row.label, _STANDINGS.get(_standing(results, row), "")) for row in rows]
+    labels = [Cell(cell_name(row, rows), style=_standing(results, row)) for row in rows]
     columns, notes = [(Cell("Cell"), labels)], []
     if chosen := chosen_row(results, table):
-        gaps = [_against(row, chosen, quality) for row in rows]
-        columns.append((Cell(f"{capitalised(column_name(quality))} against the choice"), gaps))
+        gaps = [_against(row, chosen, quality, row.against_choice) for row in rows]
+        columns.append((Cell(f"{heading(quality)} against the choice"), gaps))
         notes.append("Against the choice, brackets hold paired 95% intervals on the test set.")
     if any((row.subsets or 1) > 1 for row in rows):
         subsets = [Cell(str(row.subsets or 1), span(row.subset_range, quality.digits)) for row in rows]
@@ -220,11 +245,11 @@ def _grid_details(results: Results, table: Table, rows: list[Row]) -> Sheet:
     return _sheet("Each cell's measures", columns, [" ".join(notes)])
 
 
-def _against(row: Row, chosen: Row, column: Column) -> Cell:
-    score, of_choice = ours(row, column), ours(chosen, column)
-    if row is chosen or score is None or of_choice is None:
+def _against(row: Row, other: Row, column: Column, interval: tuple[float, float] | None) -> Cell:
+    score, of_other = ours(row, column), ours(other, column)
+    if row is other or score is None or of_other is None:
         return Cell("")
-    return Cell(number(score - of_choice, column.digits, "+"), span(row.against_choice, column.digits, "+"))
+    return Cell(number(score - of_other, column.digits, "+"), span(interval, column.digits, "+"))
 
 
 def training_sheet(results: Results) -> Sheet:
@@ -238,10 +263,10 @@ def training_sheet(results: Results) -> Sheet:
     return Sheet("Trained models", list(map(Cell, names)), lines, ["Perplexity is on validation data."])
 
 
-def stacked(heading: Cell) -> list[str]:
+def stacked(cell: Cell) -> list[str]:
     """A heading's lines where room is short."""
-    lines = textwrap.wrap(words.safe_text(heading.text), 12, break_long_words=False, break_on_hyphens=False)
-    return [*lines, heading.detail] if heading.detail else lines
+    lines = textwrap.wrap(words.safe_text(cell.text), 12, break_long_words=False, break_on_hyphens=False)
+    return [*lines, cell.detail] if cell.detail else lines
 
 
 def exports(results: Results, table: Table) -> dict[str, str]:
@@ -249,7 +274,7 @@ def exports(results: Results, table: Table) -> dict[str, str]:
     parts = sheets(results, table)
     return {
         "md": "\n\n".join(map(markdown_table, parts)) + "\n",
-        "tex": _latex(parts[0], Path(results.dir).name, table.id),
+        "tex": _latex(parts[0], words.folder_name(results), table.id),
         "csv": _csv(results, table),
     }
 
@@ -278,12 +303,15 @@ def _latex(sheet: Sheet, run: str, table_id: str) -> str:
         return nested if len(lines) > 1 else joint
 
     def score(cell: Cell) -> str:
-        marked = {"chosen": rf"\textbf{{{cell.text}}}", "tie": rf"{cell.text}\rlap{{\dag}}"}
-        text = marked.get(cell.style, cell.text)
-        return stack([text, rf"\scriptsize({cell.detail})"], "t") if cell.detail else text
+        marked = {"chosen": rf"\textbf{{{cell.text}}}", "tie": rf"\dag{{}}{cell.text}"}
+        parts = [marked.get(cell.style, cell.text), *small(cell)]
+        return " ".join(parts) if sheet.kind == "grid" else stack(parts, "t")
+
+    def small(cell: Cell) -> list[str]:
+        return [rf"{{\scriptsize({cell.detail})}}"] if cell.detail else []
 
     def label(cell: Cell) -> str:
-        return stack([latex_text(line) for line in textwrap.wrap(cell.text, 32)], "t", "l")
+        return stack([*map(latex_text, textwrap.wrap(cell.text, 32)), *small(cell)], "t", "l")
 
     headings = [stack([latex_text(line) for line in stacked(cell)], "b") for cell in sheet.headings]
     lines = [[label(line[0]), *map(score, line[1:])] for line in sheet.lines]

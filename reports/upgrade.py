@@ -1,12 +1,11 @@
 """Results and folders that older releases wrote, converted as they are read."""
 
 import json
-import math
 import re
 from contextlib import suppress
 from pathlib import Path
 
-from reports.schema import MEAN_SUFFIX, RESULTS_NAME, Claim, Results, Row, file_stem
+from reports.schema import RESULTS_NAME, Claim, Results, file_stem
 
 FRONT_PAGES = ("index.html", "compare.html", "scoreboard.md", "README.md")
 # What shows a file to be ours, whichever release wrote it.
@@ -44,13 +43,13 @@ def upgraded(results: Results) -> Results:
                 scores[column.key] = scores.pop("length_drop")
     for claim in results.claims:
         if "bounds" not in claim.model_fields_set:
-            _upgrade_claim(claim, [row for row in results.rows if row.id in claim.rows])
+            _upgrade_claim(claim)
             if results.paper == "bottleneck":
                 claim.source = "lecture"
     return results
 
 
-def _upgrade_claim(claim: Claim, rows: list[Row]) -> None:
+def _upgrade_claim(claim: Claim) -> None:
     if claim.verdict == "unresolved" and not claim.reason:
         if claim.effect is None:
             claim.reason = "not-testable" if claim.note.startswith("The evaluation set has") else "not-run"
@@ -58,20 +57,9 @@ def _upgrade_claim(claim: Claim, rows: list[Row]) -> None:
             claim.reason = "seeds-disagree" if claim.note.startswith("The seeds disagree") else "within-noise"
     if claim.reason in ("within-noise", "seeds-disagree"):
         claim.remedy = ""  # it was a forecast
-    if claim.compared and not claim.compared_names:
-        first, second = (_holder(value, claim.metric, rows) for value in claim.compared)
-        if first and second and first != second:
-            claim.compared_names = first, second
     if claim.interval and claim.seed_spread is None:
         claim.note = f"{claim.note} The interval may cover test items only, and not seeds.".strip()
     claim.bounds = -claim.margin or 0, claim.margin if claim.either_way else None
-
-
-def _holder(value: float, metric: str, rows: list[Row]) -> str:
-    for row in rows:
-        if math.isclose((row.scores or {}).get(metric, math.nan), value, abs_tol=1e-4):
-            return row.label.partition(", mean of")[0] if row.id.endswith(MEAN_SUFFIX) else row.label
-    return ""
 
 
 def is_marked(folder: Path, name: str) -> bool:

@@ -4,36 +4,25 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
+from datamodules.tokens import SPECIAL_TOKENS, UNK
 from reports.schema import Column, Results, Row
 
 _LINE_BREAKS = re.compile("[\t\n\r\x0b\x0c\x85\u2028\u2029]+")
 # Controls, the direction overrides that reorder what follows them, and what UTF-8 cannot encode.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # Underscores inside a word and lone colons, dots and hyphens mean nothing, and are left readable.
-_MARKDOWN = re.compile(
-    r"[\\`*\[\]<>|&~$#@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=](?!\d)|(?<=\d)[.)](?= |$)",
-    re.IGNORECASE,
-)
+_MARKDOWN = re.compile(r"(?i)[\\`*\[\]<>|&~$#@{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=](?!\d)")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",  # after a row's \\, these would be read as its options
-        "]": "{]}",
-        "*": "{*}",
-        "α": r"$\alpha$",
-        "×": r"$\times$",
-        "†": r"\dag{}",
-    }
+    | {character: f"{{{character}}}" for character in "[]*"}  # after a row's end, they would be its options
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"α": r"$\alpha$", "×": r"$\times$", "†": r"\dag{}"}
 )
 
 # The name of a percentage starts with "% ". A measure that is not here keeps its column's label.
@@ -69,6 +58,7 @@ _MEASURES = {
 _ON_JOINED = {"kept": "% of BLEU kept", "bleu_joined": "tokenised BLEU", "length_ratio": "length ratio"}
 
 _MOST_SETTINGS = 3  # in a title
+_STORED_MODELS = "stored"  # in place of a scale, for a run that trained nothing
 _SYNTHETIC = "Synthetic data: these scores show that the code works and say nothing about real data."
 _TATOEBA = (
     "Tatoeba's sentences are by its contributors (tatoeba.org, by way of manythings.org), CC BY 2.0 FR."
@@ -92,14 +82,22 @@ def safe_text(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], _LINE_BREAKS.sub(" ", text))
 
 
-def markdown_text(text: str) -> str:
-    def escape(match: re.Match[str]) -> str:
-        # A full stop or bracket after digits starts a list only at the head of a line.
-        before = match.string[: match.start()]
-        harmless = match[0] in ".)" and before[-1].isdigit() and not before.isdigit()
-        return match[0] if harmless else "\\" + match[0]
+def token_text(token: str) -> str:
+    return safe_text(token).replace(SPECIAL_TOKENS[UNK], "UNK")
 
-    return _MARKDOWN.sub(escape, safe_text(text).strip())
+
+def each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of JSON data, with every string changed."""
+    if isinstance(value, dict):
+        return {each_text(key, change): each_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def markdown_text(text: str) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", safe_text(text).strip())
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", escaped)  # or it would start a list
 
 
 def markdown_code(text: str, language: str = "") -> str:
@@ -156,20 +154,33 @@ def column_name(column: Column) -> str:
     return metric_name(column.key, column.label)
 
 
-def better(key: str) -> int:
-    """1 if higher is better, and -1 if lower is."""
-    return -1 if key.endswith(("perplexity", "loss")) or key == "length_drop" else 1
+def heading(column: Column) -> str:
+    return capitalised(column_name(column))
+
+
+def direction(key: str) -> str:
+    """Empty where higher is better."""
+    return "lower is better" if key.endswith(("perplexity", "loss")) or key == "length_drop" else ""
 
 
 def curve_name(key: str) -> str:
     split, _, name = key.partition("/")
     title = f"{'Validation' if split == 'valid' else 'Training'} {metric_name(name)}"
-    return joined(", ", title, "greedy search" * (name == "bleu"), "lower is better" * (better(name) < 0))
+    return joined(", ", title, "greedy search" * (name == "bleu"), direction(name))
 
 
 def row_label(row: Row) -> str:
     is_unmarked_mean = row.seeds > 1 and "seed" not in row.label
     return f"{row.label}, mean of {row.seeds} seeds" if is_unmarked_mean else row.label
+
+
+def folder_name(results: Results) -> str:
+    return Path(results.dir).name
+
+
+def link(results: Results, file: str) -> str:
+    """From the store to one of a run's files."""
+    return f"{quote(folder_name(results), errors='surrogateescape')}/{file}"
 
 
 def paper_name(results: Results) -> str:
@@ -184,31 +195,27 @@ def asked(results: Results, option: str) -> Any:
 
 def run_title(results: Results) -> str:
     """The paper, and what the user set."""
+    if results.scale == _STORED_MODELS:
+        return results.title
     pairs = (text.partition("=") for text in asked(results, "settings") or [])
-    settings = [_setting(name, [value]) for name, _, value in pairs]
+    settings = [f"{name}={_values(name, [value])}" for name, _, value in pairs]
     if "--hours" in results.provenance.command:  # the last setting is the steps that it chose
         settings[-1:] = ["to a time limit"]
-    if len(settings) > _MOST_SETTINGS:
-        settings = [f"{len(settings)} settings changed"]
     claims = asked(results, "claims") or []
     return joined(
         ", ",
         paper_name(results),
         asked(results, "grid") and "ensembles and beams",
-        *(_setting(name, values) for name, values in results.varied.items() if values),
+        *(f"{name}={_values(name, values)}" for name, values in results.varied.items() if values),
         asked(results, "data") and f"on {results.data.name}",
         f"{results.scale} scale" if results.scale not in ("laptop", "") else "",
         asked(results, "recipe") and f"{results.recipe} recipe",
         asked(results, "with_baseline") and "with the baseline",
         *(f"with {system}" for system in asked(results, "add") or []),
-        *settings,
+        *(settings if len(settings) <= _MOST_SETTINGS else [f"{len(settings)} settings changed"]),
         f"seed {asked(results, 'seed')}" if asked(results, "seed") not in (None, 1) else "",
-        f"{len(claims)} of its claims" if len(claims) > 1 else "".join(f"claim {name}" for name in claims),
+        f"only {len(claims)} claims" if len(claims) > 1 else "".join(f"only {name}" for name in claims),
     )
-
-
-def _setting(name: str, values: list[str]) -> str:
-    return joined(" ", name, _values(name, values))
 
 
 def _values(name: str, values: list[str]) -> str:
@@ -245,7 +252,7 @@ def data_name(results: Results) -> str:
 def origin(results: Results) -> str:
     """What every score depends on. The reverse-copy study follows the lecture, which states no recipe."""
     recipe = results.recipe if results.task != "reverse-copy" else None
-    scale = results.scale and f"{results.scale} scale"
+    scale = f"{results.scale} scale" if results.scale not in ("", _STORED_MODELS) else ""
     return joined(", ", data_name(results), scale, recipe and f"{recipe} recipe")
 
 
@@ -272,7 +279,6 @@ def provenance_facts(results: Results) -> dict[str, str]:
         sizes.pop("train", None)  # it is that of the first value alone
     facts = {
         "Data": joined(", ", data_name(results), *(f"{size:,} {split}" for split, size in sizes.items())),
-        "Varied": ", ".join(_setting(name, values) for name, values in results.varied.items()),
         "Hardware": provenance.hardware,
         "Training precision": joined(", ", *sorted({model.precision for model in results.training})),
         "Time": f"{duration(provenance.seconds)} for this command; "

@@ -10,8 +10,7 @@ import numpy as np
 
 from datamodules.errors import DataError
 from reports.build import edited_renderings
-from reports.files import RESULTS_NAME, load_results, stored_path
-from reports.outputs import read_items
+from reports.files import RESULTS_NAME, load_results, read_items, stored_path
 from reports.schema import LineFigure, Results
 from reproductions.jobs.files import HYPOTHESES, stored_lines
 from reproductions.scoring.bleu import reference_sets, score_translations

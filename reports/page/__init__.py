@@ -3,10 +3,12 @@
 import base64
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 import numpy as np
@@ -14,21 +16,13 @@ from markupsafe import Markup
 
 from datamodules.errors import DataError
 from reports import claims, tables, words
+from reports.files import MOST_PHOTOGRAPHS, read_items, read_outputs, records, thumbnails
 from reports.markdown import GLOSSARY
-from reports.outputs import (
-    MOST_PHOTOGRAPHS,
-    Copy,
-    Item,
-    read_items,
-    read_outputs,
-    readable,
-    records,
-    thumbnails,
-)
-from reports.schema import MEAN_SUFFIX, Alignment, AlignmentFigure, Figure, Results, Row, file_stem
-from reports.words import safe_text
+from reports.schema import MEAN_SUFFIX, Alignment, Copy, Figure, Item, Results, Row, file_stem
+from reports.words import folder_name, safe_text
 
 _HERE = Path(__file__).parent
+_REPORT_SCRIPTS = ("common", "alignment", "words", "browser")
 # Bounds that keep a page small and quick.
 _MOST_ITEMS = 5000
 _MOST_ALIGNMENT_WEIGHTS = 6_000_000  # one byte each; about two systems on newstest2014
@@ -36,100 +30,69 @@ _THUMBNAIL_SIDE = 224
 
 
 def report_page(results: Results, figures: list[Figure], folder: Path, pictures: dict[str, bytes]) -> str:
-    browser, problems = _browser_data(results, folder)
+    browser = _Browser(results, folder)
     panels = {
-        file_stem(figure.id): [_packed(panel) for panel in figure.panels]
+        file_stem(figure.id): [_packed(panel) for panel in figure.panels if not panel.is_empty]
         for figure in figures
-        if isinstance(figure, AlignmentFigure)
+        if figure.kind == "alignments"
     }
-    return _render(
-        "report.html",
-        scripts=("common.js", "alignment.js", "words.js", "browser.js"),
-        data={"browser": browser, "panels": panels},
-        results=results,
-        figures=figures,
-        pictures=pictures,
-        browser=browser,
-        problems=problems,
-    )
+    values = {"results": results, "figures": figures, "pictures": pictures, "browser": browser}
+    return _render("report", _REPORT_SCRIPTS, {"browser": browser.data, "panels": panels}, **values)
 
 
 def findings(results: Results) -> list[str]:
     """The parts of a run's page that hold its numbers and its verdicts."""
     parts: Any = _environment().get_template("parts.html").module
-    sheets = [sheet for table in results.tables for sheet in tables.sheets(results, table)]
-    return [
-        parts.headline(results),
-        *map(parts.sheet_table, sheets),
-        *map(parts.claim, claims.lines(results)),
-    ]
+    sheets = [parts.sheet_table(sheet) for table in results.tables for sheet in tables.sheets(results, table)]
+    return [parts.headline(results), *sheets, *map(parts.claim, claims.lines(results))]
 
 
-def index_page(runs: list[Results], damaged: dict[str, str]) -> str:
+def store_pages(runs: list[Results], damaged: dict[str, str]) -> dict[str, str]:
     glossary = [line.strip("| ").split(" | ") for line in GLOSSARY.splitlines()[2:]]
-    return _render(
-        "index.html", runs=runs, papers=claims.scoreboard(runs), damaged=damaged, glossary=glossary
-    )
-
-
-def compare_page(runs: list[Results]) -> str:
-    data = {safe_text(_name(results)): _compared_run(results) for results in runs}
-    measures = {key: name for run in data.values() for key, name in run["measures"].items()}
-    return _render(
-        "compare.html", ("common.js", "compare.js") if runs else (), data, runs=runs, measures=measures
-    )
+    compared = {folder_name(results): _compared_run(results) for results in runs}
+    measures = {key: name for run in compared.values() for key, name in run["measures"].items()}
+    scripts = ("common", "compare") if runs else ()
+    return {
+        "index.html": _render("index", (), None, runs=runs, damaged=damaged, glossary=glossary),
+        "compare.html": _render("compare", scripts, compared, runs=runs, measures=measures),
+    }
 
 
 def _compared_run(results: Results) -> dict[str, Any]:
     measures: dict[str, str] = {}
     scores: dict[str, dict[str, Any]] = {}
     for table in results.tables:
-        for column in table.columns:
-            for row in tables.table_rows(results, table):
-                if (cell := tables.score_cell(row, column)).text:
-                    name = safe_text(words.capitalised(words.column_name(column)))
-                    measures[column.key] = name + " (lower is better)" * (words.better(column.key) < 0)
-                    shown = {"label": safe_text(words.row_label(row)), "text": tables.bracketed(cell)}
-                    scores.setdefault(column.key, {})[row.id] = shown
-    facts = {
-        "Title": words.run_title(results),
-        "Ours": words.origin(results),
-        "Commit": (results.provenance.commit or "")[:12],
-        "Warnings": " ".join(words.warnings(results)),
-    }
+        for column, row in product(table.columns, tables.table_rows(results, table)):
+            if text := tables.bracketed(tables.score_cell(row, column)):
+                measures[column.key] = words.joined(", ", words.heading(column), words.direction(column.key))
+                scores.setdefault(column.key, {})[row.id] = {"label": words.row_label(row), "text": text}
     return {
-        "link": _link(results),
+        "link": words.link(results, "report.html"),
         "data": f"{words.data_name(results)} {results.data.sha256}",
-        "facts": {name: safe_text(value) for name, value in facts.items() if value},
-        "settings": {
-            safe_text(name): safe_text(value) for name, value in words.flat_settings(results).items()
+        "facts": {
+            "Title": words.run_title(results),
+            "Ours": words.origin(results),
+            "Commit": (results.provenance.commit or "")[:12],
+            "Warnings": " ".join(words.warnings(results)),
         },
+        "settings": words.flat_settings(results),
         "measures": measures,
         "scores": scores,
         "claims": {
             # Papers use one id for different claims, and a setting can change what a claim says.
-            safe_text(f"{results.paper}: {line.claim.statement}"): {
-                "statement": safe_text(line.claim.statement),
+            f"{results.paper}: {line.claim.statement}": {
+                "statement": line.claim.statement,
                 "style": f"{line.claim.verdict} {claims.status(line.claim)}",
                 "tag": line.tag,
-                "difference": safe_text(words.joined("; ", line.measured, line.caveats)),
+                "difference": words.joined("; ", line.measured, line.caveats),
             }
             for line in claims.lines(results)
         },
     }
 
 
-def _name(results: Results) -> str:
-    return Path(results.dir).name
-
-
-def _link(results: Results) -> str:
-    return quote(_name(results), errors="surrogateescape") + "/report.html"
-
-
-def _data_url(kind: str, content: str | bytes) -> Markup:
-    encoded = base64.b64encode(content.encode() if isinstance(content, str) else content)
-    return Markup(f"data:{kind};base64,{encoded.decode()}")
+def _base64(content: str | bytes) -> str:
+    return base64.b64encode(content.encode() if isinstance(content, str) else content).decode()
 
 
 @cache
@@ -142,138 +105,95 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: safe_text(value) if type(value) is str else value,
     )
-    environment.globals.update(
-        words=words,
-        claims=claims,
-        tables=tables,
-        name=_name,
-        link=_link,
-        file_stem=file_stem,
-        data_url=_data_url,
-    )
+    environment.globals.update(words=words, claims=claims, tables=tables, file_stem=file_stem, base64=_base64)
     return environment
 
 
-def _render(template: str, scripts: tuple[str, ...] = (), data: Any = None, **values: Any) -> str:
-    script = "\n".join((_HERE / name).read_text("utf-8") for name in scripts)
-    embedded = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            values,
-            data=Markup(embedded.replace("<", "\\u003c")),  # without "<", nothing can end the script element
-            script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
-    )
+def _render(name: str, scripts: tuple[str, ...], data: Any, **values: Any) -> str:
+    """The scripts get `data`, and the template `values`."""
+    script = "\n".join((_HERE / f"{stem}.js").read_text("utf-8") for stem in scripts)
+    embedded = json.dumps(words.each_text(data, safe_text), ensure_ascii=False, separators=(",", ":"))
+    values["data"] = Markup(embedded.replace("<", "\\u003c"))  # so that nothing can end the script element
+    values |= {"script": Markup(script), "script_hash": _base64(hashlib.sha256(script.encode()).digest())}
+    return _environment().get_template(f"{name}.html").render(values)
 
 
-def _browser_data(results: Results, folder: Path) -> tuple[dict[str, Any] | None, list[str]]:
-    """The browser's data, if there is any, and a sentence for each thing that had to be left out."""
-    try:
-        all_items = read_items(results, folder)
-    except DataError as error:
-        return None, [f"The test items are left out: {error}."]
-    items = all_items[:_MOST_ITEMS]
-    problems = []
-    if len(items) < len(all_items):
-        problems.append(f"The first {len(items):,} of {len(all_items):,} test items are shown.")
+class _Browser:
+    """The test items and outputs as `data`, if any are to be had, and what had to be left out."""
 
-    # Systems often agree, so each item keeps its distinct outputs once and a row points into them.
-    distinct: list[dict[str, int]] = [{} for _ in items]
-    weights_left = _MOST_ALIGNMENT_WEIGHTS
-    # One system often has a row in a paper's table and another in the grid, and is embedded once.
-    places: dict[tuple[Any, ...], int] = {}
-    systems: list[dict[str, Any]] = []
-    menu: dict[str, dict[str, Any]] = {}  # by the row's id
-    for row in results.rows:
-        if not row.hypotheses or not items:
-            continue
+    def __init__(self, results: Results, folder: Path) -> None:
+        self.results, self.folder = results, folder
+        self.problems: list[str] = []
+        self.items: list[Item] = []
+        with self._optional("The test items"):
+            self.items = read_items(results, folder)
+        self.shown = self.items[:_MOST_ITEMS]
+        self._say_if_fewer("test items", len(self.shown), len(self.items))
+        # Systems often agree, so each item keeps its distinct outputs once and a row points into them.
+        self.outputs: list[dict[str, int]] = [{} for _ in self.shown]
+        self.rows: list[dict[str, Any]] = []
+        for row in (row for row in results.rows if row.hypotheses and self.items):
+            with self._optional(f"The outputs of {row.label}"):
+                self._add(row)
+        self.data = self._data() if self.rows else None
+
+    @contextmanager
+    def _optional(self, what: str) -> Iterator[None]:
         try:
-            lines = read_outputs(row, folder, len(all_items))
+            yield
         except DataError as error:
-            problems.append(f"{row.label} is left out: {error}.")
-            continue
-        picks = [seen.setdefault(line, len(seen)) for seen, line in zip(distinct, lines, strict=False)]
-        place = places.setdefault((tuple(row.models) or row.label, row.beam, tuple(picks)), len(places))
-        if place == len(systems):
-            systems.append({"picks": picks, "alignments": [], "copies": {}})
-        entry = systems[place]
-        label = safe_text(f"{row.label} (outputs of the first seed)" if row.seeds > 1 else row.label)
-        if any(other["label"] == label for other in menu.values()):
-            label += f" ({safe_text(row.id)})"
-        menu[row.id] = {"id": safe_text(row.id), "label": label, "system": place}
+            self.problems.append(f"{what} are left out: {error}.")
+
+    def _say_if_fewer(self, what: str, shown: int, there_are: int) -> None:
+        if shown < there_are:
+            self.problems.append(f"{shown:,} of {there_are:,} {what} are shown.")
+
+    def _add(self, row: Row) -> None:
+        lines = read_outputs(row, self.folder, len(self.items))
+        picks = [seen.setdefault(line, len(seen)) for seen, line in zip(self.outputs, lines, strict=False)]
+        label = row.label + " (the first of several)" * (max(row.seeds, row.subsets or 1) > 1)
+        if any(other["label"] == label for other in self.rows):
+            label += f" ({row.id})"
+        entry: dict[str, Any] = {"id": row.id, "label": label, "picks": picks, "copies": {}, "alignments": []}
+        self.rows.append(entry)
         if row.copies:
-            try:
-                entry["copies"] = {
-                    copy.item: [safe_text(copy.source), safe_text(copy.target)]
-                    for copy in records(folder, row.copies, Copy)
-                    if copy.item < len(items)
-                }
-            except DataError as error:
-                problems.append(f"The copies of {row.label} are left out: {error}.")
-        if row.alignments and not entry["alignments"]:
-            try:
-                alignments, weights_left = _alignments(row, folder, items, weights_left)
-                entry["alignments"] = alignments
-                if len(alignments) < len(items):
-                    shown = f"{len(alignments):,} of {len(items):,} items"
-                    problems.append(f"{row.label}: alignments are shown for {shown}.")
-            except DataError as error:
-                problems.append(f"The alignments of {row.label} are left out: {error}.")
-    if not systems:
-        return None, problems
+            with self._optional(f"The copies of {row.label}"):
+                copies = records(self.folder, row.copies, Copy)
+                entry["copies"] = {copy.item: [copy.source, copy.target] for copy in copies}
+        if row.alignments:
+            room = _MOST_ALIGNMENT_WEIGHTS / sum(bool(other.alignments) for other in self.results.rows)
+            with self._optional(f"The alignments of {row.label}"):
+                for alignment in islice(records(self.folder, row.alignments, Alignment), len(picks)):
+                    if (room := room - len(alignment.source) * len(alignment.target)) < 0:
+                        break
+                    entry["alignments"].append(_packed(alignment))
+                self._say_if_fewer(f"alignments of {row.label}", len(entry["alignments"]), len(picks))
 
-    photographs = {}
-    if wanted := sum(bool(item.image) for item in items):
-        photographs = thumbnails(items, folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
-        if len(photographs) < wanted:
-            bounded = len(photographs) == MOST_PHOTOGRAPHS
-            reason = "to keep the page small" if bounded else "because the others could not be read"
-            problems.append(f"{len(photographs):,} of {wanted:,} photographs are shown, {reason}.")
-    return {
-        "captions": results.task == "captioning",
-        "langs": results.data.langs[-2:] if results.task == "translation" else [],
-        "sources": [safe_text(item.source) for item in items],
-        "references": [[safe_text(text) for text in item.references if text] for item in items],
-        "outputs": [[safe_text(text) for text in seen] for seen in distinct],
-        "photographs": {index: base64.b64encode(jpeg).decode() for index, jpeg in photographs.items()},
-        "systems": systems,
-        "rows": list(menu.values()),
-        "start": [safe_text(row) for row in _first_pair(results, list(menu))],
-    }, problems
-
-
-def _first_pair(results: Results, menu: list[str]) -> list[str]:
-    """The page opens on the two systems of the first claim that compares two."""
-    for claim in results.claims:
-        named = {row if row in menu else row.removesuffix(MEAN_SUFFIX) for row in claim.rows}
-        if len(pair := [row for row in menu if row in named]) == len(named) == 2:
-            return pair
-    return [menu[0], menu[-1]]
-
-
-def _alignments(
-    row: Row, folder: Path, items: list[Item], weights_left: int
-) -> tuple[list[dict[str, Any]], int]:
-    packed = []
-    for item, alignment in zip(items, records(folder, row.alignments or "", Alignment), strict=False):
-        if weights_left <= 0:
-            break
-        packed.append(_packed(readable(alignment, item.source)))
-        weights_left -= len(alignment.source) * len(alignment.target)
-    return packed, weights_left
+    def _data(self) -> dict[str, Any]:
+        results, items = self.results, self.shown
+        photographs = thumbnails(items, self.folder, MOST_PHOTOGRAPHS, _THUMBNAIL_SIDE)
+        self._say_if_fewer("photographs", len(photographs), sum(bool(item.image) for item in items))
+        # The page opens on the two systems of the first claim that compares two.
+        menu = [row["id"] for row in self.rows]
+        named = [{row.removesuffix(MEAN_SUFFIX) for row in claim.rows} for claim in results.claims]
+        pairs = [sorted(rows, key=menu.index) for rows in named if len(rows) == 2 and rows <= set(menu)]
+        return {
+            "captions": results.task == "captioning",
+            "langs": results.data.langs[-2:] if results.task == "translation" else [],
+            "sources": [item.source for item in items],
+            "references": [[text for text in item.references if text] for item in items],
+            "outputs": [list(seen) for seen in self.outputs],
+            "photographs": {index: _base64(jpeg) for index, jpeg in photographs.items()},
+            "rows": self.rows,
+            "start": pairs[0] if pairs else [menu[0], menu[-1]],
+        }
 
 
 def _packed(alignment: Alignment) -> dict[str, Any]:
     """Weights become one byte each, target-major, in base 64."""
-    source, target, weights = alignment.source, alignment.target, alignment.weights
-    if source and [len(row) for row in weights] != [len(source)] * len(target):
-        raise DataError("an alignment needs one weight for each pair of source and target token")
-    levels = np.nan_to_num(np.array(weights if source else [], dtype=float)).clip(0, 1) * 255
+    levels = np.nan_to_num(np.array([] if alignment.is_empty else alignment.weights, dtype=float))
     return {
-        "source": [safe_text(token) for token in source],
-        "target": [safe_text(token) for token in target],
-        "weights": base64.b64encode(levels.round().astype(np.uint8).tobytes()).decode(),
+        "source": list(map(words.token_text, alignment.source)),
+        "target": list(map(words.token_text, alignment.target)),
+        "weights": _base64((levels.clip(0, 1) * 255).round().astype(np.uint8).tobytes()),
     }

@@ -70,17 +70,14 @@ function startBrowser(data) {
       const src = `data:image/jpeg;base64,${data.photographs[index]}`;
       card.append(Object.assign(element("img", "photograph"), { src, alt: source }));
     }
-    const distinct = rows[0].system === rows[1].system ? rows.slice(1) : rows;
+    const distinct = rows[0] === rows[1] ? rows.slice(1) : rows;
     card.append(element("div", "texts", lines, ...distinct.flatMap((row) => alignment(row, index))));
     return card;
   }
 
   let sorted = { by: null, indices: [] };
   function render(state) {
-    rows = [state.a, state.b].map((id) => {
-      const row = data.rows.find((other) => other.id === id);
-      return { ...row, ...data.systems[row.system] };
-    });
+    rows = [state.a, state.b].map((id) => data.rows.find((row) => row.id === id));
     query = searchTokens(state.search);
     const by = JSON.stringify([state.a, state.b, state.sort]);
     if (by !== sorted.by) {

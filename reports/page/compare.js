@@ -16,7 +16,7 @@ function render(state) {
   document.title = `${state.a} beside ${state.b}`;
   const link = (run, name) => Object.assign(element("a", "", name), { href: run.link });
   const facts = runs.map((run, side) => ({ Run: link(run, [state.a, state.b][side]), ...run.facts }));
-  fill("facts", facts, (...cells) => cells);
+  fill("facts", facts, (name, a, b) => (a || b) && [name, a, b]);
   byId("other-data").hidden = runs[0].data === runs[1].data;
   fill("settings", both("settings"), (name, a, b) => a !== b && [name, a, b]);
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from reports.files import Skip, load_results, run_folders, say_skipped
+from reports.files import load_results, run_folders
 from reports.wandb import runs
 from reports.words import safe_text
 
@@ -60,7 +60,7 @@ def log_model(
         _offline(job.parents[1], "log_model", **run)
 
 
-def publish(store: Path, skip: Skip = say_skipped) -> list[str]:
+def publish(store: Path, skipped: dict[str, str]) -> list[str]:
     """Sends what W&B lacks, whatever WANDB_MODE says. Returns the address of each run's Report."""
     runs.asked_for()
     folders = []
@@ -69,7 +69,7 @@ def publish(store: Path, skip: Skip = say_skipped) -> list[str]:
             load_results(folder)
             folders.append(folder)
         except DataError as error:
-            skip(folder.name, str(error))
+            skipped[folder.name] = str(error)
     if not folders and not runs.offline_runs(store):
         raise DataError(f"{store} holds nothing to publish: run a paper first, or name the store with --out")
     addresses = _in_child(store, "online", "publish", _LARGE_SEND_SECONDS, folders=folders)

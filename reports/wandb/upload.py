@@ -18,8 +18,7 @@ from PIL import Image
 from reports import markdown
 from reports.build import draw_figures
 from reports.claims import status
-from reports.files import load_results, save_results, stored_path
-from reports.outputs import read_items, read_outputs, thumbnails
+from reports.files import load_results, read_items, read_outputs, save_results, stored_path, thumbnails
 from reports.schema import Figure, Results, Table
 from reports.tables import grid_lines, table_rows
 from reports.wandb import runs

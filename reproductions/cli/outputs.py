@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any, TextIO
 
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -16,7 +15,7 @@ from rich.text import Text
 from reports import claims, tables, words
 from reports.files import plain_json
 from reports.schema import Results
-from reports.words import joined, safe_text
+from reports.words import safe_text
 from reproductions.design.estimate import estimate, pending_kinds, rough_time
 from reproductions.design.planning import Run, plan_run
 from reproductions.design.request import Request
@@ -24,13 +23,9 @@ from reproductions.errors import note
 from reproductions.run import open_lab
 from reproductions.verdicts.reproduction import Reproduction
 
-_STYLES = {
-    "holds": "green",
-    "unresolved": "yellow",
-    "contradicted": "red",
-    "chosen": "bold",
-    "published": "dim",
-}
+_VERDICT_STYLES = {"holds": "green", "unresolved": "yellow", "contradicted": "red"}
+_STYLES = {"chosen": "bold", "published": "dim"}
+_MARKS = {"tie": f"{tables.TIE} ", "chosen": "choice: "}
 _ASCII = str.maketrans({"─": "-", "α": "a", "×": "x", "†": "+", "“": '"', "”": '"'})
 _PIPE_WIDTH, _WIDEST, _LABEL_WIDTH = 80, 120, 24
 
@@ -56,20 +51,20 @@ def print_results(results: Results, stream: TextIO | None = None) -> None:
     width = max(40, min(shutil.get_terminal_size().columns, _WIDEST)) if stream.isatty() else _PIPE_WIDTH
     console = Console(file=page, width=width, height=25, force_terminal=stream.isatty(), force_jupyter=False)
     console.print(_text(words.run_title(results), "bold"))
-    console.print(_text(joined(". ", results.title, results.citation), "dim"))
     for warning in words.warnings(results):
         console.print(_text(f"Warning: {warning}", "bold yellow"))
     if headline := tables.headline(results):
-        console.print("", _text(headline, "bold"), sep="\n")
+        console.print(_text(headline))
     for table in results.tables:
-        for sheet in tables.sheets(results, table):
-            _print_sheet(console, sheet)
+        if any(row.scores for row in tables.table_rows(results, table)):
+            # Where claims are the point, a grid's further measures are left to the report.
+            for sheet in tables.sheets(results, table)[: 1 if results.claims else None]:
+                _print_sheet(console, sheet)
     judged = []
     for line in claims.lines(results):
-        numbers = joined("; ", line.measured, line.published and f"published {line.published}", line.caveats)
-        notes = [numbers, line.named_scores, line.remarks] if line.ours else [line.remedy]
-        body = [_text(line.claim.statement), *(_text(note, "dim") for note in notes if note)]
-        judged.append((_text(line.tag, _STYLES[line.claim.verdict]), Text("\n").join(body)))
+        notes = [_text(note, "dim") for note in (line.ours and line.summary, line.remedy) if note]
+        body = Text("\n").join([_text(line.claim.statement), *notes])
+        judged.append((_text(line.tag, _VERDICT_STYLES[line.claim.verdict]), body))
     departures = [(Text("-"), _text(departure)) for departure in words.departures(results)]
     for title, entries in ("Claims, at this scale", judged), ("Departures", departures):
         listing = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
@@ -91,31 +86,28 @@ def _text(text: str, style: str = "") -> Text:
 def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
     """Columns that do not fit go into a further table below, so that no number is cut."""
 
-    def shown(cell: tables.Cell, gap: str) -> Text:
-        mark = {"tie": f"{tables.TIE} ", "chosen": "> "}.get(cell.style, "")
-        text = _text(mark + cell.text, _STYLES.get(cell.style, ""))
-        return text + Text(f"{gap}({cell.detail})", "dim") if cell.detail else text
+    def shown(cell: tables.Cell) -> Text:
+        text = _text(_MARKS.get(cell.style, "") + cell.text, _STYLES.get(cell.style, ""))
+        return text + Text(f"\n({cell.detail})", "dim") if cell.detail else text
 
+    labels, *columns = zip(*sheet.lines, strict=True)
     parts: list[list[tuple[Column, list[Text]]]] = []
     room = 0
-    for index, heading in enumerate(sheet.headings[1:], 1):
-        texts = [Text("\n".join(tables.stacked(heading)))] + [
-            shown(line[index], "\n") for line in sheet.lines
-        ]
-        width = max(cell_len(part) for text in texts for part in text.plain.split("\n"))
+    for heading, cells in zip(sheet.headings[1:], columns, strict=True):
+        name, texts = Text("\n".join(tables.stacked(heading))), list(map(shown, cells))
+        width = max(console.measure(text).maximum for text in (name, *texts))
         if width + 2 > room:
             parts.append([])
             room = console.width - _LABEL_WIDTH
         room -= width + 2
-        parts[-1].append((Column(texts[0], justify="right", no_wrap=True, width=width), texts[1:]))
+        parts[-1].append((Column(name, justify="right", no_wrap=True, width=width), texts))
     console.print("", _text(sheet.title, "bold"), sep="\n")
     for part in parts:
-        columns = [Column(_text(sheet.headings[0].text), overflow="fold"), *(column for column, _ in part)]
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="")
-        for index, line in enumerate(sheet.lines):
-            cells = [texts[index] for _, texts in part]
-            if part is parts[0] or any(cells):
-                table.add_row(shown(line[0], " "), *cells)
+        headings = [Column(_text(sheet.headings[0].text), overflow="fold"), *(column for column, _ in part)]
+        table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), header_style="")
+        for label, *numbers in zip(map(shown, labels), *(texts for _, texts in part), strict=True):
+            if part is parts[0] or any(numbers):
+                table.add_row(label, *numbers)
         console.print(table)
     for remark in sheet.notes:
         console.print(_text(remark, "dim"))

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from datamodules.errors import DataError
-from reports.build import SCOREBOARD_FILES, build_all, export_scoreboard
+from reports.build import SCOREBOARD_FILES, build_index, build_report, export_scoreboard
 from reports.files import INDEX_FILES, check_free, check_run, load_results, run_folders
 from reports.wandb import publish
 from reports.words import safe_text
@@ -37,9 +37,6 @@ class _Answer:
     superseded: dict[str, str] = field(default_factory=dict)
     unverified: dict[str, str] = field(default_factory=dict)
 
-    def skip(self, name: str, problem: str) -> None:
-        self.skipped[name] = problem
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
@@ -58,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         if run_folders(args.out) or not args.publish:  # models from `train` have curves, but no page
             _write(args.out, args.bundle, args.export, answer)
         if args.publish:
-            answer.published = publish(args.out, answer.skip)
+            answer.published = publish(args.out, answer.skipped)
     except DataError as error:
         problems.append(str(error))
     except OSError as error:
@@ -84,31 +81,36 @@ def _check_targets(store: Path, targets: list[Path]) -> None:
 def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answer) -> None:
     if not run_folders(store):
         raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
-    _check_free(store, bundle, export)
+    check_free(bundle or store, INDEX_FILES)
+    for name in (folder.name for folder in run_folders(store)):
+        if bundle:
+            check_run(bundle / name)
+        if export:
+            check_free(export, SCOREBOARD_FILES)
+            check_free(export / name, ["README.md", "results.json", "evidence.json", "counts.npz.xz"])
     answer.superseded, answer.unverified = superseded_runs(store), _unverified_runs(store)
+    warnings, rendered = answer.superseded | answer.unverified, bundle or store
+
+    def each_run(store: Path, write: Callable[[Path], Path]) -> list[str]:
+        """One unusable run must not hide the others."""
+        written = []
+        for folder in (folder for folder in run_folders(store) if folder.name not in answer.skipped):
+            try:
+                written.append(str(write(folder)))
+            except (DataError, OSError) as error:
+                answer.skipped[folder.name] = str(error)
+        return written
+
     if bundle:
-        answer.bundles = _copy_runs(store, bundle, bundle_run, answer)
-        if answer.bundles:
-            _render(bundle, answer)
-    elif not export or os.access(store, os.W_OK):
-        _render(store, answer)
+        answer.bundles = each_run(store, lambda run: bundle_run(run, bundle / run.name))
+    if answer.bundles if bundle else not export or os.access(store, os.W_OK):
+        answer.pages = each_run(rendered, lambda run: build_report(run, warnings.get(run.name, "")))
+        answer.index = str(build_index(rendered, answer.skipped, warnings))
     if export:
-        for name in answer.unverified:
-            answer.skip(name, "only a run that verifies is exported.")
-        answer.exports = _copy_runs(store, export, export_run, answer)
+        answer.skipped |= dict.fromkeys(answer.unverified, "only a run that verifies is exported.")
+        answer.exports = each_run(store, lambda run: export_run(run, export / run.name))
         if answer.exports:
             export_scoreboard(export)
-
-
-def _check_free(store: Path, bundle: Path | None, export: Path | None) -> None:
-    check_free(bundle or store, INDEX_FILES)
-    if export:
-        check_free(export, SCOREBOARD_FILES)
-    for folder in run_folders(store):
-        if bundle:
-            check_run(bundle / folder.name)
-        if export:
-            check_free(export / folder.name, ["README.md", "results.json", "evidence.json", "counts.npz.xz"])
 
 
 def _unverified_runs(store: Path) -> dict[str, str]:
@@ -116,32 +118,11 @@ def _unverified_runs(store: Path) -> dict[str, str]:
     unverified = {}
     for folder in run_folders(store):
         with suppress(DataError):
-            if load_results(folder).evidence is None:
-                continue
-            found = verify_run(folder, rescore=False, renderings=False)
-            if not found.ok:
+            found = load_results(folder).evidence and verify_run(folder, rescore=False, renderings=False)
+            if found and not found.ok:
                 findings = " ".join([*found.problems, *found.differences][:_FINDINGS_SHOWN])
-                unverified[folder.name] = (
-                    f"This run does not verify. {findings} `verify` gives the whole list."
-                )
+                unverified[folder.name] = f"This run does not verify. {findings} `verify` lists all."
     return unverified
-
-
-def _render(folder: Path, answer: _Answer) -> None:
-    *pages, index = build_all(folder, answer.skip, warnings=answer.superseded | answer.unverified)
-    answer.index, answer.pages = str(index), [str(page) for page in pages]
-
-
-def _copy_runs(store: Path, target: Path, copy: Callable[[Path, Path], Path], answer: _Answer) -> list[str]:
-    written = []
-    for folder in run_folders(store):
-        if folder.name in answer.skipped:
-            continue
-        try:
-            written.append(str(copy(folder, target / folder.name)))
-        except DataError as error:
-            answer.skip(folder.name, str(error))
-    return written
 
 
 def _describe(answer: _Answer) -> str:

@@ -8,8 +8,16 @@ from pathlib import Path
 
 from datamodules.errors import DataError
 from reports.build import build_summary
-from reports.files import file_stem, load_results, save_results, stored_path, write_files
-from reports.outputs import MOST_PHOTOGRAPHS, read_items, thumbnails
+from reports.files import (
+    MOST_PHOTOGRAPHS,
+    file_stem,
+    load_results,
+    read_items,
+    save_results,
+    stored_path,
+    thumbnails,
+    write_files,
+)
 from reports.private import without_paths, without_private_parts
 from reports.schema import Results
 from reproductions.scoring.evidence import Evidence, evidence_files, load_evidence

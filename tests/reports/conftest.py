@@ -1,7 +1,7 @@
 import pytest
 
-from reports.build import build_all, build_index, build_report
-from tests.support.sample_results import caption_run, grid_run, seeded_run, translation_run
+from reports.build import build_index, build_report
+from tests.support.sample_results import caption_run, grid_run, render, seeded_run, translation_run
 from tests.support.wandb_server import WandbServer
 
 
@@ -11,7 +11,7 @@ def built_store(tmp_path_factory):
     store = tmp_path_factory.mktemp("store")
     translation_run(store)
     caption_run(store)
-    build_all(store)
+    render(store)
     return store
 
 

@@ -1,5 +1,6 @@
 """What a claim's line shows, which run judges it, and how a run is named."""
 
+import itertools
 import json
 
 import pytest
@@ -45,6 +46,7 @@ def run(results, name, effect=1.0, verdict="holds", **request):
             "+5.5 points (+1.3 to +9.7)",
         ),
         ({"metric": "perplexity", "effect": 0.8, "interval": (0.6, 1)}, "a drop of 0.8 (0.6 to 1.0)"),
+        ({"metric": "perplexity", "effect": -5.4, "interval": (-13.3, 2.5)}, "a rise of 5.4 (-2.5 to 13.3)"),
         ({"effect": 2.83, "interval": (-0.02, 5.7)}, "+2.83 chrF (-0.02 to +5.70)"),
         ({"effect": -0.002, "interval": (-0.1, 0.1)}, "+0.00 chrF (-0.10 to +0.10)"),
         ({"effect": float("nan")}, ""),
@@ -95,12 +97,31 @@ def test_a_claim_is_judged_by_the_main_run_whatever_its_verdict_and_the_others_a
     assert claims.scoreboard(runs)[0][0].results.dir == "modern"
 
 
+def test_the_default_run_leads_and_other_runs_on_its_data_fill_its_gaps(results):
+    def made(name, data, year, rescoring, **request):
+        found = run(results, name, **request)
+        found.data.name, found.provenance.finished = data, f"{year}-01-01T00:00:00+00:00"
+        found.claims.append(found.claims[0].model_copy(update={"id": "rescoring", "effect": rescoring}))
+        return found
+
+    runs = [
+        made("older", "Multi30k", 2020, None),
+        made("older-baseline", "Multi30k", 2023, 1.0, with_baseline=True),
+        made("modern", "Tatoeba", 2022, 2.0, recipe="modern", with_baseline=True),
+        made("default", "Tatoeba", 2021, None),
+    ]
+    for order in itertools.permutations(runs):
+        (paper,) = claims.scoreboard(list(order))
+        judges = [[found.results.dir for found in (line, *line.others)] for line in paper]
+        assert judges == [["default", "modern", "older", "older-baseline"], ["modern", "older-baseline"]]
+
+
 def test_a_title_names_what_the_user_set_and_a_study_all_its_values(results):
     results.provenance.settings = {"data": {"max_pairs": 7250}, "training": {"steps": 123}}
     results.provenance.request = {"settings": ["model.hidden=64"], "scale": "laptop"}
     results.varied = {"data.max_pairs": ["7250", "14500", "null"]}
     title = words.run_title(results)
-    assert all(part in title for part in ("Sutskever 2014", "model.hidden 64", "7250", "14500"))
+    assert all(part in title for part in ("Sutskever 2014", "model.hidden=64", "7250", "14500"))
     assert "null" not in title and "123" not in title
     assert words.flat_settings(results)["data.max_pairs"] == "7250 / 14500 / unlimited"
     assert "29,000" not in words.provenance_facts(results)["Data"]
@@ -114,13 +135,10 @@ def test_older_results_are_converted_as_they_are_read(tmp_path):
             part.pop(key, None)
     stored["provenance"]["request"] = {"vary": {"model.hidden": ["8", "16"]}, "data": ["mine.tsv"]}
     stored["provenance"]["settings"]["training"] = {"precision": "32"}
-    forward, backward = stored["rows"][1:3]
-    stored["claims"][0]["compared"] = [row["scores"]["bleu"] for row in (backward, forward)]
     stored["claims"][1] |= {"margin": 2, "either_way": True, "remedy": "use about 7,900,000 test items"}
     path.write_text(json.dumps(stored))
 
     results = load_results(path.parent)
-    assert results.claims[0].compared_names == (backward["label"], forward["label"])
     assert [claim.reason for claim in results.claims] == [None, "within-noise", None, "not-run"]
     assert (results.claims[1].bounds, results.claims[1].remedy) == ((-2, 2), "")
     assert (results.varied, results.training[0].precision) == ({"model.hidden": ["8", "16"]}, "32")

@@ -115,16 +115,16 @@ def test_damaged_results_are_named_and_hide_no_others(tmp_path, capsys, damage, 
 def test_the_index_does_not_link_to_a_page_that_could_not_be_made(tmp_path):
     folder = translation_run(tmp_path, grid=False)
     with editing(folder) as results:
-        results.figures = results.figures[2:]
-        results.figures[0].panels[0].weights.pop()
-    with pytest.raises(UsageError, match="one weight for each pair"):
+        results.figures, results.training = results.figures[:1], []
+        results.figures[0].series[0].y.pop()
+    with pytest.raises(UsageError, match="figure 'length'"):
         report(tmp_path)
     assert "report.html" not in (tmp_path / "index.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("publish", [False, True])
 def test_a_store_without_results_is_refused_and_not_created(tmp_path, capsys, server, publish):
-    with pytest.raises(UsageError, match="holds no results: run a paper first"):
+    with pytest.raises(UsageError, match="typo holds no"):
         report(tmp_path / "typo", publish=publish)
     assert not (tmp_path / "typo").exists()
     assert capsys.readouterr().out == ""

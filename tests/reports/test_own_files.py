@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from datamodules.errors import DataError
-from reports.build import build_all, build_index, build_report
+from reports.build import build_index, build_report
 from reports.files import WRITTEN_NAME, check_run, run_folders, write_files, written_files
 
 THEIRS = {"README.md", "figures/my-plot.png", "hypotheses/deepl.txt", "tables/mine.csv"}
@@ -67,5 +67,6 @@ def test_pages_and_figures_without_a_list_are_known_by_their_content(built_store
     ours = written_files(folder)
     assert {"report.html", "report.md", "figures/length.pdf", "tables/table1.tex"} <= ours
     assert not ours & {*THEIRS, "figures/for-my-talk.png"}
-    assert len(build_all(store, warnings={folder.name: "Every page changes."})) == 3
+    build_report(folder, "Every page changes.")
+    build_index(store, warnings={folder.name: "Every page changes."})
     assert written_files(store) == {WRITTEN_NAME, "index.html", "compare.html"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from reports.build import build_all, build_index, build_report
+from reports.build import build_index, build_report
 from reports.files import run_folders
 from reports.words import safe_text
 from tests.support.browser import chromium
@@ -231,14 +231,12 @@ def test_a_damaged_run_is_named_and_hides_no_other(visit, tmp_path):
     sound = caption_run(tmp_path)
     (caption_run(tmp_path, "vinyals2015-cut") / "results.json").write_text('{"format": 1, "pa')
     (sound / "nearest.txt").unlink()
-    page = visit(build_all(tmp_path, skip=lambda name, problem: None)[-1])
+    build_report(sound)
+    page = visit(build_index(tmp_path))
     assert "vinyals2015-cut cannot be shown" in page.text_content(".damaged")
     page.locator(".run .title").click()
     page.wait_for_selector(".item")
-    assert (
-        "Nearest neighbour is left out: cannot read nearest.txt"
-        in page.locator(".problem").first.text_content()
-    )
+    assert "cannot read nearest.txt" in page.locator(".problem").first.text_content()
 
 
 def test_real_photographs_keep_their_shapes(visit, tmp_path):
@@ -293,7 +291,7 @@ def test_two_runs_are_set_side_by_side(visit, paired_store, built_store):
     assert lines("settings") == [["model.hidden", "256", "128"]]
     assert lines("scores")[3][1:] == ["29.50 (28.50 to 30.50)", "28.50 (27.50 to 29.50)", "-1.00"]
     assert lines("claims")[2][1:] == ["not run"] * 2
-    page.select_option("#measure", label="Perplexity (lower is better)")
+    page.select_option("#measure", label="Perplexity, lower is better")
     page.reload()
     assert lines("scores")[0][1:] == ["9.60", "9.60", "0.00"]
     assert page.is_hidden("#other-data")

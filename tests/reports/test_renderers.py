@@ -7,17 +7,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from datamodules.errors import DataError
-from reports.build import build_all, build_report, build_summary, edited_renderings, export_scoreboard
-from reports.files import load_results, save_results
+from reports.build import (
+    build_index,
+    build_report,
+    build_summary,
+    draw_figures,
+    edited_renderings,
+    export_scoreboard,
+)
+from reports.files import load_results, save_results, thumbnails
 from reports.markdown import GLOSSARY, LAYOUT
-from reports.outputs import Item, readable, readable_figures, thumbnails
-from reports.schema import Alignment
-from reports.tables import exports, sheets
+from reports.schema import Item
+from reports.tables import exports, headline, sheets
 from reports.words import bibtex, credit
 from reproductions.cli.outputs import print_results
 from tests.support.sample_results import editing, grid_run, seeded_run, translation_run
@@ -55,7 +59,7 @@ def test_every_renderer_shows_the_same_table(built_store):
     folder = built_store / RUN
     page = read(folder, "report.html").split("<tbody>")[1].split("</tbody>")[0]
     tables = {
-        "md": cells(read(folder, "tables/table1.md"), "|")[2:6],
+        "md": cells(read(folder, "tables/table1.md").replace("(not run)", ""), "|")[2:6],
         "csv": [
             [row[key] for key in ("label", "bleu_tokenized", "published_bleu_tokenized", "bleu", "chrf")]
             for row in csv.DictReader(io.StringIO(read(folder, "tables/table1.csv")))
@@ -72,11 +76,12 @@ def test_every_renderer_shows_the_same_table(built_store):
 def test_a_mean_over_seeds_stands_in_for_its_first_seed_beside_the_published_score(paired_store):
     folder = paired_store / "sutskever2014-wide"
     lines = cells(read(folder, "tables/table1.md"), "|")
-    assert [line[1:3] + line[-1:] for line in lines[3:6]] == [
-        ["24.10 (23.10 to 25.10)", "26.17", "3"],
-        ["29.50 (28.50 to 30.50)", "30.59", "3"],
-        ["31.88", "34.50", "1"],
+    assert [line[1:3] for line in lines[3:6]] == [
+        ["24.10 (23.10 to 25.10)", "26.17"],
+        ["29.50 (28.50 to 30.50)", "30.59"],
+        ["31.88", "34.50"],
     ]
+    assert ["3 seeds" in line[0] for line in lines[3:6]] == [True, True, False]
     first, mean = list(csv.DictReader(io.StringIO(read(folder, "tables/table1.csv"))))[1:3]
     keys = ("bleu_tokenized", "bleu_tokenized_low", "bleu_tokenized_high", "recipe", "seeds")
     assert [mean[key] for key in keys] == ["24.10", "23.10", "25.10", "paper", "3"]
@@ -89,7 +94,7 @@ def test_a_score_of_the_first_seed_alone_is_not_passed_off_as_a_mean(paired_stor
     del mean.scores["chrf"]
     first.seed_scores = [first.scores, mean.scores]
     cell = sheets(results, results.tables[0])[0].lines[1][4]
-    assert (cell.text, cell.detail) == ("46.91", "first seed")
+    assert cell.text == "46.91 (first seed)"
 
 
 def test_every_renderer_shows_the_same_grid_with_its_intervals_and_its_choice(grid_folder):
@@ -98,10 +103,12 @@ def test_every_renderer_shows_the_same_grid_with_its_intervals_and_its_choice(gr
     html = read(grid_folder, "report.html").split('<table class="heat">')[1].split("</table>")[0]
     assert numbers(markdown.split("\n\n")[0]) == numbers(latex) == numbers(html) == expected
     assert set(expected) <= set(numbers(terminal(grid_folder)))
-    assert re.findall(r"\*\*(.*)\*\*", markdown) == re.findall(r"textbf\{(.*?)\}", latex) == ["31.38"]
+    assert len(re.findall(r"\\begin\{tabular", latex)) == 1  # a line for each size
+    assert re.findall(r"\*\*([\d.]*)\*\*", markdown) == re.findall(r"textbf\{(.*?)\}", latex) == ["31.38"]
     assert re.findall(r'chosen"[^>]*>([\d.]+)', html) == ["31.38"]
-    assert re.findall(r"([\d.]+)†", markdown) == ["32.21"]
-    assert numbers(terminal(grid_folder))[0] == "31.38"  # the headline's is not the best on test
+    assert re.findall(r"(\d+\.\d+)†", markdown) == ["32.21"]
+    found = re.findall(r"-?\d+\.\d\d", headline(load_results(grid_folder)))
+    assert found == ["31.38", "30.38", "32.38", "4.30", "3.90", "4.70"]  # not the best on test
 
 
 def test_a_grid_has_every_measure_of_each_cell(grid_folder):
@@ -124,6 +131,22 @@ def test_a_grid_without_a_choice_says_why_and_marks_no_cell(tmp_path):
     assert results.no_choice in terminal(folder)
     assert len(grid.lines) == 6
     assert not any(cell.style for line in grid.lines for cell in line)
+
+
+def test_greedy_search_is_listed_once_whatever_the_alphas(tmp_path):
+    results = load_results(grid_run(tmp_path, alphas=(0, 1)))
+    results.choice.row = "e5-b1-alpha"
+    _, measures = sheets(results, results.tables[0])
+    names = [line[0].text for line in measures.lines]
+    assert len(names) == len(set(names)) == 15
+    assert [line[0].text for line in measures.lines if line[0].style == "chosen"] == ["5 models, beam 1"]
+
+
+def test_the_grids_plots_have_paired_bars_and_ring_the_choice(grid_folder):
+    (cost, _), (by_beam, _), _ = draw_figures(load_results(grid_folder), grid_folder)
+    assert cost.choice == pytest.approx((140, 31.38), abs=0.01)
+    assert cost.beams == [[1, 2, 12]] * 3
+    assert by_beam.series[0].low == pytest.approx([26.68, 27.68, 28.51], abs=0.01)
 
 
 def test_many_beams_run_down_the_side_so_that_none_is_hidden(grid_folder):
@@ -229,6 +252,7 @@ def test_a_figure_is_redrawn_only_when_it_changed(tmp_path):
         ("forward.txt", None, "cannot read forward.txt"),
         ("forward.txt", "one line\n", "forward.txt has 1 lines for 30 test items"),
         ("reversed.jsonl", "{", "reversed.jsonl is damaged"),
+        ("reversed.jsonl", '{"source": ["a"], "target": ["b"], "weights": []}', "one weight for each pair"),
         ("copies.jsonl", "{", "copies.jsonl is damaged"),
         ("test.jsonl", "[", "test.jsonl is damaged"),
     ],
@@ -263,7 +287,8 @@ def test_an_export_has_a_summary_of_each_run_and_a_scoreboard_that_opens_with_th
         save_results(results, tmp_path / name)
         assert "24.10 (23.10 to 25.10)" in build_summary(tmp_path / name).read_text("utf-8")
     assert {path.name for path in (tmp_path / "wide").glob("study.*")} == {"study.png", "study.pdf"}
-    text = export_scoreboard(tmp_path).read_text("utf-8")
+    export_scoreboard(tmp_path)
+    text = read(tmp_path, "scoreboard.md")
     assert cells(text, "|")[4][1:4] == ["**holds**", "+4.4 BLEU (+3.6 to +5.2)", "+4.4"]
     assert "+5.4 BLEU" in text.split("<details>")[1]
     assert all((tmp_path / link).is_file() for link in re.findall(r"\]\((.*?)\)", text))
@@ -271,7 +296,8 @@ def test_an_export_has_a_summary_of_each_run_and_a_scoreboard_that_opens_with_th
 
 def test_a_passing_warning_is_shown_and_neither_stored_nor_taken_for_an_edit(tmp_path):
     folder = translation_run(tmp_path, figures=False, grid=False)
-    page, index = build_all(tmp_path, warnings={RUN: "Its model was trained again."})
+    page = build_report(folder, "Its model was trained again.")
+    index = build_index(tmp_path, warnings={RUN: "Its model was trained again."})
     shown = ["trained again" in path.read_text("utf-8") for path in (page, index, folder / "results.json")]
     assert shown == [True, True, False]
     assert edited_renderings(folder.rename(tmp_path / "renamed")) == []
@@ -308,8 +334,7 @@ def test_tatoeba_is_credited_once_and_not_as_a_departure(tmp_path):
     assert "@misc{tatoeba," in read(folder, "references.bib")
 
 
-def test_the_manual_has_the_glossary_that_reports_link_to(built_store):
-    assert GLOSSARY in (Path(__file__).parents[2] / "docs" / "results.md").read_text("utf-8")
+def test_the_index_has_the_glossary_that_reports_link_to(built_store):
     assert read(built_store, "index.html").split('id="glossary"')[1].count("<dt>") == GLOSSARY.count("\n") - 2
     assert all(
         "../index.html#glossary" in read(built_store / RUN, f"report.{kind}") for kind in ("md", "html")
@@ -366,18 +391,3 @@ def test_a_thumbnail_lays_transparency_on_white(tmp_path, suffix):
     shown = Image.open(io.BytesIO(jpeg))
     assert shown.getpixel((2, 16)) == pytest.approx((255, 255, 255), abs=12)
     assert shown.getpixel((29, 16)) == pytest.approx((255, 0, 0), abs=12)
-
-
-def test_an_alignment_figure_shows_the_words_that_the_model_saw_as_unknown(paired_store):
-    folder = paired_store / "sutskever2014-wide"
-    panel = readable_figures(load_results(folder), folder)[1].panels[0]
-    assert panel.source[:5] == ["The", "zebra (UNK)", "'", "s", "foal (UNK)"]
-    assert panel.target[1] == "UNK"
-
-
-@given(st.lists(st.sampled_from(["a", "the", "l'", ",", "Zoë", "well-known", "3.5", "كتاب"]), max_size=12))
-def test_an_unknown_word_is_named_rightly(words):
-    known = {"a", "the", "l'", ","}
-    source = [word if word in known else "<unk>" for word in words] + ["</s>"]
-    shown = readable(Alignment(source=source, target=[], weights=[]), " ".join(words)).source
-    assert shown == [word if word in known else f"{word} (UNK)" for word in words] + ["</s>"]

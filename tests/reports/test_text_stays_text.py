@@ -10,12 +10,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from reports.build import build_all
 from reports.files import load_results
 from reports.markdown import scoreboard
 from reports.words import csv_text, latex_text, markdown_code, markdown_text, safe_text
 from reproductions.cli.outputs import print_results
-from tests.support.sample_results import ARABIC, HOSTILE, hostile_run
+from tests.support.sample_results import ARABIC, HOSTILE, hostile_run, render
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 SYNTAX = [*"\\`*_[]()<>|&~$#@{}!-+=.:%^\"' \n\t\x1b", "1", "a", "é", "&amp;", "```", "---", "    "]
@@ -27,7 +26,7 @@ SHOWN = safe_text(HOSTILE)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = hostile_run(tmp_path_factory.mktemp("outer") / "store")
-    build_all(folder.parent)
+    render(folder.parent)
     return folder
 
 
@@ -82,7 +81,7 @@ def test_the_pages_gain_no_element(folder):
         page = Page(path.read_text("utf-8"))
         assert (page.tags.count("script"), page.tags.count("img")) == (scripts, images)
         assert "onerror" not in page.attributes
-        assert SHOWN in page.texts
+        assert SHOWN in "".join(page.texts)
 
 
 def test_the_markdown_report_gains_no_element(folder):

@@ -6,7 +6,8 @@ import json
 import math
 import random
 
-from reports.files import load_results, save_results
+from reports.build import build_index, build_report
+from reports.files import load_results, run_folders, save_results
 from reports.schema import (
     Alignment,
     AlignmentFigure,
@@ -335,6 +336,7 @@ def hostile_run(store, name="cho2014-demo"):
         table.title = table.note = table.published_on = table.columns[1].label = HOSTILE
         for row in results.rows[1:]:
             row.label = row.note = HOSTILE
+            row.scores["own"] = 1
             _write_lines(folder / row.hypotheses, [line, line + row.id])
         series = Series(label=HOSTILE[100:170], x=[1, 2], y=[1, 2])
         results.figures = [
@@ -343,6 +345,13 @@ def hostile_run(store, name="cho2014-demo"):
             )
         ]
     return folder
+
+
+def render(store):
+    """Every run's pages. Returns the index."""
+    for folder in run_folders(store):
+        build_report(folder)
+    return build_index(store)
 
 
 @contextlib.contextmanager
