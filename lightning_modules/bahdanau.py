@@ -17,7 +17,6 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.kernels.networks import AttentionKernel
-from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, padding_bias, reading_order
 from lightning_modules.settings import BahdanauSettings
@@ -127,5 +126,4 @@ class FastBahdanauNetwork(AttentionKernel, BahdanauNetwork):
     """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(BahdanauNetwork, FastBahdanauNetwork)
 __getattr__ = on_first_use("Bahdanau", _lightning_module)  # translating needs no Lightning

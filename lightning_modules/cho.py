@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.kernels.networks import SummaryKernel
-from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.gated import GatedEncoder, GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.network import Network, State, reading_order, to_device
 from lightning_modules.settings import ChoSettings
@@ -77,5 +76,4 @@ class FastChoNetwork(SummaryKernel, ChoNetwork):
     """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(ChoNetwork, FastChoNetwork)
 __getattr__ = on_first_use("Cho", _lightning_module)  # translating needs no Lightning

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.kernels.networks import LstmKernel
-from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, padding_bias
 from lightning_modules.settings import CopierSettings
@@ -70,5 +69,4 @@ class FastCopierNetwork(LstmKernel, CopierNetwork):
     """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(CopierNetwork, FastCopierNetwork)
 __getattr__ = on_first_use("Copier", _lightning_module)  # translating needs no Lightning

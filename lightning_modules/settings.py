@@ -3,14 +3,10 @@
 A setting is a dataclass field. Its type gives its range, and the docstring under it its meaning.
 """
 
-import ast
-import inspect
 import json
-import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
@@ -68,33 +64,6 @@ def _refusal(name: object, error: ValidationError) -> ValueError:
     first = error.errors()[0]
     where = f"{name} cannot be {first['input']!r:.60}: " if name else ""
     return ValueError(where + first["msg"].removeprefix("Value error, "))
-
-
-def as_parameters(kind: type[ModelSettings]) -> list[inspect.Parameter]:
-    """The settings as keyword parameters of a signature."""
-    try:
-        types, defaults = get_type_hints(kind), kind()
-    except TypeError as error:
-        raise TypeError(f"Every setting needs a default: {error}") from None
-    return [
-        inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=getattr(defaults, name), annotation=types[name]
-        )
-        for name in (field.name for field in fields(kind))
-    ]
-
-
-def descriptions(settings: type) -> dict[str, str]:
-    """The docstring under each field of a dataclass, as one line. Inherited fields are included."""
-    found = {}
-    for owner in filter(is_dataclass, reversed(settings.__mro__)):
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
-        assert isinstance(definition, ast.ClassDef)
-        for pair in pairwise(definition.body):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
-                    found[name] = " ".join(text.split())
-    return found
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.kernels.networks import LstmKernel
-from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import LstmDecoder
 from lightning_modules.layers.network import Network, State
 from lightning_modules.settings import ShowAndTellSettings
@@ -69,5 +68,4 @@ class FastShowAndTellNetwork(LstmKernel, ShowAndTellNetwork):
     """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(ShowAndTellNetwork, FastShowAndTellNetwork)
 __getattr__ = on_first_use("ShowAndTell", _lightning_module)  # translating needs no Lightning

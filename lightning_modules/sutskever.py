@@ -11,7 +11,6 @@ formulation.
 from torch import Tensor, nn
 
 from lightning_modules.kernels.networks import LstmKernel
-from lightning_modules.kernels.switching import register_kernel
 from lightning_modules.layers.lstm import Lstm, LstmDecoder
 from lightning_modules.layers.network import Network, State, reading_order
 from lightning_modules.settings import SutskeverSettings
@@ -55,5 +54,4 @@ class FastSutskeverNetwork(LstmKernel, SutskeverNetwork):
     """Computes the same, faster. It is used only if it agrees with the code above."""
 
 
-register_kernel(SutskeverNetwork, FastSutskeverNetwork)
 __getattr__ = on_first_use("Sutskever", _lightning_module)  # translating needs no Lightning

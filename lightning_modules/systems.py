@@ -52,8 +52,7 @@ class System:
             return self.estimate(settings, source_words, target_words)
         from lightning_modules.layers.network import count_weights, without_values
 
-        network = without_values(self.network, source_words, target_words, settings)
-        return count_weights(network)
+        return count_weights(without_values(self.network, source_words, target_words, settings))
 
 
 def on_first_use(name: str, define: Callable[[], type]) -> Callable[[str], Any]:
@@ -69,31 +68,25 @@ def on_first_use(name: str, define: Callable[[], type]) -> Callable[[str], Any]:
     return attribute
 
 
-def _built_in(name: str, task: Task, module: str) -> System:
+def _built_in(name: str, module: str, task: Task = "translation") -> System:
     file = name.replace("-", "_")
     settings, size = getattr(known, f"{module}Settings"), getattr(known, f"{file}_size")
     return System(name, task, settings, f"lightning_modules.{file}:{module}", size)
 
 
-_systems = {
-    system.name: system
-    for system in [
-        _built_in("sutskever", "translation", "Sutskever"),
-        _built_in("cho", "translation", "Cho"),
-        _built_in("bahdanau", "translation", "Bahdanau"),
-        _built_in("show-and-tell", "captioning", "ShowAndTell"),
-        _built_in("copier", "reverse-copy", "Copier"),
-    ]
-}
+_BUILT_IN = [
+    _built_in("sutskever", "Sutskever"),
+    _built_in("cho", "Cho"),
+    _built_in("bahdanau", "Bahdanau"),
+    _built_in("show-and-tell", "ShowAndTell", "captioning"),
+    _built_in("copier", "Copier", "reverse-copy"),
+]
+_systems = {system.name: system for system in _BUILT_IN}
 _loaded: list[str] = []  # the plugins' files
 
 
 def register_system(
-    name: str,
-    module: Any,
-    *,
-    training: Mapping[str, Any] | None = None,
-    size: Estimate | None = None,
+    name: str, module: Any, *, training: Mapping[str, Any] | None = None, size: Estimate | None = None
 ) -> None:
     """Make a LightningModule known to the commands and to model folders.
 
@@ -103,9 +96,7 @@ def register_system(
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", name):
         raise ValueError(f"A system's name is up to 40 small letters, digits, - and _, not {name!r}.")
     if not all(hasattr(module, part) for part in ("task", "network_type", "settings_type")):
-        raise TypeError(
-            f"The system {name} needs a TranslationModule with a network_type and a settings_type."
-        )
+        raise TypeError(f"{name} needs a TranslationModule with a network_type and a settings_type.")
     if "__dataclass_fields__" not in vars(module.settings_type) and module.settings_type.__annotations__:
         raise TypeError(f"{module.settings_type.__name__} needs @dataclass(frozen=True, kw_only=True).")
     if name in _systems and str(_systems[name].code) != str(module):  # a notebook's cell may run again

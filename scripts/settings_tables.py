@@ -1,11 +1,14 @@
 """Writes the tables of docs/settings.md afresh, from the settings' own declarations."""
 
+import ast
+import inspect
+import textwrap
 from collections.abc import Iterator
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from lightning_modules.settings import descriptions
 from lightning_modules.systems import all_systems
 from reproductions.design import settings
 
@@ -43,10 +46,23 @@ def _lines() -> Iterator[str]:
             if heading:
                 yield from ("", f"### {heading}")
             yield from ("", "| key | meaning |", "| --- | --- |")
-            described = descriptions(kind)
+            described = _descriptions(kind)
             for field in fields(kind):
                 if section != "experiment" or field.name in kind.__annotations__:
                     yield f"| `{field.name}` | {described[field.name]}{_choices(field.type)} |"
+
+
+def _descriptions(settings: type) -> dict[str, str]:
+    """The docstring under each field of a dataclass, as one line. Inherited fields are included."""
+    found = {}
+    for owner in filter(is_dataclass, reversed(settings.__mro__)):
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+        assert isinstance(definition, ast.ClassDef)
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                    found[name] = " ".join(text.split())
+    return found
 
 
 def _choices(annotation: object) -> str:

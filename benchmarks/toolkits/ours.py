@@ -55,7 +55,7 @@ class _Metered(Callback):
     def on_train_batch_start(
         self, trainer: Trainer, module: LightningModule, batch: Batch, index: int
     ) -> None:
-        if index == 0:
+        if trainer.global_step == 0:  # `index` begins again with each epoch
             self._meter.start(*self._start)
 
     def on_train_batch_end(

@@ -2,22 +2,13 @@
 
 import unicodedata
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from datamodules.storage.stored import write_atomically
-from lightning_modules.inspection.record import (
-    NEAREST_MISSES,
-    Node,
-    Record,
-    followed_paths,
-    list_findings,
-    nodes_by_step,
-    why_it_stopped,
-)
+from lightning_modules.inspection.record import NEAREST_MISSES, Node, Record
 
 _WORD_START = "\u2581"  # SentencePiece's mark
 _LIGHT_COLOURS = {
@@ -32,8 +23,7 @@ _LIGHT_COLOURS = {
     "reference": "#15773d",
 }
 # The tree's, in pixels.
-BOX_HEIGHT = 36
-_ROW_HEIGHT, _FIRST_ROW = 42, 44
+_BOX_HEIGHT, _ROW_HEIGHT, _FIRST_ROW = 36, 42, 44
 _GAP = 38  # between columns, for the edges
 _LETTER_WIDTH, _DIGIT_WIDTH, _PADDING = 7.6, 6.4, 16
 _LANES = {"best": 0, "greedy": 5, "reference": -5}  # paths that share an edge run side by side
@@ -42,83 +32,34 @@ _LANES = {"best": 0, "greedy": 5, "reference": -5}  # paths that share an edge r
 class Inspection(Record):
     """The search for one sentence. A notebook displays it as a page."""
 
-    def findings(self) -> list[str]:
-        """What the search shows, in a few sentences."""
-        return list_findings(self)
-
     def save(self, file: str | Path) -> None:
         """Writes an HTML page that needs no other file, or only the tree if the name ends in .svg."""
-        path = Path(file)
-        if path.suffix.lower() == ".svg":
-            write_atomically(path, render_svg(self))
+        if Path(file).suffix.lower() == ".svg":  # drawing and slide programs know no CSS variables
+            write_atomically(Path(file), self._render("tree.svg.html", colours=_LIGHT_COLOURS))
         else:
-            write_atomically(path, render_page(self, whole_page=True))
+            write_atomically(Path(file), self._render("page.html", whole_page=True, group="step"))
 
     def _repr_html_(self) -> str:
-        return render_page(self, whole_page=False)
+        # The buttons of two inspections in one notebook must not answer for each other.
+        return self._render("page.html", whole_page=False, group=f"step-{uuid.uuid4().hex[:8]}")
 
     def __repr__(self) -> str:
         return f"<Inspection of {self.sentence!r} at beam {self.beam}: {self.translation!r}>"
 
-
-@dataclass(frozen=True)
-class _Token:
-    gap: str  # what stands between it and the token before
-    text: str
-    differs: bool  # from the first row of its table
-
-
-@dataclass(frozen=True)
-class _Row:
-    """One prefix in a ranking."""
-
-    rank: int | None  # unknown for a followed path that fell below the nearest misses
-    node: Node
-    tokens: list[_Token]
-    paths: list[str]  # the followed paths that begin with it
-    parent_rank: int | None
-
-
-def render_page(record: Record, whole_page: bool) -> str:
-    rankings = _Rankings(record)
-    return _render(
-        "page.html",
-        record,
-        whole_page=whole_page,
-        # The buttons of two inspections in one notebook must not answer for each other.
-        group="step" if whole_page else f"step-{uuid.uuid4().hex[:8]}",
-        findings=list_findings(record),
-        why_it_stopped=why_it_stopped(record),
-        candidates=list(zip(record.candidates, rankings.of_candidates(), strict=True)),
-        steps=rankings.of_steps(),
-        in_pieces=rankings.in_pieces,
-        light_colours=_LIGHT_COLOURS,
-        colours={name: f"var(--{name})" for name in _LIGHT_COLOURS},
-    )
-
-
-def render_svg(record: Record) -> str:
-    """Its colours are written out, because drawing and slide programs know no CSS variables."""
-    return _render("tree.svg.html", record, colours=_LIGHT_COLOURS)
-
-
-def _render(template: str, record: Record, **values: Any) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(percent=_percent, label=_label)
-    return environment.get_template(template).render(
-        inspection=record,
-        paths=followed_paths(record),
-        names={"best": "Winner", "greedy": "Greedy", "reference": "Reference"},
-        tree=lay_out(record),
-        box_height=BOX_HEIGHT,
-        **values,
-    )
+    def _render(self, template: str, **values: Any) -> str:
+        loader, layout = FileSystemLoader(Path(__file__).parent), {"trim_blocks": True, "lstrip_blocks": True}
+        environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, **layout)  # type: ignore[arg-type]
+        environment.filters.update(percent=_percent, label=_label)
+        return environment.get_template(template).render(
+            inspection=self,
+            paths=self.paths,
+            names={"best": "Winner", "greedy": "Greedy", "reference": "Reference"},
+            rankings=_Rankings(self),
+            tree=_lay_out(self),
+            box_height=_BOX_HEIGHT,
+            light_colours=_LIGHT_COLOURS,
+            **{"colours": {name: f"var(--{name})" for name in _LIGHT_COLOURS}, **values},
+        )
 
 
 def _label(token: str) -> str:
@@ -129,33 +70,46 @@ def _percent(probability: float) -> str:
     return "<0.1%" if probability < 0.001 else f"{probability:.1%}"
 
 
+def _nodes_by_step(nodes: list[Node]) -> list[list[int]]:
+    """Each step's positions in `nodes`: first the beam and then the rest, likeliest first."""
+    steps: list[list[int]] = [[] for _ in range(max(node.step for node in nodes))]
+    for index in sorted(range(len(nodes)), key=lambda i: (not nodes[i].in_beam, -nodes[i].log_prob)):
+        steps[nodes[index].step - 1].append(index)
+    return steps
+
+
+class _Token(NamedTuple):
+    gap: str  # what stands between it and the token before
+    text: str
+    differs: bool  # from the first row of its table
+
+
+class _Row(NamedTuple):
+    rank: int | None  # unknown for a followed path that fell below the nearest misses
+    node: Node
+    tokens: list[_Token]  # of its whole prefix
+    paths: list[str]  # the followed paths that begin with it
+    parent_rank: int | None
+
+
 class _Rankings:
     """The tables of whole prefixes: one for each step, and one of the candidates."""
 
     def __init__(self, record: Record) -> None:
-        self._record = record
-        self.in_pieces = any(node.token.startswith(_WORD_START) for node in record.nodes)
-        self._steps = [
-            [index for index in step if record.nodes[index].fate != "unreached"]
-            for step in nodes_by_step(record)[: record.stop.step]
-        ]
-        self._ranks: dict[int | None, int] = {}
-        for step in self._steps:
-            for rank, index in enumerate(step[: record.beam + NEAREST_MISSES], 1):
-                self._ranks[index] = rank
-
-    def of_steps(self) -> list[list[_Row]]:
-        return [self._rows(step) for step in self._steps]
-
-    def of_candidates(self) -> list[_Row]:
-        return self._rows([candidate.node for candidate in self._record.candidates])
+        self._record, nodes = record, record.nodes
+        self.in_pieces = any(node.token.startswith(_WORD_START) for node in nodes)
+        steps = [[i for i in step if nodes[i].fate != "unreached"] for step in _nodes_by_step(nodes)]
+        self._ranks: dict[int | None, int] = {
+            i: rank for step in steps for rank, i in enumerate(step[: record.beam + NEAREST_MISSES], 1)
+        }
+        self.steps = [self._rows(step) for step in steps[: record.stop.step]]
+        self.candidates = self._rows([candidate.node for candidate in record.candidates])
 
     def _rows(self, indices: list[int]) -> list[_Row]:
         leader, rows = self._prefix(indices[0]), []
         for index in indices:
-            node = self._record.nodes[index]
-            tokens = self._readable(self._prefix(index), leader)
-            paths = [name for name, path in followed_paths(self._record).items() if index in path.nodes]
+            node, tokens = self._record.nodes[index], self._readable(self._prefix(index), leader)
+            paths = [name for name, path in self._record.paths.items() if index in path.nodes]
             rows.append(_Row(self._ranks.get(index), node, tokens, paths, self._ranks.get(node.parent)))
         return rows
 
@@ -184,8 +138,7 @@ class _Rankings:
         return "\N{MIDDLE DOT}" if within_a_word else ""
 
 
-@dataclass(frozen=True)
-class Box:
+class _Box(NamedTuple):
     node: Node
     y: float  # of its centre
     numbers: str  # under its token
@@ -193,8 +146,7 @@ class Box:
     path: str | None  # the first of the followed paths that passes through it
 
 
-@dataclass(frozen=True)
-class Column:
+class _Column(NamedTuple):
     """One step's boxes and the edges to them. It is a picture of its own, so that on paper a tree wraps."""
 
     left: float  # within the whole tree
@@ -202,21 +154,12 @@ class Column:
     entry: float  # the x at which its edges begin
     centre: float  # the x of its boxes
     box_width: float
-    boxes: list[Box]
+    boxes: list[_Box]
 
 
-@dataclass(frozen=True)
-class Tree:
-    columns: list[Column]
-    width: float
-    height: float
-    root_y: float
-
-
-def lay_out(record: Record) -> Tree:
+def _lay_out(record: Record) -> dict[str, Any]:
     """Children stand in their parents' order, so that no edges cross."""
-    nodes, steps, paths = record.nodes, nodes_by_step(record), followed_paths(record)
-    leftwards = record.directions[1] == "rtl"
+    nodes, steps, paths = record.nodes, _nodes_by_step(record.nodes), record.paths
     numbers = [f"{node.log_prob:.2f}" for node in nodes]
     for candidate in record.candidates:
         numbers[candidate.node] += f", score {candidate.score:.3f}"
@@ -225,15 +168,9 @@ def lay_out(record: Record) -> Tree:
     heights: dict[int | None, float] = {None: _FIRST_ROW}  # of each node, and of the root
     columns = []
     for position, (step, width) in enumerate(zip(steps, widths, strict=True)):
-        if leftwards:
-            left, entry, box_edge, centre = (
-                sum(widths[position + 1 :]),
-                width,
-                width - _GAP,
-                (width - _GAP) / 2,
-            )
-        else:
-            left, entry, box_edge, centre = sum(widths[:position]), 0, _GAP, (width + _GAP) / 2
+        left, entry, box_edge, centre = sum(widths[:position]), 0, _GAP, (width + _GAP) / 2
+        if record.directions[1] == "rtl":  # the mirror image
+            left, entry, box_edge, centre = sum(widths) - left - width, width, width - _GAP, width - centre
         boxes = []
         for row, index in enumerate(sorted(step, key=lambda index: heights[nodes[index].parent])):
             node = nodes[index]
@@ -243,9 +180,10 @@ def lay_out(record: Record) -> Tree:
                 name: _curve(entry, heights[node.parent], box_edge, heights[index], _LANES.get(name, 0))
                 for name in through or [node.fate]
             }
-            boxes.append(Box(node, heights[index], numbers[index], edges, through[0] if through else None))
-        columns.append(Column(left, width, entry, centre, width - _GAP, boxes))
-    return Tree(columns, sum(widths), max(heights.values()) + _ROW_HEIGHT / 2, _FIRST_ROW)
+            boxes.append(_Box(node, heights[index], numbers[index], edges, through[0] if through else None))
+        columns.append(_Column(left, width, entry, centre, width - _GAP, boxes))
+    height = max(heights.values()) + _ROW_HEIGHT / 2
+    return {"columns": columns, "width": sum(widths), "height": height, "root_y": _FIRST_ROW}
 
 
 def _curve(x0: float, y0: float, x1: float, y1: float, lane: float) -> str:

@@ -12,6 +12,14 @@ Fault = Literal["none", "search", "model", "vocabulary"]
 StopReason = Literal["all-finished", "length-limit", "enough-finished", "out-of-reach"]
 Direction = Literal["ltr", "rtl"]
 
+_STOPS = {
+    "all-finished": "because everything in the beam had finished",
+    "length-limit": "which is the length limit. A prefix that was cut there cannot beat a finished one",
+    "enough-finished": "because at least {beam} candidates had finished, which is the beam's width, and the "
+    "best unfinished prefix was behind the winner, with a score of {reach:.3f} so far",
+    "out-of-reach": "because no unfinished prefix could still win. Even if the best one lost no more "
+    "probability up to the limit of {length_limit} tokens, it would score {reach:.3f}",
+}
 _FAULTS = {
     "none": "The translation is the reference.",
     "search": "The search is at fault: the model scores the reference above the translation that was found.",
@@ -105,102 +113,68 @@ class Record:
     def translation(self) -> str:
         return self.best.text
 
+    @property
+    def paths(self) -> dict[str, Sentence]:
+        named = {"best": self.best, "greedy": self.greedy, "reference": self.reference}
+        return {name: sentence for name, sentence in named.items() if sentence is not None}
 
-def followed_paths(record: Record) -> dict[str, Sentence]:
-    paths = {"best": record.best, "greedy": record.greedy}
-    if record.reference is not None:
-        paths["reference"] = record.reference
-    return paths
+    def findings(self) -> list[str]:
+        """What the search shows, in a few sentences."""
+        findings = [self._why_it_won(), self.why_it_stopped(), self._what_greedy_found()]
+        if unknown := _quoted(self.unknown_in_source):
+            findings.insert(0, f"The model does not know {unknown}, and reads <unk> instead.")
+        if self.reference is not None and self.fault is not None:
+            if self.fault != "none":
+                findings.append(self._where_it_left(self.reference, "The reference"))
+            findings.append(_FAULTS[self.fault].format(unknown=_quoted(self.unknown_in_reference)))
+        return findings
 
+    def why_it_stopped(self) -> str:
+        reason = _STOPS[self.stop.reason].format(beam=self.beam, **vars(self.stop))
+        return f"The search stopped after step {self.stop.step}, {reason}."
 
-def nodes_by_step(record: Record) -> list[list[int]]:
-    """Each step's positions in `record.nodes`: first the beam and then the rest, likeliest first."""
-    nodes = record.nodes
-    steps: list[list[int]] = [[] for _ in range(max(node.step for node in nodes))]
-    for index in sorted(range(len(nodes)), key=lambda i: (not nodes[i].in_beam, -nodes[i].log_prob)):
-        steps[nodes[index].step - 1].append(index)
-    return steps
-
-
-def list_findings(record: Record) -> list[str]:
-    findings = []
-    if record.unknown_in_source:
-        findings.append(
-            f"The model does not know {_quoted(record.unknown_in_source)}, and reads <unk> instead."
+    def _why_it_won(self) -> str:
+        if not self.best.finished:
+            return "No candidate finished, so the translation is the likeliest prefix of the last step."
+        if len(self.candidates) == 1:
+            return "The translation is the only candidate that finished."
+        winner, likeliest = self.candidates[0], max(self.candidates, key=lambda one: one.log_prob)
+        won = f"The translation has the highest score of {len(self.candidates)} finished candidates"
+        if likeliest is winner:
+            return f"{won}, {winner.score:.3f}, and is also the likeliest."
+        return (
+            f"{won}, {winner.score:.3f}. A shorter one is likelier, with a log-probability of "
+            f"{likeliest.log_prob:.2f} against {winner.log_prob:.2f}, but its length is {likeliest.length} "
+            f"against {winner.length}, so it scores {likeliest.score:.3f}."
         )
-    findings += [_why_it_won(record), why_it_stopped(record), _what_greedy_found(record)]
-    if record.reference is not None and record.fault is not None:
-        if record.fault != "none":
-            findings.append(_where_it_left(record, record.reference, "The reference"))
-        findings.append(_FAULTS[record.fault].format(unknown=_quoted(record.unknown_in_reference)))
-    return findings
+
+    def _what_greedy_found(self) -> str:
+        best, greedy = self.best, self.greedy
+        opening = "Greedy search, which takes the likeliest token at each step,"
+        if greedy.nodes == best.nodes:
+            return f"{opening} finds the same translation."
+        step = 1 + len(set(best.nodes) & set(greedy.nodes))
+        departs = f"{opening} parts from the translation at step {step}"
+        if not greedy.finished:
+            return f"{departs}, and never ends."
+        finding = f"{departs}, and scores {greedy.score:.3f} against the beam's {best.score:.3f}."
+        if greedy.score > best.score or not best.finished:
+            finding += " " + self._where_it_left(greedy, "This better path")
+        return finding
+
+    def _where_it_left(self, sentence: Sentence, name: str) -> str:
+        step = sentence.left_beam_at
+        if step is None:
+            return f"{name} stayed in the beam to its end."
+        if step > self.stop.step:
+            return f"{name} was still in the beam when the search stopped, after step {self.stop.step}."
+        log_prob = self.nodes[sentence.nodes[step - 1]].log_prob
+        cut_off = min(node.log_prob for node in self.nodes if node.step == step and node.in_beam)
+        return (
+            f"{name} fell out of the beam at step {step}. Its log-probability there was "
+            f"{log_prob:.2f}, and the last to be kept had {cut_off:.2f}."
+        )
 
 
 def _quoted(unknown: dict[int, str]) -> str:
     return " or ".join(f'"{text}"' for text in dict.fromkeys(unknown.values()))
-
-
-def _why_it_won(record: Record) -> str:
-    if not record.best.finished:
-        return "No candidate finished, so the translation is the likeliest prefix of the last step."
-    if len(record.candidates) == 1:
-        return "The translation is the only candidate that finished."
-    winner = record.candidates[0]
-    likeliest = max(record.candidates, key=lambda candidate: candidate.log_prob)
-    won = f"The translation has the highest score of {len(record.candidates)} finished candidates"
-    if likeliest is winner:
-        return f"{won}, {winner.score:.3f}, and is also the likeliest."
-    return (
-        f"{won}, {winner.score:.3f}. A shorter one is likelier, with a log-probability of "
-        f"{likeliest.log_prob:.2f} against {winner.log_prob:.2f}, but its length is {likeliest.length} "
-        f"against {winner.length}, so it scores {likeliest.score:.3f}."
-    )
-
-
-def why_it_stopped(record: Record) -> str:
-    stop = record.stop
-    stopped = f"The search stopped after step {stop.step}"
-    if stop.reason == "all-finished":
-        return f"{stopped}, because everything in the beam had finished."
-    if stop.reason == "length-limit":
-        return (
-            f"{stopped}, which is the length limit. A prefix that was cut there cannot beat a finished one."
-        )
-    if stop.reason == "enough-finished":
-        return (
-            f"{stopped}, because at least {record.beam} candidates had finished, which is the beam's width, "
-            f"and the best unfinished prefix was behind the winner, with a score of {stop.reach:.3f} so far."
-        )
-    return (
-        f"{stopped}, because no unfinished prefix could still win. Even if the best one lost no more "
-        f"probability up to the limit of {stop.length_limit} tokens, it would score {stop.reach:.3f}."
-    )
-
-
-def _what_greedy_found(record: Record) -> str:
-    best, greedy = record.best, record.greedy
-    opening = "Greedy search, which takes the likeliest token at each step,"
-    if greedy.nodes == best.nodes:
-        return f"{opening} finds the same translation."
-    step = 1 + len(set(best.nodes) & set(greedy.nodes))
-    departs = f"{opening} parts from the translation at step {step}"
-    if not greedy.finished:
-        return f"{departs}, and never ends."
-    finding = f"{departs}, and scores {greedy.score:.3f} against the beam's {best.score:.3f}."
-    if greedy.score > best.score or not best.finished:
-        finding += " " + _where_it_left(record, greedy, "This better path")
-    return finding
-
-
-def _where_it_left(record: Record, sentence: Sentence, name: str) -> str:
-    step = sentence.left_beam_at
-    if step is None:
-        return f"{name} stayed in the beam to its end."
-    if step > record.stop.step:
-        return f"{name} was still in the beam when the search stopped, after step {record.stop.step}."
-    log_prob = record.nodes[sentence.nodes[step - 1]].log_prob
-    cut_off = min(node.log_prob for node in record.nodes if node.step == step and node.in_beam)
-    return (
-        f"{name} fell out of the beam at step {step}. Its log-probability there was "
-        f"{log_prob:.2f}, and the last to be kept had {cut_off:.2f}."
-    )

@@ -16,25 +16,13 @@ from datamodules.tokens import BOS, EOS, PAD, UNK
 from lightning_modules.decoding.batches import length_caps, search_all
 from lightning_modules.decoding.ensemble import joined
 from lightning_modules.decoding.search import BeamSearch, Hypothesis, SearchOptions, Stepper
+from lightning_modules.inspection import record
 from lightning_modules.inspection.page import Inspection
-from lightning_modules.inspection.record import (
-    NEAREST_MISSES,
-    WIDEST_BEAM,
-    Candidate,
-    Choice,
-    Direction,
-    Fate,
-    Fault,
-    Node,
-    Sentence,
-    Stop,
-    Vote,
-    Word,
-)
+from lightning_modules.inspection.record import Candidate, Choice, Node, Sentence, Stop, Vote, Word
 from lightning_modules.layers.network import Network
 from lightning_modules.precision import in_float32
 
-MOST_TOKENS = 200  # of the sentence, and of the reference
+_MOST_TOKENS = 200  # of the sentence, and of the reference
 _MOST_STEPS = 500  # the page lists whole prefixes, so it grows with the square of this
 _ALTERNATIVES = 4
 _NEVER_WRITTEN = (PAD, BOS)
@@ -57,8 +45,8 @@ class Models(Protocol):
 def inspect_search(
     models: Models, sentence: str, options: SearchOptions, reference: str | None
 ) -> Inspection:
-    if options.width > WIDEST_BEAM:
-        raise DataError(f"A beam of at most {WIDEST_BEAM} can be drawn, not {options.width}.")
+    if options.width > record.WIDEST_BEAM:
+        raise DataError(f"A beam of at most {record.WIDEST_BEAM} can be drawn, not {options.width}.")
     source = _drawable(models.source.encode(sentence), "sentence")
     wanted = None if reference is None else (*_drawable(models.target.encode(reference), "reference"), EOS)
     trace = _Trace(models, source, options)
@@ -90,8 +78,8 @@ def inspect_search(
 
 
 def _drawable(tokens: list[int], name: str) -> list[int]:
-    if not 1 <= len(tokens) <= MOST_TOKENS:
-        raise DataError(f"The {name} has {len(tokens):,} tokens, and only 1 to {MOST_TOKENS} can be drawn.")
+    if not 1 <= len(tokens) <= _MOST_TOKENS:
+        raise DataError(f"The {name} has {len(tokens):,} tokens, but only 1 to {_MOST_TOKENS} can be drawn.")
     return tokens
 
 
@@ -106,14 +94,14 @@ def _best_prefix(found: list[Hypothesis]) -> Prefix:
     return tuple(found[0].tokens_with_end)
 
 
-def _fault(best: Sentence, reference: Sentence) -> Fault:
+def _fault(best: Sentence, reference: Sentence) -> record.Fault:
     if reference.nodes == best.nodes or reference.text == best.text:
         return "none"
     outranks = not best.finished or reference.score > best.score
     return "search" if outranks and reference.left_beam_at is not None else "model"
 
 
-def _direction(text: str) -> Direction:
+def _direction(text: str) -> record.Direction:
     classes = [unicodedata.bidirectional(letter) for letter in text]
     return "rtl" if classes.count("R") + classes.count("AL") > classes.count("L") else "ltr"
 
@@ -150,7 +138,7 @@ class _Trace:
         self.nodes: list[Node] = []
         self._places: dict[Prefix, int] = {}  # positions in `nodes`
 
-        watched: Any = _Watched(joined(models.networks), options.width + NEAREST_MISSES)
+        watched: Any = _Watched(joined(models.networks), options.width + record.NEAREST_MISSES)
         search = BeamSearch(watched, self._source, self._lengths, caps, options)
         self.best = _best_prefix(search.run()[0])
         if len(search.steps) > _MOST_STEPS:
@@ -161,6 +149,9 @@ class _Trace:
         self.greedy = _best_prefix(search_all(models.networks, [source], replace(options, width=1))[0])
         self._add_search(search, watched)
         self._last_step = self.nodes[-1].step
+        fates = {prefix: self.nodes[index].fate for prefix, index in self._places.items()}
+        self._finished = [prefix for prefix in fates if fates[prefix] == "finished"]
+        self._unfinished = [one for one in fates if fates[one] == "kept" and len(one) == self._last_step]
 
     def _add_search(self, search: BeamSearch, watched: _Watched) -> None:
         made: list[Prefix] = []  # by the search's own numbers
@@ -183,47 +174,34 @@ class _Trace:
                 self._add(prefix, log_prob, "finished" if prefix[-1] == EOS else "kept")
             pruned = [prefix for prefix in continuations if prefix not in self._places]
             pruned.sort(key=lambda prefix: -continuations[prefix])
-            for prefix in pruned[:NEAREST_MISSES]:
+            for prefix in pruned[: record.NEAREST_MISSES]:
                 self._add(prefix, continuations[prefix], "pruned")
 
-    def _add(self, prefix: Prefix, log_prob: float, fate: Fate) -> None:
+    def _add(self, prefix: Prefix, log_prob: float, fate: record.Fate) -> None:
         if log_prob > -torch.inf:
             self._places[prefix] = len(self.nodes)
             parent = self._places.get(prefix[:-1])
             self.nodes.append(Node(len(prefix), self._label(prefix[-1]), parent, log_prob, fate))
 
-    def _finished(self) -> list[Prefix]:
-        return [prefix for prefix, index in self._places.items() if self.nodes[index].fate == "finished"]
-
-    def _unfinished(self) -> list[Prefix]:
-        """What the beam held when the search stopped."""
-        return [
-            prefix
-            for prefix, index in self._places.items()
-            if self.nodes[index].fate == "kept" and len(prefix) == self._last_step
-        ]
-
     def candidates(self) -> list[Candidate]:
         candidates = []
-        for prefix in self._finished() or self._unfinished():
-            index = self._places[prefix]
+        for prefix in self._finished or self._unfinished:
+            text, index = self._models.target.decode(prefix), self._places[prefix]
             log_prob = self.nodes[index].log_prob
             score = log_prob / self._options.divisor(len(prefix))
-            candidates.append(
-                Candidate(self._models.target.decode(prefix), index, log_prob, len(prefix), score)
-            )
+            candidates.append(Candidate(text, index, log_prob, len(prefix), score))
         winner = self._places[self.best]  # it comes first even in a tie
         return sorted(candidates, key=lambda candidate: (candidate.node != winner, -candidate.score))
 
     def stop(self) -> Stop:
         """Which of the rules in `BeamSearch._stop_hopeless` ended the search."""
-        step, limit, unfinished = self._last_step, self._length_limit, self._unfinished()
+        step, limit, unfinished = self._last_step, self._length_limit, self._unfinished
         if not unfinished:
             return Stop(step, "all-finished", limit, None)
         if step == limit:
             return Stop(step, "length-limit", limit, None)
         log_prob = max(self.nodes[self._places[prefix]].log_prob for prefix in unfinished)
-        if len(self._finished()) >= self._options.width:
+        if len(self._finished) >= self._options.width:
             return Stop(step, "enough-finished", limit, log_prob / self._options.divisor(step))
         return Stop(step, "out-of-reach", limit, log_prob / self._options.divisor(limit))
 
@@ -251,28 +229,18 @@ class _Trace:
             fed = torch.tensor([previous], device=self._source.device)
             steps = [member.step(fed, state) for member, state in zip(members, states, strict=True)]
             states = [state for _, state, _ in steps]
-            by_member = (
-                torch.cat([log_probs for log_probs, _, _ in steps]).cpu().double().exp()
-            )  # [members, V]
+            by_member = torch.cat([log_probs for log_probs, _, _ in steps]).cpu().double().exp()  # [M, V]
             mean = by_member.mean(0)
             weights = [attention[0] for _, _, attention in steps if attention is not None]
-            alternatives = [
-                Choice(self._label(other), probability)
-                for other, probability in _likeliest(mean, _ALTERNATIVES + 1)
-                if other != token
-            ]
-            word = Word(
-                token=self._label(token),
-                probability=float(mean[token]),
-                alternatives=alternatives[:_ALTERNATIVES],
-                votes=[self._vote(probabilities, token) for probabilities in by_member],
-                attention=torch.stack(weights).mean(0).tolist() if weights else None,
-            )
+            attended = torch.stack(weights).mean(0).tolist() if weights else None
+            others = self._choices(mean, _ALTERNATIVES, token)
+            votes = [Vote(float(own[token]), self._choices(own, 1)[0]) for own in by_member]
+            word = Word(self._label(token), float(mean[token]), others, votes, attended)
             yield word, float(mean[token].log())
 
-    def _vote(self, probabilities: Tensor, token: int) -> Vote:
-        ((favourite, probability),) = _likeliest(probabilities, 1)
-        return Vote(float(probabilities[token]), Choice(self._label(favourite), probability))
+    def _choices(self, probabilities: Tensor, count: int, but: int | None = None) -> list[Choice]:
+        ranked = _likeliest(probabilities, count + 1)
+        return [Choice(self._label(word), probability) for word, probability in ranked if word != but][:count]
 
     def _label(self, token: int) -> str:
         return self._models.target.tokens([token])[0]

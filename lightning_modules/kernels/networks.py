@@ -12,15 +12,10 @@ from datamodules.tokens import BOS
 from lightning_modules.kernels.layers import PairMaximum, unchanged, unpatched
 from lightning_modules.kernels.products import linear
 from lightning_modules.kernels.recurrences import attending_recurrence, gated_recurrence
+from lightning_modules.kernels.switching import Kernel
 from lightning_modules.layers.gated import GatedUnit, MaxoutReadout, embed_previous
 from lightning_modules.layers.lstm import LstmDecoder
-from lightning_modules.layers.network import Network, State, at_positions
-
-
-class Kernel(Network):
-    def kernel_applies(self) -> bool:
-        """Whether the layers that the kernel stands in for are unchanged."""
-        raise NotImplementedError
+from lightning_modules.layers.network import State, at_positions
 
 
 class LstmKernel(Kernel):

@@ -30,8 +30,17 @@ _FAST_TYPES: dict[type, type] = {
 }
 
 
-def register_kernel(plain: type, fast: type) -> None:
-    _FAST_TYPES[plain] = fast
+class Kernel(Network):
+    """`class Fast(SomeKernel, Plain)` makes a kernel stand in for the network `Plain`."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if len(cls.__bases__) == 2:
+            _FAST_TYPES[cls.__bases__[1]] = cls
+
+    def kernel_applies(self) -> bool:
+        """Whether the layers that the kernel stands in for are unchanged."""
+        raise NotImplementedError
 
 
 def plain_type(layer: nn.Module) -> type:

@@ -1,10 +1,10 @@
 """Training and evaluation, which are the same for every system."""
 
-import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from inspect import Parameter, Signature, signature
+from typing import Any, ClassVar, Literal, get_type_hints
 
 import numpy as np
 import torch
@@ -17,11 +17,10 @@ from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.errors import DataError
 from lightning_modules.decoding.search import SearchOptions, beam_search
 from lightning_modules.kernels.layers import summed_loss
-from lightning_modules.kernels.networks import Kernel
-from lightning_modules.kernels.switching import use_kernels
+from lightning_modules.kernels.switching import Kernel, use_kernels
 from lightning_modules.layers.network import LONGEST_OUTPUT, Network, initialise
 from lightning_modules.precision import in_float32
-from lightning_modules.settings import ModelSettings, as_parameters, checked
+from lightning_modules.settings import ModelSettings, checked
 from lightning_modules.stored.description import ModelDescription
 from lightning_modules.stored.model_folder import add_model_folder
 from lightning_modules.systems import Task
@@ -29,7 +28,7 @@ from lightning_modules.training.optimizers import build_optimizer
 from lightning_modules.training.recipe import Recipe, rate_factor, truth_probability
 from lightning_modules.training.scheduled_sampling import mixed_inputs
 
-_SCORED_ROWS = 512
+_ROWS = 512  # that validation scores at once
 _SAMPLES = 5
 _STATISTICS_IMAGES = 10_000
 _COVERED_PAIRS = 0.99  # the share whose ratio of lengths the length cap allows; the rest may be misaligned
@@ -43,30 +42,6 @@ class _Tally:
     tokens: int = 0
     norm: Any = 0.0
     steps: Any = 0
-    rate: float = 0.0  # of the latest step
-    epoch: float = 0.0  # of the latest batch
-
-    def add_batch(self, batch: Batch, loss: Tensor) -> None:
-        self.epoch = batch.epoch
-        if not batch.filler:
-            self.loss, self.tokens = self.loss + loss, self.tokens + len(batch.targets)
-
-    def add_step(self, norm: Tensor, rate: float, *, may_overflow: bool) -> None:
-        """A loss scaler skips the steps whose gradient overflowed, and so does the mean norm."""
-        taken = norm.isfinite() if may_overflow else 1
-        self.norm = self.norm + (norm.nan_to_num(0.0, 0.0) if may_overflow else norm)
-        self.steps, self.rate = self.steps + taken, rate
-
-    def take(self, over_ranks: Callable[[Any], Tensor]) -> dict[str, float]:
-        tokens = int(over_ranks(self.tokens))
-        metrics = {
-            "train/loss": float(over_ranks(self.loss)) / max(1, tokens),
-            "train/gradient_norm": float(self.norm) / max(1, int(self.steps)),
-            "train/learning_rate": float(self.rate),
-            "tokens": float(tokens),
-        }
-        self.loss, self.tokens, self.norm, self.steps = 0.0, 0, 0.0, 0
-        return metrics
 
 
 class Seq2SeqModule(LightningModule):
@@ -89,13 +64,13 @@ class Seq2SeqModule(LightningModule):
         def __init__(*arguments: Any, **options: Any) -> None:
             inherited(*arguments, **options)
 
-        settings = {parameter.name: parameter for parameter in as_parameters(cls.settings_type)}
-        others = [
-            parameter
-            for parameter in inspect.signature(inherited).parameters.values()
-            if parameter.kind != parameter.VAR_KEYWORD and parameter.name not in settings
-        ]
-        __init__.__signature__ = inspect.Signature([*others, *settings.values()])  # type: ignore[attr-defined]
+        own, shared = (signature(init).parameters for init in (inherited, Seq2SeqModule.__init__))
+        named = {name: one for name, one in own.items() if one.kind != one.VAR_KEYWORD}
+        named |= {name: own.get(name, one) for name, one in shared.items() if one.kind == one.KEYWORD_ONLY}
+        types = get_type_hints(cls.settings_type)
+        for name, default in asdict(cls.settings_type()).items():
+            named[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=types[name])
+        __init__.__signature__ = Signature([*named.values()])  # type: ignore[attr-defined]
         cls.__init__ = __init__  # type: ignore[assignment, method-assign]
 
     def __init__(
@@ -103,7 +78,7 @@ class Seq2SeqModule(LightningModule):
         sizes: Mapping[str, int],
         *,
         recipe: Recipe | dict[str, Any] | None = None,
-        bleu_tokenizer: Any = "13a",
+        bleu_tokenizer: str = "13a",
         beam: int = 12,
         alpha: float = 1.0,
         **settings: Any,
@@ -121,17 +96,17 @@ class Seq2SeqModule(LightningModule):
         if self.recipe.kernels == "fast":
             use_kernels(self.network, self.settings)
         # Plain types only: checkpoints are loaded without unpickling.
-        options = {
-            "recipe": asdict(self.recipe),
-            "bleu_tokenizer": bleu_tokenizer,
-            "beam": beam,
-            "alpha": alpha,
-        }
-        self.save_hyperparameters(self.sizes | options | asdict(self.settings))
+        options = {"bleu_tokenizer": bleu_tokenizer, "beam": beam, "alpha": alpha, **asdict(self.settings)}
+        self.save_hyperparameters(self.sizes | {"recipe": asdict(self.recipe)} | options)
         self.samples: list[tuple[Tensor, str, str]] = []  # of the last validation: source, reference, output
         self._perplexity = Perplexity()
-        self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)
+        self._bleu = SacreBLEUScore(tokenize=bleu_tokenizer)  # type: ignore[arg-type]
         self._tally = _Tally()
+        self._rate = self._epoch = 0.0  # of the latest step and batch
+
+    @property
+    def _data(self) -> Any:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
 
     @property
     def kernels_used(self) -> Literal["fast", "plain"]:
@@ -143,7 +118,7 @@ class Seq2SeqModule(LightningModule):
         return self.network(source, lengths, target)
 
     def setup(self, stage: str) -> None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data = self._data
         if isinstance(data, BucketedDataModule) and (stage == "fit" or self.origin is None):
             self.raise_length_cap(data)
         stored_vocabularies = self.origin.vocabularies if self.origin else {}
@@ -166,12 +141,10 @@ class Seq2SeqModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.trainer.is_global_zero and not self.in_job:
-            add_model_folder(checkpoint, self, self.trainer.datamodule)  # type: ignore[attr-defined]
+            add_model_folder(checkpoint, self, self._data)
 
     def configure_optimizers(self) -> Any:
-        return build_optimizer(
-            self.recipe, self.network, self.network.output, getattr(self.network, "cnn", None)
-        )
+        return build_optimizer(self.recipe, self.network)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         recipe, previous = self.recipe, batch.previous
@@ -181,7 +154,10 @@ class Seq2SeqModule(LightningModule):
                 previous = mixed_inputs(self.network, batch, truth, recipe.sampling_choice)
         features = self.network.teach(batch.source, batch.lengths, previous, batch.positions)
         loss = summed_loss(self.network.output, features, batch.targets)
-        self._tally.add_batch(batch, loss.detach())
+        self._epoch = batch.epoch
+        if not batch.filler:
+            self._tally.loss += loss.detach()
+            self._tally.tokens += len(batch.targets)
         # DDP and accumulation average over the shares; the global batch's loss is their sum.
         shares = 0 if batch.filler else batch.shares
         return loss * (shares / (batch.sentences if recipe.loss_per == "sentence" else batch.tokens))
@@ -197,7 +173,10 @@ class Seq2SeqModule(LightningModule):
         limit = math.inf if trainer.gradient_clip_val else self.recipe.clip_norm
         parameters = [parameter for group in groups for parameter in group["params"]]
         norm = torch.nn.utils.clip_grad_norm_(parameters, limit)
-        self._tally.add_step(norm, groups[0]["lr"], may_overflow=trainer.precision == "16-mixed")
+        # A loss scaler skips the steps whose gradient overflowed, and so does the mean norm.
+        scaled, self._rate = trainer.precision == "16-mixed", groups[0]["lr"]
+        self._tally.norm += norm.nan_to_num(0.0, 0.0) if scaled else norm
+        self._tally.steps += norm.isfinite() if scaled else 1
         interval = max(1, trainer.log_every_n_steps)  # type: ignore[attr-defined]
         if not self.in_job and (trainer.global_step + 1) % interval == 0:
             self.log_dict(self.take_training_metrics())
@@ -220,17 +199,21 @@ class Seq2SeqModule(LightningModule):
 
     def _epochs_done(self) -> float:
         trainer = self.trainer
-        if isinstance(trainer.datamodule, BucketedDataModule) or trainer.num_training_batches == math.inf:  # type: ignore[attr-defined]
-            return self._tally.epoch or trainer.current_epoch
+        if isinstance(self._data, BucketedDataModule) or trainer.num_training_batches == math.inf:
+            return self._epoch or trainer.current_epoch
         return trainer.global_step / math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches)
 
     def take_training_metrics(self) -> dict[str, float]:
         """Means since the last call, the loss per target token. Every rank must call it together."""
-        return self._tally.take(
-            lambda value: self.trainer.strategy.reduce(
-                torch.as_tensor(value, device=self.device), reduce_op="sum"
-            )
-        )
+        tally, self._tally = self._tally, _Tally()
+        own = (torch.as_tensor(value, device=self.device) for value in (tally.tokens, tally.loss))
+        tokens, loss = (float(self.trainer.strategy.reduce(value, reduce_op="sum")) for value in own)
+        return {
+            "train/loss": loss / max(1, tokens),
+            "train/gradient_norm": float(tally.norm) / max(1, int(tally.steps)),
+            "train/learning_rate": float(self._rate),
+            "tokens": tokens,
+        }
 
     def on_validation_epoch_start(self) -> None:
         self.samples = []
@@ -241,8 +224,7 @@ class Seq2SeqModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         self._log_scores("valid")
 
-    def on_test_epoch_start(self) -> None:
-        self.samples = []
+    on_test_epoch_start = on_validation_epoch_start
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self._score(batch, self._search_options())
@@ -274,9 +256,7 @@ class Seq2SeqModule(LightningModule):
         if batch.filler:
             return
         features = self.network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
-        for part, targets in zip(
-            features.split(_SCORED_ROWS), batch.targets.split(_SCORED_ROWS), strict=True
-        ):
+        for part, targets in zip(features.split(_ROWS), batch.targets.split(_ROWS), strict=True):
             self._perplexity.update(self.network.output(part).float()[None], targets[None])
         rows = [row for row, references in enumerate(batch.references) if references]
         if not rows or batch.decode is None:
@@ -302,21 +282,8 @@ class TranslationModule(Seq2SeqModule):
 
     task = "translation"
 
-    def __init__(
-        self,
-        source_words: int,
-        target_words: int,
-        *,
-        recipe: Recipe | dict[str, Any] | None = None,
-        bleu_tokenizer: str = "13a",
-        beam: int = 12,
-        alpha: float = 1.0,
-        **settings: Any,
-    ) -> None:
-        sizes = {"source_words": source_words, "target_words": target_words}
-        super().__init__(
-            sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, beam=beam, alpha=alpha, **settings
-        )
+    def __init__(self, source_words: int, target_words: int, **options: Any) -> None:
+        super().__init__({"source_words": source_words, "target_words": target_words}, **options)
 
 
 class CaptionModule(Seq2SeqModule):
@@ -325,24 +292,14 @@ class CaptionModule(Seq2SeqModule):
     task = "captioning"
 
     def __init__(
-        self,
-        features: int,
-        target_words: int,
-        *,
-        recipe: Recipe | dict[str, Any] | None = None,
-        bleu_tokenizer: str = "13a",
-        beam: int = 3,
-        alpha: float = 0.0,
-        **settings: Any,
+        self, features: int, target_words: int, *, beam: int = 3, alpha: float = 0.0, **options: Any
     ) -> None:
         sizes = {"features": features, "target_words": target_words}
-        super().__init__(
-            sizes, recipe=recipe, bleu_tokenizer=bleu_tokenizer, beam=beam, alpha=alpha, **settings
-        )
+        super().__init__(sizes, beam=beam, alpha=alpha, **options)
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        data, mean = self.trainer.datamodule, getattr(self.network, "feature_mean", None)  # type: ignore[attr-defined]
+        data, mean = self._data, getattr(self.network, "feature_mean", None)
         if stage == "fit" and isinstance(data, BucketedDataModule) and mean is not None and not mean.any():
             features = getattr(data.examples("train"), "features", None)
             if features is not None:

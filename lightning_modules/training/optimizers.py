@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from lightning_modules.layers.network import Network
 from lightning_modules.precision import in_float32
 from lightning_modules.training.recipe import Recipe
 
@@ -18,18 +19,15 @@ _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # the published quintic's coefficien
 _ITERATIONS = 5
 
 
-def build_optimizer(
-    recipe: Recipe, network: nn.Module, output: nn.Linear, cnn: nn.Module | None
-) -> torch.optim.Optimizer:
+def build_optimizer(recipe: Recipe, network: Network) -> torch.optim.Optimizer:
     """Each group keeps its unscheduled rate as `peak`."""
     embeddings = {module.weight for module in network.modules() if isinstance(module, nn.Embedding)}
-    pretrained = set(cnn.parameters()) if cnn is not None else set()
     members: dict[str, list[nn.Parameter]] = {"rest": [], "embeddings": [], "matrices": []}
-    for parameter in network.parameters():
+    for name, parameter in network.named_parameters():
         if not parameter.requires_grad:
             continue
-        hidden = parameter.dim() == 2 and parameter is not output.weight and parameter not in pretrained
-        kind = "matrices" if hidden and recipe.optimizer == "muon" else "rest"
+        inner = parameter is not network.output.weight and not name.startswith("cnn.")
+        kind = "matrices" if inner and parameter.dim() == 2 and recipe.optimizer == "muon" else "rest"
         members["embeddings" if parameter in embeddings else kind].append(parameter)
     rates = {
         "rest": recipe.learning_rate,
@@ -76,16 +74,8 @@ class MuonWithAdam(torch.optim.Optimizer):
     def __init__(
         self, groups: list[dict[str, Any]], momentum: float, betas: tuple[float, float], weight_decay: float
     ) -> None:
-        super().__init__(
-            groups,
-            {
-                "muon": False,
-                "fused": True,
-                "momentum": momentum,
-                "betas": betas,
-                "weight_decay": weight_decay,
-            },
-        )
+        defaults = {"momentum": momentum, "betas": betas, "weight_decay": weight_decay}
+        super().__init__(groups, {"muon": False, "fused": True, **defaults})
 
     def step(self, closure: Callable[[], float] | None = None) -> float | None:  # type: ignore[override]
         with torch.enable_grad():

@@ -2,16 +2,13 @@
 
 import argparse
 import codecs
-import io
 import json
 import os
-import select
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -30,9 +27,11 @@ from reproductions.tasks.phrase_based.nbest import Candidate, format_nbest
 
 _PICTURES, _PAGES = (".png", ".pdf", ".svg"), (".html", ".htm", ".svg")
 _MOST_PANELS, _MOST_DRAWN_TOKENS = 6, 100
-_BLOCK_BYTES = 1 << 16
-_MOST_LINES, _MOST_BYTES = 10_000, 1 << 22  # of a batch, which is sorted by length
-_PATIENCE_SECONDS = 0.02
+_BATCH_BYTES = 1 << 20  # a batch is sorted by length, so a larger one has less padding
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # first, since it begins like UTF-16's
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 
 
 def add_accelerator(parser: argparse.ArgumentParser) -> None:
@@ -56,20 +55,17 @@ def prepared_device(accelerator: str = "auto") -> str:
     return "cpu"
 
 
-def add_normalisation(parser: argparse.ArgumentParser) -> None:
+def _add_search(parser: argparse.ArgumentParser, translates: bool = True) -> None:
     add = parser.add_argument
-    add("--alpha", type=ALPHA, default=1.0, metavar="A", help="length normalisation (default: 1)")
-    add("--penalty", choices=["power", "gnmt"], default="power", help="divide by T^A, or by ((5 + T) / 6)^A")
-    add_max_length(parser)
-
-
-def add_max_length(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--max-length",
-        type=bounded(int, 1, 10_000),
-        metavar="N",
-        help="the most tokens of an output (default: from the source and the model's training data)",
-    )
+    if translates:
+        add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
+        add("--alpha", type=ALPHA, default=1.0, metavar="A", help="length normalisation (default: 1)")
+        divisors = "divide by T^A, or by ((5 + T) / 6)^A"
+        add("--penalty", choices=["power", "gnmt"], default="power", help=divisors)
+    cap = "the most tokens of an output (default: from the source and the model's training data)"
+    add("--max-length", type=bounded(int, 1, 10_000), metavar="N", help=cap)
+    add_accelerator(parser)
+    add_out(parser)
 
 
 def named_models(args: argparse.Namespace) -> list[str | Path]:
@@ -92,26 +88,19 @@ def plain_warnings() -> Iterator[None]:
 
 def add_translate_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
     add("--beam", type=BEAM, metavar="K", help="default: 12, or --nbest if that is larger")
-    add_normalisation(parser)
-    add(
-        "--combine",
-        choices=["probability", "log-probability"],
-        default="probability",
-        help="what an ensemble averages (default: probability)",
-    )
     add("--nbest", type=BEAM, metavar="N", help="write each line's N best texts, in Moses format")
+    means = ["probability", "log-probability"]
+    add("--combine", choices=means, default=means[0], help="what an ensemble averages (default: %(default)s)")
     add("--alignment", type=Path, metavar="FILE", help="draw the first lines' attention as PNG, PDF or SVG")
-    add_accelerator(parser)
-    add_out(parser)
+    _add_search(parser)
 
 
 @plain_warnings()
 def run_translate(args: argparse.Namespace) -> None:
     """Line N of the output answers line N of the input."""
     from lightning_modules.decoding.search import SearchOptions
-    from lightning_modules.stored.pipelines import DEFAULT_BEAM
+    from lightning_modules.stored.pipelines import DEFAULT_BEAM, Translator
 
     nbest = args.nbest or 1
     width = args.beam or max(DEFAULT_BEAM, nbest)
@@ -121,7 +110,7 @@ def run_translate(args: argparse.Namespace) -> None:
         raise UsageError("Standard input is closed, and translate reads its sentences there.")
     if args.alignment and args.alignment.suffix.lower() not in _PICTURES:
         raise UsageError(f"--alignment must name a file that ends in {', '.join(_PICTURES)}.")
-    translator = lightning_modules.Translator(*named_models(args), device=prepared_device(args.accelerator))
+    translator = Translator(*named_models(args), device=prepared_device(args.accelerator))
     options = SearchOptions(
         width, nbest, args.alpha, args.penalty, max_length=args.max_length, combine=args.combine
     )
@@ -137,13 +126,11 @@ def run_translate(args: argparse.Namespace) -> None:
         sys.stdout.buffer.flush()
         done += len(lines)
         if args.alignment and len(drawn) < _MOST_PANELS:
-            sources = translator.encode(
-                [part for parts in translator.splitter.parts(lines) for part in parts]
-            )
+            sources = translator.encode([*chain(*translator.splitter.parts(lines))])
             drawn += [source for source in sources if 0 < len(source) <= _MOST_DRAWN_TOKENS]
     if args.alignment:
         found = translator.search(drawn[:_MOST_PANELS], watching)
-        _draw([translator.alignment(*pair) for pair in zip(drawn, found, strict=False)], args.alignment)
+        _draw([*map(translator.alignment, drawn, found)], args.alignment)
 
 
 def _moses_lines(lists: list[list[Any]], first: int) -> Iterator[str]:
@@ -167,53 +154,39 @@ def _draw(panels: list[dict[str, Any]], file: Path) -> None:
 
 
 def arriving_lines(stream: IO[bytes]) -> Iterator[list[str]]:
-    """Only LF ends a line. A batch ends when no more is waiting, so that a typist is answered at once."""
-    batch: list[str] = []
-    code_pages: list[str] = []  # those that a warning has named
-    pending, size, count = b"", 0, 0
+    """Only LF ends a line. A batch is what has arrived, so that a typist is answered at once."""
+    pending, count = b"", 0
     for block in _blocks(stream):
         *whole, pending = (pending + block).split(b"\n")
-        batch += [_text(line, code_pages) for line in whole]
-        size, count = size + len(block), count + len(whole)
-        full = len(batch) >= _MOST_LINES or size >= _MOST_BYTES
-        if batch and (full or not whole or not _more_waiting(stream)):  # the next line may never end
-            yield batch
-            batch, size = [], 0
-        if len(pending) > _MOST_BYTES:
-            raise DataError(f"Line {count + 1:,} is over {_MOST_BYTES >> 20} MB long. Is the input text?")
-    if last := _text(pending, code_pages):
-        batch.append(last)
-    if batch:
-        yield batch
+        if whole:
+            yield _decoded(whole)
+        count += len(whole)
+        if len(pending) > _BATCH_BYTES:
+            raise DataError(f"Line {count + 1:,} is over {_BATCH_BYTES >> 20} MB long. Is the input text?")
+    if pending.removeprefix(codecs.BOM_UTF8):
+        yield _decoded([pending])
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     """The bytes as they arrive, with UTF-16 or UTF-32 turned into UTF-8 so that LF is one byte."""
-    blocks = iter(partial(getattr(stream, "read1", stream.read), _BLOCK_BYTES), b"")
+    blocks = iter(lambda: getattr(stream, "read1", stream.read)(_BATCH_BYTES), b"")
     head = b""
     while len(head) < 4 and b"\n" not in head and (block := next(blocks, b"")):  # a whole byte-order mark
         head += block
-    encoding = encoding_of(head[:4]).lower()
-    if encoding not in ("utf-16", "utf-32"):
-        return chain([head], blocks)
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    return (decoder.decode(block).encode() for block in chain([head], blocks))
+    for encoding, marks in _BYTE_ORDER_MARKS.items():
+        if head.startswith(marks):
+            return map(str.encode, codecs.iterdecode(chain([head], blocks), encoding, "replace"))
+    return chain([head], blocks)
 
 
-def _text(line: bytes, code_pages: list[str]) -> str:
-    """Each line is decoded by itself, so that one bad byte spoils no other line."""
-    encoding = encoding_of(line)
-    if not line.isascii() and not encoding.lower().startswith("utf") and encoding not in code_pages:
-        code_pages.append(encoding)
-        warnings.warn(code_page_note("A line of standard input", encoding), stacklevel=1)
-    return line.decode(encoding, "replace").removesuffix("\r")
-
-
-def _more_waiting(stream: IO[bytes]) -> bool:
-    try:
-        return bool(select.select([stream], [], [], _PATIENCE_SECONDS)[0])
-    except (OSError, io.UnsupportedOperation):  # Windows, or a stream in memory
-        return not stream.isatty()
+def _decoded(lines: list[bytes]) -> list[str]:
+    """A line that is not UTF-8 spoils no other. All such lines together tell their code page."""
+    others = {line: None for line in lines if line.decode(errors="ignore").encode() != line}
+    code_page = encoding_of(b"\n".join(others)) if others else "utf-8"
+    if not code_page.lower().startswith("utf"):
+        warnings.warn(code_page_note("Some of standard input", code_page), stacklevel=1)
+    texts = (line.decode(code_page if line in others else "utf-8-sig", "replace") for line in lines)
+    return [text.removesuffix("\r") for text in texts]
 
 
 def add_caption_arguments(parser: argparse.ArgumentParser) -> None:
@@ -221,9 +194,7 @@ def add_caption_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", dest="models", nargs="+", required=True, metavar="MODEL", help=MODELS_HELP)
     add("--images", type=Path, nargs="+", required=True, metavar="FILE")
     add("--beam", type=BEAM, default=3, metavar="K", help="default: 3")
-    add_max_length(parser)
-    add_accelerator(parser)
-    add_out(parser)
+    _add_search(parser, translates=False)
     add_json(parser)
 
 
@@ -254,22 +225,12 @@ def run_caption(args: argparse.Namespace) -> None:
 
 def add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", nargs="+", metavar="MODEL", help=MODELS_HELP)
     add("--text", required=True, metavar="SENTENCE", help="the sentence to translate")
-    add(
-        "--reference", metavar="SENTENCE", help="a right translation: shows where the search lost it, and why"
-    )
+    add("--reference", metavar="SENTENCE", help="a right translation: shows where the search lost it")
     add("--beam", type=bounded(int, 1, WIDEST_BEAM), default=12, metavar="K", help="default: 12")
-    add_normalisation(parser)
-    add(
-        "--page",
-        type=Path,
-        default=Path("inspection.html"),
-        metavar="FILE",
-        help="the page, or the tree alone if FILE ends in .svg (default: inspection.html)",
-    )
-    add_accelerator(parser)
-    add_out(parser)
+    page = "the page, or the tree alone if FILE ends in .svg (default: %(default)s)"
+    add("--page", type=Path, default="inspection.html", metavar="FILE", help=page)
+    _add_search(parser)
     add_json(parser)
 
 
@@ -280,24 +241,12 @@ def run_inspect(args: argparse.Namespace) -> None:
     if args.page.suffix.lower() not in _PAGES:
         raise UsageError(f"--page must name a file that ends in .html or .svg, not {args.page}.")
     translator = lightning_modules.Translator(*named_models(args), device=prepared_device(args.accelerator))
-    inspection = translator.inspect(
-        args.text,
-        beam=args.beam,
-        alpha=args.alpha,
-        penalty=args.penalty,
-        reference=args.reference,
-        max_length=args.max_length,
-    )
-    inspection = replace(inspection, models=args.models)
+    search = {name: getattr(args, name) for name in ("beam", "alpha", "penalty", "reference", "max_length")}
+    seen = replace(translator.inspect(args.text, **search), models=args.models)
     page = args.page.absolute()
-    inspection.save(page)
+    seen.save(page)
     if args.json:
-        summary = {
-            "page": str(page),
-            "translation": inspection.translation,
-            "findings": inspection.findings(),
-        }
-        print(json.dumps({"format": 1, **summary, **asdict(inspection)}, indent=1))
+        summary = {"page": str(page), "translation": seen.translation, "findings": seen.findings()}
+        print(json.dumps({"format": 1, **summary, **asdict(seen)}, indent=1))
     else:
-        for line in [inspection.translation, *inspection.findings(), f"Page: {page}"]:
-            print(safe_text(line))
+        print(*map(safe_text, [seen.translation, *seen.findings(), f"Page: {page}"]), sep="\n")
