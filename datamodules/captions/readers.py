@@ -16,9 +16,9 @@ from datamodules.captions.source import CaptionSource, Listing, choose_subset
 from datamodules.captions.synthetic import read_synthetic
 from datamodules.errors import DataError
 from datamodules.text.lines import plain_name, read_lines
-from datamodules.text.marks import Marks
 from datamodules.text.names import split_named, splits_in
 from datamodules.text.tables import json_records, open_columnar, read_json, read_rows
+from datamodules.text.tokenizers import Marks
 
 _SAMPLE_ROWS, _SAMPLE_LISTINGS = 50, 300
 # Flickr8k numbers each caption after the image's name, and one of its names has a stray ".1" too.

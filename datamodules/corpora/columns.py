@@ -16,12 +16,11 @@ from datamodules.text.tables import json_records, numbered_rows, open_columnar
 
 _SAMPLE_ROWS, _SAMPLE_RECORDS = 2000, 100
 _MOST_TITLE_ROWS = 10
-_LONGEST_JSON_ARRAY = 50_000_000  # characters; it has to be parsed whole
 _NESTED = "translation"  # Hugging Face keeps the languages under this key
 _PLAIN_NAMES = ("text", "sentence", "phrase")  # the source, beside a column called "translation"
 _ATTRIBUTION = re.compile(r"(?i)\s*(cc[- ]?(by|0)\b|https?://)")
-# A licence, an address, or a number, date or identifier.
-_METADATA = re.compile(r"(?i)(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d]+|[!-/:-~]*\d[!-~]*)")
+# Nothing, a licence, an address, or a number, date or identifier.
+_METADATA = re.compile(r"(?i)(cc[- ]?(by|0)\b.*|https?://\S+|[\W\d_]*|[!-/:-~]*\d[!-~]*)")
 
 
 class UnnamedColumnsError(DataError):
@@ -48,10 +47,9 @@ def inspect_table(
         if labels := _header(row, rows[skipped:], langs):
             source, target, langs = choose_sides(labels, langs, f"The header of {path}")
             splits = _split_field(_columns(rows[skipped:], len(row), (source, target)), row)
-            return Part(
-                split, "table", (str(path),), (str(source), str(target), *splits), skipped, len(row)
-            ), langs
-        if skipped > 3 and all(_filled(row) > 1 for row in rows[skipped - 4 : skipped]):
+            fields = str(source), str(target), *splits
+            return Part(split, "table", (str(path),), fields, skipped, len(row)), langs
+        if skipped > 3 and all(sum(bool(c.strip()) for c in row) > 1 for row in rows[skipped - 4 : skipped]):
             break  # these are pairs, not a title
     if not codes and not guess:
         raise UnnamedColumnsError(f"{path} does not name its columns.")
@@ -114,7 +112,8 @@ def read_table(part: Part) -> Iterator[tuple[str, ...]]:
             )
         # Two short rows that add up to one, unless both merely leave out an optional last column.
         halves = max(previous, len(row)) < width and previous + len(row) == width + 1
-        if halves and (min(previous, len(row)) <= max(source, target) or _is_metadata(row[-1])):
+        lacks_a_side = min(previous, len(row)) <= max(source, target)
+        if halves and (lacks_a_side or row[-1].strip() and _is_metadata(row[-1])):
             raise DataError(f"{path}, line {number}, continues the row above it. Join the two lines.")
         previous = len(row)
         if [row] != header:  # files that were joined repeat it
@@ -131,8 +130,8 @@ def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list
     labels = [label_of(cell, langs) for cell in row]
     for column, label in enumerate(labels):
         # "source" may say where a pair came from, and "id" may number it even in an Indonesian corpus.
-        cells = [cells[column] for cells in below if column < len(cells)]
-        if label and cells and sum(map(bool, labels)) > 2 and _numeric(cells):
+        numbers = [bool(re.fullmatch(r"[\W_]*\d[\W\d_]*", row[column])) for row in below if row[column:]]
+        if label and numbers and sum(map(bool, labels)) > 2 and sum(numbers) >= 0.9 * len(numbers):
             labels[column] = None
     if "tgt" in labels and not set(labels) - {None, "tgt"}:
         labels = [
@@ -140,53 +139,33 @@ def _header(row: list[str], below: list[list[str]], langs: Langs | None) -> list
             for label, cell in zip(labels, row, strict=True)
         ]
     named = {label for label in labels if label}
-    if len({language_of(label) for label in named}) > 1 or (
-        len(named) > 1 and named >= set(langs or UNKNOWN_LANGS)
-    ):
-        return labels
-    return None
+    two_variants = len(named) > 1 and named >= set(langs or UNKNOWN_LANGS)
+    return labels if two_variants or len(set(map(language_of, named))) > 1 else None
 
 
 def _text_columns(path: Path, rows: list[list[str]], width: int, others: tuple[str, ...]) -> list[int]:
-    text = [0, 1]
-    if width > 2:
-        whole = [row for row in rows if len(row) >= width]
-        columns = {i: [row[i].strip() for row in whole] for i in range(width) if str(i) not in others}
-        filled = [index for index, cells in columns.items() if any(cells) and not _numeric(cells)]
-        worded = [index for index in filled if not _mostly_metadata(columns[index])]
-        text = [index for index in worded if not _repetitive(columns[index])]
-        if len(text) < 2:
-            text = (worded if len(worded) >= 2 else filled)[:2]
-        if len(text) > 2:  # such as notes, after a pair
-            paired, *rivals = (_translates(columns[text[0]], columns[other]) for other in text[1:])
-            text = text[:2] if paired and not any(rivals) else text
+    """The two columns of a table without a header that hold sentences."""
+    columns = _columns([row for row in rows if len(row) >= width], width, ())
+    if width == 2:  # as one language has too, beside its row numbers, splits or attributions
+        for number, cells in enumerate(columns.values(), 1):
+            wordless = [c for c in cells if c.strip().isdecimal() or _ATTRIBUTION.match(c) or split_named(c)]
+            if len(cells) > 2 and len(wordless) > 0.8 * len(cells):
+                raise DataError(
+                    f"Column {number} of {path} holds numbers, splits or attributions, not sentences. If it "
+                    "is one side of the pairs all the same, add a first row: source and target."
+                )
+        return [0, 1]
+    text = [k for k, v in columns.items() if k not in others and 2 * sum(map(_is_metadata, v)) <= len(v)]
+    if len(text) > 2:  # such as a domain or notes, beside a pair
+        text = [key for key in text if not _repetitive(columns[key])]
+        paired = [_translates(columns[text[0]], columns[key]) for key in text[1:]]
+        text = text[:2] if any(paired[:1]) and not any(paired[1:]) else text
     if len(text) != 2:
         raise DataError(
             f"{path} has {len(text)} columns of text and no header. Add a first row that names the "
             "languages of the two that make a pair, such as en and fr."
         )
-    for column in text:  # one language beside its row numbers, splits or attributions has two columns too
-        cells = [row[column].strip() for row in rows if column < len(row)]
-        wordless = sum(bool(c.isdecimal() or _ATTRIBUTION.match(c) or split_named(c)) for c in cells)
-        if len(cells) > 2 and wordless > 0.8 * len(cells):
-            raise DataError(
-                f"Column {column + 1} of {path} holds numbers, splits or attributions, not sentences. If it "
-                "is one side of the pairs all the same, add a first row that names them source and target."
-            )
-    return text
-
-
-def _numeric(cells: list[str]) -> bool:
-    numbers = sum(bool(cell.strip()) and not any(map(str.isalpha, cell)) for cell in cells)
-    return numbers >= 0.9 * len(cells)
-
-
-def _is_metadata(cell: str) -> bool:
-    return bool(_METADATA.fullmatch(cell.strip()))
-
-
-def _mostly_metadata(cells: list[str]) -> bool:
-    return 2 * sum(not cell or _is_metadata(cell) for cell in cells) > len(cells)
+    return list(map(int, text))
 
 
 def _repetitive(cells: list[str]) -> bool:
@@ -201,17 +180,16 @@ def _translates(sources: list[str], targets: list[str]) -> bool:
     return len(sources) < 10 or even or statistics.correlation(*lengths) > 0.3
 
 
-def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+def _is_metadata(cell: str) -> bool:
+    return bool(_METADATA.fullmatch(cell.strip()))
 
 
 def _harmless_surplus(row: list[str], width: int, last_used: int) -> bool:
     """Separators left at the end of a line, or an attribution that only some rows have."""
-    if any(cell.strip() and not _ATTRIBUTION.match(cell) for cell in row[width:]):
-        return False
+    surplus = [cell for cell in row[width:] if cell.strip()]
     if last_used == width - 1:
-        return True
-    return not _filled(row[width:]) and (not row[width - 1].strip() or _is_metadata(row[width - 1]))
+        return all(map(_ATTRIBUTION.match, surplus))
+    return not surplus and _is_metadata(row[width - 1])
 
 
 def inspect_json(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
@@ -243,9 +221,8 @@ def inspect_parquet(path: Path, split: str, langs: Langs | None) -> tuple[Part, 
 def read_columnar(part: Part) -> Iterator[tuple[str, ...]]:
     with open_columnar(part.paths[0], 4096) as (_, _, batches):
         for columns in map(_flat_columns, batches):
-            yield from zip(
-                *([cell or "" for cell in columns[key].to_pylist()] for key in part.fields), strict=True
-            )
+            sides = ([cell or "" for cell in columns[key].to_pylist()] for key in part.fields)
+            yield from zip(*sides, strict=True)
 
 
 def _choose(
@@ -272,7 +249,7 @@ def _flat_columns(batch: Any) -> dict[str, Any]:
 
 def _json_records(path: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """(Where it is, the record with lower-case keys and its languages at the top)."""
-    for where, value in json_records(path, '{"en": "...", "fr": "..."}', _LONGEST_JSON_ARRAY):
+    for where, value in json_records(path, '{"en": "...", "fr": "..."}'):
         record = {key.strip().lower(): field for key, field in value.items()}
         if isinstance(record.get(_NESTED), dict):
             beside = {key: record[key] for key in ("split", "set", "subset") if key in record}

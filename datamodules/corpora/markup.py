@@ -8,7 +8,7 @@ import html
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -22,12 +22,14 @@ MAX_TEST_CHARACTERS = 100_000_000
 
 _SAMPLE_UNITS = 2000
 _FORMATTING = {"bpt", "ept", "it", "ph", "ut"}  # in TMX, these hold the original document's markup
-_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*>")
 # XML forbids these controls, but translation tools write them, raw or as character references.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*(1?[0-9a-fA-F])|0*([12]?\d|3[01]));")
+_SPACING_CONTROLS = re.compile(r"[\x0b\x0c\x1c-\x1f]|&#(x0*([bc]|1[c-f])|0*(1[12]|2[89]|3[01]));", re.I)
+_CONTROLS = re.compile(r"[\x00-\x08\x0e-\x1b]|&#(x0*([0-8ef]|1[\dab])|0*([0-8]|1[4-9]|2[0-7]));", re.I)
 _ROLES = {"src": "src", "srcset": "src", "ref": "ref", "refset": "ref", "hyp": "hyp", "tstset": "hyp"}
 _TAG = re.compile(
-    rf"<!--.*?(?:-->|\Z)|<(/?)(seg|doc|supplemental|{'|'.join(_ROLES)})(?=[\s/>])([^<>]*)>", re.I | re.S
+    r"<!--.*?(?:-->|\Z)"
+    rf"|<(?P<closes>/?)(?P<name>seg|doc|supplemental|{'|'.join(_ROLES)})(?=[\s/>])(?P<attributes>[^<>]*)>",
+    re.I | re.S,
 )
 _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s/]+))""")
 _INLINE = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)|(&#?\w{1,8};)|</?[A-Za-z][^<>]*>", re.S)
@@ -79,47 +81,41 @@ def _texts(path: str | Path) -> dict[tuple[str, str], Segments]:
     """Each (role, language) that the file holds."""
     content = read_whole(path, MAX_TEST_CHARACTERS, "Convert it to one sentence a line.")
     if "<!ENTITY" in content:
-        raise DataError(f"{path} declares XML entities, and the limit is none. Remove its DOCTYPE.")
+        raise DataError(f"{path} declares XML entities, which are not read. Remove its DOCTYPE.")
     xml = bool(re.match(r"\s*<(\?xml|dataset|mteval)", content))
     texts: dict[tuple[str, str], Segments] = defaultdict(lambda: defaultdict(list))
     side, document, system, documents, depth = ("ref", ""), "", "", 0, 0
     seen: Counter[tuple[str, str, str]] = Counter()
-    for name, closes, attributes, text in _elements(path, content, xml):
-        depth += 0 if name == "seg" else -1 if closes else 1
+    tags = (tag for tag in _TAG.finditer(content) if tag["name"])
+    for tag in tags:
+        name, empty = tag["name"].lower(), tag["attributes"].endswith("/")
+        attributes = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(tag["attributes"])}
         if name == "seg":
+            end = tag if empty else next((later for later in tags if later["name"].lower() == "seg"), None)
+            if tag["closes"] or not end or not (empty or end["closes"]):
+                line = content.count("\n", 0, tag.start()) + 1
+                raise DataError(f"{path}, line {line}, has a <seg> that is not one whole element.")
             place = system, document, attributes.get("id", "")
-            texts[side][document, place[2], seen[place]].append(text)
+            texts[side][document, place[2], seen[place]].append(_plain(content[tag.end() : end.start()], xml))
             seen[place] += 1
-        elif name == "doc" and not closes:
-            documents += 1
-            document = attributes.get("docid") or attributes.get("id") or str(documents)
-            system = attributes.get("sysid", "")
-        elif not closes:
-            side = _ROLES.get(name, name), attributes.get("lang", "").lower().replace("_", "-")
-            seen.clear()
+        elif not empty:
+            depth += -1 if tag["closes"] else 1
+            if name == "doc" and not tag["closes"]:
+                documents += 1
+                document = attributes.get("docid") or attributes.get("id") or str(documents)
+                system = attributes.get("sysid", "")
+            elif not tag["closes"]:
+                side = _ROLES.get(name, name), attributes.get("lang", "").lower().replace("_", "-")
+                seen.clear()
     if xml and depth:
         raise DataError(f"{path} is cut short or damaged: not every element is closed.")
     return {key: dict(segments) for key, segments in texts.items()}
 
 
-def _elements(path: str | Path, content: str, xml: bool) -> Iterator[tuple[str, bool, dict[str, str], str]]:
-    """(Name, whether it closes, attributes, text) for each whole segment, and for each tag around them."""
-
-    def plain(found: re.Match[str]) -> str:
-        return html.unescape(found[2]) if found[2] else found[1] or ("" if xml else found[0])
-
-    tags = (tag for tag in _TAG.finditer(content) if tag[2])
-    for tag in tags:
-        name, text, empty = tag[2].lower(), "", tag[3].endswith("/")
-        if name == "seg" and not empty:
-            end = None if tag[1] else next((later for later in tags if later[2].lower() == "seg"), None)
-            if end is None or not end[1]:
-                line = content.count("\n", 0, tag.start()) + 1
-                raise DataError(f"{path}, line {line}, has a <seg> that is not one whole element.")
-            text = re.sub(r"[\r\n]+", " ", _INLINE.sub(plain, content[tag.end() : end.start()]))
-        if name == "seg" or not empty:
-            attributes = {key.lower(): "".join(value) for key, *value in _ATTRIBUTE.findall(tag[3])}
-            yield name, bool(tag[1]), attributes, text
+def _plain(segment: str, xml: bool) -> str:
+    """Only in XML are the tags inside a segment markup."""
+    text = _INLINE.sub(lambda m: html.unescape(m[2]) if m[2] else m[1] or ("" if xml else m[0]), segment)
+    return re.sub(r"[\r\n]+", " ", text)
 
 
 def inspect_tmx(path: Path, split: str, langs: Langs | None) -> tuple[Part, Langs | None]:
@@ -159,7 +155,9 @@ def _units(path: str | Path) -> Iterator[tuple[dict[str, str], str]]:
     from defusedxml import DefusedXmlException
     from defusedxml.ElementTree import ParseError, iterparse
 
-    blocks, original = filter(None, _xml_blocks(path)), ""
+    texts = (_CONTROLS.sub("", _SPACING_CONTROLS.sub(" ", text)) for text in read_text(path))
+    # Given text, the parser ignores the declared encoding, which an editor may have left wrong.
+    blocks, original = filter(None, chain([next(texts, "").lstrip()], texts)), ""
     try:
         for _, element in iterparse(SimpleNamespace(read=lambda _: next(blocks, ""))):
             name = element.tag = _local(element.tag)
@@ -175,25 +173,9 @@ def _units(path: str | Path) -> Iterator[tuple[dict[str, str], str]]:
                 yield unit, original
                 element.clear()
     except DefusedXmlException:
-        raise DataError(f"{path} declares XML entities, and the limit is none. Remove its DOCTYPE.") from None
+        raise DataError(f"{path} declares XML entities, which are not read. Remove its DOCTYPE.") from None
     except ParseError as error:
         raise DataError(f"{path} is not well-formed XML: {error}.") from None
-
-
-def _xml_blocks(path: str | Path) -> Iterator[str]:
-    """Without the declaration: the text is decoded already, and an editor may have left a wrong one."""
-    held = ""
-    for text in read_text(path):
-        text = held + _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text)
-        cut = text.rfind("&", -12) if "&" in text[-12:] else len(text)  # keep a reference in one piece
-        held = text[cut:]
-        yield _CONTROLS.sub(_without_control, text[:cut])
-    yield held
-
-
-def _without_control(found: re.Match[str]) -> str:
-    code = int(found[1], 16) if found[1] else int(found[2]) if found[2] else ord(found[0])
-    return " " if chr(code).isspace() else ""
 
 
 def _local(name: str) -> str:

@@ -1,22 +1,15 @@
 """A user's own corpus: one file, two aligned files, or a folder as it was downloaded."""
 
 import re
+import stat
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from datamodules.corpora import wmt14
+from datamodules.corpora import readers, wmt14
 from datamodules.corpora.overlap import TrainedOn, overlap_key
-from datamodules.corpora.readers import (
-    first_rows,
-    form_of,
-    inspect_aligned,
-    inspect_file,
-    marks_of,
-    read_rows,
-)
 from datamodules.corpora.select import held_out_keys, usable_sources
 from datamodules.corpora.source import GROUPED_KINDS, CorpusSource, Part
 from datamodules.errors import DataError
@@ -54,7 +47,7 @@ def open_corpus(paths: Sequence[str | Path], langs: Sequence[str] | None = None)
         read = [path for part in source.parts for path in part.paths]
         return replace(source, unread=tuple(map(str, lines.unread_files(found[0], read))))
     if len(found) == 1:
-        parts, wanted = inspect_file(found[0], "train", wanted)
+        parts, wanted = readers.inspect_file(found[0], "train", wanted)
     elif len(found) == 2 and not any(path.is_dir() for path in found):
         parts, wanted = _two_files(found, wanted)
     else:
@@ -94,14 +87,14 @@ def _source(name: str, langs: Langs | None, parts: list[Part]) -> CorpusSource:
     swapped: dict[str, bool] = {}  # a part too small to tell follows the last one of its form
     corrections: tuple[str, ...] = ()
     for index, part in enumerate(parts):
-        files = " + ".join(Path(path).name for path in part.paths)
-        if (verdict := names.reads_swapped(first_rows(part), langs)) is not None:
+        files, rows = " + ".join(Path(path).name for path in part.paths), readers.first_rows(part)
+        if (verdict := names.reads_swapped(rows, langs)) is not None:
             swapped[part.form] = verdict
         if swapped.get(part.form):
             fields = (*part.fields[:2][::-1], *part.fields[2:])
             parts[index] = replace(part, paths=part.paths[::-1], fields=fields)
             notes.append(f"{files} reads like {langs[1]} to {langs[0]}, so its sides were swapped.")
-        for marks in filter(None, marks_of(part)):
+        for marks in filter(None, readers.marks_of(rows)):
             corrections = ("marks",)
             notes.append(marks.note(files))
     source = CorpusSource.of(name, "own", langs, parts, dict.fromkeys(notes), version=version)
@@ -116,13 +109,10 @@ def _existing(given: str | Path) -> Path:
     path = Path(given).expanduser()
     lines.refuse_pipe(path)
     try:
-        if path.is_dir():
-            return path.resolve()
-        if path.is_file():
-            return path.absolute()
+        return path.resolve() if stat.S_ISDIR(path.stat().st_mode) else path.absolute()
     except OSError as error:
-        raise DataError(f"Cannot read {given}: {error.strerror}.") from error
-    raise DataError(f"{given} does not exist.")
+        reason = "it does not exist" if isinstance(error, FileNotFoundError) else error.strerror
+        raise DataError(f"Cannot read {given}: {reason}.") from error
 
 
 def _two_files(paths: list[Path], langs: Langs | None) -> tuple[list[Part], Langs | None]:
@@ -142,7 +132,7 @@ def _two_files(paths: list[Path], langs: Langs | None) -> tuple[list[Part], Lang
             langs = names.without_variants(first, second)
         elif first != langs[0] and [language_of(second), language_of(first)] == list(map(language_of, langs)):
             paths = paths[::-1]  # the names are surer than the order
-    return [inspect_aligned(paths, "train")], langs
+    return [readers.inspect_aligned(paths, "train")], langs
 
 
 def _inspect_folder(folder: Path, langs: Langs | None) -> tuple[list[Part], Langs | None]:
@@ -156,7 +146,7 @@ def _inspect_folder(folder: Path, langs: Langs | None) -> tuple[list[Part], Lang
     if "train" not in splits.values():
         for path in folder.iterdir():
             if plain_name(path).lower().endswith(_FOREIGN_SUFFIXES):
-                form_of(path)  # says how to convert it
+                readers.form_of(path)  # says how to convert it
         listed = ", ".join(sorted(path.name for files in groups.values() for path in files)[:8])
         raise DataError(
             f"{folder} holds {listed or 'no corpus'}, and nothing named train. Give the corpus's file or two "
@@ -205,7 +195,7 @@ def _parts(
     if len(paths) == 1:
         if _is_one_side(group):
             raise DataError(f"{paths[0]} has no partner in the other language.")
-        return inspect_file(paths[0], split, langs)
+        return readers.inspect_file(paths[0], split, langs)
     numbered = [path for path in paths if _NUMBERED.fullmatch(plain_name(path))]
     if len({group[path] for path in numbered}) > 1:
         raise DataError(
@@ -219,16 +209,14 @@ def _parts(
     where = f"{folder} ({name or 'its files'})"
     source, target, langs = names.choose_sides([group[path] for path in paths], langs, where)
     references = dict.fromkeys([paths[target], *(p for p in numbered if group[p] == group[paths[target]])])
-    return [inspect_aligned([paths[source], reference], split) for reference in references], langs
+    return [readers.inspect_aligned([paths[source], reference], split) for reference in references], langs
 
 
 def _splits(corpora: list[str], langs: Langs | None) -> dict[str, str]:
     """The split of each corpus that is to be read."""
     splits = {name: found[0] for name in corpora if (found := splits_in(name))}
-    if (
-        "train" not in splits.values()
-        and len(others := [name for name in corpora if name not in splits]) == 1
-    ):
+    others = [name for name in corpora if name not in splits]
+    if "train" not in splits.values() and len(others) == 1:
         splits[others[0]] = "train"
     if langs:  # WMT has a different test set for each direction
         source, target = map(language_of, langs)
@@ -257,16 +245,13 @@ def _without_copies(found: dict[str, list[Part]]) -> list[str]:
     """Corpora of one split that begin with the same letters are copies, of which the longest is read."""
     copies = defaultdict(list)
     for name in sorted(found, key=len):
-        part = found[name][0]
-        text = "".join(row[0] + row[1] for row in islice(read_rows(part), _COMPARED_PAIRS))
-        letters = re.sub(r"&#?\w+;|[\W_]", "", text.lower())
+        text = "".join(row[0] + row[1] for row in islice(readers.read_rows(found[name][0]), _COMPARED_PAIRS))
         shard = re.search(r"\d-of-\d", name) and name
-        copies[part.split, letters, shard].append(name)
-    chosen = {
-        max(alike, key=lambda name: sum(1 for _ in read_rows(found[name][0]))) if alike[1:] else alike[0]
-        for alike in copies.values()
-    }
-    return [name for name in found if name in chosen]
+        copies[found[name][0].split, re.sub(r"&#?\w+;|[\W_]", "", text.lower()), shard].append(name)
+    for alike in copies.values():
+        if len(alike) > 1:
+            alike.sort(key=lambda name: -sum(1 for _ in readers.read_rows(found[name][0])))
+    return [name for name in found if any(name == alike[0] for alike in copies.values())]
 
 
 def _inner_folder(folder: Path, langs: Langs | None) -> Path | None:

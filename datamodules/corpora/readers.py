@@ -15,10 +15,9 @@ from datamodules.corpora.synthetic import read_synthetic
 from datamodules.corpora.tatoeba import read_tatoeba
 from datamodules.errors import DataError
 from datamodules.text.lines import MAX_LINE_CHARACTERS, plain_name, read_lines, read_text
-from datamodules.text.marks import Marks
 from datamodules.text.names import SPLITS, Langs, split_named
 from datamodules.text.tables import is_parquet
-from datamodules.text.tokenizers import unescape
+from datamodules.text.tokenizers import Marks, unescape
 
 _INSPECTORS = {
     "parquet": columns.inspect_parquet,
@@ -87,9 +86,8 @@ def form_of(path: str | Path) -> str:
 def inspect_file(path: Path, split: str, langs: Langs | None) -> tuple[list[Part], Langs | None]:
     """A file of pairs: one part, or one for each value of a training file's split column."""
     part, langs = _INSPECTORS.get(form_of(path), columns.inspect_table)(path, split, langs)
-    splits = {
-        _split_of(row, part) for row in (read_rows(part) if part.fields[2:] and split == "train" else ())
-    }
+    divided = part.fields[2:] and split == "train"
+    splits = {_split_of(row, part) for row in read_rows(part)} if divided else set()
     if len(splits) < 2:
         return [replace(part, fields=part.fields[:2])], langs
     if "train" not in splits:
@@ -110,7 +108,7 @@ def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
     if len(part.paths) == 2 and source.kind == "own":
         pairs = _refuse_shifted(pairs, part.paths)
     if "marks" in source.corrections:
-        left, right = marks_of(part)
+        left, right = marks_of(first_rows(part))
         return ((left.undo(pair[0], source.langs[0]), right.undo(pair[1], source.langs[1])) for pair in pairs)
     return ((unescape(pair[0]), unescape(pair[1])) for pair in pairs) if source.tokenized else pairs
 
@@ -120,9 +118,7 @@ def read_rows(part: Part, crawled: bool = False) -> Iterator[Any]:
     rows = read_aligned(part.paths, crawled) if len(part.paths) == 2 else _READERS[part.form](part)
     for number, row in enumerate(rows, 1):
         if not crawled and max(len(row[0]), len(row[1])) > MAX_LINE_CHARACTERS:
-            raise DataError(
-                f"{part.paths[0]}, pair {number}, is over the limit: {MAX_LINE_CHARACTERS:,} characters."
-            )
+            raise DataError(f"{part.paths[0]}, pair {number}, is over {MAX_LINE_CHARACTERS:,} characters.")
         yield row
 
 
@@ -130,9 +126,8 @@ def first_rows(part: Part) -> list[Any]:
     return list(islice(read_rows(part), _SAMPLE_PAIRS))
 
 
-def marks_of(part: Part) -> tuple[Marks, Marks]:
-    rows = first_rows(part)
-    return Marks.of([row[0] for row in rows]), Marks.of([row[1] for row in rows])
+def marks_of(rows: Sequence[Sequence[str]]) -> list[Marks]:
+    return [Marks.of([row[side] for row in rows]) for side in (0, 1)]
 
 
 def _split_of(row: tuple[str, ...], part: Part) -> str:
@@ -159,10 +154,9 @@ def read_aligned(paths: Sequence[str], crawled: bool = False) -> Iterator[Pair]:
         if not source.strip() and not target.strip():
             blanks += 1
             continue
-        if blanks:
-            yield from repeat(("", ""), blanks)
-            blanks = 0
+        yield from repeat(("", ""), blanks)
         yield source, target
+        blanks = 0
 
 
 def _refuse_shifted(pairs: Iterable[Pair], paths: Sequence[str]) -> Iterator[Pair]:

@@ -3,10 +3,10 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from datamodules.corpora.columns import UnnamedColumnsError, inspect_table
 from datamodules.corpora.markup import MAX_TEST_CHARACTERS, Segments, in_order_of, read_segments
@@ -22,17 +22,15 @@ from datamodules.text.lines import (
     read_text,
     rereadable,
 )
-from datamodules.text.marks import Marks
 from datamodules.text.names import Langs, language_of
-from datamodules.text.tokenizers import plain_words
+from datamodules.text.tokenizers import JoinTokens, Marks, plain_words
 
-MAX_TEST_SENTENCES = 1_000_000
-
-_MOST_REFERENCES = 100
+_MOST_SENTENCES, _MOST_REFERENCES = 1_000_000, 100
 _SAMPLE_LINES = 200
 _SHARED_WORDS = 0.3  # two references share over half their words, a source and its translation very few
 _REFERENCE_HEADER = re.compile(r"(?i)\s*(ref|reference|translation|target)[\s_.-]*\w?\s*")
 _COCO_ANNOTATIONS = re.compile(r'"(images|annotations)"\s*:\s*\[')
+_ITEM, _COCO_ENTRY = '{"source": "...", "references": ["..."]}', '{"image_id": 1, "caption": "..."}'
 
 Versions = list[list[str]]  # one list of sentences for each reference, or just one
 Files = Sequence[tuple[Path, str]]  # each with its role: "src", "ref" or "hyp"
@@ -52,65 +50,60 @@ def read_test_set(
     """The source sentences, and one list for each set of references. Unless `as_is`, as plain text."""
     files = [(Path(source), "src"), *((Path(path), "ref") for path in references)]
     pair = names.checked_langs(langs) if langs else None
-    found, captions = read_side_by_side(files, pair)
+    found, captions = read_side_by_side(files, pair, join_tokens=None if as_is else "if marked")
     if captions:
         raise DataError(f"{source} is given with images' captions, and not with sentences to translate.")
-    if not as_is:
-        for (path, role), versions in zip(files, found, strict=True):
-            undo_marks(path, versions, pair[role == "ref"] if pair else None, "if marked")
     sources, *targets = (lines for versions in found for lines in versions)
     if pair and targets and names.reads_swapped(list(zip(sources, targets[0], strict=True)), pair):
         raise DataError(f"The test set reads like {pair[1]} to {pair[0]}. Give the file in {pair[0]} first.")
     return sources, targets
 
 
-def undo_marks(
-    path: Path, versions: Versions, lang: str | None, join_tokens: Literal["always", "never", "if marked"]
-) -> None:
-    """Turns a file's lines into plain text in place, with a note if they were not."""
-    for lines in versions:
-        if marks := Marks.of(lines, join_tokens):
-            language = lang or names.language_of_text(lines) or "en"
-            lines[:] = [marks.undo(line, language) for line in lines]
-            print(f"note: {marks.note(clean_line(str(path)))}", file=sys.stderr)
+def read_side_by_side(
+    files: Files, langs: Langs | None = None, target: str | None = None, join_tokens: JoinTokens | None = None
+) -> Texts:
+    """`target` is the references' language, for a caller who does not know both.
 
-
-def read_side_by_side(files: Files, langs: Langs | None = None, target: str | None = None) -> Texts:
-    """`target` is the references' language, for a caller who does not know both."""
+    With `join_tokens`, another toolkit's marks are undone. A note tells of that, and of any code page.
+    """
+    sides = {role: langs[role != "src"] if langs else target for _, role in files}
     with rereadable([path for path, _ in files], MAX_TEST_CHARACTERS) as readable:
         copies = [(readable[path], role) for path, role in files]
         coco = any(_is_coco(path) for path, _ in copies)
-        texts = Texts(_read_coco(copies), True) if coco else _read(copies, langs, target)
-        for path, file in readable.items():
-            if not tables.is_parquet(file) and (code_page := code_page_of(file)):
-                print(f"note: {code_page_note(clean_line(str(path)), code_page)}", file=sys.stderr)
+        texts = Texts(_read_coco(copies), True) if coco else _read(copies, langs, sides)
+        pages = {path: code_page_of(file) for path, file in readable.items() if not tables.is_parquet(file)}
+    notes = [code_page_note(path, page) for path, page in pages.items() if page]
+    _equalise([path for path, _ in files], texts.files)
     for (path, role), versions in zip(files, texts.files, strict=True):
         if role != "ref" and len(versions) > 1:
             raise DataError(f"{path} holds {len(versions)} texts of each sentence. Put each in its own file.")
-    _equalise([path for path, _ in files], texts.files)
+        for lines in versions:
+            if join_tokens and (marks := Marks.of(lines, "never" if texts.captions else join_tokens)):
+                lang = sides[role] or names.language_of_text(lines) or "en"
+                lines[:] = [marks.undo(line, lang) for line in lines]
+                notes.append(marks.note(path))
+    for note in dict.fromkeys(notes):
+        print(f"note: {clean_line(note)}", file=sys.stderr)
     return texts
 
 
-def _read(files: Files, langs: Langs | None, target: str | None) -> Texts:
+def _read(files: Files, langs: Langs | None, sides: dict[str, str | None]) -> Texts:
     found, captions = [], False
     first: Segments = {}
     for path, role in files:
-        lang = langs[0 if role == "src" else 1] if langs else target
         form = form_of(path)
-        _, record = next(tables.json_values(path), ("", None)) if form == "jsonl" else ("", None)
+        record = next(tables.json_records(path, _ITEM), ("", {}))[1] if form == "jsonl" else {}
         rows: Iterable[Sequence[str]]
         if form == "segments":
-            segments = read_segments(path, role, lang)
+            segments = read_segments(path, role, sides[role])
             rows, first = in_order_of(first, segments), first or segments
-        elif form == "tagged":
-            rows = ([line] for line in untagged_lines(path))
-        elif form == "lines" and not _is_table(path):
-            rows = ([line] for line in read_lines(path))
-        elif isinstance(record, dict) and isinstance(record.get("references"), list):
+        elif form == "tagged" or form == "lines" and not _is_table(path):
+            rows = ([line] for line in (untagged_lines if form == "tagged" else read_lines)(path))
+        elif isinstance(record.get("references"), list):
             rows, captions = _from_items(path, role), captions or "image" in record
         else:
-            rows = _from_pairs(path, role, form, langs, lang)
-        found.append(_bounded(path, rows))
+            rows = _from_pairs(path, role, form, langs, sides[role])
+        found.append(_versions(path, rows))
     return Texts(found, captions)
 
 
@@ -121,46 +114,38 @@ def _is_coco(path: Path) -> bool:
 
 def _read_coco(files: Files) -> list[Versions]:
     """As COCO's own scorer does, it takes the images that the first system's results name."""
-    found: list[dict[str, list[str]]] = []
-    for path, _ in files:
-        records = None
-        if _COCO_ANNOTATIONS.search(next(read_text(path), "")):
-            whole = tables.read_json(path)
-            records = whole.get("annotations") if isinstance(whole, dict) else None
-        elif _is_coco(path):
-            records = [record for _, record in tables.json_values(path)]
-        found.append({})
-        for record in records if isinstance(records, list) and records else [None]:
-            match record:
-                case {"image_id": int(image) | str(image), "caption": str(caption)}:
-                    found[-1].setdefault(str(image), []).append(caption)
-                case _:
-                    raise DataError(
-                        f'{path} must be in COCO\'s form, with an "image_id" and a "caption" in each entry.'
-                    )
+    found = [_coco_captions(path) for path, _ in files]
     images = next((held for held, (_, role) in zip(found, files, strict=True) if role == "hyp"), found[0])
+    versions = []
     for held, (path, role) in zip(found, files, strict=True):
         if odd := (images.keys() - held.keys() if role == "ref" else images.keys() ^ held.keys()):
-            raise DataError(
-                f"{path} and the first system's results differ in {len(odd):,} images, such as {min(odd)}."
-            )
-    return [
-        _bounded(path, map(held.__getitem__, images)) for held, (path, _) in zip(found, files, strict=True)
-    ]
+            raise DataError(f"{path} and the first results differ in {len(odd)} images, such as {min(odd)}.")
+        versions.append(_versions(path, map(held.__getitem__, images)))
+    return versions
+
+
+def _coco_captions(path: Path) -> dict[str, list[str]]:
+    whole = tables.read_json(path) if _is_coco(path) else None
+    entries = whole.get("annotations") if isinstance(whole, dict) else whole
+    captions: dict[str, list[str]] = {}
+    for entry in entries if isinstance(entries, list) and entries else [None]:
+        match entry:
+            case {"image_id": int(image) | str(image), "caption": str(caption)}:
+                captions.setdefault(str(image), []).append(caption)
+            case _:
+                raise DataError(f"{path} must be in COCO's form, with entries such as {_COCO_ENTRY}.")
+    return captions
 
 
 def _from_items(path: Path, role: str) -> Iterator[list[str]]:
-    """A run's items.jsonl, whose lines are {"source": ..., "references": [...]}."""
+    """A run's items.jsonl."""
     if role == "hyp":
         raise DataError(f"{path} holds a test set's sources and references, and no system's translations.")
-    for where, item in tables.json_values(path):
-        match item:
-            case {"source": str(source), "references": [*texts]} if all(
-                isinstance(t, str | None) for t in texts
-            ):
-                yield [source] if role == "src" else [text or "" for text in texts]
-            case _:
-                raise DataError(f'{where} must be an object with a "source" and a list of "references".')
+    for where, item in tables.json_records(path, _ITEM):
+        source, texts = item.get("source"), item.get("references")
+        if not isinstance(texts, list) or not all(isinstance(t or "", str) for t in [source, *texts]):
+            raise DataError(f"{where} must be an object such as {_ITEM}.")
+        yield [text or "" for text in ([source] if role == "src" else texts)]
 
 
 def _is_table(path: Path) -> bool:
@@ -210,20 +195,19 @@ def _in_one_language(rows: list[list[str]]) -> bool:
     return bool(shares) and all(fmean(column) > _SHARED_WORDS for column in shares.values())
 
 
-def _bounded(path: Path, rows: Iterable[Sequence[str]]) -> Versions:
+def _versions(path: Path, rows: Iterable[Sequence[str]]) -> Versions:
+    """The rows' columns, less the blank ones."""
     kept, characters = [], 0
     for row in rows:
         kept.append(row)
         characters += sum(map(len, row))
-        if len(kept) > MAX_TEST_SENTENCES or characters > MAX_TEST_CHARACTERS or len(row) > _MOST_REFERENCES:
+        if len(kept) > _MOST_SENTENCES or characters > MAX_TEST_CHARACTERS or len(row) > _MOST_REFERENCES:
             raise DataError(
-                f"{path} is larger than the limit for a test set: {MAX_TEST_SENTENCES:,} lines, "
+                f"{path} is larger than the limit for a test set: {_MOST_SENTENCES:,} lines, "
                 f"{MAX_TEST_CHARACTERS:,} characters and {_MOST_REFERENCES} references."
             )
-    columns = [
-        [row[n] if n < len(row) else "" for row in kept] for n in range(max(map(len, kept), default=1))
-    ]
-    return [column for column in columns if any(map(str.strip, column))] or columns[:1]
+    columns = map(list, zip_longest(*kept, fillvalue=""))
+    return [column for column in columns if any(map(str.strip, column))] or [[""] * len(kept)]
 
 
 def _equalise(paths: list[Path], found: list[Versions]) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from pydantic import TypeAdapter
+
 from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.names import SPLITS, Langs
@@ -46,9 +48,7 @@ class CorpusSource:
     version: str = ""
     unread: tuple[str, ...] = field(default=(), compare=False)  # the other files of a user's folder
     corrections: tuple[str, ...] = ()  # marks, overlap, parent: why a user's pairs are not used as they stand
-    parents: tuple[str, ...] = field(
-        default=(), compare=False
-    )  # folders that tell what was trained on before
+    parents: tuple[str, ...] = field(default=(), compare=False)  # folders that tell what was trained on
 
     @classmethod
     def of(
@@ -66,9 +66,8 @@ class CorpusSource:
         content = [asdict(replace(part, paths=tuple(map(file_sha256, part.paths)))) for part in parts]
         identity = json.dumps([_FORMAT, version, kind, langs, tokenized, content], sort_keys=True)
         fingerprint = hashlib.sha256(identity.encode()).hexdigest()
-        return cls(
-            name, kind, kind == "synthetic", langs, tuple(notes), fingerprint, parts, tokenized, version
-        )
+        synthetic = kind == "synthetic"
+        return cls(name, kind, synthetic, langs, tuple(notes), fingerprint, parts, tokenized, version)
 
     def matches_files(self) -> bool:
         """Whether the files still have the content that was fingerprinted."""
@@ -102,9 +101,7 @@ class CorpusSource:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "CorpusSource":
-        values = _with_tuples(stored)
-        values["parts"] = tuple(Part(**_with_tuples(part)) for part in values["parts"])
-        return cls(**values)
+        return TypeAdapter(cls).validate_python(stored)
 
 
 @dataclass(frozen=True)
@@ -127,7 +124,3 @@ class CorpusOptions:
         for name, minimum in least.items():
             if (value := getattr(self, name)) is not None and value < minimum:
                 raise DataError(f"{name} must be at least {minimum}, not {value}.")
-
-
-def _with_tuples(stored: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}

@@ -3,11 +3,9 @@
 import bz2
 import codecs
 import gzip
-import io
 import lzma
 import os
 import re
-import stat
 import sys
 import unicodedata
 import zlib
@@ -89,45 +87,29 @@ def unread_files(root: Path, read: Iterable[str]) -> list[Path]:
 
 def is_pipe(path: str | Path) -> bool:
     """Whether it is standard input, a pipe or a device, and so can be read only once."""
-    if str(path) in ("-", "/dev/stdin"):
-        return True
-    try:
-        mode = Path(path).stat().st_mode
-    except OSError:  # whoever opens it says why
-        return False
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
+    special = os.access(path, os.F_OK) and not Path(path).is_file() and not Path(path).is_dir()
+    return special or str(path) in ("-", "/dev/stdin")
 
 
 def refuse_pipe(path: str | Path) -> None:
     if is_pipe(path):
-        raise DataError(
-            f"{path} is a pipe or a device. A data set is read more than once: save it to a file."
-        )
+        raise DataError(f"{path} is a pipe or a device, and a data set is read many times. Save it first.")
 
 
 @contextmanager
 def open_binary(path: str | Path) -> Iterator[IO[bytes]]:
     """The bytes of a file or of "-", decompressed if need be. Any failure becomes a DataError."""
+    if str(path) == "-" and sys.stdin is None:
+        raise DataError("Cannot read -: standard input is closed.")
     try:
-        with _open(path) as raw:
-            head = raw.peek(16)
-            opener = next((opener for magic, opener in _COMPRESSION.items() if re.match(magic, head)), None)
-            if opener is None:
-                yield raw
-            else:
-                with opener(raw) as unpacked:
-                    yield unpacked
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else Path(path).open("rb") as raw:
+            stream: Any = raw
+            openers = (opener for magic, opener in _COMPRESSION.items() if re.match(magic, stream.peek(16)))
+            with next(openers, nullcontext)(stream) as unpacked:
+                yield unpacked
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = getattr(error, "strerror", None) or f"the compressed file is damaged ({error})"
         raise DataError(f"Cannot read {path}: {reason}.") from error
-
-
-def _open(path: str | Path) -> Any:
-    if str(path) != "-":
-        return Path(path).open("rb")
-    if sys.stdin is None:
-        raise DataError("Cannot read -: standard input is closed.")
-    return nullcontext(sys.stdin.buffer)
 
 
 @contextmanager
@@ -208,30 +190,23 @@ def read_whole(path: str | Path, limit: int, advice: str) -> str:
 
 def read_text(path: str | Path) -> Iterator[str]:
     """The file's text in blocks. The first block that is not plain ASCII decides the encoding."""
-    blocks, lines = _blocks(path), 1
-    for block in blocks:
-        if not _is_ascii(block):
-            break
-        lines += block.count(b"\n")
-        yield block.decode("ascii")
-    else:
-        return
-    encoding = encoding_of(block)
-    try:
-        for text in codecs.iterdecode(chain([block], blocks), encoding):
-            if not _is_unicode(encoding) and (misread := _MISREAD.search(text)):
-                lines += text.count("\n", 0, misread.start())
-                break
-            lines += text.count("\n")
+    decoder, encoding, line = None, "utf-8", 1
+    for block in chain(_blocks(path), [b""]):
+        if decoder is None and not _is_ascii(block):
+            decoder = codecs.getincrementaldecoder(encoding := encoding_of(block))()
+        try:
+            text = decoder.decode(block, final=not block) if decoder else block.decode()
+            misread = not _is_unicode(encoding) and _MISREAD.search(text)
+            line += text.count("\n", 0, misread.start() if misread else None)
+        except UnicodeDecodeError as error:
+            misread, line = True, line + error.object.count(b"\n", 0, error.start)
+        if misread:
+            raise DataError(
+                f"{path}, line {line}, is not valid {encoding.upper().removesuffix('-SIG')}, in which the "
+                "rest seems to be. Mend that line, or save it all as UTF-8."
+            )
+        if text:
             yield text
-        else:
-            return
-    except UnicodeDecodeError as error:
-        lines += error.object.count(b"\n", 0, error.start)
-    raise DataError(
-        f"{path}, line {lines}, is not valid {encoding.upper().removesuffix('-SIG')}, in which the rest "
-        "seems to be. Mend that line, or save it all as UTF-8."
-    )
 
 
 def _is_ascii(block: bytes) -> bool:
@@ -248,8 +223,7 @@ def _blocks(path: str | Path) -> Iterator[bytes]:
                 if not size and re.match(magic, block):
                     raise DataError(f"{path} is not text. It is {kind}.")
             size += len(block)
-            compressed = type(stream) is not io.BufferedReader
-            watched = compressed and size > _ANY_EXPANSION_BYTES and not is_pipe(path)
+            watched = size > _ANY_EXPANSION_BYTES and not is_pipe(path)
             if watched and size > MAX_EXPANSION * os.lseek(stream.fileno(), 0, os.SEEK_CUR):
                 raise DataError(
                     f"{path} unpacks to more than the limit of {MAX_EXPANSION} times its size, as only "

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
+import langcodes
+
 from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
 
@@ -53,7 +55,7 @@ _COMMON_WORDS = {
     "es": "el los las y por está",
 }
 _COMMON_WORD_SHARE = 0.04
-_FEWEST_TO_SWAP = 5  # common words
+_FEWEST_TO_SWAP = 3  # different common words, since Dutch has English's "is" and "of"
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
 _PAIR = re.compile(r"(?<![a-z])(?=([a-z]+)([-_2]|[-_]to[-_])(?!to[-_])([a-z]+))")
 _FLORES_TAG = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
@@ -75,9 +77,7 @@ def language_of(tag: str) -> str:
     word = re.split("[-_]", tag.lower())[0]
     if word in _CODES or word in _ROLES or not re.fullmatch("[a-z]{3}", word):
         return _CODES.get(word, word)
-    from langcodes import Language
-
-    return Language.get(word).prefer_macrolanguage().language or word
+    return langcodes.Language.get(word).prefer_macrolanguage().language or word
 
 
 def _recognised(word: str, langs: Langs | None = None) -> str | None:
@@ -97,14 +97,14 @@ def checked_langs(langs: Sequence[str]) -> Langs:
 
 def label_of(name: str, langs: Langs | None) -> str | None:
     """The language tag, "src" or "tgt" that a column's name or a key stands for, if any."""
-    is_flores_tag = _FLORES_TAG.fullmatch(name.strip())
+    is_flores_tag = _FLORES_TAG.fullmatch(name.strip()) and langcodes.tag_is_valid(name.strip())
     name = clean_line(name).lower().strip(" :#*")
     asked = {language_of(lang) for lang in langs or ()}
     if name.replace("_", "-") in (langs or ()):
         return name.replace("_", "-")
     if name in _ROW_NUMBERS or re.search(r"[.!?]|[-_ ](id|no|lang|language|url|len|length)$", name):
         return name if name in asked else None
-    if (tag := _TAG.fullmatch(name)) and (_recognised(tag[1], langs) or is_flores_tag and _is_tag(name)):
+    if (tag := _TAG.fullmatch(name)) and (_recognised(tag[1], langs) or is_flores_tag):
         return language_of(name) + name[len(tag[1]) :].replace("_", "-")
     if role := _ROLES.get("".join(name.split()).replace("_", "")):
         return role
@@ -115,24 +115,14 @@ def label_of(name: str, langs: Langs | None) -> str | None:
     return _ROLES.get(words[0]) if len(words) == 1 else None
 
 
-def _is_tag(name: str) -> bool:
-    from langcodes import tag_is_valid
-
-    return tag_is_valid(name)
-
-
 def choose_sides(labels: Sequence[str | None], langs: Langs | None, where: str) -> tuple[int, int, Langs]:
     """The positions of the source and the target among `labels`, and their languages."""
     named = list(dict.fromkeys(label for label in labels if label and label not in UNKNOWN_LANGS))
     wanted = langs or _default_langs(labels, named, where)
-    source, target = (
-        _find(labels, lang, role, where) for lang, role in zip(wanted, UNKNOWN_LANGS, strict=True)
-    )
+    source, target = _find(labels, wanted[0], "src", where), _find(labels, wanted[1], "tgt", where)
     if source is None or target is None or source == target:
         held = ", ".join(label for label in labels if label) or "no named language"
-        raise DataError(
-            f"{where} holds {held}, not {wanted[0]} and {wanted[1]}. Name two of them with --langs."
-        )
+        raise DataError(f"{where} holds {held}, not {' and '.join(wanted)}. Name two of them with --langs.")
     return source, target, wanted
 
 
@@ -154,11 +144,9 @@ def without_variants(first: str, second: str) -> Langs:
 
 
 def _find(labels: Sequence[str | None], lang: str, role: str, where: str) -> int | None:
-    exact = [index for index, label in enumerate(labels) if label == lang]
-    related = [
-        index for index, label in enumerate(labels) if label and language_of(label) == language_of(lang)
-    ]
-    found = exact or related or [index for index, label in enumerate(labels) if label == role]
+    exact = [i for i, label in enumerate(labels) if label == lang]
+    related = [i for i, label in enumerate(labels) if label and language_of(label) == language_of(lang)]
+    found = exact or related or [i for i, label in enumerate(labels) if label == role]
     if len(found) > 1:
         names = ", ".join(str(labels[index]) for index in found)
         raise DataError(f"{where} holds {lang} more than once ({names}). Keep one, or name it with --langs.")
@@ -193,7 +181,7 @@ def file_label(stem: str, langs: Langs | None) -> tuple[str, str] | None:
 def _long_tag(part: str, langs: Langs | None) -> str | None:
     """The label for fra_Latn, pt-br or fr_CA, and none for a pair of languages such as en-fr."""
     language, *subtags = re.split("[-_]", part)
-    if not subtags or not _TAG.fullmatch(part.lower()) or not _is_tag(part):
+    if not subtags or not _TAG.fullmatch(part.lower()) or not langcodes.tag_is_valid(part):
         return None
     spelt_as_a_tag = language.islower() and not subtags[0].islower()
     if _recognised(subtags[0], langs) and not spelt_as_a_tag:
@@ -226,9 +214,10 @@ def language_in_name(name: str) -> str | None:
 def language_of_text(lines: Sequence[str], fewest: int = 1) -> str | None:
     """One of a few languages, told by its commonest words."""
     words = Counter(re.findall(r"\w+", " ".join(lines[:200]).lower()))
-    votes = {lang: sum(words[word] for word in common.split()) for lang, common in _COMMON_WORDS.items()}
-    best = max(votes, key=votes.__getitem__)
-    return best if votes[best] >= fewest and votes[best] > _COMMON_WORD_SHARE * words.total() else None
+    found = {lang: [words[w] for w in common.split() if w in words] for lang, common in _COMMON_WORDS.items()}
+    best = max(found, key=lambda lang: sum(found[lang]))
+    enough = len(found[best]) >= fewest and sum(found[best]) > _COMMON_WORD_SHARE * words.total()
+    return best if enough else None
 
 
 def reads_swapped(pairs: Sequence[Sequence[str]], langs: Sequence[str]) -> bool | None:

@@ -4,8 +4,8 @@ import csv
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -15,7 +15,7 @@ from datamodules.errors import DataError
 from datamodules.storage.checksums import file_sha256
 from datamodules.text.lines import open_binary, plain_name, read_lines, read_text, read_whole
 
-MAX_JSON_CHARACTERS = 500_000_000  # Karpathy and Fei-Fei's file for COCO has 144 million
+_MAX_JSON_CHARACTERS = 500_000_000  # Karpathy and Fei-Fei's file for COCO has 144 million
 
 _SAMPLE_LINES = 500
 _SPACED_BARS = " ||| "  # as word aligners write it
@@ -35,7 +35,7 @@ def numbered_rows(path: str | Path) -> Iterator[NumberedRow]:
     hint = _HINT.fullmatch(sample[0].strip()) if sample else None
     separator = hint[1] if hint else _separator(sample, plain_name(path).lower().endswith(".csv"))
     if _quotes_enclose_cells(path, separator, file_sha256(path)):
-        rows = _parse(_lines(path), separator)
+        rows = _quoted_rows(path, separator)
     else:
         rows = ((number, line.split(separator)) for number, line in enumerate(_lines(path), 1))
     for number, row in rows:
@@ -43,25 +43,22 @@ def numbered_rows(path: str | Path) -> Iterator[NumberedRow]:
             yield number, row
 
 
-class _BadQuotes(Exception):
-    """Carries the line on which the offending row begins."""
-
-
 def _lines(path: str | Path) -> Iterator[str]:
     return (line.replace("\r", " ") for line in read_lines(path))  # csv would end a row at a stray CR
 
 
-def _parse(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[NumberedRow]:
-    terminated = (line + "\n" for line in lines)
-    reader = csv.reader(terminated, delimiter=separator, strict=strict, skipinitialspace=separator != "\t")
-    number = 1
+def _quoted_rows(path: str | Path, separator: str) -> Iterator[NumberedRow]:
+    lines, number = (line + "\n" for line in _lines(path)), 1
+    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=separator != "\t")
     try:
         for row in reader:
             yield number, row
             number = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise _BadQuotes(number) from error
+    except csv.Error:
+        raise DataError(
+            f"{path}, line {number}, has a quotation mark that does not enclose a whole cell. "
+            'Close it, or quote the cell and double the marks inside it ("").'
+        ) from None
 
 
 def _separator(sample: list[str], named_csv: bool) -> str:
@@ -72,7 +69,9 @@ def _separator(sample: list[str], named_csv: bool) -> str:
             return separator
 
     def fit(separator: str) -> tuple[float, int]:
-        rows = [row for _, row in _parse(filled, separator, strict=False)]
+        rows: list[list[str]] = []
+        with suppress(csv.Error):  # an unclosed quotation mark makes a cell that is too long
+            rows += csv.reader(filled, delimiter=separator, skipinitialspace=separator != "\t")
         widths = Counter(len(row) for row in rows if len(row) > 1)
         # Punctuation is followed by a space and a separator seldom is, which settles a tie.
         # Kaggle's caption files do put one after an image's name.
@@ -95,19 +94,13 @@ def _quotes_enclose_cells(path: str | Path, separator: str, _content: str) -> bo
         return False
     if separator == "\t" and not _written_with_quoting(path):
         return False
-    even = len({line.count(separator) for line in _lines(path) if separator in line}) == 1
-    may_be_unquoted = separator == "\t" or even
+    if separator != "\t" and len({line.count(separator) for line in _lines(path)} - {0}) != 1:
+        return True  # only quoting can explain the extra separators
     try:
-        rows = _parse(_lines(path), separator)
-        swallowing = [row for _, row in rows if any("\n" in cell and separator in cell for cell in row)]
-    except _BadQuotes as fault:
-        if may_be_unquoted:
-            return False
-        raise DataError(
-            f"{path}, line {fault.args[0]}, has a quotation mark that does not enclose a whole cell. "
-            'Close it, or quote the cell and double the marks inside it ("").'
-        ) from None
-    return not (swallowing and may_be_unquoted)
+        cells = (cell for _, row in _quoted_rows(path, separator) for cell in row)
+        return not any("\n" in cell and separator in cell for cell in cells)  # it would swallow rows
+    except DataError:
+        return False
 
 
 def _written_with_quoting(path: str | Path) -> bool:
@@ -131,31 +124,24 @@ def _written_with_quoting(path: str | Path) -> bool:
     return bool(seen["escaped or continued"]) or everything or like_excel
 
 
-def read_json(path: str | Path, limit: int = MAX_JSON_CHARACTERS) -> Any:
-    return _parsed(read_whole(path, limit, "Save it as JSON Lines."), str(path))
+def read_json(path: str | Path) -> Any:
+    return _parsed(read_whole(path, _MAX_JSON_CHARACTERS, "Save it as JSON Lines."), str(path))
 
 
-def json_values(path: str | Path, limit: int = MAX_JSON_CHARACTERS) -> Iterator[tuple[str, Any]]:
-    """(Where it is, the value) for each line, or for each item of one array of at most `limit` characters."""
+def json_records(path: str | Path, example: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """(Where it is, an object like `example`) for each line, or for each item of one array.
+
+    A list counts as an object, with its positions as keys.
+    """
     if re.match(r"\s*\[\s*[\[{\]]", next(read_text(path), "")):
-        yield from ((f"{path}, item {n},", item) for n, item in enumerate(read_json(path, limit), 1))
-        return
-    for number, line in enumerate(read_lines(path), 1):
-        if line.strip():
-            where = f"{path}, line {number},"
-            yield where, _parsed(line.lstrip("\ufeff"), where)
-
-
-def json_records(
-    path: str | Path, example: str, limit: int = MAX_JSON_CHARACTERS
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """`json_values` that must be objects like `example`. A list counts as one, with its positions as keys."""
-    for where, value in json_values(path, limit):
-        if isinstance(value, list):
-            value = {str(position): item for position, item in enumerate(value)}
-        if not isinstance(value, dict):
+        values = ((f"{path}, item {number},", item) for number, item in enumerate(read_json(path), 1))
+    else:
+        lines = ((f"{path}, line {number},", line) for number, line in enumerate(read_lines(path), 1))
+        values = ((where, _parsed(line.lstrip("\ufeff"), where)) for where, line in lines if line.strip())
+    for where, value in values:
+        if not isinstance(value, dict | list):
             raise DataError(f"{where} must be a JSON object such as {example}.")
-        yield where, value
+        yield where, value if isinstance(value, dict) else {str(n): item for n, item in enumerate(value)}
 
 
 def is_parquet(path: str | Path) -> bool:
@@ -185,9 +171,7 @@ def _parsed(text: str, where: str) -> Any:
     try:
         return json.loads(text, strict=False)  # a raw control character in a sentence is for cleaning
     except json.JSONDecodeError as error:
-        position = f"column {error.colno}"
-        if error.lineno > 1:
-            position = f"line {error.lineno}, {position}"
+        position = f"line {error.lineno}, " * (error.lineno > 1) + f"column {error.colno}"
         raise DataError(f"{where} is not valid JSON ({error.msg}: {position}).") from None
     except (ValueError, RecursionError):
         raise DataError(f"{where} holds JSON that is nested too deeply, or an enormous number.") from None

@@ -4,10 +4,9 @@ import hashlib
 import io
 import json
 from abc import ABC, abstractmethod
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,11 +15,8 @@ from pydantic import BaseModel
 from datamodules.errors import DataError
 from datamodules.storage.stored import DamagedError, read_record, write_atomically
 from datamodules.text.lines import clean_line
-from datamodules.text.tokenizers import JOINER, TOKENIZERS, UNSPACED
+from datamodules.text.tokenizers import JOINER, TOKENIZERS, UNKNOWN_MARK, UNSPACED
 from datamodules.tokens import BOS, EOS, PAD, SPECIAL_TOKENS, UNK
-
-# One token under every BLEU tokeniser, which "<unk>" is not, and sharing no character with any word.
-UNKNOWN_MARK = "\u2047"
 
 _FORMAT = 1
 _SPACE_PIECE = "\u2581"
@@ -32,31 +28,34 @@ _UNKNOWN_SHARE = 0.2  # of tokens; the papers' shortlists miss well under half a
 class Vocabulary(ABC):
     """Ids 0 to 3 are the special tokens, and count towards the size."""
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    _tokens: list[str]
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
         """Ids without BOS or EOS. Blank or invisible text gives none."""
 
+    @abstractmethod
     def spell(self, text: str) -> list[str]:
-        """One label for each id of `encode(text)`. Ours give an unknown token as the text spells it."""
-        return self.tokens(self.encode(text))
+        """One label for each id of `encode(text)`. An unknown token is given as the text spells it."""
 
     @abstractmethod
-    def tokens(self, ids: Iterable[int]) -> list[str]:
-        """One label for each id, special tokens included."""
-
-    @abstractmethod
-    def _join(self, ids: list[int]) -> str: ...
+    def _join(self, tokens: list[str]) -> str: ...
 
     @abstractmethod
     def _content(self) -> dict[str, Any]:
         """Everything that decides what an id means."""
 
+    def __len__(self) -> int:
+        return len(self._tokens)
+
+    def tokens(self, ids: Iterable[int]) -> list[str]:
+        """One label for each id, special tokens included."""
+        return [self._tokens[index].strip(JOINER) for index in ids]
+
     def decode(self, ids: Iterable[int]) -> str:
         """One clean, detokenised line. PAD, BOS and EOS leave no trace."""
-        return clean_line(self._join([index for index in map(int, ids) if index not in (PAD, BOS, EOS)]))
+        kept = (index for index in map(int, ids) if index not in (PAD, BOS, EOS))
+        return clean_line(self._join([UNKNOWN_MARK if i == UNK else self._tokens[i] for i in kept]))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -75,8 +74,8 @@ class WordVocabulary(Vocabulary):
             raise ValueError(f"The tokenizer must be one of {', '.join(TOKENIZERS)}, not {tokenizer!r}.")
         self.lang = lang
         self.tokenizer = tokenizer
-        self._words = list(dict.fromkeys([*SPECIAL_TOKENS, *words]))
-        self._ids = {word: index for index, word in enumerate(self._words) if index >= len(SPECIAL_TOKENS)}
+        self._tokens = list(dict.fromkeys([*SPECIAL_TOKENS, *words]))
+        self._ids = {word: index for index, word in enumerate(self._tokens) if index >= len(SPECIAL_TOKENS)}
 
     @classmethod
     def from_counts(
@@ -86,9 +85,6 @@ class WordVocabulary(Vocabulary):
         ranked = sorted(word for word in counts if word not in SPECIAL_TOKENS)
         ranked.sort(key=counts.__getitem__, reverse=True)
         return cls(ranked[: max(0, size - len(SPECIAL_TOKENS))], lang, tokenizer)
-
-    def __len__(self) -> int:
-        return len(self._words)
 
     def encode(self, text: str) -> list[int]:
         return self.lookup(TOKENIZERS[self.tokenizer].split(clean_line(text), self.lang))
@@ -102,21 +98,17 @@ class WordVocabulary(Vocabulary):
         find = self._ids.get
         return [find(word, UNK) for word in words]
 
-    def tokens(self, ids: Iterable[int]) -> list[str]:
-        return [self._words[index].strip(JOINER) for index in ids]
-
     @property
     def spells_words(self) -> bool:
         """Whether its tokens are mostly characters of a script without spaces, and so shorter than words."""
         common = self.tokens(range(len(SPECIAL_TOKENS), min(len(self), 100)))
         return 2 * sum(bool(UNSPACED.fullmatch(word)) for word in common) > len(common)
 
-    def _join(self, ids: list[int]) -> str:
-        words = [UNKNOWN_MARK if index == UNK else self._words[index] for index in ids]
-        return TOKENIZERS[self.tokenizer].join(words, self.lang)
+    def _join(self, tokens: list[str]) -> str:
+        return TOKENIZERS[self.tokenizer].join(tokens, self.lang)
 
     def _content(self) -> dict[str, Any]:
-        return {"kind": "words", "lang": self.lang, "tokenizer": self.tokenizer, "tokens": self._words}
+        return {"kind": "words", "lang": self.lang, "tokenizer": self.tokenizer, "tokens": self._tokens}
 
 
 class PieceVocabulary(Vocabulary):
@@ -127,8 +119,9 @@ class PieceVocabulary(Vocabulary):
 
         self._model = model
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-        self._pieces: list[str] = self._processor.id_to_piece(list(range(len(self._processor))))
-        self._segmented = _SegmentedWords(self._processor.encode)
+        self._tokens = self._processor.id_to_piece(list(range(len(self._processor))))
+        # No piece spans a space, so a word needs segmenting only once.
+        self._segment = lru_cache(_REMEMBERED_WORDS)(self._processor.encode)
 
     @classmethod
     def train(cls, sentences: Sequence[str], size: int) -> "PieceVocabulary":
@@ -141,15 +134,13 @@ class PieceVocabulary(Vocabulary):
         alphabet = sorted(counts.keys() - {" ", _SPACE_PIECE}, key=lambda letter: (-counts[letter], letter))
         room = max(0, size - len(SPECIAL_TOKENS) - 1)
         left_out = dict.fromkeys(map(ord, alphabet[room:]), " ")
-        lines = (sentence[:_LONGEST_TRAINING_SENTENCE] for sentence in sentences)
-        # Characters that occur only past the cut, or only in a literal "<unk>", must still be seen.
-        letters = list(alphabet[:room])
+        lines = [sentence[:_LONGEST_TRAINING_SENTENCE] for sentence in sentences]
+        lines = [line.translate(left_out) for line in lines] if left_out else lines
+        letters = alphabet[:room]  # those that occur only past the cut, or in a literal "<unk>", must be seen
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(
-                    [*(s.translate(left_out) if left_out else s for s in lines), *letters]
-                ),
+                sentence_iterator=iter(lines + letters),
                 model_writer=model,
                 model_type="bpe",
                 vocab_size=size,
@@ -172,43 +163,23 @@ class PieceVocabulary(Vocabulary):
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self._model,)
 
-    def __len__(self) -> int:
-        return len(self._pieces)
-
     def encode(self, text: str) -> list[int]:
         words = clean_line(text).replace(_SPACE_PIECE, " ").split()
-        return array("i", b"".join(map(self._segmented.__getitem__, words))).tolist()
+        return [index for word in words for index in self._segment(word)]
 
     def spell(self, text: str) -> list[str]:
         words = clean_line(text).replace(_SPACE_PIECE, " ").split()
         return [piece for word in words for piece in self._processor.encode(word, out_type=str)]
 
-    def tokens(self, ids: Iterable[int]) -> list[str]:
-        return [self._pieces[index] for index in ids]
-
     def save(self, folder: str | Path, name: str) -> None:
         write_atomically(Path(folder) / f"{name}.spm", self._model)
         super().save(folder, name)
 
-    def _join(self, ids: list[int]) -> str:
-        pieces = (UNKNOWN_MARK if index == UNK else self._pieces[index] for index in ids)
-        return "".join(pieces).replace(_SPACE_PIECE, " ")
+    def _join(self, tokens: list[str]) -> str:
+        return "".join(tokens).replace(_SPACE_PIECE, " ")
 
     def _content(self) -> dict[str, Any]:
-        return {"kind": "pieces", "tokens": self._pieces}
-
-
-class _SegmentedWords(dict[str, bytes]):
-    """Each word's packed ids. No piece spans a space, so a word needs segmenting only once."""
-
-    def __init__(self, segment: Callable[[str], list[int]]) -> None:
-        self._segment = segment
-
-    def __missing__(self, word: str) -> bytes:
-        if len(self) >= _REMEMBERED_WORDS:
-            self.clear()
-        self[word] = packed = array("i", self._segment(word)).tobytes()
-        return packed
+        return {"kind": "pieces", "tokens": self._tokens}
 
 
 class _Stored(BaseModel):

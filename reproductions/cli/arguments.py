@@ -36,6 +36,7 @@ _SHARED_MODULES = {
     "compare": ("compare", "evaluate"),
     "decoding": ("translate", "caption", "inspect"),
     "store": ("ls", "rm", "prune"),
+    "text": ("data", "score", "rescore"),
     "verify": ("verify", "rerun"),
 }
 _SETTING = re.compile(r"\w+\.\w+=")

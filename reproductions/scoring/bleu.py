@@ -5,10 +5,9 @@ sentence has fewer. Both are normalised alike: by default as training text is cl
 nothing else.
 """
 
-import math
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, zip_longest
@@ -18,8 +17,7 @@ import numpy as np
 
 from datamodules.text.lines import clean_line
 from datamodules.text.names import language_of
-from datamodules.text.tokenizers import moses_tokens
-from datamodules.text.vocabulary import UNKNOWN_MARK
+from datamodules.text.tokenizers import UNKNOWN_MARK, moses_tokens
 from reproductions.errors import UsageError
 
 References = Sequence[Sequence[str | None]]
@@ -55,31 +53,16 @@ class TranslationScores:
     signature: str
 
 
-@dataclass(frozen=True)
-class BleuParts:
-    """Unsmoothed BLEU is the brevity penalty times the geometric mean of the four precisions."""
-
-    matches: list[int]  # of 1- to 4-grams, each counted at most as often as a reference has it
-    ngrams: list[int]
-    precisions: list[float]  # in percent
-    brevity_penalty: float
-
-
 def reference_sets(of_each_sentence: Iterable[Sequence[str | None]]) -> list[list[str | None]]:
     """Each sentence's own references, however many, in the layout that every score here takes."""
     return [list(lines) for lines in zip_longest(*of_each_sentence)]
 
 
 def score_translations(
-    hypotheses: Sequence[str],
-    references: References,
-    lang: str | None,
-    tokenize: str | None = None,
-    smooth: str | None = None,
-    normalise: Normalise = clean_line,
+    hypotheses: Sequence[str], references: References, lang: str | None, tokenize: str | None = None
 ) -> TranslationScores:
     """Scores detokenised text. `tokenize="none"` says that both sides are tokenised already."""
-    return score_with_statistics(hypotheses, references, lang, tokenize, smooth, normalise)[0]
+    return score_with_statistics(hypotheses, references, lang, tokenize)[0]
 
 
 def score_with_statistics(
@@ -94,15 +77,15 @@ def score_with_statistics(
     from sacrebleu.metrics import CHRF
 
     tokenize = tokenize or tokenizer_for(lang, references)
-    alone, metric, chrf = [[text] for text in hypotheses], _bleu(tokenize, smooth), CHRF()
-    counts = np.concatenate(list(_statistics(metric, alone, references, normalise)))
-    papers = tokenized_bleu_statistics(hypotheses, references, lang, tokenize, normalise)
-    (characters,) = sum(_statistics(chrf, alone, references, normalise), np.zeros((1, 1), np.int64))
+    metric, chrf = _bleu(tokenize, smooth), CHRF()
+    counts = _counts(metric, hypotheses, references, normalise)
+    papers = _papers_counts(hypotheses, references, lang, tokenize, normalise)
+    characters = _counts(chrf, hypotheses, references, normalise)
     bleu = metric._compute_score_from_stats(counts.sum(axis=0).tolist())
     scores = TranslationScores(
         bleu=bleu.score,
-        bleu_tokenized=_bleu("none", "none")._compute_score_from_stats(papers.sum(axis=0).tolist()).score,
-        chrf=chrf._compute_score_from_stats(characters.tolist()).score,
+        bleu_tokenized=unsmoothed_bleu(papers).score,
+        chrf=chrf._compute_score_from_stats(characters.sum(axis=0).tolist()).score,
         length_ratio=float(bleu.ratio),
         signature=metric.get_signature().format(),
     )
@@ -131,47 +114,25 @@ def tokenizer_for(lang: str | None, references: References) -> str:
 
 
 def bleu_statistics(
-    hypotheses: Sequence[str],
-    references: References,
-    lang: str | None,
-    tokenize: str | None = None,
-    normalise: Normalise = clean_line,
+    hypotheses: Sequence[str], references: References, lang: str | None, tokenize: str | None = None
 ) -> np.ndarray:
     """[N, 10]: hypothesis length, reference length, then matched and total 1- to 4-grams."""
-    return np.concatenate(
-        candidate_statistics([[text] for text in hypotheses], references, lang, tokenize, normalise)
-    )
+    return _counts(_bleu(tokenize or tokenizer_for(lang, references)), hypotheses, references, clean_line)
 
 
 def candidate_statistics(
-    candidates: Sequence[Sequence[str]],
-    references: References,
-    lang: str | None,
-    tokenize: str | None = None,
-    normalise: Normalise = clean_line,
+    candidates: Sequence[Sequence[str]], references: References, lang: str | None, tokenize: str | None = None
 ) -> list[np.ndarray]:
     """`bleu_statistics` for several translations of each sentence: one [candidates, 10] array a sentence."""
-    return list(
-        _statistics(_bleu(tokenize or tokenizer_for(lang, references)), candidates, references, normalise)
-    )
+    return _statistics(_bleu(tokenize or tokenizer_for(lang, references)), candidates, references, clean_line)
 
 
 def tokenized_bleu_statistics(
-    hypotheses: Sequence[str],
-    references: References,
-    lang: str | None,
-    tokenize: str | None = None,
-    normalise: Normalise = clean_line,
+    hypotheses: Sequence[str], references: References, lang: str | None, tokenize: str | None = None
 ) -> np.ndarray:
     """`bleu_statistics` of the papers' BLEU, multi-bleu.perl on Moses tokens. Its smoothing is "none"."""
     tokenize = tokenize or tokenizer_for(lang, references)
-    if tokenize not in ("13a", "intl"):  # tokenised already, or a script in which Moses finds no words
-        return bleu_statistics(hypotheses, references, lang, tokenize, normalise)
-
-    def split(line: str) -> str:
-        return _moses_line(normalise(line), language_of(lang or "en"), any_script=tokenize == "intl")
-
-    return np.concatenate(list(_statistics(_bleu("none"), [[h] for h in hypotheses], references, split)))
+    return _papers_counts(hypotheses, references, lang, tokenize, clean_line)
 
 
 def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndarray:
@@ -181,7 +142,7 @@ def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndar
     matched, total = sums[..., 2 : 2 + _ORDER], sums[..., 2 + _ORDER :]
     any_match = matched.any(axis=-1)
     missing = matched == 0
-    match _checked("smoothing", smooth or "exp", SMOOTHINGS):
+    match smooth or "exp":
         case "exp":
             matched = np.where(missing, 0.5 ** missing.cumsum(axis=-1), matched)
         case "floor":
@@ -195,27 +156,36 @@ def bleu_from_statistics(sums: np.ndarray, smooth: str | None = None) -> np.ndar
     return np.where(any_match & (total > 0).all(axis=-1), scores, 0.0)
 
 
-def bleu_parts(sums: np.ndarray) -> BleuParts:
-    """From summed statistics [10]."""
-    length, reference_length, *counts = sums.tolist()
-    matches, ngrams = counts[:_ORDER], counts[_ORDER:]
-    precisions = [100 * matched / max(1, total) for matched, total in zip(matches, ngrams, strict=True)]
-    penalty = math.exp(min(0, 1 - reference_length / length)) if length else 0.0
-    return BleuParts(matches, ngrams, precisions, penalty)
+def unsmoothed_bleu(statistics: np.ndarray, order: int = _ORDER) -> Any:
+    """sacreBLEU's record for [N, 10] counts, with `score`, `counts`, `totals`, `precisions` and `bp`."""
+    from sacrebleu.metrics import BLEU
+
+    length, closest, *counts = statistics.sum(axis=0).tolist()
+    return BLEU.compute_bleu(counts[:order], counts[_ORDER:][:order], length, closest, max_ngram_order=order)
+
+
+def _papers_counts(
+    texts: Sequence[str], references: References, lang: str | None, tokenize: str, normalise: Normalise
+) -> np.ndarray:
+    if tokenize not in ("13a", "intl"):  # tokenised already, or a script in which Moses finds no words
+        return _counts(_bleu(tokenize), texts, references, normalise)
+    rules = language_of(lang or "en"), tokenize == "intl"
+    return _counts(_bleu("none"), texts, references, lambda line: _moses_line(normalise(line), *rules))
+
+
+def _counts(metric: Any, texts: Sequence[str], references: References, normalise: Normalise) -> np.ndarray:
+    return np.concatenate(_statistics(metric, [[text] for text in texts], references, normalise))
 
 
 def _statistics(
-    metric: Any,
-    candidates: Sequence[Sequence[str]],
-    references: References,
-    normalise: Normalise,
-) -> Iterator[np.ndarray]:
+    metric: Any, candidates: Sequence[Sequence[str]], references: References, normalise: Normalise
+) -> list[np.ndarray]:
     """A sacreBLEU metric's [candidates, K] for each sentence, with both sides normalised alike.
 
     Its public calls would hold every reference's n-grams at once, and count them again for every candidate.
     """
     _require_layout(len(candidates), references)
-    counts = set()
+    statistics, counts = [], set()
     for texts, *versions in zip(candidates, *references, strict=True):
         # A blank reference would be the closest in length to a short hypothesis and lift its brevity penalty.
         present = [line for line in (normalise(line or "") for line in versions) if line.strip()] or [""]
@@ -223,8 +193,9 @@ def _statistics(
         (counted,) = metric._cache_references([[line.replace(UNKNOWN_MARK, _UNMATCHED)] for line in present])
         prepared = (metric._preprocess_segment(normalise(text)) for text in texts)
         rows = [metric._compute_segment_statistics(text, counted) for text in prepared]
-        yield np.array(rows or np.empty((0, 2 + 2 * _ORDER)), dtype=np.int64)
+        statistics.append(np.array(rows or np.empty((0, 2 + 2 * _ORDER)), dtype=np.int64))
     metric.num_refs = counts.pop() if len(counts) == 1 else -1  # for the signature
+    return statistics
 
 
 @lru_cache(maxsize=1 << 14)  # a table's rows share their references and many of their hypotheses
@@ -235,11 +206,7 @@ def _moses_line(line: str, lang: str, any_script: bool) -> str:
 def _bleu(tokenize: str, smooth: str | None = None) -> Any:
     from sacrebleu.metrics import BLEU
 
-    return BLEU(
-        tokenize=_checked("tokeniser", tokenize, TOKENIZERS),
-        smooth_method=_checked("smoothing", smooth or "exp", SMOOTHINGS),
-        force=True,
-    )
+    return BLEU(tokenize=tokenize, smooth_method=smooth or "exp", force=True)
 
 
 def _require_layout(sentences: int, references: References) -> None:
@@ -253,9 +220,3 @@ def _require_layout(sentences: int, references: References) -> None:
             )
     if sentences == 0:
         raise UsageError("There are no sentences to score.")
-
-
-def _checked(kind: str, name: str, known: Sequence[str]) -> str:
-    if name not in known:
-        raise UsageError(f"Unknown {kind} {name!r}: choose from {', '.join(known)}.")
-    return name

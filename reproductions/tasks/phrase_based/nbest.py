@@ -15,8 +15,7 @@ import numpy as np
 from datamodules.errors import DataError
 from datamodules.storage.stored import replacing
 from datamodules.text.lines import clean_line, read_lines
-from datamodules.text.marks import Marks
-from datamodules.text.tokenizers import unescape
+from datamodules.text.tokenizers import Marks, unescape
 from reproductions.scoring.bleu import References, bleu_from_statistics, candidate_statistics
 
 MAX_CANDIDATE_WORDS = 1000

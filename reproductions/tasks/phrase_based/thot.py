@@ -14,8 +14,7 @@ import numpy as np
 
 from datamodules.errors import DataError
 from datamodules.text.lines import clean_line
-from datamodules.text.marks import detokenize
-from datamodules.text.tokenizers import unescape
+from datamodules.text.tokenizers import detokenize, unescape
 from reproductions.errors import UsageError
 from reproductions.scoring.bleu import References, bleu_from_statistics, candidate_statistics
 from reproductions.tasks.phrase_based import tables

@@ -17,7 +17,7 @@ from datamodules.corpora import (
     prepare_corpus,
 )
 from datamodules.errors import DataError
-from datamodules.text.marks import Marks
+from datamodules.text.tokenizers import Marks
 from tests.support.corpora import CASES, PAIRS, as_tsv, numbered_pairs, read, save, save_aligned
 
 WORDS = CorpusOptions("words")

@@ -3,12 +3,12 @@ from argparse import Namespace
 
 from PIL import Image
 
-from reproductions.cli.data import run
+from reproductions.cli.text import run_data
 from tests.support.corpora import PAIRS, as_csv, as_tsv, save
 
 
 def output(capsys, path, langs=None, as_json=False):
-    run(Namespace(paths=[path], langs=langs, json=as_json))
+    run_data(Namespace(paths=[path], langs=langs, json=as_json))
     return capsys.readouterr().out
 
 

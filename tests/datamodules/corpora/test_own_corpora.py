@@ -124,7 +124,7 @@ def test_unclosed_quotation_marks_in_tsv_swallow_no_rows(tmp_path):
         ("a.tmx", as_tmx(PAIRS)[:-30], "not well-formed XML"),
         ("a.tmx", as_tmx(PAIRS, doctype='<!DOCTYPE tmx [<!ENTITY a "b">]>'), "declares XML entities"),
         ("a.tmx", as_tmx(PAIRS, doctype='<!DOCTYPE tmx [<!ENTITY a SYSTEM "a.tmx">]>'), "XML entities"),
-        ("a.tmx", as_tmx([*PAIRS, ("a" * 100_001, "b")]), "limit: 100,000 characters"),
+        ("a.tmx", as_tmx([*PAIRS, ("a" * 100_001, "b")]), "pair 13, is over 100,000 characters"),
         ("a.tsv", as_tsv([*PAIRS, ("a" * 100_001, "b")]), "line 13, is longer than the limit of 100,000"),
         ("a.parquet", "PAR1 cut short", "damaged or incomplete"),
     ],

@@ -192,7 +192,9 @@ def test_a_description_or_monolingual_text_beside_the_pairs_is_named_and_left(tm
 
 
 def test_english_in_the_second_column_overrules_the_files_name(tmp_path):
-    (path := tmp_path / "en-ja.tsv").write_text("".join(f"猫{n}です\tthe cat is {n}\n" for n in range(40)))
+    (path := tmp_path / "en-ja.tsv").write_text(
+        "".join(f"猫{n}です\tthe cat is {n} and well\n" for n in range(40))
+    )
     assert describe_corpus(open_corpus([path], ("ja", "en")))["examples"]["train"][0][0].startswith("猫")
 
 
@@ -290,3 +292,8 @@ def test_columns_of_language_codes_name_the_sentences(langs):
 def test_git_lfs_pointers_are_refused():
     with pytest.raises(DataError, match="git lfs pull"):
         open_corpus([CASES / "lfs-pointers"])
+
+
+def test_dutch_is_not_taken_for_english_by_its_word_is(tmp_path):
+    pairs = [(f"It's room {n}.", f"Het is kamer {n} of niet.") for n in range(40)]
+    assert read(save(tmp_path / "a.tsv", as_tsv(pairs)), langs=("en", "nl")) == sorted(pairs)

@@ -10,8 +10,8 @@ from datamodules.captions import ptb_tokenize
 from datamodules.errors import DataError
 from reproductions.errors import RunError
 from reproductions.scoring.captions import (
-    cider_per_image,
     human_scores,
+    item_statistics,
     meteor,
     score_captions,
     write_submission,
@@ -46,7 +46,8 @@ def test_raw_text_gives_the_published_scores(example):
 
 def test_every_image_gets_the_official_cider(example):
     official = [100 * entry["CIDEr"] for entry in example["per_image"]]
-    assert cider_per_image(example["hypotheses"], example["references"]) == pytest.approx(official, abs=1e-6)
+    cider = item_statistics(example["hypotheses"], example["references"])["cider"][:, 0]
+    assert cider == pytest.approx(official, abs=1e-6)
 
 
 def test_every_reference_gets_the_official_tokens(example):
@@ -169,6 +170,6 @@ def test_cocos_tools_read_a_submission(tmp_path):
 
 
 def test_a_submission_has_one_caption_an_image(tmp_path):
-    with pytest.raises(DataError, match="one caption an image"):
+    with pytest.raises(DataError, match="one caption for each"):
         write_submission(tmp_path / "results.json", [7, 7], ["a", "b"])
     assert not list(tmp_path.iterdir())

@@ -7,7 +7,7 @@ from argparse import Namespace
 import pytest
 
 from datamodules.errors import DataError
-from reproductions.cli.score import run
+from reproductions.cli.text import run_score
 from tests.support.corpora import CASES
 
 REFERENCES = [f"L'élève {n} lit un livre dans le jardin de la ville." for n in range(20)]
@@ -30,7 +30,7 @@ def write(tmp_path):
 def score(capsys):
     def score(hyp, ref, **options):
         defaults = {"lang": None, "tokenize": None, "smooth": None, "as_is": False, "json": True}
-        run(Namespace(hyp=hyp, ref=ref, **defaults | options))
+        run_score(Namespace(hyp=hyp, ref=ref, **defaults | options))
         printed = capsys.readouterr().out
         return json.loads(printed) if options.get("json", True) else printed
 

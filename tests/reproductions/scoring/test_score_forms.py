@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from datamodules.corpora import read_test_set
 from datamodules.errors import DataError
 from reproductions.cli.decoding import arriving_lines
-from reproductions.cli.score import run
+from reproductions.cli.text import run_score
 from reproductions.errors import UsageError
 from reproductions.scoring.bleu import (
     bleu_from_statistics,
@@ -36,7 +36,9 @@ PAIRS = [(f"This is the sentence {n}.", text) for n, text in enumerate(REF)]
 def score(capsys):
     def score(hyp, ref, lang=None, key="bleu", as_is=False):
         hyp, ref = (Path(name) if name == "-" else CASES / name for name in (hyp, ref))
-        run(Namespace(hyp=[hyp], ref=[ref], lang=lang, tokenize=None, smooth=None, as_is=as_is, json=True))
+        run_score(
+            Namespace(hyp=[hyp], ref=[ref], lang=lang, tokenize=None, smooth=None, as_is=as_is, json=True)
+        )
         out, score.warnings = capsys.readouterr()
         assert json.loads(out)["sentences"] == 30
         return round(json.loads(out)["systems"][0][key], 2)
