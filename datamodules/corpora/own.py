@@ -30,6 +30,7 @@ _ROLE = re.compile(r"(?i)[.-](src|ref([.-][a-z])?)$")  # WMT's newstest2014-src.
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _NUMBERED = re.compile(r"(?i)(.+\.[a-z]{2,3}?)(\.ref)?\d\d?")  # one of several references, as test.en0
 _COMPARED_PAIRS = 5
+_JUDGED_PAIRS = 20_000  # for their languages: a sorted file begins with sentences too short to tell
 _SEARCHED_SOURCES = 200_000  # beyond which a corpus is taken to repeat some
 
 _Group = dict[Path, str | None]  # one corpus's files, each with its language
@@ -87,7 +88,8 @@ def _source(name: str, langs: Langs | None, parts: list[Part]) -> CorpusSource:
     swapped: dict[str, bool] = {}  # a part too small to tell follows the last one of its form
     corrections: tuple[str, ...] = ()
     for index, part in enumerate(parts):
-        files, rows = " + ".join(Path(path).name for path in part.paths), readers.first_rows(part)
+        files = " + ".join(Path(path).name for path in part.paths)
+        rows = list(islice(readers.read_rows(part), _JUDGED_PAIRS))
         if (verdict := names.reads_swapped(rows, langs)) is not None:
             swapped[part.form] = verdict
         if swapped.get(part.form):

@@ -108,7 +108,7 @@ def read_part(part: Part, source: CorpusSource) -> Iterator[Pair]:
     if len(part.paths) == 2 and source.kind == "own":
         pairs = _refuse_shifted(pairs, part.paths)
     if "marks" in source.corrections:
-        left, right = marks_of(first_rows(part))
+        left, right = marks_of(read_rows(part))
         return ((left.undo(pair[0], source.langs[0]), right.undo(pair[1], source.langs[1])) for pair in pairs)
     return ((unescape(pair[0]), unescape(pair[1])) for pair in pairs) if source.tokenized else pairs
 
@@ -122,12 +122,9 @@ def read_rows(part: Part, crawled: bool = False) -> Iterator[Any]:
         yield row
 
 
-def first_rows(part: Part) -> list[Any]:
-    return list(islice(read_rows(part), _SAMPLE_PAIRS))
-
-
-def marks_of(rows: Sequence[Sequence[str]]) -> list[Marks]:
-    return [Marks.of([row[side] for row in rows]) for side in (0, 1)]
+def marks_of(rows: Iterable[Sequence[str]]) -> list[Marks]:
+    sample = list(islice(rows, _SAMPLE_PAIRS))
+    return [Marks.of([row[side] for row in sample]) for side in (0, 1)]
 
 
 def _split_of(row: tuple[str, ...], part: Part) -> str:

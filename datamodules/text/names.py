@@ -48,14 +48,14 @@ _EVERYDAY_WORD = re.compile(
     "am|be|he|hi|id|is|my|no|so|als|arm|ben|cat|est|fin|geo|ice|mac|mar|may|mon|pan|per|rum"
 )
 _COMMON_WORDS = {
-    "en": "the and of is with are that",
+    "en": "the and you with that this",  # not "is" and "of", which Dutch has too
     "fr": "le les des une et est dans sur du pour",
     "it": "di che della per gli è sono",
     "de": "der die und das ist ein eine mit",
     "es": "el los las y por está",
 }
-_COMMON_WORD_SHARE = 0.04
-_FEWEST_TO_SWAP = 3  # different common words, since Dutch has English's "is" and "of"
+_SAMPLE_LINES, _COMMON_WORD_SHARE = 1000, 0.04
+_FEWEST_TO_SWAP = 5  # common words
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_](?:[a-z]{2}|[a-z]{4}|\d{3}))*")
 _PAIR = re.compile(r"(?<![a-z])(?=([a-z]+)([-_2]|[-_]to[-_])(?!to[-_])([a-z]+))")
 _FLORES_TAG = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
@@ -212,12 +212,11 @@ def language_in_name(name: str) -> str | None:
 
 
 def language_of_text(lines: Sequence[str], fewest: int = 1) -> str | None:
-    """One of a few languages, told by its commonest words."""
-    words = Counter(re.findall(r"\w+", " ".join(lines[:200]).lower()))
-    found = {lang: [words[w] for w in common.split() if w in words] for lang, common in _COMMON_WORDS.items()}
-    best = max(found, key=lambda lang: sum(found[lang]))
-    enough = len(found[best]) >= fewest and sum(found[best]) > _COMMON_WORD_SHARE * words.total()
-    return best if enough else None
+    """One of a few languages, told by its commonest words in lines from across the text."""
+    words = Counter(re.findall(r"\w+", " ".join(lines[:: len(lines) // _SAMPLE_LINES + 1]).lower()))
+    votes = {lang: sum(words[word] for word in common.split()) for lang, common in _COMMON_WORDS.items()}
+    best = max(votes, key=votes.__getitem__)
+    return best if votes[best] >= fewest and votes[best] > _COMMON_WORD_SHARE * words.total() else None
 
 
 def reads_swapped(pairs: Sequence[Sequence[str]], langs: Sequence[str]) -> bool | None:

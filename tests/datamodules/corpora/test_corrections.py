@@ -122,6 +122,14 @@ def test_swapped_languages_are_put_in_order(tmp_path):
     assert read(*save_aligned(tmp_path / "a", PAIRS, ("1", "2"))[::-1]) == sorted(PAIRS)
 
 
+def test_a_file_that_begins_with_its_shortest_sentences_is_put_in_order_too(tmp_path):
+    pairs = [("Run!", "Cours !")] * 1500 + PAIRS * 100
+    assert open_corpus([save(tmp_path / "fra.txt", as_tsv(pairs))], ("fr", "en")).parts[0].fields == (
+        "1",
+        "0",
+    )
+
+
 def test_a_test_set_too_small_to_tell_is_swapped_with_its_training_set(tmp_path):
     save(tmp_path / "train.tsv", as_tsv(pair[::-1] for pair in PAIRS))
     save(tmp_path / "test.tsv", "Bonsoir.\tGood evening.\n")

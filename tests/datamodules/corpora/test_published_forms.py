@@ -192,9 +192,7 @@ def test_a_description_or_monolingual_text_beside_the_pairs_is_named_and_left(tm
 
 
 def test_english_in_the_second_column_overrules_the_files_name(tmp_path):
-    (path := tmp_path / "en-ja.tsv").write_text(
-        "".join(f"猫{n}です\tthe cat is {n} and well\n" for n in range(40))
-    )
+    (path := tmp_path / "en-ja.tsv").write_text("".join(f"猫{n}です\tthe cat is {n}\n" for n in range(40)))
     assert describe_corpus(open_corpus([path], ("ja", "en")))["examples"]["train"][0][0].startswith("猫")
 
 
