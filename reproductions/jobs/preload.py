@@ -9,10 +9,10 @@ from contextlib import suppress
 
 # No code that decides a job's outcome is here: the server may outlive an edit to it, as in a notebook.
 # Every optimiser imports torch._dynamo at its first use, which takes seconds.
-_MODULES = ("torch._dynamo", "lightning.pytorch", "datasets", "wandb", "torch.distributed.launcher.api")
+_TORCH = ("torch._dynamo", "torch.distributed.launcher.api", "lightning.pytorch")
 
 gc.disable()
-for _name in (*_MODULES, "reproductions.jobs.work"):
+for _name in (*_TORCH, "datasets", "wandb", "sacrebleu", "sacremoses", "reproductions.jobs.work"):
     with suppress(Exception):  # a job that needs the library reports its error
         importlib.import_module(_name)
 gc.freeze()  # the jobs' collectors then neither scan nor copy the libraries' objects

@@ -20,12 +20,20 @@ from reproductions.errors import RunError, UsageError
 from reproductions.jobs import upgrade
 from reproductions.jobs.behaviour import Code
 from reproductions.jobs.display import Display
-from reproductions.jobs.job import RESUME_HINT, Job, JobContext, StopRequest, to_json, with_dependencies
+from reproductions.jobs.job import (
+    RESUME_HINT,
+    Interrupted,
+    Job,
+    JobContext,
+    StopRequest,
+    to_json,
+    with_dependencies,
+)
 from reproductions.jobs.records import StoredJob
 from reproductions.jobs.resources import Resources, join_seconds
 from reproductions.jobs.schedule import Allocation, allocate, by_critical_path, nodes_for
 from reproductions.jobs.store import Store, is_running
-from reproductions.jobs.work import CUDA_CHECK, Call, error_of_exit, fork_server, log_path, work
+from reproductions.jobs.work import CUDA_CHECK, Call, CrashError, error_of_exit, fork_server, log_path, work
 
 _TICK = 0.2  # seconds between two looks
 _SECONDS_TO_SAVE = 120  # from a request to stop until the kill
@@ -160,7 +168,9 @@ class _Node:
                         break
                     if isinstance(report := reports.recv(), tuple):
                         progress(*report)
-                    elif answer is None:
+                    elif answer is None or (
+                        isinstance(answer, Interrupted) and isinstance(report, CrashError)
+                    ):
                         answer, deadline = report, time.monotonic() + _SECONDS_TO_EXIT
         finally:
             process.kill()

@@ -57,6 +57,10 @@ _SPINS = "3000"
 _starting = threading.Lock()
 
 
+class CrashError(RunError):
+    """A signal ended a process without a word. torchrun then stops the other ranks, which say only that."""
+
+
 @dataclass(frozen=True)
 class Call:
     """All that a job's process is told."""
@@ -276,6 +280,7 @@ def error_of_exit(code: int, label: str, log: Path) -> BaseException:
         return Interrupted(-code)
     if -code == signal.SIGKILL:
         cause = "by someone or because memory ran out (if so, use fewer --jobs or a smaller model)"
-        return RunError(f"'{label}' was killed, {cause}. {RESUME_HINT}")
-    how = f"crashed ({signal.strsignal(-code)})" if code < 0 else f"exited early with status {code}"
-    return RunError(f"'{label}' {how}. The details are in {log}")
+        return CrashError(f"'{label}' was killed, {cause}. {RESUME_HINT}")
+    if code < 0:
+        return CrashError(f"'{label}' crashed ({signal.strsignal(-code)}). The details are in {log}")
+    return RunError(f"'{label}' exited early with status {code}. The details are in {log}")

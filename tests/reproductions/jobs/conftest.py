@@ -25,7 +25,7 @@ def start(store, tmp_path):
     """Starts a Command on `store`. Without `torch`, its fork server imports stubs, which saves seconds."""
     stubs, commands = tmp_path / "stubs", []
     stubs.mkdir()
-    for name in ("torch", "lightning", "datasets", "wandb"):
+    for name in ("torch", "lightning", "datasets", "wandb", "sacrebleu", "sacremoses"):
         (stubs / f"{name}.py").write_text("raise ImportError")
 
     def start(*stages, torch=False, environment=None, **options):

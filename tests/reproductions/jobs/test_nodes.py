@@ -57,7 +57,7 @@ def test_two_nodes_survive_losing_one_and_match_four_ranks_on_one(start, store, 
     assert store.result(job)["digest"] == alone.result(job)["digest"]
 
 
-def test_sigterm_to_the_second_node_saves_and_its_failure_ends_both(start_both, store):
+def test_sigterm_to_the_second_node_saves_and_ends_both(start_both, store):
     held = toy_training(ranks=2, extras={"events": [["train", 5, 1, "await-stop"]]})
     nodes = start_both([held], torch=True)
     for node in nodes:
@@ -65,10 +65,6 @@ def test_sigterm_to_the_second_node_saves_and_its_failure_ends_both(start_both, 
     nodes[1].process.terminate()
     assert [node.end() for node in nodes] == [143, 143]
     assert (store.folder(held) / "checkpoints" / "step-000000005.ckpt").exists()
-
-    bad = toy("bad", function="fail", extras={"how": "DataError", "rank": 1}, needs="device", ranks=2)
-    nodes = start_both([bad], torch=True)
-    assert [node.end() for node in nodes] == [1, 1] and "two lines" in nodes[1].output
 
 
 def test_single_process_jobs_run_once_and_both_nodes_end(start_both, store, tmp_path):

@@ -35,6 +35,13 @@ def test_the_old_folder_is_kept_whole_until_a_prune_which_leaves_the_users_files
     assert contents(aside) == {f"1/{TRAIN.name}/notes.txt": b"mine"}
 
 
+def test_a_finished_job_deletes_its_checkpoints_and_not_the_users_copy(store):
+    run(store, [DATA])
+    folder = begin(store, TRAIN, {"checkpoints/step-1.ckpt": "state", "checkpoints/mine.ckpt": "state"})
+    run(store, [TRAIN])
+    assert list(contents(folder / "checkpoints")) == ["mine.ckpt"]
+
+
 def test_an_interrupted_redo_goes_on_without_the_flag_or_after_a_requeue(store, monkeypatch):
     run(store, [DECODE])
     (command := redoing(store, "train", "decode")).start_redo([TRAIN, DECODE])
