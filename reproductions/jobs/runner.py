@@ -156,7 +156,7 @@ class _Node:
     def _attempt(self, job: Job, allocation: Allocation, progress: Callable[..., None]) -> dict[str, Any]:
         """Returns the job's result or raises its error. Of several ranks' errors, the first is the cause."""
         process, reports = self._start(job, allocation)
-        answer, deadline = None, math.inf
+        answer, stopped, deadline = None, False, math.inf
         try:
             with reports, suppress(EOFError, OSError):
                 while time.monotonic() < deadline and not self.stop.urgent:
@@ -168,10 +168,9 @@ class _Node:
                         break
                     if isinstance(report := reports.recv(), tuple):
                         progress(*report)
-                    elif answer is None or (
-                        isinstance(answer, Interrupted) and isinstance(report, CrashError)
-                    ):
-                        answer, deadline = report, time.monotonic() + _SECONDS_TO_EXIT
+                    elif answer is None or (stopped and isinstance(report, CrashError)):
+                        answer, stopped = report, isinstance(report, Interrupted)
+                        deadline = time.monotonic() + (_SECONDS_TO_SAVE if stopped else _SECONDS_TO_EXIT)
         finally:
             process.kill()
             with suppress(ProcessLookupError, PermissionError):

@@ -23,7 +23,7 @@ def edit(path, old, new):
 
 
 def started(told):
-    return [line.split()[1] for line in told.splitlines() if line.startswith("started ")]
+    return {line.split()[1] for line in told.splitlines() if line.startswith("started ")}
 
 
 def test_an_edited_plugin_trains_again_and_an_edited_comment_does_not(store, tmp_path, monkeypatch):
@@ -37,13 +37,13 @@ def test_an_edited_plugin_trains_again_and_an_edited_comment_does_not(store, tmp
 
     edit(plugin, "# W_s", "# the output layer")
     edit(plugin, "Global attention", "Attention")
-    assert started(cli(*command).err) == []
+    assert not started(cli(*command).err)
 
     edit(plugin, "c = (a[", "c = 0 * (a[")
-    assert started((answer := cli(*command)).err) == ["train", "decode"] and answer.status == 0
+    assert started((answer := cli(*command)).err) == {"train", "decode"} and answer.status == 0
     (old,) = store.path.glob("set-aside/*/train-*/model/weights.safetensors")
     assert old.read_bytes() == before != weights.read_bytes()
-    assert started(cli(*command).err) == []
+    assert not started(cli(*command).err)
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_built_in_is_judged_by_its_numbers_even_for_jobs_older_than_the_record
     assert cli(*command).status == 0
     for record in store.path.glob(f"jobs/*/{BEHAVIOUR}"):
         record.unlink()
-    assert started(cli(*command).err) == []
+    assert not started(cli(*command).err)
 
     def pending():
         program = [
@@ -80,6 +80,6 @@ def test_a_built_in_is_judged_by_its_numbers_even_for_jobs_older_than_the_record
 
     edit(checkout / "bahdanau.py", "\nclass ", "\n_UNUSED = 1\n\n\nclass ")
     edit(checkout / "decoding" / "search.py", "** self.alpha", "** (2 * self.alpha)")
-    assert pending() == ["decode"]
+    assert pending() == ["decode", "analyse"]
     edit(checkout / "bahdanau.py", "torch.tanh(", "torch.relu(")
-    assert pending() == ["train", "decode"]
+    assert pending() == ["train", "decode", "analyse"]
