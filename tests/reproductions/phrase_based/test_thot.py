@@ -9,8 +9,7 @@ from datamodules.errors import DataError
 from reproductions.errors import UsageError
 from reproductions.tasks.phrase_based import thot
 from reproductions.tasks.phrase_based.nbest import read_nbest
-from reproductions.tasks.phrase_based.tables import write_language_model
-from reproductions.tasks.phrase_based.thot import Words
+from reproductions.tasks.phrase_based.thot import Words, write_language_model
 
 needs_thot = pytest.mark.skipif(importlib.util.find_spec("thot") is None, reason="needs the baseline extra")
 
