@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+from collections.abc import Iterator
 from dataclasses import MISSING, asdict, fields
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,12 @@ from reproductions.design.request import Request, as_text, stored_options
 from reproductions.errors import RunError, UsageError, note
 from reproductions.run import open_lab, reproduce
 from reproductions.verdicts.reproduction import load_results
-from reproductions.verify import Verification, verify_run
+from reproductions.verify import verify_run
+
+_CHECKED = (
+    "Outputs scored again from their text: {outputs}. "
+    "Recomputed from the per-item counts: rows {rows}, claims {claims}, curves {curves}."
+)
 
 
 def add_verify_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,21 +40,12 @@ def run_verify(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"format": 1, "folder": str(folder), "ok": found.ok, **asdict(found)}, indent=1))
     elif found.checked:
-        print("\n".join(safe_text(line) for line in _describe(found)))
+        print(_CHECKED.format(**found.checked), "This folder cannot show:", sep="\n")
+        print(*(safe_text(f"  - {limit}") for limit in found.unchecked), sep="\n")
     if not found.ok:
         raise RunError("\n".join([f"{folder} does not verify.", *found.problems, *found.differences]))
-
-
-def _describe(found: Verification) -> list[str]:
-    lines = [
-        "Outputs scored again from their text: {outputs}. Recomputed from the per-item counts: "
-        "rows {rows}, claims {claims}, curves {curves}.".format(**found.checked),
-        "This folder cannot show:",
-        *(f"  - {limit}" for limit in found.unchecked),
-    ]
-    if found.ok:
-        lines.append("Verified: no number differs, of those that it can show.")
-    return lines
+    if not args.json:
+        print("Verified: no number differs, of those that it can show.")
 
 
 def add_rerun_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,8 +69,7 @@ def run_rerun(args: argparse.Namespace) -> None:
         differences = differences_between(before, again.results)
         answer = show_results(again, quiet=args.json) | {"differences": differences}
         if not args.json:
-            for line in _in_words(differences, args.results):
-                print(safe_text(line))
+            print(*map(safe_text, [f"Against {args.results}:", *_in_words(differences)]), sep="\n  ")
     if args.json:
         print_json(answer)
 
@@ -83,21 +79,24 @@ def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dic
     stored = before.provenance.request
     if stored is None:
         command = shlex.join(before.provenance.command)
-        raise UsageError(
-            f"These results hold no request that could be repeated. Their command was: {command}"
-        )
+        raise UsageError(f"These results hold no request to repeat. Their command was: {command}")
     paper, options = str(stored.get("paper")), stored_options(stored) | {"scale": before.scale}
     if data:
         options["data"] = data
     request = Request.of(paper, options)
     if absent := [path for path in request.data if not path.expanduser().exists()]:
         raise UsageError(f"That run read {absent[0]}, which is not here. Say where it lies with --data.")
-    lab = open_lab(request)
-    if before.recipe not in ("mixed", lab.recipe):
+    if before.recipe not in ("mixed", open_lab(request).recipe):
         options["recipe"] = before.recipe
-        lab = open_lab(Request.of(paper, options))
-    restored = _restored_settings(before.provenance.settings, lab)
-    restored = [text for text in restored if name_of(text) not in request.vary]
+
+    def differing(settings: list[str]) -> list[str]:
+        lab = open_lab(Request.of(paper, options | {"settings": [*request.settings, *settings]}))
+        changed = _restored_settings(before.provenance.settings, lab)
+        return [text for text in changed if name_of(text) not in request.vary]
+
+    # The corpus comes first, since it brings defaults of its own.
+    restored = [text for text in differing([]) if name_of(text) == "data.corpus"]
+    restored += differing(restored)
     if restored:
         note(f"note: That run's settings differ from today's defaults, and are kept: {' '.join(restored)}")
     return paper, options | {"settings": [*request.settings, *restored]}
@@ -148,31 +147,22 @@ def differences_between(before: Results, after: Results) -> dict[str, Any]:
     }
 
 
-def _in_words(differences: dict[str, Any], original: Path) -> list[str]:
-    lines = [f"Against {original}:"]
+def _in_words(differences: dict[str, Any]) -> Iterator[str]:
     if not differences["same_data"]:
-        lines.append("  The prepared data differs, so the scores need not agree.")
+        yield "The prepared data differs, so the scores need not agree."
     if reused := differences["reused_models"]:
-        lines.append(
-            f"  {reused} of its own models were reused. For an independent repeat, name an empty --out."
-        )
+        yield f"{reused} of its own models were reused. For an independent repeat, name an empty --out."
     judged = [score for score in differences["scores"] if score["interval"]]
     outside = [score for score in judged if score["outside"]]
     if judged:
-        lines.append(f"  {len(outside)} of {len(judged)} means over seeds fall outside their 95% intervals.")
+        yield f"{len(outside)} of {len(judged)} means over seeds fall outside their 95% intervals."
     else:
-        lines.append("  No row has an interval, since none has several seeds. --json lists every score.")
+        yield "No row has an interval, since none has several seeds. --json lists every score."
     for score in outside:
-        low, high = score["interval"]
-        lines.append(
-            f"    {score['row']}, {metric_name(score['measure'])}: {score['after']:.2f}, "
-            f"where it was {score['before']:.2f} ({low:.2f} to {high:.2f})"
-        )
+        was = "{:.2f} ({:.2f} to {:.2f})".format(score["before"], *score["interval"])
+        yield f"  {score['row']}, {metric_name(score['measure'])}: {score['after']:.2f}, where it was {was}"
     if missing := differences["missing_rows"]:
-        lines.append(f"  These rows were not made again: {', '.join(missing)}.")
-    lines.append(f"  Verdicts that changed: {len(differences['verdicts']) or 'none'}.")
+        yield f"These rows were not made again: {', '.join(missing)}."
+    yield f"Verdicts that changed: {len(differences['verdicts']) or 'none'}."
     for claim in differences["verdicts"]:
-        lines.append(
-            f"    {claim['id']}: {claim['after'] or 'no such claim'}, where it was {claim['before']}"
-        )
-    return lines
+        yield f"  {claim['id']}: {claim['after'] or 'no such claim'}, where it was {claim['before']}"

@@ -41,7 +41,7 @@ class Row:
     published: Mapping[str, float] = field(default_factory=dict)
     note: Text = ""
     borrowed: Mapping[str, Jobs] = field(default_factory=dict)  # scores that other jobs measured
-    derived: Mapping[str, Callable[[Any, Job], float | None]] = field(default_factory=dict)
+    derived: Mapping[str, Any] = field(default_factory=dict)  # `OnSubsets`, or a function of outcome and job
     only_mean: bool = False  # with no row for the first seed
     alpha: float | None = None  # its line in a grid; the job of a greedy cell has none
 

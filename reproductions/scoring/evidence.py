@@ -144,6 +144,11 @@ class Evidence(BaseModel):
     def has_counts(self, output: str, metric: str) -> bool:
         return self.array_name(output, metric) in self.arrays
 
+    def measures_of(self, row: RowBasis, seed: int = 0) -> dict[str, Measure]:
+        """Every score of one of a row's seeds, but for the `recorded` ones."""
+        own = self.outputs[row.outputs[seed]].scores
+        return {key: Measure(outputs=row.outputs, metric=key) for key in own} | row.measures
+
     def add_subset(self, mask: np.ndarray) -> str:
         name = "subset-" + checksum(mask.astype(bool).tobytes())[:12]
         self.arrays[name] = mask.astype(bool)

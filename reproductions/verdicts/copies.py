@@ -23,15 +23,18 @@ from reports.schema import Results
 from reproductions.scoring.evidence import Evidence, evidence_files, load_evidence
 
 _PHOTOGRAPH_SIDE = 448  # twice what a page shows
-_CURVE_DIGITS = 5
 
 
 def bundle_run(folder: Path, target: Path) -> Path:
     """Copies all that `verify` and `report` read. The results come last, so a part never counts as a run."""
     stored = load_results(folder)
-    results, copied = without_paths(stored), dict[str, bytes]()
+    if stored.data.sizes.keys() == {"train"}:  # `evaluate --split train`, all of whose text is training text
+        return export_run(folder, target).parent
+    results, copied, copy_names = without_paths(stored), dict[str, bytes](), dict[str, str]()
     # A study's ids hold the values that it varied, which may have been paths, and files are named by ids.
     stems = {file_stem(old.id): file_stem(new.id) for old, new in zip(stored.rows, results.rows, strict=True)}
+    # A captioner's controls have no model, and answer with training captions.
+    hides_controls = results.data.own and results.task == "captioning"
 
     def copy(name: str, copy_name: str = "") -> str:
         kind, _, file = name.partition("/")
@@ -41,10 +44,12 @@ def bundle_run(folder: Path, target: Path) -> Path:
             raise DataError(f"{stored_path(folder, name)} is missing.")
         if not stored_path(target, copy_name).is_relative_to(target.resolve()):
             raise DataError(f"{name} lies outside its run's folder.")
-        copied[copy_name] = stored_path(folder, name).read_bytes()
+        copied[copy_name], copy_names[name] = stored_path(folder, name).read_bytes(), copy_name
         return copy_name
 
     for row in results.rows:
+        if hides_controls and not row.models:
+            row.hypotheses = row.submission = None
         row.hypotheses, row.submission = (name and copy(name) for name in (row.hypotheses, row.submission))
         # Alignments lie with their job, which may have been pruned. No score depends on them.
         alignments, row.alignments, row.copies = row.alignments, None, None
@@ -52,13 +57,12 @@ def bundle_run(folder: Path, target: Path) -> Path:
             row.alignments = copy(alignments, f"alignments/{file_stem(row.id)}.jsonl")
     if results.evidence:
         evidence = _evidence_of(results, stored, folder)
-        evidence.checksums = {
-            copy(name): digest
-            for name, digest in evidence.checksums.items()
-            if not name.startswith("copies/")
-        }
         for output in evidence.outputs.values():
-            output.texts = {file: copy(name) for file, name in output.texts.items()}
+            texts = {} if hides_controls and not output.models else output.texts
+            output.texts = {file: copy(name) for file, name in texts.items()}
+        evidence.checksums = {
+            copy_names[name]: digest for name, digest in evidence.checksums.items() if name in copy_names
+        }
         copied |= evidence_files(evidence)
     if results.test:
         copy(results.test.items, results.test.items)
@@ -89,7 +93,8 @@ def export_run(folder: Path, target: Path) -> Path:
     for row in results.rows:
         row.hypotheses = row.alignments = row.copies = row.submission = None
     for model in results.training:
-        model.curves = {key: _rounded(points) for key, points in model.curves.items()}
+        for key, points in model.curves.items():
+            model.curves[key] = [(step, float(f"{value:.5g}")) for step, value in points]
     if results.evidence:
         evidence = _evidence_of(results, stored, folder)
         evidence.checksums = {}
@@ -110,7 +115,3 @@ def _evidence_of(public: Results, stored: Results, folder: Path) -> Evidence:
     for left_out in {figure.id for figure in stored.figures} - {figure.id for figure in public.figures}:
         evidence.figures.pop(left_out, None)
     return evidence
-
-
-def _rounded(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
-    return [(step, float(f"{value:.{_CURVE_DIGITS}g}")) for step, value in points]

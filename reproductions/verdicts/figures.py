@@ -66,12 +66,8 @@ def measured_series(
 def curve_numbers(curve: Curve, evidence: Evidence) -> dict[str, Any]:
     """A series' y, low and high."""
     if curve.band == "seeds":
-        return _spanning(
-            [
-                [evidence.score(point, seed) or 0.0 for seed in range(len(point.outputs))]
-                for point in curve.points
-            ]
-        )
+        scores = [[evidence.score(at, seed) or 0.0 for seed in range(len(at.outputs))] for at in curve.points]
+        return _spanning(scores)
     means = [mean_over_seeds(point, evidence) for point in curve.points]
     return {
         "y": [mean.effect for mean in means],
@@ -90,12 +86,9 @@ def _spanning(values: list[list[float]]) -> dict[str, Any]:
 
 
 def figure_basis(figure: Figure) -> FigureBasis:
-    basis = FigureBasis(checksum=figure_checksum(figure))
-    if isinstance(figure, LineFigure):
-        for place, series in enumerate(figure.series):
-            if isinstance(series, _MeasuredSeries):
-                basis.curves[place] = series.curve
-    return basis
+    lines = figure.series if isinstance(figure, LineFigure) else []
+    curves = {place: line.curve for place, line in enumerate(lines) if isinstance(line, _MeasuredSeries)}
+    return FigureBasis(checksum=figure_checksum(figure), curves=curves)
 
 
 def figure_checksum(figure: Figure) -> str:

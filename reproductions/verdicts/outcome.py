@@ -2,8 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,14 +33,11 @@ class Outcome:
     def result(self, job: Job) -> dict[str, Any]:
         return self.store.result(job)
 
-    def scores(self, job: Job) -> dict[str, float]:
-        return self.result(job)["scores"]
-
     def text(self, text: Text) -> str:
         return text if isinstance(text, str) else text(self)
 
     def measure(
-        self, jobs: Jobs, metric: str, *subsets: "Subset | np.ndarray | None", weight: float = 1
+        self, jobs: Jobs, metric: str, *subsets: Subset | np.ndarray | None, weight: float = 1
     ) -> Measure:
         """A score of these jobs as data. All that it needs enters the evidence."""
         outputs = [self.output(job) for job in each(jobs)]
@@ -96,10 +92,6 @@ class Outcome:
             return self._recount(self.store, job).get(metric)
         return None
 
-    def score(self, job: Job, metric: str, subset: "Subset | None" = None) -> float | None:
-        """None where `subset` is empty."""
-        return self.evidence.score(self.measure(job, metric, subset), 0)
-
     def test_size(self, jobs: Jobs, metric: str) -> int:
         name = self.output(each(jobs)[0])
         self._add_counts(each(jobs)[0], metric)
@@ -125,15 +117,11 @@ class Outcome:
         return curves
 
 
-@dataclass(frozen=True)
-class OnSubsets:
+class OnSubsets(NamedTuple):
     """For a row's `derived`: a score on some of the items. Unlike a plain function, it can be verified."""
 
     metric: str
     subsets: Sequence[Subset]
-
-    def __call__(self, outcome: Outcome, job: Job) -> float | None:
-        return outcome.evidence.score(outcome.measure(job, self.metric, *self.subsets), 0)
 
 
 def _test_set(job: Job) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Where a result came from: the command, the code, the libraries and the machine."""
 
 import platform
+import re
 import subprocess
 import time
 from collections.abc import Sequence
@@ -81,21 +82,12 @@ def commit() -> str | None:
     return _output(["git", "-C", str(_CHECKOUT), "describe", "--always", "--dirty", "--abbrev=12"]) or None
 
 
-def cpu_facts() -> dict[str, str]:
-    """Empty where the system has no /proc/cpuinfo."""
-    try:
-        lines = (line.partition(":") for line in _CPU_INFO.read_text(encoding="utf-8").splitlines())
-    except OSError:
-        return {}
-    return {key.strip(): value.strip() for key, _, value in lines}
-
-
 def processor() -> str:
     """With its widest vectors, which decide speed and rounding: a virtual machine's name may tell little."""
-    facts = cpu_facts()
-    name = facts.get("model name") or platform.processor() or platform.machine()
-    flags = facts.get("flags", "").split()
-    return next((f"{name} with {vectors}" for flag, vectors in _VECTORS.items() if flag in flags), name)
+    facts = _CPU_INFO.read_text("utf-8") if _CPU_INFO.exists() else ""
+    model = re.search(r"^model name\s*: (.+)", facts, re.MULTILINE)
+    name = model[1] if model else platform.processor() or platform.machine()
+    return next((f"{name} with {kind}" for flag, kind in _VECTORS.items() if flag in facts.split()), name)
 
 
 def hardware(resources: Resources) -> str:

@@ -6,8 +6,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reports import files, words
-from reports.schema import MEAN_SUFFIX, Results, Row, Table
+from tabulate import tabulate
+
+from reports import files, tables, words
+from reports.schema import MEAN_SUFFIX, Results, Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,19 +66,13 @@ class Reproduction:
 
     def _repr_html_(self) -> str:
         results = self.results
-        parts = [_tag("h3", results.title), _tag("p", f"{results.data.name}, at {results.scale} scale.")]
-        parts += [_tag("p", f"Warning: {warning}") for warning in words.warnings(results)]
-        claims = self.claims()
-        not_run = claims["reason"] == "not-run"
-        if not not_run.all():
-            parts.append(_as_html(claims[~not_run]))
-        if not_run.any():
-            parts.append(_tag("p", f"Not run: {not_run.sum()} of the {len(claims)} claims."))
+        warnings = [f"Warning: {warning}" for warning in words.warnings(results)]
+        opening = [words.run_title(results), *warnings, f"The figures and departures are in {self.report}."]
+        parts = [f"<p>{html.escape(text)}</p>" for text in opening]
         for table in results.tables:
-            if not (frame := self._table(table)).empty:
-                parts += [_tag("h4", table.title), _as_html(frame)]
-        parts.append(_tag("p", f"The departures from the paper, and the figures, are in {self.report}."))
-        return "\n".join(parts)
+            parts += [_as_html(sheet) for sheet in tables.sheets(results, table)]
+        claims = self.claims().query("reason != 'not-run'")
+        return "\n".join([*parts, claims.to_html(index=False, na_rep="", float_format="{:.2f}".format)])
 
     def _by_seed(self, row: Row) -> list[tuple[int | None, dict[str, float]]]:
         if (row.subsets or 1) > 1:
@@ -88,19 +84,6 @@ class Reproduction:
         seed = seed_of.get(row.models[0]) if row.models and row.seeds == 1 else None
         return [(seed, row.scores or {})]
 
-    def _table(self, table: Table) -> "pd.DataFrame":
-        """Its rows that were run."""
-        import pandas as pd
-
-        rows, first = {row.id: row for row in self.results.rows}, table.columns[0]
-        lines = []
-        for row in (rows[name] for name in table.rows):
-            if row.scores:
-                scores = {column.label: row.scores.get(column.key) for column in table.columns}
-                published = {f"Published {first.label}": row.published_scores.get(first.key)}
-                lines.append({"": row.label} | scores | published)
-        return pd.DataFrame(lines).dropna(axis="columns", how="all")
-
 
 def load_results(folder: str | os.PathLike[str]) -> Reproduction:
     """Opens a run's folder, or the results.json in it. Nothing runs."""
@@ -108,10 +91,7 @@ def load_results(folder: str | os.PathLike[str]) -> Reproduction:
     return Reproduction(files.load_results(path.parent if path.name == files.RESULTS_NAME else path))
 
 
-def _tag(name: str, text: str) -> str:
-    return f"<{name}>{html.escape(text)}</{name}>"
-
-
-def _as_html(frame: "pd.DataFrame") -> str:
-    style = frame.style.hide().format(precision=2, na_rep="", escape="html")
-    return style.format_index(escape="html", axis="columns").to_html()
+def _as_html(sheet: tables.Sheet) -> str:
+    headings, *lines = ([tables.bracketed(cell) for cell in line] for line in (sheet.headings, *sheet.lines))
+    body = tabulate(lines, headings, "html", disable_numparse=True)
+    return f"<h4>{html.escape(sheet.title)}</h4>{body}<p>{html.escape(' '.join(sheet.notes))}</p>"

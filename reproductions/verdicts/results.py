@@ -94,13 +94,8 @@ def model_facts(lab: Lab, design: Design, store: Store, warnings: Sequence[str])
 
 def _settled(request: Request, lab: Lab) -> Request:
     """The request with what was chosen for it, so that it gives the same on another machine."""
-    changes: dict[str, Any] = {"scale": lab.scale}
-    if lab.budgeted:
-        changes |= {
-            "hours": None,
-            "settings": [*request.settings, f"training.steps={lab.settings.training.steps}"],
-        }
-    return request.model_copy(update=changes)
+    steps = [f"training.steps={lab.settings.training.steps}"] if lab.budgeted else []
+    return request.model_copy(update={"scale": lab.scale, "settings": [*request.settings, *steps]})
 
 
 def _which_weights(models: Sequence[Job], store: Store) -> str:

@@ -18,7 +18,6 @@ from reproductions.scoring.evidence import (
     EVIDENCE_NAME,
     NO_UNK,
     Evidence,
-    Measure,
     RowBasis,
     checksum,
     evidence_files,
@@ -56,39 +55,35 @@ def early_row(design: Design, job: Job, store: Store) -> list[str]:
 
 def tabulate(design: Design, outcome: Outcome, folder: Path) -> dict[str, Any]:
     """The fields of the results that a design decides. Outputs and evidence are written into `folder`."""
-    texts = _Texts(outcome, folder)
+    evidence, texts = outcome.evidence, _Texts(outcome, folder)
     stored = {row.id: _stored_rows(row, design, outcome, texts) for row in design.rows}
+    rows = [row for seeds in stored.values() for row in seeds]
     tables = [_stored_table(table, stored, outcome) for table in design.tables]
     claims = [_stored_claim(claim, design, stored, outcome) for claim in design.claims]
     figures = []
     for plot in design.figures:
         if ran := {key: each(jobs) for key, jobs in plot.parts.items() if each(jobs)}:
             figures.append(plot.draw(outcome, ran))
-    outcome.evidence.figures = {figure.id: figure_basis(figure) for figure in figures}
+    evidence.figures = {figure.id: figure_basis(figure) for figure in figures}
     for job in outcome.measured.values():
-        if not outcome.evidence.outputs[job.name].texts:  # it is in no row
+        if not evidence.outputs[job.name].texts:  # it is in no row
             texts.keep_hypotheses(job, job.name)
-    rows = [row for seeds in stored.values() for row in seeds]
     chosen = design.grid(outcome, rows) if design.grid else {}
-    for row in rows:
-        if row.id in outcome.evidence.rows:
-            outcome.evidence.rows[row.id].facts = row.model_dump(include=_ROW_FACTS)
-    write_files(folder, texts.copies | evidence_files(outcome.evidence))
-    return {
-        **chosen,
-        "rows": rows,
-        "tables": tables,
-        "claims": claims,
-        "wrong_by_chance": wrong_by_chance(claims),
-        "figures": figures,
-        "evidence": EVIDENCE_NAME,
-    }
+    for name, basis in evidence.rows.items():
+        basis.facts = stored[name][0].model_dump(include=_ROW_FACTS)
+    write_files(folder, texts.copies | evidence_files(evidence))
+    fields = {"rows": rows, "tables": tables, "claims": claims, "figures": figures, "evidence": EVIDENCE_NAME}
+    return fields | chosen | {"wrong_by_chance": wrong_by_chance(claims)}
 
 
 def row_numbers(row_id: str, evidence: Evidence) -> dict[str, dict[str, Any]]:
     """The numeric fields of the first seed's row and of the mean's, by their ids."""
-    basis = evidence.rows[row_id]
-    by_seed = [_seed_scores(basis, seed, evidence) for seed in range(len(basis.outputs))]
+    basis, by_seed = evidence.rows[row_id], []
+    for seed in range(len(basis.outputs)):
+        measures = evidence.measures_of(basis, seed).items()
+        scores = {key: evidence.score(of, seed) for key, of in measures if seed < len(of.outputs)}
+        scores |= {key: values[seed] for key, values in basis.recorded.items()}
+        by_seed.append({key: value for key, value in scores.items() if value is not None})
     first = {"scores": by_seed[0], "seeds": 1, "intervals": {}, "seed_scores": by_seed}
     if len(by_seed) == 1 and not basis.only_mean:
         return {row_id: first}
@@ -97,7 +92,7 @@ def row_numbers(row_id: str, evidence: Evidence) -> dict[str, dict[str, Any]]:
     intervals = {}
     for key in basis.intervals:
         if key in shared:
-            found = mean_over_seeds(row_measure(basis, key), evidence)
+            found = mean_over_seeds(evidence.measures_of(basis)[key], evidence)
             intervals[key] = found.low, found.high
     means = {key: fmean(scores[key] for scores in by_seed) for key in shared}
     mean = {"scores": means, "seeds": len(by_seed), "intervals": intervals}
@@ -106,23 +101,10 @@ def row_numbers(row_id: str, evidence: Evidence) -> dict[str, dict[str, Any]]:
     return {row_id: first, row_id + schema.MEAN_SUFFIX: mean | {"seed_scores": []}}
 
 
-def row_measure(basis: RowBasis, key: str) -> Measure:
-    return basis.measures.get(key) or Measure(outputs=basis.outputs, metric=key)
-
-
-def _seed_scores(basis: RowBasis, seed: int, evidence: Evidence) -> dict[str, float]:
-    scores = {}
-    for key in [*evidence.outputs[basis.outputs[seed]].scores, *basis.measures]:
-        measure = row_measure(basis, key)
-        scores[key] = evidence.score(measure, seed) if seed < len(measure.outputs) else None
-    scores |= {key: values[seed] for key, values in basis.recorded.items()}
-    return {key: value for key, value in scores.items() if value is not None}
-
-
 def _row_basis(row: Row, columns: Sequence[str], outcome: Outcome) -> RowBasis:
     jobs = each(row.jobs)
     basis = RowBasis(outputs=[outcome.output(job) for job in jobs], only_mean=row.only_mean)
-    if NO_UNK in outcome.scores(jobs[0]):
+    if NO_UNK in outcome.result(jobs[0])["scores"]:
         basis.measures[NO_UNK] = outcome.measure(jobs, NO_UNK)
     if COST.key in columns and (search := jobs[0].settings.get("search")):
         hypotheses = len(models_of(jobs[0])) * search["width"]
@@ -134,10 +116,9 @@ def _row_basis(row: Row, columns: Sequence[str], outcome: Outcome) -> RowBasis:
             basis.measures[key] = outcome.measure(jobs, derive.metric, *derive.subsets)
         else:
             basis.recorded[key] = [derive(outcome, job) for job in jobs]
-    for key in dict.fromkeys(columns):
-        measured = row_measure(basis, key).outputs
-        has_own_counts = bool(measured) and f"{measured[0]}/{key}" in outcome.evidence.arrays
-        if has_own_counts and key not in basis.recorded:
+    for key, measure in outcome.evidence.measures_of(basis).items():
+        has_own_counts = any(f"{name}/{key}" in outcome.evidence.arrays for name in measure.outputs[:1])
+        if key in columns and has_own_counts and key not in basis.recorded:
             basis.intervals.append(key)
     return basis
 
@@ -150,31 +131,35 @@ class _Texts:
         self._stems: set[str] = set()
         self.copies: dict[str, bytes] = {}
 
-    def stem(self, row_id: str) -> str:
-        """Ids that are long, or differ only in their signs, must not share a file."""
-        stem = file_stem(row_id)
-        if stem.lower() in self._stems:
+    def keep_row(self, stored: schema.Row, row: Row) -> None:
+        (first, *others), stem = each(row.jobs), file_stem(row.id)
+        if stem.lower() in self._stems:  # ids that are long, or differ only in their signs
             stem = f"{stem}-{len(self._stems)}"
         self._stems.add(stem.lower())
-        return stem
-
-    def keep_file(self, job: Job, name: str, copy: str) -> str | None:
-        path = self._store.folder(job) / name
-        if not path.exists():
-            return None
-        self.copies[copy] = path.read_bytes()
-        self._evidence.checksums[copy] = checksum(self.copies[copy])
-        return copy
+        stored.hypotheses = self.keep_hypotheses(first, stem)
+        for place, job in enumerate(others, 2):
+            self.keep_hypotheses(job, f"{stem}.{place}")
+        stored.submission = self._keep(first, files.SUBMISSION, f"submission/{stem}.json")
+        for lender in (job for lenders in row.borrowed.values() for job in each(lenders)[:1]):
+            stored.copies = stored.copies or self._keep(lender, files.COPIES, f"copies/{stem}.jsonl")
 
     def keep_hypotheses(self, job: Job, stem: str) -> str | None:
         """Also those of joined sentences. Returns the copy of the plain ones."""
         copies = {}
         for path in sorted(self._store.folder(job).glob("hypotheses*.txt")):
             copies[path.name] = f"hypotheses/{stem}{path.name.removeprefix('hypotheses')}"
-            self.keep_file(job, path.name, copies[path.name])
+            self._keep(job, path.name, copies[path.name])
         output = self._evidence.outputs[job.name]
         output.texts = output.texts or copies
         return copies.get(files.HYPOTHESES)
+
+    def _keep(self, job: Job, name: str, copy: str) -> str | None:
+        path = self._store.folder(job) / name
+        if not path.exists():
+            return None
+        self.copies[copy] = path.read_bytes()
+        self._evidence.checksums[copy] = checksum(self.copies[copy])
+        return copy
 
 
 def _stored_rows(row: Row, design: Design, outcome: Outcome, texts: _Texts) -> list[schema.Row]:
@@ -188,53 +173,34 @@ def _stored_rows(row: Row, design: Design, outcome: Outcome, texts: _Texts) -> l
         published_scores=dict(row.published),
         note=outcome.text(row.note),
     )
-    jobs = each(row.jobs)
-    if not jobs or outcome.scores(jobs[0]) is None:
+    store, jobs = outcome.store, each(row.jobs)
+    if not jobs or outcome.result(jobs[0])["scores"] is None:
         return [first]
     outcome.evidence.rows[row.id] = _row_basis(row, keys, outcome)
-    _describe_outputs(first, row, outcome, texts)
+    texts.keep_row(first, row)
+    if (alignments := store.folder(jobs[0]) / files.ALIGNMENTS).exists():
+        first.alignments = relative(alignments, texts.folder)
+    leaders = [model for job in jobs for model in models_of(job)[:1]]
+    first.seed_numbers = [model.settings["seed"] for model in leaders if model.kind == "train"]
+    if members := models_of(jobs[0]):
+        first.models = [relative(store.folder(member) / files.MODEL, texts.folder) for member in members]
+        first.system, first.ensemble = members[0].extras["kind"], len(members)
+    search = jobs[0].settings.get("search", {})
+    first.beam, first.alpha = search.get("width"), search.get("alpha") if row.alpha is None else row.alpha
     mean = schema.Row(id=row.id + schema.MEAN_SUFFIX, label=f"{row.label}, mean of {len(jobs)} seeds")
     numbers = row_numbers(row.id, outcome.evidence)
     return [stored.model_copy(update=numbers[stored.id]) for stored in (first, mean) if stored.id in numbers]
 
 
-def _describe_outputs(stored: schema.Row, row: Row, outcome: Outcome, texts: _Texts) -> None:
-    store, jobs, stem = outcome.store, each(row.jobs), texts.stem(row.id)
-    first = jobs[0]
-    leaders = [model for job in jobs for model in models_of(job)[:1]]
-    stored.seed_numbers = [model.settings["seed"] for model in leaders if model.kind == "train"]
-
-    stored.hypotheses = texts.keep_hypotheses(first, stem)
-    for place, job in enumerate(jobs[1:], 2):
-        texts.keep_hypotheses(job, f"{stem}.{place}")
-    stored.submission = texts.keep_file(first, files.SUBMISSION, f"submission/{stem}.json")
-    for lenders in row.borrowed.values():
-        if each(lenders) and not stored.copies:
-            stored.copies = texts.keep_file(each(lenders)[0], files.COPIES, f"copies/{stem}.jsonl")
-    if (store.folder(first) / files.ALIGNMENTS).exists():
-        stored.alignments = relative(store.folder(first) / files.ALIGNMENTS, texts.folder)
-
-    if members := models_of(first):
-        stored.models = [relative(store.folder(member) / files.MODEL, texts.folder) for member in members]
-        stored.system, stored.ensemble = members[0].extras["kind"], len(members)
-    if search := first.settings.get("search"):
-        stored.beam, stored.alpha = search["width"], search["alpha"]
-    if row.alpha is not None:
-        stored.alpha = row.alpha
-
-
 def _stored_table(table: Table, stored: dict[str, list[schema.Row]], outcome: Outcome) -> schema.Table:
     """A grid shows the first seed alone, and a list the mean too."""
-    if table.kind == "grid":
-        rows = [stored[name][0].id for name in table.rows]
-    else:
-        rows = [row.id for name in table.rows for row in stored[name]]
+    rows = table.rows if table.kind == "grid" else [row.id for name in table.rows for row in stored[name]]
     return schema.Table(
         id=table.id,
         title=table.title,
         kind=table.kind,
         columns=list(table.columns or USUAL_COLUMNS[outcome.task]),
-        rows=rows,
+        rows=list(rows),
         published_on=table.published_on,
         note=outcome.text(table.note),
     )
