@@ -10,19 +10,12 @@ import numpy as np
 from lightning_modules.settings import ChoSettings
 from reports.schema import AlignmentFigure
 from reproductions.design.config import name_of
-from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, beats, better
 from reproductions.design.settings import BahdanauExperiment
 from reproductions.jobs.job import Job
+from reproductions.tasks.translation import lengths
 from reproductions.tasks.translation import presentation as shared
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.lengths import (
-    JOIN_SENTENCES,
-    LONG_WORDS,
-    joined_row,
-    kept_claim,
-    longer_than,
-    with_joined_test,
-)
 from reproductions.tasks.translation.presentation import NEWSTEST, NO_UNK, published
 from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
@@ -127,7 +120,6 @@ def _design(lab: TextLab) -> Design:
         return [lab.decode([m], keep_attention=name.startswith("rnnsearch"), **search) for m in models[name]]
 
     outputs = {name: decoded(name) for name in _TABLE_1}
-    search, fixed = outputs[SEARCH], outputs[FIXED]
     recalled = {name: [lab.memorisation(output) for output in outputs[name]] for name in (FIXED, SEARCH)}
 
     def row(name: str) -> Row:
@@ -153,36 +145,22 @@ def _design(lab: TextLab) -> Design:
                 published_on,
                 shared.no_unk_note,
             ),
-            Table(
-                "lengths",
-                "Tokenised BLEU on short and on long sentences",
-                [FIXED, *(row.id for row in controls), SEARCH],
-                shared.LENGTH_COLUMNS,
-                published_on,
-                shared.length_ranges,
-            ),
+            shared.length_table("lengths", [FIXED, *(row.id for row in controls), SEARCH], published_on),
             shared.memorisation_table([FIXED, SEARCH]),
         ],
         claims=[
-            Claim(
-                "attention-helps",
-                "Attention beats the fixed summary.",
-                better(search, fixed),
-                [SEARCH, FIXED],
-                26.75 - 17.82,
-            ),
-            kept_claim(
+            beats("attention-helps", "Attention beats the fixed summary.", rows[SEARCH], rows[FIXED]),
+            lengths.kept_claim(
                 lab,
                 "attention-helps-more-on-long",
                 "On long sentences, attention keeps more of its BLEU than the fixed summary does.",
                 [rows[SEARCH], rows[FIXED]],
             ),
-            Claim(
+            beats(
                 "short-attention-beats-long-summary",
                 "RNNsearch trained on short sentences beats RNNencdec trained on long ones.",
-                better(outputs[_SHORT_SEARCH], fixed),
-                [_SHORT_SEARCH, FIXED],
-                21.50 - 17.82,
+                rows[_SHORT_SEARCH],
+                rows[FIXED],
                 remedy=_SET_SHORT,
             ),
             _long_training_helps(lab, [rows[SEARCH], rows[_SHORT_SEARCH]]),
@@ -190,20 +168,20 @@ def _design(lab: TextLab) -> Design:
         ],
         figures=[
             shared.bleu_by_length({rows[name].label: outputs[name] for name in compared}, as_they_are),
-            Plot("alignments", {SEARCH: search[0]}, _alignments),
+            Plot("alignments", {SEARCH: outputs[SEARCH][0]}, _alignments),
         ],
-        first=[fixed[0], search[0]],
+        first=[outputs[FIXED][0], outputs[SEARCH][0]],
         departures=_departures(lab, [models[name][0] for name in compared if models[name]]),
     )
-    return with_joined_test(design, lab, [*compared, *(row.id for row in controls)], _FIGURE_2)
+    return lengths.with_joined_test(design, lab, [*compared, *(row.id for row in controls)], _FIGURE_2)
 
 
 def _long_training_helps(lab: TextLab, rows: list[Row]) -> Claim:
     """The paper's Figure 2 shows this gain only beyond the short models' limit, so it is judged there."""
     joined = bool(lab.join_counts)
-    long, short = (joined_row(lab, row) if joined else row for row in rows)
-    subset = None if joined else longer_than(LONG_WORDS)
-    where = "" if joined else f"On the sentences of over {LONG_WORDS} words. "
+    long, short = (lengths.joined_row(lab, row) if joined else row for row in rows)
+    subset = None if joined else lengths.longer_than(lengths.LONG_WORDS)
+    where = "" if joined else f"On the sentences of over {lengths.LONG_WORDS} words. "
     return Claim(
         "long-training-helps",
         "On long sentences, RNNsearch gains from training on longer ones.",
@@ -212,7 +190,7 @@ def _long_training_helps(lab: TextLab, rows: list[Row]) -> Claim:
         metric=f"bleu_joined_{lab.settings.data.join}" if joined else None,
         note=f"{where}Published, over all lengths: 5.25.",
         remedy=_SET_SHORT,
-        tested_by=JOIN_SENTENCES,
+        tested_by=lengths.JOIN_SENTENCES,
     )
 
 

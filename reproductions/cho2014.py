@@ -1,6 +1,8 @@
 """Cho et al. (2014): Table 1 of the EMNLP paper, SSST-8's table and length curve, and an ablation of ours."""
 
-from reproductions.design.design import Claim, Design, Jobs, Paper, Row, Table, better, each
+from functools import partial
+
+from reproductions.design.design import Design, Paper, Row, Table, beats, each
 from reproductions.design.settings import RescoringExperiment
 from reproductions.jobs.job import Job
 from reproductions.tasks.translation import presentation as shared
@@ -20,6 +22,7 @@ _ENCODERS = {
     "reader-bidirectional": "A bidirectional encoder with a summary of the same width",
     "reader-doubled": "The lecture's bidirectional encoder, which doubles the summary,",
 }
+_ABLATION_NOTE = "RNNenc reads forward, with the summary at every step. Each other row changes one thing."
 _SLOW_START = "Given the summary once, a small network barely learns under Adadelta. Try --recipe modern."
 
 
@@ -28,34 +31,35 @@ def _rnnenc(lab: TextLab, member: int) -> Job:
 
 
 def _design(lab: TextLab) -> Design:
-    rnnenc = [lab.decode([_rnnenc(lab, member)]) for member in lab.headline_seeds]
-    arms = {
-        name: [lab.decode([lab.train(name, member, model=change)]) for member in lab.seeds]
-        for name, (_, change) in _ABLATION.items()
-    }
-    baseline = lab.phrase_based()
-    rescored = [lab.rescored([_rnnenc(lab, member)], tuned=True) for member in lab.headline_seeds]
-
-    systems: dict[str, Jobs] = {"RNNenc": rnnenc, **{_ABLATION[name][0]: jobs for name, jobs in arms.items()}}
-    caption = "SSST-8's Figures 4 and 5. Published, read off the plots: RNNenc falls beyond 15 words."
-    network = Row("rnnenc", "RNNenc", rnnenc, published(13.92, 23.45), derived=shared.BY_LENGTH)
+    models, lists = [_rnnenc(lab, member) for member in lab.headline_seeds], lab.phrase_based()
+    outputs = [lab.decode([model]) for model in models]
+    network = Row("rnnenc", "RNNenc", outputs, published(13.92, 23.45), derived=shared.BY_LENGTH)
     moses = published(33.30, 35.63)
-    phrase_based = Row("phrase-based", "Phrase-based baseline", baseline, moses, derived=shared.BY_LENGTH)
-    with_network = Row("rescored", "Baseline + RNN", rescored, published(33.87))
-    without_source, uses_the_source = shared.source_control(with_network)
-
+    baseline = Row("phrase-based", "Phrase-based baseline", lists, moses, derived=shared.BY_LENGTH)
+    chosen = [lab.rescored([model], tuned=True) for model in models]
+    rescored = Row("rescored", "Baseline + RNN", chosen, published(33.87))
+    without_source, uses_the_source = shared.source_control(rescored)
+    arms = {
+        name: Row(name, label, [lab.decode([lab.train(name, seed, model=change)]) for seed in lab.seeds])
+        for name, (label, change) in _ABLATION.items()
+    }
+    curves = {row.label: row.jobs for row in (network, *arms.values())} | {"Phrase-based": lists}
+    caption = "SSST-8's Figures 4 and 5. Published, read off the plots: RNNenc falls beyond 15 words."
     departures = ["The pairs are shuffled anew every epoch.", *shared.baseline_departures(lab, "")]
-    if each(rescored):
+    if each(chosen):
         departures.append("The network rescores whole sentences. The paper's scored phrase pairs.")
+
+    with_baseline = partial(beats, remedy=ADD_BASELINE)
+    ablation = partial(beats, ours=True, all_must_learn=True)
     design = Design(
         rows=[
             network,
             Row("grconv", "grConv", None, published(9.97, 18.22)),
-            phrase_based,
-            with_network,
+            baseline,
+            rescored,
             without_source,
             Row("rescored-cslm", "Baseline + CSLM + RNN", None, published(34.64)),
-            *(Row(name, _ABLATION[name][0], jobs) for name, jobs in arms.items()),
+            *arms.values(),
         ],
         tables=[
             Table(
@@ -71,72 +75,37 @@ def _design(lab: TextLab) -> Design:
                 "Table 1: the network as a feature of a phrase-based system",
                 ["phrase-based", "rescored", without_source.id, "rescored-cslm"],
                 published_on=NEWSTEST,
-                note="" if baseline else shared.WITHOUT_LISTS,
+                note="" if lists else shared.WITHOUT_LISTS,
             ),
-            Table(
-                "lengths",
-                "Tokenised BLEU on short and on long sentences",
-                ["rnnenc", "phrase-based"],
-                shared.LENGTH_COLUMNS,
-                NEWSTEST,
-                shared.length_ranges,
-            ),
-            Table(
-                "ablation",
-                "Our ablation",
-                ["rnnenc", *arms],
-                published_on=NEWSTEST,
-                note="RNNenc reads forward and is given the summary at every step. Each other row changes "
-                "one thing.",
-            ),
+            shared.length_table("lengths", ["rnnenc", "phrase-based"]),
+            Table("ablation", "Our ablation", ["rnnenc", *arms], published_on=NEWSTEST, note=_ABLATION_NOTE),
         ],
         claims=[
-            Claim(
-                "rescoring-helps",
-                "The network's score improves the phrase-based system.",
-                better(rescored, baseline),
-                ["rescored", "phrase-based"],
-                33.87 - 33.30,
-                remedy=ADD_BASELINE,
+            with_baseline(
+                "rescoring-helps", "The network's score improves the phrase-based system.", rescored, baseline
             ),
             uses_the_source,
-            Claim(
-                "phrase-based-leads",
-                "A phrase-based system beats RNNenc.",
-                better(baseline, rnnenc),
-                ["phrase-based", "rnnenc"],
-                33.30 - 13.92,
-                remedy=ADD_BASELINE,
-            ),
+            with_baseline("phrase-based-leads", "A phrase-based system beats RNNenc.", baseline, network),
             kept_claim(
                 lab,
                 "long-sentences-suffer",
                 "On long sentences, RNNenc keeps less of its BLEU than a phrase-based system does.",
-                [phrase_based, network],
+                [baseline, network],
                 remedy=ADD_BASELINE,
             ),
-            Claim(
+            ablation(
                 "summary-every-step-helps",
                 "In this network, giving the summary at every step beats giving it once.",
-                better(rnnenc, arms["summary-once"]),
-                ["rnnenc", "summary-once"],
-                ours=True,
-                all_must_learn=True,
+                network,
+                arms["summary-once"],
                 note=_SLOW_START if lab.recipe == "paper" else "",
             ),
             *(
-                Claim(
-                    f"{name}-helps",
-                    f"{encoder} beats a forward one.",
-                    better(arms[name], rnnenc),
-                    [name, "rnnenc"],
-                    ours=True,
-                    all_must_learn=True,
-                )
+                ablation(f"{name}-helps", f"{encoder} beats a forward one.", arms[name], network)
                 for name, encoder in _ENCODERS.items()
             ),
         ],
-        figures=[shared.bleu_by_length(systems | {"Phrase-based": baseline}, caption)],
+        figures=[shared.bleu_by_length(curves, caption)],
         departures=departures,
     )
     return with_joined_test(design, lab, ["rnnenc", *arms, "phrase-based"])

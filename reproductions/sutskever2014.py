@@ -4,7 +4,19 @@ from dataclasses import replace
 from functools import partial
 
 from reports.schema import Column
-from reproductions.design.design import Claim, Design, Jobs, Paper, Plot, Row, Table, Term, better, each
+from reproductions.design.design import (
+    Claim,
+    Design,
+    Jobs,
+    Paper,
+    Plot,
+    Row,
+    Table,
+    Term,
+    beats,
+    better,
+    each,
+)
 from reproductions.design.settings import RescoringExperiment
 from reproductions.jobs.job import Job
 from reproductions.tasks.grid import with_grid
@@ -17,12 +29,8 @@ from reproductions.verdicts.judge import TENTH
 from reproductions.verdicts.outcome import OnSubsets, Outcome
 from reproductions.verdicts.tables import CHRF, SACREBLEU, TOKENIZED
 
-FORWARD, REVERSED, ENSEMBLE, BASELINE = (
-    "forward-beam12",
-    "reversed-beam12",
-    "ensemble5-beam12",
-    "phrase-based",
-)
+FORWARD, REVERSED = "forward-beam12", "reversed-beam12"
+ENSEMBLE, BASELINE = "ensemble5-beam12", "phrase-based"
 _TABLE_1_NOTE = (
     "Perplexity is that of each source's first reference, for each token of the model's own vocabulary. "
     "The published perplexities are from the paper's section 3.3."
@@ -106,14 +114,7 @@ def _design(lab: TextLab) -> Design:
                 published_on=NEWSTEST,
                 note="" if baseline.jobs else shared.WITHOUT_LISTS,
             ),
-            Table(
-                "slopes",
-                "Tokenised BLEU on short and on long sentences",
-                [FORWARD, REVERSED, "ensemble5-beam1", ENSEMBLE, BASELINE],
-                shared.LENGTH_COLUMNS,
-                NEWSTEST,
-                shared.length_ranges,
-            ),
+            shared.length_table("slopes", [FORWARD, REVERSED, "ensemble5-beam1", ENSEMBLE, BASELINE]),
             padding_table,
         ],
         claims=[*_table_claims(lab, rows, by_one), uses_the_source, *_length_claims(lab, rows)],
@@ -131,24 +132,15 @@ def _design(lab: TextLab) -> Design:
 
 
 def _table_claims(lab: TextLab, rows: dict[str, Row], rescored_by_one: Jobs) -> list[Claim]:
-    def beats(name: str, statement: str, winner: str, loser: str, spread: Jobs = ()) -> Claim:
+    def beats_baseline(name: str, statement: str, winner: str, spread: Jobs) -> Claim:
         """A lone ensemble, against a system without seeds, borrows the `spread` of its members."""
-        return Claim(
-            name,
-            statement,
-            [*better(rows[winner].jobs, rows[loser].jobs), *([Term(0, spread)] if spread else [])],
-            [winner, loser],
-            rows[winner].published[TOKENIZED.key] - rows[loser].published[TOKENIZED.key],
-            remedy=ADD_BASELINE if loser == BASELINE and rows[ENSEMBLE].jobs else Claim.remedy,
-        )
+        claim = beats(name, statement, rows[winner], rows[BASELINE], remedy=_baseline_remedy(rows))
+        return replace(claim, terms=[*claim.terms, Term(0, spread)])
 
-    beams = {beam: rows[f"ensemble5-beam{beam}"] for beam in (1, 2, 12)}
-    passes = beats(
-        "beats-phrase-based",
-        "The ensemble beats a phrase-based system.",
-        ENSEMBLE,
-        BASELINE,
-        rows[REVERSED].jobs,
+    forward, single = rows[FORWARD], rows[REVERSED]
+    greedy, narrow, wide = (rows[f"ensemble5-beam{beam}"] for beam in (1, 2, 12))
+    passes = beats_baseline(
+        "beats-phrase-based", "The ensemble beats a phrase-based system.", ENSEMBLE, single.jobs
     )
     passes_on_novel = replace(
         passes,
@@ -158,36 +150,35 @@ def _table_claims(lab: TextLab, rows: dict[str, Row], rescored_by_one: Jobs) -> 
         published=None,
         note=shared.novel_note,
     )
+    rescoring = "Rescoring with the ensemble improves the phrase-based system."
     return [
-        beats("reversal-helps", "Reversing the source improves translation.", REVERSED, FORWARD),
+        beats("reversal-helps", "Reversing the source improves translation.", single, forward),
         Claim(
             "reversal-lowers-perplexity",
             "Reversing the source lowers the perplexity.",
-            better(*(rows[name].borrowed[PERPLEXITY.key] for name in (FORWARD, REVERSED))),
+            better(forward.borrowed[PERPLEXITY.key], single.borrowed[PERPLEXITY.key]),
             [FORWARD, REVERSED],
             5.8 - 4.7,
             metric=PERPLEXITY.key,
         ),
-        beats("ensembles-help", "An ensemble of five beats a single model.", ENSEMBLE, REVERSED),
-        beats("beam-helps", "Beam 12 beats greedy search.", ENSEMBLE, beams[1].id),
+        beats("ensembles-help", "An ensemble of five beats a single model.", wide, single),
+        beats("beam-helps", "Beam 12 beats greedy search.", wide, greedy),
         Claim(
             "beam2-gives-most",
             "Widening the beam from 1 to 2 gains more than widening it from 2 to 12.",
-            [*better(beams[2].jobs, beams[1].jobs), *better(beams[2].jobs, beams[12].jobs)],
-            [row.id for row in beams.values()],
+            [*better(narrow.jobs, greedy.jobs), *better(narrow.jobs, wide.jobs)],
+            [greedy.id, narrow.id, wide.id],
             (34.50 - 33.00) - (34.81 - 34.50),
             compared_names=("the gain from 1 to 2", "the gain from 2 to 12"),
         ),
         passes,
         *([passes_on_novel] if lab.grouping else []),
-        beats(
-            "rescoring-helps",
-            "Rescoring with the ensemble improves the phrase-based system.",
-            "rescored-ensemble5",
-            BASELINE,
-            rescored_by_one,
-        ),
+        beats_baseline("rescoring-helps", rescoring, "rescored-ensemble5", rescored_by_one),
     ]
+
+
+def _baseline_remedy(rows: dict[str, Row]) -> str:
+    return ADD_BASELINE if rows[ENSEMBLE].jobs else Claim.remedy
 
 
 def _length_claims(lab: TextLab, rows: dict[str, Row]) -> list[Claim]:
@@ -202,7 +193,7 @@ def _length_claims(lab: TextLab, rows: dict[str, Row]) -> list[Claim]:
             note=f"{note} The margin is ours.",
             margin=TENTH,
             relative=True,
-            remedy=ADD_BASELINE if rows[ENSEMBLE].jobs else Claim.remedy,
+            remedy=_baseline_remedy(rows),
         )
 
     minor = "Published, read off the plot: the LSTM falls from 36.4 to 34.3, which the paper calls minor."
@@ -235,17 +226,19 @@ def _figures(lab: TextLab, rows: dict[str, Row], model: Job) -> list[Plot]:
 
 def _work_plot(steps: int, rows: dict[str, Row]) -> Plot:
     sizes = {1: REVERSED, 2: "ensemble2-beam12", 5: ENSEMBLE}
+    curves = {"Reversed LSTMs": sizes, "Phrase-based": dict.fromkeys((1, 5), BASELINE)}
     points = {
-        At(curve, size * steps, TOKENIZED.key): rows[rival or name].jobs
-        for curve, rival in (("1, 2 and 5 reversed LSTMs", None), ("Phrase-based", BASELINE))
-        for size, name in sizes.items()
+        At(curve, size * steps, TOKENIZED.key): rows[name].jobs
+        for curve, names in curves.items()
+        for size, name in names.items()
     }
     return score_plot(
         "bleu-by-training-work",
         points,
         "interval",
         title="BLEU against training work",
-        caption="At beam 12, with 95% intervals. The pair is of the first two seeds.",
+        caption=f"From a single model of {steps:,} updates to the ensemble of five, at beam 12, with 95% "
+        "intervals. The phrase-based system takes no updates.",
         x_label="Updates, summed over the ensemble's members",
         y_label=TOKENIZED.label,
     )

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from reports.schema import Column
-from reproductions.design.design import Claim, Design, Paper, Row, Table, better
+from reproductions.design.design import Claim, Design, Paper, Row, Table, beats, each
 from reproductions.design.settings import CaptionExperiment
 from reproductions.jobs.job import Job
 from reproductions.tasks import captioning as shared
@@ -18,6 +18,7 @@ _FURTHER = [
     Column(key="in_training", label="Found in training, %", digits=0),
 ]
 _JOURNAL = "The published gain is the journal version's."
+_ROUGHLY = "The paper gives the gain roughly."
 
 
 def _design(lab: CaptionLab) -> Design:
@@ -59,92 +60,66 @@ def _design(lab: CaptionLab) -> Design:
         return [lab.decode([lab.train(name, member, **changes)]) for member in lab.seeds]
 
     steps = lab.settings.training.finetune_steps or lab.settings.experiment.finetune_steps
-    entered = {way: variant(way, model={"image_entry": way}) for way in ("first-input", "initial-state")}
-    frozen = variant("nic", training={"finetune_steps": 0})
+    first, initial = (variant(way, model={"image_entry": way}) for way in ("first-input", "initial-state"))
     tuned = variant("nic", training={"finetune_steps": steps}) if steps else None
     variants = [
-        Row("nic-first-input", "The image as the first input", entered["first-input"]),
-        Row("nic-initial-state", "The image as the initial state", entered["initial-state"]),
-        Row("nic-frozen", "A frozen CNN", frozen),
+        Row("nic-first-input", "The image as the first input", first),
+        Row("nic-initial-state", "The image as the initial state", initial),
+        Row("nic-frozen", "A frozen CNN", variant("nic", training={"finetune_steps": 0})),
         Row("nic-finetuned", "A fine-tuned CNN", tuned, note=f"For {steps:,} steps." if steps else ""),
     ]
     ids, published_on = [table_row.id for table_row in table1], "4,000 held-out COCO images"
+    title = "How the image enters, and whether its CNN learns"
     return Design(
         rows=[*table1, *variants],
         tables=[
             Table("table1", "Table 1: captioning", ids, shared.COLUMNS, published_on, shared.METEOR_NOTE),
             Table("further", "Further scores", ids, _FURTHER, published_on),
-            Table(
-                "variants",
-                "How the image enters, and whether its CNN learns",
-                [v.id for v in variants],
-                [BLEU4, CIDER],
-            ),
+            Table("variants", title, [variant.id for variant in variants], [BLEU4, CIDER]),
         ],
-        claims=[
-            Claim(
-                "beats-nearest-neighbour",
-                "The captioner beats the nearest training image's caption.",
-                better(nic, nearest),
-                ["nic", "nearest-neighbour"],
-                85.5 - 36.5,
-                note="The published gain is an ensemble's.",
-            ),
-            Claim(
-                "uses-the-image",
-                "The captioner does better on its own image than on another.",
-                better(nic[:1], shuffled),
-                ["nic", "nic-shuffled"],
-                ours=True,
-            ),
-            Claim(
-                "beam-helps",
-                f"Beam {beam} beats greedy search.",
-                better(nic, greedy),
-                ["nic", "nic-beam1"],
-                2,
-                metric=BLEU4.key,
-                note="The paper gives the gain roughly.",
-            ),
-            Claim(
-                "narrow-beam-is-best",
-                f"Beam 3 beats beam {beam}.",
-                better(narrow, nic),
-                ["nic-beam3", "nic"],
-                2,
-                metric=BLEU4.key,
-                note=_JOURNAL,
-            ),
-            Claim(
-                "ensembles-help",
-                "An ensemble beats a single model.",
-                better(ensemble, nic),
-                ["nic-ensemble", "nic"],
-                1.5,
-                metric=BLEU4.key,
-                note=_JOURNAL,
-            ),
-            Claim(
-                "fine-tuning-helps",
-                "Fine-tuning the CNN beats keeping it frozen.",
-                better(tuned, frozen),
-                ["nic-finetuned", "nic-frozen"],
-                1,
-                metric=BLEU4.key,
-                note=_JOURNAL,
-                remedy="set experiment.finetune_steps",
-            ),
-            Claim(
-                "initial-state-helps",
-                "The image as the initial state, as the lecture draws it, beats the image as the first "
-                "input.",
-                better(entered["initial-state"], entered["first-input"]),
-                ["nic-initial-state", "nic-first-input"],
-                ours=True,
-            ),
-        ],
+        claims=_claims({row.id: row for row in [*table1, *variants]}, beam),
         departures=shared.departures(lab),
     )
+
+
+def _claims(rows: dict[str, Row], beam: int) -> list[Claim]:
+    nic = rows["nic"]
+
+    def gains(name: str, statement: str, winner: str, loser: str, bleu: float, note: str = _JOURNAL) -> Claim:
+        return beats(name, statement, rows[winner], rows[loser], published=bleu, metric=BLEU4.key, note=note)
+
+    fine_tuning = "Fine-tuning the CNN beats keeping it frozen."
+    return [
+        beats(
+            "beats-nearest-neighbour",
+            "The captioner beats the nearest training image's caption.",
+            nic,
+            rows["nearest-neighbour"],
+            published=85.5 - 36.5,
+            note="The published gain is an ensemble's.",
+        ),
+        beats(
+            "uses-the-image",
+            "The captioner does better on its own image than on another.",
+            replace(nic, jobs=each(nic.jobs)[:1]),
+            rows["nic-shuffled"],
+            ours=True,
+        ),
+        gains("beam-helps", f"Beam {beam} beats greedy search.", "nic", "nic-beam1", 2, _ROUGHLY),
+        gains("narrow-beam-is-best", f"Beam 3 beats beam {beam}.", "nic-beam3", "nic", 2),
+        gains("ensembles-help", "An ensemble beats a single model.", "nic-ensemble", "nic", 1.5),
+        replace(
+            gains("fine-tuning-helps", fine_tuning, "nic-finetuned", "nic-frozen", 1),
+            remedy="set experiment.finetune_steps",
+        ),
+        beats(
+            "initial-state-helps",
+            "The image as the initial state, as the lecture draws it, beats the image as the first input.",
+            rows["nic-initial-state"],
+            rows["nic-first-input"],
+            ours=True,
+        ),
+    ]
 
 
 PAPER = Paper(

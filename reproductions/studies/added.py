@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from lightning_modules.systems import system_named
 from reproductions.design.config import RecipeName
-from reproductions.design.design import Claim, Design, Row, better, each
+from reproductions.design.design import Design, Row, beats, each
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.tasks.translation.lab import TextLab
@@ -13,13 +13,6 @@ from reproductions.tasks.translation.presentation import bleu_by_length
 from reproductions.verdicts.outcome import models_of
 
 _LIMITS = ("max_words", "length_share", "count_all_pairs")
-_JOINED_PARTS = (
-    "joined-kept",
-    "joined-ratio",
-    "joined-bleu",
-    "bleu-by-joined-length",
-    "kept-by-joined-length",
-)
 
 
 def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | None) -> Design:
@@ -49,16 +42,10 @@ def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | 
         design = with_joined_test(design, lab, [main.id])
     # The new rows, by the id of each table and figure that they join.
     added = dict.fromkeys((main_table, "bleu-by-length"), row)
-    if lab.join_counts:
-        added |= dict.fromkeys(_JOINED_PARTS, joined_row(lab, row))
+    parts = [*(table.id for table in design.tables), *(plot.id for plot in design.figures)]
+    added |= {name: joined_row(lab, row) for name in parts if "joined" in name.split("-")}
 
-    claim = Claim(
-        f"{system}-beats-{main.id}",
-        f"The added system, {system}, beats the paper's main model ({main.label}).",
-        better(outputs, main.jobs),
-        [system, main.id],
-        ours=True,
-    )
+    statement = f"The added system, {system}, beats the paper's main model ({main.label})."
     departure = (
         f"{system} is no part of the paper. It has the data, length limits, seeds and search of the row "
         f'"{main.label}". Its size and training are its own: {_training(its_lab, models[0])}, where that row '
@@ -71,7 +58,7 @@ def with_system(design: Design, lab: TextLab, system: str, recipe: RecipeName | 
             replace(table, rows=[*table.rows, added[table.id].id]) if table.id in added else table
             for table in design.tables
         ],
-        claims=[*design.claims, claim],
+        claims=[*design.claims, beats(f"{system}-beats-{main.id}", statement, row, main, ours=True)],
         figures=[
             replace(plot, parts={**plot.parts, row.label: added[plot.id].jobs}) if plot.id in added else plot
             for plot in design.figures

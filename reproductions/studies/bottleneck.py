@@ -1,12 +1,12 @@
 """The reverse-copy study from lecture notes on sequence-to-sequence models: what a fixed summary can hold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from reports.schema import Alignment, AlignmentFigure, Column, Figure, LineFigure, Series
-from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, Term, beats, each
 from reproductions.design.settings import BottleneckExperiment
 from reproductions.jobs.job import Job
 from reproductions.tasks.reverse_copy import CopyLab
@@ -15,184 +15,87 @@ from reproductions.verdicts.judge import TENTH
 from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.tables import PER_WORD, WHOLE_GREEDY
 
-_Curve = tuple[str, dict[int, list[Job]], Column]  # a label, the jobs at each length, and their score
-
-
-def _column(key: str, label: str, digits: int = 1) -> Column:
-    return Column(key=key, label=label, digits=digits)
-
-
-_ACCURACIES = [PER_WORD, WHOLE_GREEDY, _column("whole_beam", "Whole, beam, %")]
-_SIZES = [_column("recurrent_parameters", "Recurrent parameters", 0), _column("parameters", "Parameters", 0)]
-_EXPOSURE = [
-    PER_WORD,
-    _column("per_word_free", "Per word, feeding itself, %"),
-    _column("per_word_after_error", "Per word, after its first error, %"),
-    _column("whole_predicted", "p^(S+1), %"),
-    WHOLE_GREEDY,
-]
-_RECENCY = [_column("per_word_recent", "Last three read, %"), _column("per_word_earlier", "All earlier, %")]
-_MIDDLE = [_column("per_word_ends", "At both ends, %"), _column("per_word_middle", "In the middle half, %")]
-_PATHS = [
-    _column("gradient_attention", "Gradient through attention, %"),
-    _column("gradient_recurrence", "Gradient through the recurrence, %"),
-]
-_ATTENTION = [
-    _column("attention_peak", "Peak weight", 2),
-    _column("attention_offset", "Offset of the peak", 2),
-]
-# Keyed by length and width.
-_LENGTHS_PUBLISHED = {
-    (4, 64): {"per_word": 100, "whole_greedy": 100},
-    (16, 64): {"per_word": 97, "whole_greedy": 57},
-    (24, 64): {"per_word": 88, "whole_greedy": 4, "whole_predicted": 4},
+_PERCENTAGES = {
+    "whole_beam": "Whole, beam",
+    "whole_predicted": "p^(S+1)",
+    "per_word_free": "Per word, feeding itself",
+    "per_word_after_error": "Per word, after its first error",
+    "per_word_recent": "Last three read",
+    "per_word_earlier": "All earlier",
+    "per_word_ends": "At both ends",
+    "per_word_middle": "In the middle half",
+    "gradient_attention": "Gradient through attention",
+    "gradient_recurrence": "Gradient through the recurrence",
 }
-_WIDTHS_PUBLISHED = {
-    (24, 64): {"per_word": 85.4, "recurrent_parameters": 50_176},
-    (24, 128): {"per_word": 97.2, "recurrent_parameters": 165_888},
-    (24, 256): {"per_word": 99.4, "recurrent_parameters": 593_920},
+_COLUMNS = {
+    column.key: column
+    for column in (
+        PER_WORD,
+        WHOLE_GREEDY,
+        *(Column(key=key, label=f"{label}, %", digits=1) for key, label in _PERCENTAGES.items()),
+        Column(key="recurrent_parameters", label="Recurrent parameters", digits=0),
+        Column(key="parameters", label="Parameters", digits=0),
+        Column(key="attention_peak", label="Peak weight"),
+        Column(key="attention_offset", label="Offset of the peak"),
+    )
+}
+_ACCURACIES = ["per_word", "whole_greedy", "whole_beam"]
+# By the table's name for the arm, its length and its width.
+_PUBLISHED: dict[tuple[str, int, int], dict[str, float]] = {
+    ("length", 4, 64): {"per_word": 100, "whole_greedy": 100},
+    ("length", 16, 64): {"per_word": 97, "whole_greedy": 57},
+    ("length", 24, 64): {"per_word": 88, "whole_greedy": 4, "whole_predicted": 4},
+    ("width", 24, 64): {"per_word": 85.4, "recurrent_parameters": 50_176},
+    ("width", 24, 128): {"per_word": 97.2, "recurrent_parameters": 165_888},
+    ("width", 24, 256): {"per_word": 99.4, "recurrent_parameters": 593_920},
+    ("attention", 24, 64): {"per_word": 99.8, "parameters": 59_693, "attention_offset": 1},
 }
 _SOURCE = "the lecture's own runs, with a training budget that it does not state"
 
 
-@dataclass
-class _Arms:
-    """Each arm is a job for each seed."""
-
-    longest: int
-    hidden: int
-    lengths: dict[int, list[Job]]
-    widths: dict[int, list[Job]]  # at the longest length
-    attention: list[Job]
-    scheduled: list[Job]
-    bidirectional: list[Job]
-    mixed: dict[int, list[Job]]  # the same models, which trained on all lengths, at each length
-
-    @property
-    def fixed(self) -> list[Job]:
-        return self.lengths[self.longest]
-
-    @property
-    def as_published(self) -> bool:
-        return (self.longest, self.hidden) == (24, 64)
-
-
 def _design(lab: CopyLab) -> Design:
-    experiment, longest, hidden = lab.settings.experiment, lab.settings.data.length, lab.settings.model.hidden
-    sizes = sorted({*experiment.lengths, longest})
+    longest, hidden = lab.settings.data.length, lab.settings.model.hidden
+    sizes = sorted({*lab.settings.experiment.lengths, longest})
+    widths = [hidden, *sorted(set(lab.settings.experiment.widths) - {hidden})]
+    rows: dict[str, Row] = {}
 
     def arm(name: str, length: int = longest, seeds: range = lab.seeds, **changes: Any) -> list[Job]:
         at_length = lab.under([f"data.length={length}"])
         return [at_length.decode([at_length.train(name, member, **changes)]) for member in seeds]
 
-    headline = (sizes[0], longest)
-    lengths = {s: arm(f"length {s}", s, lab.headline_seeds if s in headline else lab.seeds) for s in sizes}
-    wider = sorted(set(experiment.widths) - {hidden})
-    on_all_lengths = lab.under([f"data.shortest={sizes[0]}"])
-    mixed = [on_all_lengths.train("mixed lengths", member) for member in lab.seeds]
-    arms = _Arms(
-        longest,
-        hidden,
-        lengths,
-        {hidden: lengths[longest]} | {h: arm(f"width {h}", model={"hidden": h}) for h in wider},
-        arm("attention", model={"attention": True}),
-        arm("scheduled sampling", training={"sampling": "inverse-sigmoid"}),
-        arm("bidirectional", model={"bidirectional": True, "hidden": hidden + hidden % 2}),
-        {s: [lab.under([f"data.length={s}"]).decode([model]) for model in mixed] for s in sizes},
-    )
-    # One seed of each wider summary on the longer of the shorter strings, for the figure of length by width.
-    crossed = {hidden: lengths} | {
-        h: {
-            s: arm(f"width {h}, length {s}", s, range(1), model={"hidden": h})
-            for s in sizes[-3:]
-            if s != longest
-        }
-        | {longest: arms.widths[h]}
-        for h in wider
-    }
+    def add(name: str, label: str, jobs: list[Job], *published_as: Any) -> None:
+        rows[name] = Row(name, label, jobs, _PUBLISHED.get(published_as, {}), only_mean=True)
 
-    def mean_row(name: str, label: str, jobs: list[Job], published: dict[str, Any] | None) -> Row:
-        return Row(name, label, jobs, published or {}, only_mean=True)
+    # By width and length. A wider summary also gets one seed at the next two lengths, for a figure.
+    crossed: dict[int, dict[int, list[Job]]] = {h: {} for h in widths}
+    for s in sizes:
+        seeds = lab.headline_seeds if s in (sizes[0], longest) else lab.seeds
+        crossed[hidden][s] = arm(f"length {s}", s, seeds)
+        add(f"length{s}", f"S = {s}, H = {hidden}", crossed[hidden][s], "length", s, hidden)
+    mixed = [lab.under([f"data.shortest={sizes[0]}"]).train("mixed lengths", seed) for seed in lab.seeds]
+    for s in sizes:
+        outputs = [lab.under([f"data.length={s}"]).decode([model]) for model in mixed]
+        add(f"mixed{s}", f"One model, at S = {s}", outputs, "length", s, hidden)
+    for h in widths[1:]:
+        for s in sorted(set(sizes[-3:]) - {longest}):
+            crossed[h][s] = arm(f"width {h}, length {s}", s, range(1), model={"hidden": h})
+        crossed[h][longest] = arm(f"width {h}", model={"hidden": h})
+    for h in widths:
+        add(f"hidden{h}", f"S = {longest}, H = {h}", crossed[h][longest], "width", longest, h)
+    for name, changes in {
+        "attention": {"model": {"attention": True}},
+        "scheduled sampling": {"training": {"sampling": "inverse-sigmoid"}},
+        "bidirectional": {"model": {"bidirectional": True, "hidden": hidden + hidden % 2}},
+    }.items():
+        label = f"S = {longest}, H = {hidden}, {name}"
+        add(name.replace(" ", "-"), label, arm(name, longest, lab.seeds, **changes), name, longest, hidden)
 
-    base = f"S = {longest}, H = {hidden}"
-    by_length = [
-        mean_row(f"length{s}", f"S = {s}, H = {hidden}", jobs, _LENGTHS_PUBLISHED.get((s, hidden)))
-        for s, jobs in lengths.items()
-    ]
-    attended = {"per_word": 99.8, "parameters": 59_693, "attention_offset": 1} if arms.as_published else None
-    remedies = [
-        *(
-            mean_row(f"hidden{h}", f"S = {longest}, H = {h}", jobs, _WIDTHS_PUBLISHED.get((longest, h)))
-            for h, jobs in arms.widths.items()
-        ),
-        mean_row("attention", f"{base}, attention", arms.attention, attended),
-    ]
-    sampling = mean_row("scheduled-sampling", f"{base}, scheduled sampling", arms.scheduled, None)
-    both_ways = mean_row("bidirectional", f"{base}, bidirectional", arms.bidirectional, None)
-    one_model = [
-        mean_row(f"mixed{s}", f"One model, at S = {s}", jobs, _LENGTHS_PUBLISHED.get((s, hidden)))
-        for s, jobs in arms.mixed.items()
-    ]
-    length_ids, training = [row.id for row in by_length], lab.settings.training
-
-    def table(name: str, title: str, rows: list[str], columns: list[Column], note: str) -> Table:
-        return Table(name, title, rows, columns, _SOURCE, note)
-
+    training = lab.settings.training
     return Design(
-        rows=[*by_length, *one_model, *remedies, sampling, both_ways],
-        tables=[
-            table(
-                "lengths", "Accuracy against length", length_ids, _ACCURACIES, "Per word is teacher-forced."
-            ),
-            table(
-                "mixed",
-                "One model, trained on all lengths and tested at each",
-                [row.id for row in one_model],
-                _ACCURACIES,
-                "The lecture speaks of one trained model here, and elsewhere of one for each length.",
-            ),
-            table(
-                "remedies",
-                "A wider summary, or attention",
-                [row.id for row in remedies],
-                [PER_WORD, WHOLE_GREEDY, *_SIZES],
-                "For S = 24 and H = 64 the lecture gives 85.4 per word here, and 88 in its table of lengths.",
-            ),
-            table(
-                "exposure",
-                "Exposure bias: what one error costs",
-                [*length_ids, sampling.id],
-                _EXPOSURE,
-                "p is the teacher-forced accuracy per word, so p^(S+1) is the share of whole strings that "
-                "independent errors would leave.",
-            ),
-            table(
-                "recency",
-                "The digits that were read last",
-                length_ids[-2:],
-                _RECENCY,
-                "Teacher-forced. Published for S = 24: 92 to 98, against about 85. For S = 16: all 95 to 99.",
-            ),
-            table(
-                "middle",
-                "The middle digits under a bidirectional encoder",
-                [f"length{longest}", both_ways.id],
-                [PER_WORD, *_MIDDLE],
-                "Teacher-forced. Each direction has half of the summary's width.",
-            ),
-            table(
-                "attention",
-                "Where attention looks",
-                ["attention"],
-                [*_ATTENTION, *_PATHS],
-                "Means over outputs. The offset counts source positions after the digit being copied. "
-                "Published: peaks of 0.78 to 0.98. The gradient is each output's on the digit that it "
-                "copies, for the half of the digits that is read first.",
-            ),
-            table("sampling", "Scheduled sampling", [f"length{longest}", sampling.id], _ACCURACIES, ""),
-        ],
-        claims=_claims(arms),
-        figures=_figures(arms, crossed),
+        rows=list(rows.values()),
+        tables=_tables(sizes, longest, widths),
+        claims=[replace(claim, source="lecture") for claim in _claims(rows, sizes, longest, widths)],
+        figures=_figures(rows, crossed, hidden),
         departures=[
             f"The lecture states no training budget. Every arm here takes {training.steps or 1000:,} steps "
             f"of {training.batch_size} fresh strings. Accuracy keeps rising with steps, so the budget is "
@@ -201,163 +104,196 @@ def _design(lab: CopyLab) -> Design:
     )
 
 
-def _claims(arms: _Arms) -> list[Claim]:
-    longest, fixed, base = arms.longest, arms.fixed, f"length{arms.longest}"
-    shortest, widest, narrow = min(arms.lengths), max(arms.widths), f"hidden{arms.hidden}"
+def _tables(sizes: list[int], longest: int, widths: list[int]) -> list[Table]:
+    def table(name: str, title: str, rows: list[str], columns: list[str], note: str = "") -> Table:
+        return Table(name, title, rows, [_COLUMNS[key] for key in columns], _SOURCE, note)
 
-    def columns(jobs: list[Job], first: str, second: str) -> list[Term]:
-        return [Term(1, jobs, metric=first), Term(-1, jobs, metric=second)]
+    lengths = [f"length{s}" for s in sizes]
+    return [
+        table("lengths", "Accuracy against length", lengths, _ACCURACIES, "Per word is teacher-forced."),
+        table(
+            "mixed",
+            "One model, trained on all lengths and tested at each",
+            [f"mixed{s}" for s in sizes],
+            _ACCURACIES,
+            "The lecture speaks of one trained model here, and elsewhere of one for each length.",
+        ),
+        table(
+            "remedies",
+            "A wider summary, or attention",
+            [*(f"hidden{h}" for h in widths), "attention"],
+            ["per_word", "whole_greedy", "recurrent_parameters", "parameters"],
+            "For S = 24 and H = 64 the lecture gives 85.4 per word here, and 88 in its table of lengths.",
+        ),
+        table(
+            "exposure",
+            "Exposure bias: what one error costs",
+            [*lengths, "scheduled-sampling"],
+            ["per_word", "per_word_free", "per_word_after_error", "whole_predicted", "whole_greedy"],
+            "p is the teacher-forced accuracy per word, so p^(S+1) is the share of whole strings that "
+            "independent errors would leave.",
+        ),
+        table(
+            "recency",
+            "The digits that were read last",
+            lengths[-2:],
+            ["per_word_recent", "per_word_earlier"],
+            "Teacher-forced. Published for S = 24: 92 to 98, against about 85. For S = 16: all 95 to 99.",
+        ),
+        table(
+            "middle",
+            "The middle digits under a bidirectional encoder",
+            [f"length{longest}", "bidirectional"],
+            ["per_word", "per_word_ends", "per_word_middle"],
+            "Teacher-forced. Each direction has half of the summary's width.",
+        ),
+        table(
+            "attention",
+            "Where attention looks",
+            ["attention"],
+            ["attention_peak", "attention_offset", "gradient_attention", "gradient_recurrence"],
+            "Means over outputs. The offset counts source positions after the digit being copied. "
+            "Published: peaks of 0.78 to 0.98. The gradient is each output's on the digit that it "
+            "copies, for the half of the digits that is read first.",
+        ),
+        table("sampling", "Scheduled sampling", [f"length{longest}", "scheduled-sampling"], _ACCURACIES),
+    ]
 
-    def beam_adds_little(length: int) -> Claim:
-        """The lecture says it once, of every length. So only the longest counts as its claim."""
-        return Claim(
-            "beam-adds-at-most-one-point"
-            if length == longest
-            else f"beam-adds-at-most-one-point-at-{length}",
-            f"At S = {length}, the beam adds at most one point of whole-sequence accuracy.",
-            columns(arms.lengths[length], "whole_beam", "whole_greedy"),
-            [f"length{length}"],
-            0 if length == 24 else None,
-            metric="whole_beam",
-            bounds=(None, 1),
-            compared_names=("the beam", "greedy search"),
-            ours=length != longest,
-        )
 
-    claims = [
-        Claim(
+def _exceeds(name: str, statement: str, row: Row, sides: dict[str, str], **options: Any) -> Claim:
+    """A claim about two scores of one row. `sides` has their names, by their keys."""
+    first, second = sides
+    terms = [Term(1, row.jobs, metric=first), Term(-1, row.jobs, metric=second)]
+    options.setdefault("metric", PER_WORD.key if first.startswith(PER_WORD.key) else first)
+    return Claim(name, statement, terms, [row.id], compared_names=(sides[first], sides[second]), **options)
+
+
+def _claims(rows: dict[str, Row], sizes: list[int], longest: int, widths: list[int]) -> list[Claim]:
+    fixed, narrow, widest = rows[f"length{longest}"], rows[f"hidden{widths[0]}"], max(widths)
+    searches = {"whole_beam": "the beam", "whole_greedy": "greedy search"}
+    no_difference = 0 if (longest, widths[0]) == (24, 64) else None
+    return [
+        beats(
             "accuracy-falls-with-length",
-            f"A fixed summary copies {longest} digits worse than {shortest}.",
-            better(arms.lengths[shortest], fixed),
-            [f"length{shortest}", base],
-            100 - 88 if shortest == 4 else None,
+            f"A fixed summary copies {longest} digits worse than {sizes[0]}.",
+            rows[f"length{sizes[0]}"],
+            fixed,
         ),
-        Claim(
+        beats(
             "one-model-falls-with-length",
-            f"One model that trained on all lengths copies {longest} digits worse than {shortest}.",
-            better(arms.mixed[shortest], arms.mixed[longest]),
-            [f"mixed{shortest}", f"mixed{longest}"],
-            100 - 88 if shortest == 4 else None,
+            f"One model that trained on all lengths copies {longest} digits worse than {sizes[0]}.",
+            rows[f"mixed{sizes[0]}"],
+            rows[f"mixed{longest}"],
         ),
-        Claim(
+        beats(
             "width-helps",
-            f"A summary of width {widest} beats one of {arms.hidden}.",
-            better(arms.widths[widest] if widest > arms.hidden else None, fixed),
-            [f"hidden{widest}", narrow],
-            99.4 - 85.4 if widest == 256 else None,
+            f"A summary of width {widest} beats one of {widths[0]}.",
+            rows[f"hidden{widest}"] if widest > widths[0] else Row(narrow.id, narrow.label),
+            narrow,
             remedy="set experiment.widths",
         ),
-        Claim(
-            "attention-helps",
-            "Attention beats the fixed summary.",
-            better(arms.attention, fixed),
-            ["attention", narrow],
-            99.8 - 85.4,
+        beats("attention-helps", "Attention beats the fixed summary.", rows["attention"], narrow),
+        # The lecture says this once, of every length. So only the longest counts as its claim.
+        *(
+            _exceeds(
+                "beam-adds-at-most-one-point" + ("" if s == longest else f"-at-{s}"),
+                f"At S = {s}, the beam adds at most one point of whole-sequence accuracy.",
+                rows[f"length{s}"],
+                searches,
+                published=no_difference if s == longest else None,
+                bounds=(None, 1),
+                ours=s != longest,
+            )
+            for s in reversed(sizes[-2:])
         ),
-        *(beam_adds_little(length) for length in sorted(arms.lengths, reverse=True)[:2]),
-        Claim(
+        _exceeds(
             "errors-compound",
             "The decoder gets fewer digits right when it feeds itself than when it is given the true ones.",
-            columns(fixed, "per_word", "per_word_free"),
-            [base],
-            compared_names=("given the true digits", "feeding itself"),
+            fixed,
+            {"per_word": "given the true digits", "per_word_free": "feeding itself"},
         ),
-        Claim(
+        _exceeds(
             "accuracies-multiply",
             f"The share of whole strings is the accuracy per word to the power of {longest + 1}, to within "
             "a tenth of it.",
-            columns(fixed, "whole_greedy", "whole_predicted"),
-            [base],
-            0,
-            metric=WHOLE_GREEDY.key,
+            fixed,
+            {"whole_greedy": "whole strings", "whole_predicted": f"p^{longest + 1}"},
+            published=no_difference,
             margin=TENTH,
             relative=True,
             either_way=True,
-            compared_names=("whole strings", f"p^{longest + 1}"),
             note="The lecture's 0.88^25 = 0.04, with our margin. It supposes that errors are independent.",
         ),
-        Claim(
+        _exceeds(
             "middle-is-held-worst",
             "Under a bidirectional encoder, the digits at both ends come back better than those in the "
             "middle.",
-            columns(arms.bidirectional, "per_word_ends", "per_word_middle"),
-            ["bidirectional"],
-            compared_names=("both ends", "the middle"),
+            rows["bidirectional"],
+            {"per_word_ends": "both ends", "per_word_middle": "the middle"},
         ),
-        Claim(
+        _exceeds(
             "attention-carries-the-gradient",
             "More of the gradient reaches the digits read first through attention than through the "
             "recurrence.",
-            columns(arms.attention, "gradient_attention", "gradient_recurrence"),
-            ["attention"],
-            metric="gradient_attention",
-            compared_names=("through attention", "through the recurrence"),
+            rows["attention"],
+            {"gradient_attention": "through attention", "gradient_recurrence": "through the recurrence"},
         ),
-        Claim(
+        _exceeds(
             "last-words-are-held-best",
             f"At S = {longest}, the last three digits read come back better than the earlier ones.",
-            columns(fixed, "per_word_recent", "per_word_earlier"),
-            [base],
-            compared_names=("the last three read", "the earlier ones"),
+            fixed,
+            {"per_word_recent": "the last three read", "per_word_earlier": "the earlier ones"},
         ),
-        Claim(
+        _exceeds(
             "beam-helps",
             "The beam gets more whole sequences right than greedy search.",
-            columns(fixed, "whole_beam", "whole_greedy"),
-            [base],
-            metric="whole_beam",
-            compared_names=("the beam", "greedy search"),
+            fixed,
+            searches,
             ours=True,
         ),
-        Claim(
+        beats(
             "scheduled-sampling-helps",
             "Scheduled sampling gets more whole sequences right than teacher forcing.",
-            better(arms.scheduled, fixed),
-            ["scheduled-sampling", base],
+            rows["scheduled-sampling"],
+            fixed,
             metric=WHOLE_GREEDY.key,
             ours=True,
         ),
     ]
+
+
+def _figures(rows: dict[str, Row], crossed: dict[int, dict[int, list[Job]]], hidden: int) -> list[Plot]:
+    def points(label: str, lengths: dict[int, list[Job]], metric: str) -> dict[At, list[Job]]:
+        seeds = min(map(len, lengths.values()))
+        return {At(label, s, metric): lengths[s][:seeds] for s in sorted(lengths)}
+
+    def plot(name: str, title: str, caption: str, curves: list[dict[At, list[Job]]]) -> Plot:
+        parts = {at: jobs for curve in curves for at, jobs in curve.items()}
+        described = {"title": title, "caption": f"{caption} A band spans the seeds."}
+        return score_plot(name, parts, "seeds", x_label="Length S", y_label="Accuracy, %", **described)
+
+    lengths, attention = crossed[hidden], each(rows["attention"].jobs)
+    accuracies = [points(_COLUMNS[key].label.removesuffix(", %"), lengths, key) for key in _ACCURACIES]
+    mixed = {s: each(rows[f"mixed{s}"].jobs) for s in lengths}
+    shown = [*(f"length{s}" for s in list(lengths)[-2:]), *(f"hidden{h}" for h in crossed)]
+    positions = {rows[name].label: rows[name].jobs for name in shown}
+    positions |= {"Bidirectional": rows["bidirectional"].jobs, "Attention": attention}
     return [
-        replace(claim, source="lecture", published=claim.published if arms.as_published else None)
-        for claim in claims
-    ]
-
-
-def _figures(arms: _Arms, crossed: dict[int, dict[int, list[Job]]]) -> list[Plot]:
-    def by_length(name: str, title: str, caption: str, curves: list[_Curve]) -> Plot:
-        points = {
-            At(label, length, column.key): lengths[length][: min(map(len, lengths.values()))]
-            for label, lengths, column in curves
-            for length in sorted(lengths)
-        }
-        caption = f"{caption} A band spans the seeds."
-        return score_plot(
-            name, points, "seeds", title=title, caption=caption, x_label="Length S", y_label="Accuracy, %"
-        )
-
-    positions = {f"S = {s}, H = {arms.hidden}": arms.lengths[s] for s in sorted(arms.lengths)[-2:]}
-    positions |= {f"S = {arms.longest}, H = {h}": jobs for h, jobs in arms.widths.items()}
-    positions |= {"Bidirectional": arms.bidirectional, "Attention": arms.attention}
-    return [
-        by_length(
+        plot(
             "accuracy-by-length",
-            f"Accuracy against length, H = {arms.hidden}",
+            f"Accuracy against length, H = {hidden}",
             "Each length has its own models, but for the last line, whose models trained on all lengths.",
-            [
-                *((column.label.removesuffix(", %"), arms.lengths, column) for column in _ACCURACIES),
-                ("Per word, one model", arms.mixed, PER_WORD),
-            ],
+            [*accuracies, points("Per word, one model", mixed, PER_WORD.key)],
         ),
-        by_length(
+        plot(
             "length-by-width",
             "Whole sequences against length, for each width",
             "Greedy search. The lecture says that a longer source needs a wider summary.",
-            [(f"H = {h}", lengths, WHOLE_GREEDY) for h, lengths in crossed.items()],
+            [points(f"H = {h}", by_length, WHOLE_GREEDY.key) for h, by_length in crossed.items()],
         ),
         Plot("accuracy-by-position", positions, _by_position),
-        Plot("gradient-by-path", {"attention": arms.attention}, _by_path),
-        Plot("attention", {"attention": arms.attention[0]}, _alignment),
+        Plot("gradient-by-path", {"attention": attention}, _by_path),
+        Plot("attention", {"attention": attention[0]}, _alignment),
     ]
 
 

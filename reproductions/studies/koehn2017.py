@@ -1,14 +1,14 @@
 """Koehn and Knowles (2017), the sixth challenge: BLEU against beam width, and whose fault an error is."""
 
+from typing import Any
+
 from reports.schema import Column
 from reproductions import bahdanau2015
-from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, beats, better
 from reproductions.design.settings import BeamExperiment
 from reproductions.tasks.translation.lab import TextLab
 from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.tables import COST, SACREBLEU, TOKENIZED
-
-Cell = tuple[str, int]  # a curve and a width
 
 _CURVES = {"unnormalised": 0.0, "normalised": 1.0}
 _LENGTH = Column(key="length_ratio", label="Length ratio", digits=3)
@@ -18,10 +18,7 @@ _CAPTIONS = [
     (SACREBLEU, "Published: wide beams hurt, and normalisation delays that."),
     (_LENGTH, "Published: wide beams hurt mainly by shortening the output."),
     (_LOG_PROB, "The mean over sentences. A wider beam finds what the model prefers, whether better or not."),
-    (
-        _REFERENCE,
-        "These are surely errors of the search. It makes many more, as the rising log-probability shows.",
-    ),
+    (_REFERENCE, "These are surely errors of the search. The rising log-probability shows that it has more."),
 ]
 _MORE_WIDTHS = "give experiment.beams a width below 4 and one far above it"
 _NARROW = 4  # the narrowest of the paper's best widths
@@ -32,37 +29,32 @@ _ALPHA_MARGIN = 0.5
 
 def _design(lab: TextLab) -> Design:
     beams = sorted(set(lab.settings.experiment.beams))
-    narrow = min(beams, key=lambda beam: abs(beam - _NARROW))
-    greedy, best, wide = (("unnormalised", beam) for beam in (beams[0], narrow, beams[-1]))
-    claimed = list(dict.fromkeys([greedy, best, wide, ("normalised", beams[-1])]))
+    narrow, wide = min(beams, key=lambda beam: abs(beam - _NARROW)), beams[-1]
     models = [bahdanau2015.train(lab, member) for member in lab.headline_seeds]
-    jobs = {
-        (curve, beam): [lab.decode([model], beam, alpha=alpha, penalty="power") for model in models]
-        for curve, alpha in _CURVES.items()
-        for beam in beams
-    }
-    weighed = {cell: [lab.likelihood(output) for output in outputs] for cell, outputs in jobs.items()}
+
+    def row(curve: str, beam: int) -> Row:
+        outputs = [lab.decode([model], beam, alpha=_CURVES[curve], penalty="power") for model in models]
+        weighed = dict.fromkeys((_LOG_PROB.key, _REFERENCE.key), [lab.likelihood(job) for job in outputs])
+        label = f"Beam {beam}, {curve}"
+        return Row(f"{curve}-beam{beam}", label, outputs, borrowed=weighed, alpha=_CURVES[curve])
+
+    cells = {(curve, beam): row(curve, beam) for curve in _CURVES for beam in beams}
+    greedy, best, widest = (cells["unnormalised", beam] for beam in (beams[0], narrow, wide))
+    normalised = cells["normalised", wide]
     quoted = [lab.decode([model], alpha=_LECTURE_ALPHA, penalty="power") for model in models]
-    validated = [lab.with_best_alpha(output, _ALPHAS) for output in quoted]
+    lectures = Row("lecture-alpha", f"The lecture's α of {_LECTURE_ALPHA}", quoted)
+    chosen = [lab.with_best_alpha(output, _ALPHAS) for output in quoted]
+    validated = Row("validated-alpha", "The α that validates best", chosen)
 
-    def name(cell: Cell) -> str:
-        return f"{cell[0]}-beam{cell[1]}"
-
-    def row(cell: Cell) -> Row:
-        borrowed = dict.fromkeys((_LOG_PROB.key, _REFERENCE.key), weighed[cell])
-        return Row(
-            name(cell), f"Beam {cell[1]}, {cell[0]}", jobs[cell], borrowed=borrowed, alpha=_CURVES[cell[0]]
-        )
-
-    def compared(claim: str, statement: str, winner: Cell, loser: Cell) -> Claim:
-        terms = better(jobs[winner] if winner != loser else None, jobs[loser])
-        return Claim(claim, statement, terms, [name(winner), name(loser)], remedy=_MORE_WIDTHS)
+    def compared(name: str, statement: str, winner: Row, loser: Row, **options: Any) -> Claim:
+        first, second = (row.borrowed.get(options.get("metric", ""), row.jobs) for row in (winner, loser))
+        terms = better(first if winner != loser else None, second)
+        return Claim(name, statement, terms, [winner.id, loser.id], remedy=_MORE_WIDTHS, **options)
 
     def plot(measure: Column, caption: str) -> Plot:
-        measured = weighed if measure in (_LOG_PROB, _REFERENCE) else jobs
         return score_plot(
             f"{measure.key.replace('_', '-')}-by-beam",
-            {At(*cell, measure.key): outputs for cell, outputs in measured.items()},
+            {At(*cell, measure.key): row.borrowed.get(measure.key, row.jobs) for cell, row in cells.items()},
             "seeds",
             title=f"{measure.label}, by beam width",
             caption=f"{caption} A band spans the seeds.",
@@ -71,24 +63,22 @@ def _design(lab: TextLab) -> Design:
             log_x=True,
         )
 
+    hurts = f"Without length normalisation, beam {wide} is worse than beam {narrow}."
+    mends = f"At beam {wide}, length normalisation improves BLEU."
     return Design(
-        rows=[
-            *(row(cell) for cell in jobs),
-            Row("lecture-alpha", f"The lecture's α of {_LECTURE_ALPHA}", quoted),
-            Row("validated-alpha", "The α that validates best", validated),
-        ],
+        rows=[*cells.values(), lectures, validated],
         tables=[
             Table(
                 "errors",
                 "Narrow and wide beams, and whose fault an error is",
-                [name(cell) for cell in claimed],
+                list(dict.fromkeys(row.id for row in (greedy, best, widest, normalised))),
                 [TOKENIZED, _LENGTH, _LOG_PROB, _REFERENCE],
                 note="Output and reference are scored from their text, under the row's own normalisation.",
             ),
             Table(
                 "beams",
                 "Beam width, without (α 0) and with (α 1) length normalisation",
-                [name(cell) for cell in jobs],
+                [row.id for row in cells.values()],
                 [SACREBLEU, _LENGTH, _LOG_PROB, _REFERENCE, COST],
                 note="The first seed. The paper gives curves and no table. Read off them, its best widths "
                 "are 4 to 30, and 30 to 50 when normalised.",
@@ -97,41 +87,30 @@ def _design(lab: TextLab) -> Design:
             Table(
                 "alpha",
                 f"The strength of length normalisation, at beam {lab.settings.decoding.beam}",
-                ["lecture-alpha", "validated-alpha"],
+                [lectures.id, validated.id],
                 [TOKENIZED, _LENGTH, Column(key="chosen_alpha", label="Chosen α")],
                 note=f"Each model chooses among {', '.join(f'{alpha:g}' for alpha in _ALPHAS)}, by its "
                 "tokenised BLEU on the validation set.",
             ),
         ],
         claims=[
+            compared("wide-beams-hurt", hurts, best, widest),
+            compared("beam-helps", f"Beam {narrow} beats beam {beams[0]}.", best, greedy),
+            compared("normalisation-helps-wide-beams", mends, normalised, widest),
             compared(
-                "wide-beams-hurt",
-                f"Without length normalisation, beam {wide[1]} is worse than beam {narrow}.",
-                best,
-                wide,
-            ),
-            compared("beam-helps", f"Beam {narrow} beats beam {greedy[1]}.", best, greedy),
-            compared(
-                "normalisation-helps-wide-beams",
-                f"At beam {wide[1]}, length normalisation improves BLEU.",
-                ("normalised", wide[1]),
-                wide,
-            ),
-            Claim(
                 "wide-beams-score-higher",
-                f"Beam {wide[1]} finds outputs that the model prefers to those of beam {narrow}.",
-                better(weighed[wide] if wide != best else None, weighed[best]),
-                [name(wide), name(best)],
+                f"Beam {wide} finds outputs that the model prefers to those of beam {narrow}.",
+                widest,
+                best,
                 metric=_LOG_PROB.key,
-                remedy=_MORE_WIDTHS,
                 source="lecture",
                 note="The model's own maximum is not the best translation.",
             ),
-            Claim(
+            beats(
                 "lecture-alpha-suffices",
                 f"An α of {_LECTURE_ALPHA} loses at most {_ALPHA_MARGIN} BLEU to the α that validates best.",
-                better(validated, quoted),
-                ["validated-alpha", "lecture-alpha"],
+                validated,
+                lectures,
                 bounds=(None, _ALPHA_MARGIN),
                 source="lecture",
                 note="The lecture quotes 0.6 to 0.7 from Google's system. The margin is ours.",
@@ -139,9 +118,8 @@ def _design(lab: TextLab) -> Design:
         ],
         figures=[plot(*described) for described in _CAPTIONS],
         departures=[
-            "The model is bahdanau2015's rnnsearch-long, so the paper that is named above, with its data and "
-            "settings, is Bahdanau's. "
-            "Koehn and Knowles used their own systems, on eight other language pairs, and beams up to 1,000."
+            "The model is bahdanau2015's rnnsearch-long, so the departures in its data and settings are from "
+            "that paper. Koehn and Knowles used their own systems, on other languages, and beams up to 1,000."
         ],
     )
 

@@ -6,18 +6,12 @@ curve's level and leaves its slope.
 
 from reproductions import bahdanau2015
 from reproductions.bahdanau2015 import FIXED, SEARCH
-from reproductions.design.design import Claim, Design, Paper, Row, Subset, Table, Term, better, each
+from reproductions.design.design import Claim, Design, Paper, Row, Subset, Table, Term, beats, each
 from reproductions.design.settings import LengthExperiment
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
+from reproductions.tasks.translation import lengths
 from reproductions.tasks.translation.lab import TextLab
-from reproductions.tasks.translation.lengths import (
-    PHRASE_BASED,
-    joined_row,
-    joined_words,
-    kept_claim,
-    with_joined_test,
-)
 from reproductions.tasks.translation.presentation import ADD_BASELINE, PERPLEXITY
 from reproductions.verdicts.judge import TENTH
 
@@ -48,7 +42,7 @@ def _design(lab: TextLab) -> Design:
             "The phrase-based system is Thot, which trains on the pairs as they are.",
         ],
     )
-    design = with_joined_test(
+    design = lengths.with_joined_test(
         design, lab, list(systems), "The lecture says that only attention changes the slope."
     )
     one_by_one = [name for name, row in systems.items() if row.jobs]
@@ -60,6 +54,7 @@ def _systems(lab: TextLab) -> dict[str, Row]:
     """On the sentences one by one."""
     fixed = [bahdanau2015.train(lab, member, FIXED) for member in lab.headline_seeds]
     search = [bahdanau2015.train(lab, member, SEARCH) for member in lab.headline_seeds]
+    width = fixed[0].settings["model"]["hidden"]
     triples = [fixed[first : first + 3] for first in range(0, len(fixed) - 2, 3)]
 
     def changed(name: str, **model: object) -> list[Job]:
@@ -70,13 +65,10 @@ def _systems(lab: TextLab) -> dict[str, Row]:
         "forward": ("Fixed summary", [lab.decode([model], keep_attention=False) for model in fixed]),
         "reversed": ("Reversed source", changed("reversed", reader="reversed")),
         "bidirectional": ("Bidirectional encoder", changed("bidirectional", reader="bidirectional")),
-        "narrow": (
-            "Half the width",
-            changed("narrow", hidden=max(2, fixed[0].settings["model"]["hidden"] // 2)),
-        ),
+        "narrow": ("Half the width", changed("narrow", hidden=max(2, width // 2))),
         "ensemble": ("Ensemble of 3", [lab.decode(triple) for triple in triples]),
         "greedy": ("Greedy search", [lab.decode([model], 1) for model in fixed]),
-        PHRASE_BASED: ("Phrase-based", []),  # only its joined row is made
+        lengths.PHRASE_BASED: ("Phrase-based", []),  # only its joined row is made
     }
     rows = [Row(name, label, jobs, only_mean=True) for name, (label, jobs) in systems.items()]
     return {row.id: row for row in [*rows, bahdanau2015.unjoined_control(lab)]}
@@ -86,7 +78,7 @@ def _curve_claims(lab: TextLab, systems: dict[str, Row]) -> list[Claim]:
     longest = lab.settings.data.join
 
     def holds(name: str, statement: str, system: str, count: int, subset: Subset | None = None) -> Claim:
-        row = joined_row(lab, systems[system])
+        row = lengths.joined_row(lab, systems[system])
         return Claim(
             name,
             f"{statement} keeps at least {_NEARLY_ALL:g}% of its BLEU.",
@@ -99,7 +91,7 @@ def _curve_claims(lab: TextLab, systems: dict[str, Row]) -> list[Claim]:
         )
 
     return [
-        kept_claim(
+        lengths.kept_claim(
             lab,
             "summary-falls-with-length",
             f"On {longest} sentences joined, the fixed summary keeps less of its BLEU than attention does.",
@@ -112,13 +104,13 @@ def _curve_claims(lab: TextLab, systems: dict[str, Row]) -> list[Claim]:
             "On two joined sentences of at most 20 words together, the fixed summary",
             "forward",
             2,
-            lambda outcome: joined_words(outcome, 2) <= 20,
+            lambda outcome: lengths.joined_words(outcome, 2) <= 20,
         ),
-        kept_claim(
+        lengths.kept_claim(
             lab,
             "summary-falls-more-than-phrase-based",
             f"On {longest} sentences joined, the fixed summary keeps less than a phrase-based system does.",
-            [systems[PHRASE_BASED], systems["forward"]],
+            [systems[lengths.PHRASE_BASED], systems["forward"]],
             note="Cho's claim, on his network. The phrase-based system is the control: it has no summary.",
             remedy=ADD_BASELINE,
         ),
@@ -128,18 +120,14 @@ def _curve_claims(lab: TextLab, systems: dict[str, Row]) -> list[Claim]:
 def _remedy_claims(lab: TextLab, systems: dict[str, Row]) -> list[Claim]:
     claims = []
     for name, (remedy, changed, before) in _REMEDIES.items():
-        level = Claim(
-            f"{name}-raises-the-level",
-            f"{remedy} raises BLEU on the sentences one by one.",
-            better(systems[changed].jobs, systems[before].jobs),
-            [changed, before],
-            source="lecture",
-        )
-        slope = kept_claim(
+        pair = systems[changed], systems[before]
+        statement = f"{remedy} raises BLEU on the sentences one by one."
+        level = beats(f"{name}-raises-the-level", statement, *pair, source="lecture")
+        slope = lengths.kept_claim(
             lab,
             f"{name}-leaves-the-slope",
             f"{remedy} leaves the share of BLEU that is kept as it was, to within a tenth of it.",
-            [systems[changed], systems[before]],
+            pair,
             note="The margin is ours. It is judged only where the remedy is shown to raise the level.",
             margin=TENTH,
             relative=True,
@@ -166,12 +154,12 @@ def _exposure(lab: TextLab, systems: dict[str, Row]) -> tuple[list[Row], Table, 
         )
         rows += [true, own]
         claims.append(
-            Claim(
+            beats(
                 f"own-words-hurt-{subject.split()[-1]}",
                 f"Feeding {subject} the references, in place of its own words, lowers the next "
                 "sentence's perplexity.",
-                better(own.jobs, true.jobs),
-                [own.id, true.id],
+                own,
+                true,
                 metric=PERPLEXITY.key,
                 source="lecture",
                 note="The lecture's exposure bias. The measure is ours.",

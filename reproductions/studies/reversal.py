@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from reports.schema import Figure, LineFigure
-from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, better
+from reproductions.design.design import Claim, Design, Paper, Plot, Row, Table, beats, better
 from reproductions.design.settings import Experiment
 from reproductions.jobs.job import Job
 from reproductions.studies.vary import cell_of, means_plot
@@ -64,28 +64,17 @@ def _design(lab: TextLab) -> Design:
         for key, cell in cells.items()
     }
 
-    def gain(name: str) -> tuple[list[Job], list[Job]]:
-        return cells[name, "reversed"].outputs, cells[name, "forward"].outputs
-
-    def ids(*names: str) -> list[str]:
-        return [rows[name, way].id for name in names for way in reversed(_DIRECTIONS)]
-
     def helps(name: str) -> Claim:
-        return Claim(
-            f"reversal-helps-{name.lower()}",
-            f"Under {name}, reversing the source improves translation.",
-            better(*gain(name)),
-            ids(name),
-            30.59 - 26.17 if name == "SGD" else None,
-            ours=name != "SGD",
-        )
+        statement = f"Under {name}, reversing the source improves translation."
+        pair = rows[name, "reversed"], rows[name, "forward"]
+        return beats(f"reversal-helps-{name.lower()}", statement, *pair, ours=name != "SGD")
 
     def gains_more(claim_id: str, more: str, less: str) -> Claim:
         return Claim(
             claim_id,
             f"Reversal gains more under {more} than under {less}.",
-            [*better(*gain(more)), *better(*reversed(gain(less)))],
-            ids(more, less),
+            [*helps(more).terms, *better(rows[less, "forward"].jobs, rows[less, "reversed"].jobs)],
+            [*helps(more).rows, *helps(less).rows],
             compared_names=(f"the gain under {more}", f"the gain under {less}"),
             ours=True,
         )

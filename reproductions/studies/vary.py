@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from reproductions.design.config import RecipeName, load_settings, name_of, setting_names
-from reproductions.design.design import Claim, Design, Plot, Row, Table, better, each
+from reproductions.design.design import Claim, Design, Plot, Row, Table, beats, each
 from reproductions.design.lab import Lab
 from reproductions.design.settings import OPTIMISER_SETTINGS, in_use
 from reproductions.errors import UsageError
@@ -38,12 +38,9 @@ class Cell:
     models: list[Job]  # one for each seed, like the next
     outputs: list[Job]
 
-    @property
-    def id(self) -> str:
-        return ",".join(f"{key}={value}" for key, value in self.values.items())
-
-    def label(self, skipped: int = 0) -> str:
-        return _label(dict(list(self.values.items())[skipped:]))
+    def row(self) -> Row:
+        name = ",".join(f"{key}={value}" for key, value in self.values.items())
+        return Row(name, _label(self.values), self.outputs, only_mean=bool(self.models))
 
 
 def cell_of(lab: Lab, values: Mapping[str, str], name: str = "") -> Cell:
@@ -66,54 +63,41 @@ def study(lab: Lab, axes: Axes) -> Design:
     for section, _, key in (name.partition(".") for name in axes):
         if section == "training" and not any(in_use(cell.lab.settings.training, key) for cell in cells):
             raise UsageError(f"training.{key} has no effect with these settings and the recipe {lab.recipe}.")
-    rows = [Row(cell.id, cell.label(), cell.outputs, only_mean=True) for cell in cells]
-    first, *others = cells
-    claims = [
-        Claim(
-            f"{cell.id}-beats-first",
-            f"With {cell.label()}, the model is better than with {first.label()}.",
-            better(cell.outputs, first.outputs),
-            [cell.id, first.id],
-            ours=True,
-        )
-        for cell in others
-    ]
-    varied, departures = list(axes), []
-    if "recipe" in axes:
-        varied.append("training")
-    if "system" in axes:
-        varied += ["model", "training"]
-        departures.append(
-            f"Each system has its own size and training settings, on the data of {lab.paper.system}."
-        )
-    if "training.optimizer" in axes:
-        varied += OPTIMISER_SETTINGS
-        if "training.learning_rate" not in axes:
-            for cell in cells:
-                departures.append(
-                    f"With {cell.label()}, the rate is {cell.lab.settings.training.learning_rate:g}."
-                )
+    first, *others = rows = [cell.row() for cell in cells]
+    claims = [_beats(row, first, "first", f"is better than with {first.label}") for row in others]
     title = f"{lab.paper.system} by {' and '.join(axes)}"
+    varied, departures = _varied(axes, cells)
     if lab.with_baseline:
         if lab.settings.experiment.nbest:
             raise UsageError("A study trains its own phrase-based systems, so it takes no experiment.nbest.")
         of_data = [key for key in axes if key.startswith("data.")]  # nothing else changes such a system
-        rivals = [_phrase_based(cell, of_data) for cell in cells]
-        rows += {rival.id: Row(rival.id, rival.label(), rival.outputs) for rival in rivals}.values()
-        claims += [
-            Claim(
-                f"{cell.id}-beats-phrase-based",
-                f"With {cell.label()}, the model beats a phrase-based system that trained on the same pairs.",
-                better(cell.outputs, rival.outputs),
-                [cell.id, rival.id],
-                ours=True,
-            )
-            for cell, rival in zip(cells, rivals, strict=True)
-        ]
+        rivals = [_phrase_based(cell, of_data).row() for cell in cells]
+        for row, rival in zip(rows, rivals, strict=True):
+            how = "beats a phrase-based system that trained on the same pairs"
+            claims.append(_beats(row, rival, "phrase-based", how))
+        rows += {rival.id: rival for rival in rivals}.values()
         neural = [replace(cell, values={**cell.values, "kind": "neural"}) for cell in cells]
         cells = [*neural, *(_phrase_based(cell, [next(iter(axes)), *of_data]) for cell in cells)]
     table = Table("study", title, [row.id for row in rows])
     return Design(rows, [table], claims, [means_plot(cells, title)], varied=varied, departures=departures)
+
+
+def _beats(row: Row, other: Row, name: str, how: str) -> Claim:
+    return beats(f"{row.id}-beats-{name}", f"With {row.label}, the model {how}.", row, other, ours=True)
+
+
+def _varied(axes: Axes, cells: list[Cell]) -> tuple[list[str], list[str]]:
+    """The settings that differ between the cells, and the departures that say how."""
+    varied, departures = [*axes, *(["training"] if "recipe" in axes else [])], []
+    if "system" in axes:
+        varied += ["model", "training"]
+        departures.append("Each system has its own size and training settings, on the same data.")
+    if "training.optimizer" in axes:
+        varied += OPTIMISER_SETTINGS
+        for cell in cells if "training.learning_rate" not in axes else ():
+            rate = cell.lab.settings.training.learning_rate
+            departures.append(f"With {_label(cell.values)}, the rate is {rate:g}.")
+    return varied, departures
 
 
 def _phrase_based(cell: Cell, named_by: Sequence[str]) -> Cell:
@@ -126,10 +110,10 @@ def means_plot(cells: Sequence[Cell], title: str) -> Plot:
     """The first setting is the axis, and each combination of the others a line."""
     column, axis = USUAL_COLUMNS[cells[0].lab.paper.task][0], next(iter(cells[0].values))
     ticks = list(dict.fromkeys(cell.values[axis] for cell in cells))
-    points = {
-        At(cell.label(1) or column.label, ticks.index(cell.values[axis]), column.key): cell.outputs
-        for cell in cells
-    }
+    points = {}
+    for cell in cells:
+        line = _label({key: value for key, value in cell.values.items() if key != axis})
+        points[At(line or column.label, ticks.index(cell.values[axis]), column.key)] = cell.outputs
     return score_plot(
         "means",
         points,
@@ -155,9 +139,7 @@ def _shown(key: str, value: str) -> str:
 def _check(axes: Axes) -> None:
     for key, values in axes.items():
         if key in _SAME_TEST_SET or key.startswith("experiment."):
-            raise UsageError(
-                f"A study cannot vary {key}, since its rows must share their seeds and test set."
-            )
+            raise UsageError(f"A study cannot vary {key}: its rows must share their seeds and test set.")
         if key == "recipe" and not set(values) <= set(_RECIPES):
             raise UsageError(f"The recipes are {' and '.join(_RECIPES)}, not {', '.join(values)}.")
     if (count := math.prod(len(values) for values in axes.values())) > MOST_CELLS:
@@ -173,9 +155,7 @@ def _lab_of_cell(lab: Lab, values: Mapping[str, str]) -> Lab:
         lab = lab.under(_rates(lab.for_system(system)))
     lab = lab.for_system(system)
     if lacking := changes.keys() - set(setting_names(lab.paper)):
-        raise UsageError(
-            f"The system {system} has no setting {min(lacking)}, so a study of it cannot vary that."
-        )
+        raise UsageError(f"The system {system} has no setting {min(lacking)}, so a study cannot vary it.")
     return lab
 
 

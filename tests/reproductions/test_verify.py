@@ -20,6 +20,7 @@ from reproductions.jobs.job import Job, JobContext
 from reproductions.scoring.evidence import KEPT_ON_SUBSET, LENGTH_DROP, checksum, score_of
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.lengths import join_lines, joined_statistics, outputs_file
+from reproductions.verdicts.copies import bundle_run
 from reproductions.verdicts.figures import At, score_plot
 from reproductions.verdicts.outcome import OnSubsets, Outcome
 from reproductions.verdicts.tables import COST, TOKENIZED, keep, tabulate
@@ -228,7 +229,7 @@ def test_a_row_has_every_seed_and_a_cost_that_is_counted(built):
         (lambda r: r["claims"][1].update(margin=50), "Claim keeps-more: margin is 50"),
         (lambda r: r["claims"][1].update(interval=[1, 2]), "Claim keeps-more: interval[1] is 2"),
         (lambda r: r["claims"][2].update(verdict="holds"), "Claim not-run: verdict is holds"),
-        (lambda r: r["claims"].pop(1), "The claim keeps-more is missing"),
+        (lambda r: r["claims"].pop(1), "Claim keeps-more is missing"),
         (lambda r: r["figures"][0]["series"][0].update(y=[1, 2]), "Figure means, series Ours: y[0] is 1"),
         (lambda r: r["figures"][1]["series"][0].update(y=[2]), "Figure drawn: its numbers"),
         (lambda r: r["claims"][0].update(bounds=[-5, None]), "Claim good-wins: bounds[0] is -5"),
@@ -332,6 +333,30 @@ def test_a_bundle_verifies_and_renders_without_its_store(run, tmp_path):
     assert "left out" not in (moved / "report.html").read_text()
     (moved / "hypotheses/good.2.txt").unlink()
     cli("report", "--out", moved.parent).refuses("good.2.txt is missing")
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ({"data": {"sizes": {"train": 70}}}, set()),  # as under `evaluate --split train`
+        ({"task": "captioning", "data": {"own": True}}, {"good.txt", "good.2.txt", "good.3.txt"}),
+    ],
+)
+def test_a_bundle_leaves_out_outputs_that_are_training_text(run, tmp_path, change, kept):
+    def as_changed(results):
+        results.update(change | {"data": results["data"] | change["data"]})
+        results["rows"][2]["models"] = []  # a control, such as the nearest neighbour
+
+    def with_controls(evidence):
+        for output in evidence["outputs"].values():
+            if not output["texts"].get("hypotheses.txt", "").startswith("hypotheses/good"):
+                output["models"] = []
+
+    edit(run / "results.json", as_changed)
+    edit(run / "evidence.json", with_controls)
+    bundle = bundle_run(run, tmp_path / "bundle" / RUN)
+    assert {path.name for path in bundle.glob("hypotheses/*")} == kept
+    assert (bundle / "items.jsonl").exists() == bool(kept)
 
 
 def test_an_export_of_a_read_only_store_verifies_and_holds_no_text_or_path(run, tmp_path, monkeypatch):

@@ -165,7 +165,12 @@ BY_LENGTH = {
 }
 
 
-def length_ranges(outcome: Outcome) -> str:
+def length_table(name: str, rows: Sequence[str], published_on: str = NEWSTEST) -> Table:
+    title = "Tokenised BLEU on short and on long sentences"
+    return Table(name, title, rows, LENGTH_COLUMNS, published_on, _length_ranges)
+
+
+def _length_ranges(outcome: Outcome) -> str:
     words = outcome.of_items("words")
     short, long = words[shortest_third(outcome)], words[longest_third(outcome)]
     if not len(long):

@@ -448,13 +448,17 @@ def test_sources_with_several_translations_go_through_every_job_of_sutskevers(tm
         "sutskever2014", "--scale", "demo", *SMALL, *quick, *options, "--claim", *claims, "--json"
     ).json
     assert results["data"]["sizes"] == {"train": 250, "valid": 20, "test": 40}
-    assert all(claim["effect"] is not None for claim in results["claims"]) and len(results["claims"]) == 3
+    measured = [claim for claim in results["claims"] if claim["effect"] is not None]
+    assert [claim["id"] for claim in measured] == claims
     row = rows_of(results)["phrase-based"]
     items = [json.loads(line)["references"] for line in lines(results, results["test"]["items"])]
     references = [[own[0] for own in items], [own[1] if own[1:] else None for own in items]]
     assert row["scores"]["bleu"] == pytest.approx(
         sacrebleu.corpus_bleu(lines(results, row["hypotheses"]), references).score
     )
-    assert results["claims"][0]["compared"][1] == pytest.approx(row["scores"]["bleu_novel"])
-    assert {"bleu-by-training-work", "kept-by-joined-length"} <= {one["id"] for one in results["figures"]}
+    assert measured[0]["compared"][1] == pytest.approx(row["scores"]["bleu_novel"])
+    figures = {figure["id"]: figure for figure in results["figures"]}
+    neural, rival = figures["bleu-by-training-work"]["series"]
+    assert neural["x"] == rival["x"] == [20, 100] and "kept-by-joined-length" in figures
+    assert rival["y"] == pytest.approx([row["scores"]["bleu_tokenized"]] * 2)
     assert cli("verify", results["dir"], "--json").json["checked"]["claims"] == 3

@@ -1,7 +1,6 @@
 """The path from Python, one claim at a time, a system of one's own in a paper, and repeating a run."""
 
 import json
-import shlex
 import shutil
 
 import pytest
@@ -57,7 +56,7 @@ def scored(results):
 
 def test_every_seeds_scores_and_the_claims_are_data_frames(whole):
     scores, claims = whole.scores(), whole.claims()
-    assert list(scores.columns) == ["row", "seed", "measure", "value"]
+    assert list(scores.columns) == ["row", "seed", "measure", "value", "ensemble", "beam", "alpha"]
     chrf = scores[(scores.row == "rnnenc") & (scores.measure == "chrf")]
     mean = next(row for row in whole.results.rows if row.id == "rnnenc-mean")
     assert list(chrf.seed) == [5, 6] and chrf.value.mean() == pytest.approx(mean.scores["chrf"])
@@ -73,7 +72,7 @@ def test_every_seeds_scores_and_the_claims_are_data_frames(whole):
 def test_a_notebook_shows_the_claims_and_users_text_stays_text(whole):
     shown = load_results(whole.folder)
     claim = next(claim for claim in shown.results.claims if claim.id == CLAIMS[0])
-    shown.results.title = shown.results.rows[0].label = claim.statement = "<script>"
+    shown.results.tables[0].title = shown.results.rows[0].label = claim.statement = "<script>"
     shown.results.tables[0].columns[0].label = "<script>"
     page = shown._repr_html_()
     assert CLAIMS[0] in page and "Synthetic data" in page and "rescoring-helps" not in page
@@ -178,14 +177,30 @@ def test_older_results_open_and_rerun_by_their_settings_and_load_no_plugin(whole
     for row in stored["rows"]:
         del row["seed_scores"], row["seed_numbers"]
     (tmp_path / "theirs.py").write_text("raise RuntimeError")
-    command = f"python reproduce.py all --scale demo --seed 5 --hours 3 --plugin {tmp_path}/theirs.py"
-    stored["provenance"] |= {"request": None, "command": shlex.split(command)}
+    stored["provenance"]["request"]["plugins"] = [str(tmp_path / "theirs.py")]
     del stored["provenance"]["settings"]["data"]["join"]
     (tmp_path / "results.json").write_text(json.dumps(stored))
     chrf = load_results(tmp_path).scores().query("measure == 'chrf'").set_index("row")
     assert chrf.seed["rnnenc"] == 5 and chrf.seed.isna()["rnnenc-mean"]
     plan = cli("rerun", tmp_path, "--out", whole.folder.parent, "--dry-run", "--json").json
     assert plan["jobs"] and all(job["done"] for job in plan["jobs"])
+
+
+def test_results_without_a_request_name_their_command():
+    (folder,) = (ROOT / "tests/stored/format-1/runs").glob("cho2014-*")
+    cli("rerun", folder, "--dry-run").refuses("compare cho2014")
+
+
+def test_a_run_from_before_tatoeba_is_repeated_on_multi30k(tmp_path, monkeypatch):
+    pytest.importorskip("thot", reason="needs the baseline extra")
+    monkeypatch.setattr("reproductions.design.planning.steps_worth_timing", lambda plan, always: [])
+    options = ["--out", tmp_path / "runs", "--dry-run", "--json"]
+    stored = load_results(ROOT / "docs/results/sutskever2014-laptop-paper-recipe-baseline").results
+    stored.provenance.request["settings"] = []  # Multi30k was the default
+    (tmp_path / "results.json").write_text(stored.model_dump_json())
+    again = cli("rerun", tmp_path, *options).json
+    asked = cli("sutskever2014", "--with-baseline", "--set", "data.corpus=multi30k", *options).json
+    assert again["data"]["name"] == "Multi30k" and again["settings"] == asked["settings"]
 
 
 def test_a_plugin_that_goes_unused_gets_a_note(no_plugin_stays):
@@ -222,9 +237,14 @@ def test_luong_stands_in_bahdanaus_table_and_length_curves(tmp_path, no_plugin_s
     tables = {table.id: table.rows for table in run.results.tables}
     assert "luong" in tables["table1"] and "luong-joined" in tables["joined-kept"]
     curves = {figure.id: figure.series for figure in run.results.figures if "length" in figure.id}
-    assert len(curves) == 3
+    assert {name: len(series) for name, series in curves.items()} == {
+        "bleu-by-length": 3,
+        "kept-by-joined-length": 4,  # with the fixed summary that trained on single sentences
+        "bleu-by-joined-length": 5,  # and with one constant output
+    }
     for series in curves.values():
-        assert [curve.label for curve in series] == ["RNNencdec, long", "RNNsearch, long", "luong (added)"]
+        labels = [curve.label for curve in series]
+        assert labels[:2] == ["RNNencdec, long", "RNNsearch, long"] and labels[-1] == "luong (added)"
         assert series[-1].x == series[0].x
     assert run.results.claims[-1].rows == ["luong", "rnnsearch-long"]
     assert cli("verify", run.folder).status == 0
@@ -234,7 +254,7 @@ def test_the_length_study_measures_each_claim_that_needs_no_baseline_and_verifie
     settings = TINY | {"data.join": 2, "experiment.seeds": 1, "experiment.headline_seeds": 3}
     run = reproduce("length", scale="demo", settings=settings, out=tmp_path)
     unmeasured = [claim for claim in run.results.claims if claim.effect is None]
-    assert [claim.remedy for claim in unmeasured] == ["add --with-baseline"] * 2
+    assert [claim.remedy for claim in unmeasured] == ["add --with-baseline"]
     exposure = [claim for claim in run.results.claims if claim.id.startswith("own-words-hurt")]
     assert len(exposure) == 2 and all(claim.effect for claim in exposure)
     assert cli("verify", run.folder).status == 0

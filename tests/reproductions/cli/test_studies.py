@@ -146,7 +146,8 @@ def test_before_training_the_gradient_at_a_word_is_larger_if_that_word_was_read_
 def test_one_claim_of_the_reversal_study_draws_the_cells_that_it_ran(store):
     command = ["reversal", *SMALL, *settings(experiment__seeds=1), "--claim", "reversal-helps-muon"]
     results = cli(*command, "--out", store, "--json").json
-    assert [claim["id"] for claim in results["claims"]] == ["reversal-helps-muon"]
+    measured = [claim["id"] for claim in results["claims"] if claim["reason"] != "not-run"]
+    assert measured == ["reversal-helps-muon"]
     means, curves = results["figures"]
     assert means["x_ticks"] == ["Muon"]
     assert [series["label"] for series in curves["series"]] == ["Muon, forward", "Muon, reversed"]
