@@ -31,6 +31,7 @@ _MARKERS = "osD^vPX*<>"
 _DASHES = ["solid", (0, (1, 1)), (0, (6, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1))]  # plain dashes mean published
 _FEW_CURVES = 4  # any more get fainter bands, and a legend beside the frame
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (-0.06, 1), "ncols": 6}
 _VERDICT_COLOURS = {"holds": "#14693c", "unresolved": "#946200", "contradicted": "#b0261e"}
 _GREY = "#5a6370"
 _FONTS = [
@@ -51,8 +52,8 @@ def draw(figure: Figure, footer: str, stamp: str) -> dict[str, bytes]:
         canvas = _alignments(figure.panels) if figure.kind == "alignments" else _canvas(width)
         # Wrapped here, because matplotlib's own wrapping reads dollar signs as mathematics.
         title = textwrap.fill(safe_text(figure.title), int(canvas.get_figwidth() * _TITLE_LETTERS_PER_INCH))
-        canvas.suptitle(title, x=0.01, ha="left", fontweight="bold")
-        canvas.supxlabel(safe_text(footer), x=0.99, ha="right", fontsize=8, color=_GREY)
+        canvas.suptitle(title, x=0.015, ha="left", fontweight="bold")
+        canvas.supxlabel(safe_text(footer), x=0.985, ha="right", fontsize=8, color=_GREY)
         if figure.kind != "alignments":
             axes = canvas.add_subplot(xlabel=safe_text(figure.x_label), ylabel=safe_text(figure.y_label))
             if figure.kind == "lines":
@@ -106,6 +107,7 @@ def _style() -> Iterator[None]:
         matplotlib.rc("font", family=[name for name in _FONTS if name in installed], size=10.5)
         matplotlib.rc("axes", edgecolor="#888888", axisbelow=True)
         matplotlib.rc("axes.spines", top=False, right=False)
+        matplotlib.rc("figure.constrained_layout", h_pad=0.07, w_pad=0.1)
         matplotlib.rc("grid", color="#e6e6e6")
         matplotlib.rc("legend", frameon=False, fontsize=9.5, handlelength=2.6)
         yield
@@ -154,9 +156,11 @@ def _lines(axes: Axes, figure: LineFigure, crowded: bool) -> None:
     _axes_of(axes, figure, positions)
     # From top to bottom as the curves end.
     named = sorted(curves, key=lambda curve: -np.nan_to_num(np.asarray(curve.get_ydata())[-1:]).sum())
-    named += _frontier(axes, figure, curves) if isinstance(figure, CostFigure) else []
+    place = _BESIDE if crowded else {}
+    if isinstance(figure, CostFigure):
+        named, place = named + _frontier(axes, figure, curves), place or _ABOVE
     if any(names := [textwrap.fill(str(curve.get_label()), 28 if crowded else 60) for curve in named]):
-        axes.legend(named, names, **(_BESIDE if crowded else {}))
+        axes.legend(named, names, **place)
 
 
 def _axes_of(axes: Axes, figure: LineFigure, positions: list[float]) -> None:
@@ -201,7 +205,7 @@ def _frontier(axes: Axes, figure: CostFigure, curves: list[Line2D]) -> list[Line
     further = axes.plot(*zip(*frontier, strict=True), c="#dde1e6", lw=9, zorder=1, label="Best for its cost")
     if figure.choice:
         further += axes.plot(*figure.choice, "ko", ms=24, mew=1.5, mfc="none", label="Chosen on validation")
-        matplotlib.rc("legend", markerscale=0.5)
+    matplotlib.rc("legend", markerscale=0.45, handlelength=1.4, columnspacing=1, fontsize=9)
     return further
 
 
