@@ -161,7 +161,7 @@ def _by_cost(rows: list[Row], quality: Column, chosen: Row | None) -> CostFigure
     return CostFigure(
         id="grid-by-cost",
         title=f"{words.heading(quality)} against the cost of decoding",
-        caption="The scores are on the test set. No cheaper cell scores more than one on the frontier.",
+        caption="Test scores. The grey frontier joins the cells that no cheaper one beats.",
         x_label="Decoder steps a sentence. Each circle holds its beam width.",
         y_label=words.heading(quality),
         log_x=True,

@@ -203,5 +203,5 @@ def tally(papers: list[list[Line]], of: Line | None = None) -> str:
     """The verdicts of the measured claims, of all papers or of one line's."""
     chosen = [paper for paper in papers if of is None or paper[0].results.paper == of.results.paper]
     counts = Counter(line.claim.verdict for paper in chosen for line in paper if line.ours)
-    names = {"holds": "holding", "contradicted": "contradicted", "unresolved": "undecided"}
-    return ", ".join(f"{counts[verdict]} {name}" for verdict, name in names.items() if counts[verdict])
+    against = counts["contradicted"] and f"{counts['contradicted']} contradicted"
+    return joined(", ", f"{counts['holds']} of {counts.total()} hold", against or "")

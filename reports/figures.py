@@ -31,7 +31,7 @@ _MARKERS = "osD^vPX*<>"
 _DASHES = ["solid", (0, (1, 1)), (0, (6, 1, 1, 1)), (0, (3, 1, 1, 1, 1, 1))]  # plain dashes mean published
 _FEW_CURVES = 4  # any more get fainter bands, and a legend beside the frame
 _BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (-0.06, 1), "ncols": 6}
+_ABOVE: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (-0.1, 1), "ncols": 6}
 _VERDICT_COLOURS = {"holds": "#14693c", "unresolved": "#946200", "contradicted": "#b0261e"}
 _GREY = "#5a6370"
 _FONTS = [
@@ -137,7 +137,7 @@ def _lines(axes: Axes, figure: LineFigure, crowded: bool) -> None:
         colour = _COLOURS[(colours.index(family) if len(colours) > 1 else index) % len(_COLOURS)]
         if series.low and series.high and figure.x_ticks:
             x = x + dodge * (index - (len(families) - 1) / 2)  # so that no bar hides another
-            axes.vlines(x, series.low, series.high, color=colour, linewidth=1.2)
+            axes.plot([x, x], [series.low, series.high], color=colour, lw=1.2)  # a legend avoids these
         elif series.low and series.high:
             axes.fill_between(x, series.low, series.high, color=colour, alpha=0.07 if crowded else 0.16, lw=0)
         marked_every = max(1, len(x) // 8)
@@ -205,7 +205,7 @@ def _frontier(axes: Axes, figure: CostFigure, curves: list[Line2D]) -> list[Line
     further = axes.plot(*zip(*frontier, strict=True), c="#dde1e6", lw=9, zorder=1, label="Best for its cost")
     if figure.choice:
         further += axes.plot(*figure.choice, "ko", ms=24, mew=1.5, mfc="none", label="Chosen on validation")
-    matplotlib.rc("legend", markerscale=0.45, handlelength=1.4, columnspacing=1, fontsize=9)
+    matplotlib.rc("legend", markerscale=0.45, handlelength=1.1, columnspacing=1.3, fontsize=9)
     return further
 
 

@@ -73,7 +73,7 @@ def scoreboard(runs: list[Results]) -> str:
     papers, parts = claims.scoreboard(runs), ["# Scoreboard"]
     if leading := claims.leading(papers):
         rows = [[_finding(line), *_judgement(line), claims.tally(papers, line)] for line in leading]
-        parts += [_board(["Leading finding"], rows, ["All its claims"]), claims.INTERVALS]
+        parts += [_board(["Leading finding"], rows, ["Its measured claims"]), claims.INTERVALS]
         parts.append("These findings are also drawn, as [PNG](headlines.png) and [PDF](headlines.pdf).")
     for paper in papers:
         main = paper[0].results

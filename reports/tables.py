@@ -222,7 +222,7 @@ def _grid(results: Results, table: Table, rows: list[Row]) -> Sheet:
     if row := chosen_row(results, table):
         name = cell_name(row, rows)
         facts = [f"The choice is {name}: the cheapest cell that validation data cannot tell from the best."]
-        facts.append(results.choice and results.choice.ties and f"{TIE} marks the others." or "")
+        facts.append(results.choice and results.choice.ties and f"{TIE} marks the costlier ones." or "")
     if any(row.seeds > 1 or (row.subsets or 1) > 1 for row in rows):
         facts.append("A score is the mean over the trained models, or over subsets of them.")
     notes = [note for note in [joined(" ", *facts), *_notes(results, table, rows, [quality])] if note]
