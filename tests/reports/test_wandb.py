@@ -102,6 +102,12 @@ def test_a_run_on_a_users_file_holds_neither_its_sentences_nor_its_name_unless_a
     folder = Path(cli(*command).json["dir"])
     (training,), (results,) = offline_runs(store, "train"), offline_runs(store, "results")
     assert training.curve("valid/perplexity") and results.table("tables/grid")
+    model = shutil.copytree(folder / load_results(folder).training[0].folder, tmp_path / "merger-model")
+    held_out = [tmp_path / "merger.en", tmp_path / "merger.fr"]
+    for path in held_out:
+        path.write_text("zebrafish one\nzebrafish two\n")
+    assert cli("compare", model, "--test", *held_out, "--beams", 1, "--out", store).status == 0
+    assert len(offline_runs(store, "results")) == 2
     assert not re.findall("zebrafish|merger", everything_logged(store))
     assert "corpus" not in training.config["data_settings"]
     assert training.config["data"] == results.config["data"]

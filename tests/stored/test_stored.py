@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from datamodules.tokens import UNK
+from lightning_modules import Translator
+from lightning_modules.decoding.search import SearchOptions
 from tests.support.cli import cli
 
 STORED = Path(__file__).with_name("format-1")
@@ -42,8 +45,14 @@ def test_results_render(store):
 @pytest.mark.parametrize("paper", ["sutskever2014", "cho2014", "bahdanau2015"])
 def test_translators_say_what_they_said(store, paper):
     _, items, model, said = stored_run(store, paper)
-    sources = "\n".join(item["source"] for item in items)
-    assert cli("translate", model, "--beam", 2, stdin=sources).lines == said and any(said)
+    translator, sources = Translator(model), [item["source"] for item in items]
+    encoded = translator.encode(sources)
+    found = translator.search(encoded, SearchOptions(2, alpha=1.0))
+    assert list(map(translator.text, found)) == said and any(said)
+    # `translate` leaves out the characters that a model lacks, where a job gives it an unknown piece.
+    known = [index for index, ids in enumerate(encoded) if UNK not in ids]
+    lines = cli("translate", model, "--beam", 2, stdin="\n".join(sources)).lines
+    assert [lines[index] for index in known] == [said[index] for index in known] and known
 
 
 def test_the_captioner_says_what_it_said(store):
@@ -63,7 +72,10 @@ def test_the_captioner_says_what_it_said(store):
 
 @pytest.mark.parametrize("command", COMMANDS["finished"], ids=lambda command: command[1])
 def test_finished_jobs_are_found_again(store, command):
-    assert all(job["done"] for job in cli(*command, "--out", store, "--dry-run", "--json").json["jobs"])
+    jobs = cli(*command, "--out", store, "--dry-run", "--json").json["jobs"]
+    assert {job["kind"] for job in jobs if job["done"]} >= {"prepare", "train", "decode"}
+    # A grid now also decodes the validation set, and diagnoses the search.
+    assert {job["kind"] for job in jobs if not job["done"]} <= {"items", "decode", "analyse"}
 
 
 def test_an_interrupted_training_resumes(store):
