@@ -10,8 +10,7 @@ import numpy as np
 
 from datamodules.batching.sampler import EMPTY, draw_runs
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
-from datamodules.storage.stored import replacing
+from datamodules.storage.stored import file_sha256, replacing
 from datamodules.text.lines import clean_line, read_lines
 from datamodules.tokens import SPECIAL_TOKENS
 

@@ -14,8 +14,8 @@ from datamodules.captions.ptb import beyond_official
 from datamodules.captions.readers import first_rows, is_header, names_image, read_listings, split_in_name
 from datamodules.captions.source import CaptionSource
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
+from datamodules.storage.stored import file_sha256
 from datamodules.text.lines import code_page_note, code_page_of, read_lines, refuse_pipe, visible_files
 from datamodules.text.names import SPLITS
 from datamodules.text.tables import open_columnar

@@ -21,10 +21,9 @@ from datamodules.captions.ptb import ptb_tokenize
 from datamodules.captions.readers import read_listings, split_lists
 from datamodules.captions.source import CaptionSource, Listing, complete_splits
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.passes import progress
 from datamodules.storage.prepared import FORMAT, Sentences, mapped_column, prepare_once, read_info
-from datamodules.storage.stored import write_atomically
+from datamodules.storage.stored import file_sha256, write_atomically
 from datamodules.text.lines import clean_line, unread_files
 from datamodules.text.names import SPLITS
 from datamodules.text.tokenizers import UNSPACED

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from datamodules.corpora import synthetic, tatoeba, wmt14
 from datamodules.corpora.source import CorpusSource, Part
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import Remote, data_home, download_any
+from datamodules.storage.stored import file_sha256
 from datamodules.text.names import Langs, checked_langs
 
 _MULTI30K_URL = "https://raw.githubusercontent.com/multi30k/dataset/master/data/task1/raw"

@@ -7,7 +7,7 @@ import json
 import random
 import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import partial
@@ -172,7 +172,8 @@ def _encode(folder: Path, split: str, vocabularies: list[Vocabulary], size: int,
         pa.ipc.new_stream(str(folder / f"{split}.arrow"), schema) as writer,
         progress("Encoding", size, "pairs") as bar,
     ):
-        tokens, texts = stored if split == "train" else [], _chunks(folder / f"{split}.tsv")
+        tokens: Iterable[bytes] = stored if split == "train" else []
+        texts = _chunks(folder / f"{split}.tsv")
         chunks = ((text, b"".join(islice(tokens, text.count(b"\n")))) for text in texts)
         for batch in map_chunks(task, chunks, workers):
             writer.write_batch(batch)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import file_sha256
 from datamodules.text.names import SPLITS, Langs
 from datamodules.tokens import SPECIAL_TOKENS
 

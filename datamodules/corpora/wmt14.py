@@ -16,9 +16,8 @@ from datamodules.corpora.readers import read_aligned
 from datamodules.corpora.source import CorpusSource, Part
 from datamodules.corpora.upgrade import arrow_download
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import Remote, data_home, download_any, offline
-from datamodules.storage.stored import replacing
+from datamodules.storage.stored import file_sha256, replacing
 from datamodules.text.lines import plain_name, visible_files
 from datamodules.text.names import Langs
 

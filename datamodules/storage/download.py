@@ -9,8 +9,8 @@ from typing import NamedTuple
 import platformdirs
 
 from datamodules.errors import DataUnavailableError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.passes import progress
+from datamodules.storage.stored import file_sha256
 
 _TIMEOUT_SECONDS = (5.0, 20.0)  # for the connection, and for each block
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)

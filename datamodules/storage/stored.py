@@ -1,19 +1,28 @@
-"""What seqrepro stores: files that appear whole or not at all, and JSON records with a format number."""
+"""Stored files: they appear whole or not at all, have checksums, and as JSON records a format number."""
 
+import hashlib
 import json
 import os
+import re
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
+import platformdirs
 from pydantic import BaseModel, ValidationError
 
 from datamodules.errors import DataError
 
 Record = TypeVar("Record", bound=BaseModel)
+
+_REMEMBER_FROM_BYTES = 1 << 20
+# A file could be rewritten within one tick of a coarse file-system clock.
+_SETTLED_SECONDS = 2.0
 
 
 class DamagedError(DataError):
@@ -69,3 +78,52 @@ def read_record(path: Path, schema: type[Record]) -> Record:
         field = ".".join(map(str, first["loc"]))
         fault = f"{field}: {first['msg']}" if field else first["msg"]
         raise DamagedError(f"{path} is damaged: {fault}.") from None
+
+
+def file_sha256(path: str | Path) -> str:
+    return files_sha256([Path(path)])[0]
+
+
+def files_sha256(paths: Sequence[Path]) -> tuple[str, ...]:
+    """Remembered in one note for all the files, so that naming a 7 GB corpus or a store stays quick."""
+    try:
+        note = _note_for(paths)
+        return _remembered(note, tuple(paths)) if note else _read(paths)
+    except OSError as error:
+        raise DataError(f"Cannot read {error.filename or paths[0]}: {error.strerror}.") from error
+
+
+def _read(paths: Sequence[Path]) -> tuple[str, ...]:
+    digests = []
+    for path in paths:
+        with path.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").hexdigest())
+    return tuple(digests)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(note: Path, paths: tuple[Path, ...]) -> tuple[str, ...]:
+    with suppress(OSError, ValueError):
+        if len(noted := re.findall("[0-9a-f]{64}", note.read_text("ascii"))) == len(paths):
+            return tuple(noted)
+    digests = _read(paths)
+    with suppress(OSError):  # a read-only cache only costs time, and a torn note is ignored above
+        note.parent.mkdir(parents=True, exist_ok=True)
+        note.write_text("\n".join(digests), "ascii")
+    return digests
+
+
+def _note_for(paths: Sequence[Path]) -> Path | None:
+    """Where this state of the files has its checksums remembered, which is never beside them."""
+    found = [path.stat() for path in paths]
+    if sum(status.st_size for status in found) < _REMEMBER_FROM_BYTES:
+        return None
+    # Any program can set the modification time back, but not the change time.
+    if time.time() - max(status.st_ctime for status in found) < _SETTLED_SECONDS:
+        return None
+    state = [
+        (str(path.absolute()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        for path, status in zip(paths, found, strict=True)
+    ]
+    name = hashlib.sha256(ascii(("v2", state)).encode()).hexdigest()
+    return platformdirs.user_cache_path("seqrepro-checksums") / name

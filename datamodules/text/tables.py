@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import file_sha256
 from datamodules.text.lines import open_binary, plain_name, read_lines, read_text, read_whole
 
 _MAX_JSON_CHARACTERS = 500_000_000  # Karpathy and Fei-Fei's file for COCO has 144 million

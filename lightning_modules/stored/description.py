@@ -9,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from datamodules.errors import DataError, DataUnavailableError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import data_home, offline
-from datamodules.storage.stored import DamagedError, read_record, replacing
+from datamodules.storage.stored import DamagedError, file_sha256, read_record, replacing
 from datamodules.text.vocabulary import Vocabulary, load_vocabulary
 from lightning_modules.settings import Count, ModelSettings, checked
 from lightning_modules.systems import system_named

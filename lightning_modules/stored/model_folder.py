@@ -19,8 +19,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
-from datamodules.storage.stored import replacing
+from datamodules.storage.stored import file_sha256, replacing
 from datamodules.text.vocabulary import Vocabulary
 from lightning_modules.kernels.switching import plain_type, use_kernels
 from lightning_modules.layers.network import Network, without_values

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import file_sha256
 from reports.files import RESULTS_NAME, WRITTEN_NAME, load_results, run_folders, written_files
 from reports.schema import Results
 from reproductions.errors import UsageError, did_you_mean

@@ -15,8 +15,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from datamodules.errors import DataError
-from datamodules.storage.checksums import files_sha256
-from datamodules.storage.stored import DamagedError, read_record, write_atomically
+from datamodules.storage.stored import DamagedError, files_sha256, read_record, write_atomically
 from reproductions.errors import UsageError, did_you_mean
 from reproductions.jobs.files import MODEL
 from reproductions.jobs.job import Job

@@ -19,7 +19,7 @@ from datamodules.captions import (
     ptb_tokenize,
     unchanged_captions,
 )
-from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import file_sha256
 from datamodules.text.lines import clean_line
 from datamodules.text.names import SPLITS
 from reports.schema import Column

@@ -115,7 +115,7 @@ def train_and_decode(
             f"and training pairs of 1 to {MAX_TRAINING_WORDS} words."
         )
     valid = [source_words.split(source) for source in valid_sources]
-    valid_targets = [target_words.split(target) for target in valid_references[0]]
+    valid_targets = [target_words.split(target or "") for target in valid_references[0]]
     test = [source_words.split(source) for source in test_sources]
 
     folder.mkdir(parents=True, exist_ok=True)

@@ -15,9 +15,8 @@ import numpy as np
 from datamodules.corpora import PreparedCorpus, TrainedOn, read_test_set
 from datamodules.corpora.overlap import TRAINED_ON
 from datamodules.errors import DataError
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.download import offline
-from datamodules.storage.stored import DamagedError
+from datamodules.storage.stored import DamagedError, file_sha256
 from datamodules.text.lines import clean_line
 from datamodules.text.names import language_of
 from lightning_modules.stored.description import describe_model, locate_model

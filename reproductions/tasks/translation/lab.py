@@ -11,7 +11,7 @@ import numpy as np
 
 from datamodules.corpora import after_model, corpus_warnings, has_alternatives
 from datamodules.corpora.source import GROUPED_KINDS
-from datamodules.storage.checksums import file_sha256
+from datamodules.storage.stored import file_sha256
 from datamodules.text.lines import clean_line
 from reproductions.design import costs
 from reproductions.design.corpus import Corpus

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from datamodules.corpora import PreparedCorpus
-from datamodules.storage.checksums import file_sha256
 from datamodules.storage.prepared import unchanged
+from datamodules.storage.stored import file_sha256
 from reproductions.jobs.job import JobContext
 from reproductions.tasks.phrase_based import nbest
 from reproductions.tasks.phrase_based.nbest import Candidate, detokenize_lists, read_nbest, write_nbest

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from datamodules.errors import DataUnavailableError
-from datamodules.storage import checksums
+from datamodules.storage import stored
 from datamodules.storage.download import Remote, download, download_any
 from tests.support.corpora import save
 from tests.support.file_server import FileServer, refusing_url
@@ -117,12 +117,12 @@ def test_offline_makes_no_request(server, target, monkeypatch):
 
 
 def test_a_remembered_checksum_is_forgotten_when_the_file_changes(target, monkeypatch):
-    monkeypatch.setattr(checksums, "_REMEMBER_FROM_BYTES", 1)
-    monkeypatch.setattr(checksums, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(stored, "_REMEMBER_FROM_BYTES", 1)
+    monkeypatch.setattr(stored, "_SETTLED_SECONDS", 0)
     os.utime(save(target, CONTENT), (1, 1))
-    assert checksums.file_sha256(target) == SHA256
+    assert stored.file_sha256(target) == SHA256
     with monkeypatch.context() as without_hashing:
         without_hashing.delattr(hashlib, "file_digest")
-        assert checksums.file_sha256(target) == SHA256
+        assert stored.file_sha256(target) == SHA256
     os.utime(save(target, CONTENT[::-1]), (2, 2))
-    assert checksums.file_sha256(target) == hashlib.sha256(CONTENT[::-1]).hexdigest()
+    assert stored.file_sha256(target) == hashlib.sha256(CONTENT[::-1]).hexdigest()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from datamodules.storage import checksums
+from datamodules.storage import stored
 from datamodules.storage.stored import DamagedError
 from reproductions.errors import UsageError
 from reproductions.jobs import records
@@ -39,10 +39,10 @@ def test_changed_bytes_are_named_once_and_only_their_job_is_redone(store, capsys
 
 
 def test_a_checksum_is_remembered_until_the_file_changes(store, monkeypatch):
-    monkeypatch.setattr(checksums, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(stored, "_SETTLED_SECONDS", 0)
     run(store, [TRAIN], weights="w" * 2**20)
     assert store.is_done(TRAIN)
-    checksums._remembered.cache_clear()
+    stored._remembered.cache_clear()
     hashed, file_digest = [], hashlib.file_digest
     monkeypatch.setattr(
         hashlib, "file_digest", lambda *args: hashed.append(args[0].name) or file_digest(*args)
@@ -99,7 +99,7 @@ def test_the_model_card_is_the_users_to_edit(store):
 
 
 def test_a_copy_verifies_without_writing_anywhere(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(checksums, "_SETTLED_SECONDS", 0)
+    monkeypatch.setattr(stored, "_SETTLED_SECONDS", 0)
     run(store, [DECODE], weights="w" * 2**20)
     copy = shutil.copytree(store.path, tmp_path / "deep" / "copy", copy_function=shutil.copy)
     monkeypatch.setenv("XDG_CACHE_HOME", str(copy / "store.json"))  # under which nothing can be made
