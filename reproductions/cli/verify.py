@@ -13,7 +13,7 @@ from reports.schema import Results
 from reports.words import metric_name, safe_text
 from reproductions.cli.flags import add_json, add_machine_options, add_out, machine_options
 from reproductions.cli.outputs import print_json, show_plan, show_results
-from reproductions.design.config import name_of, setting_names
+from reproductions.design.config import setting_names
 from reproductions.design.lab import Lab
 from reproductions.design.request import Request, as_text, stored_options
 from reproductions.errors import RunError, UsageError, note
@@ -86,36 +86,37 @@ def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dic
     request = Request.of(paper, options)
     if absent := [path for path in request.data if not path.expanduser().exists()]:
         raise UsageError(f"That run read {absent[0]}, which is not here. Say where it lies with --data.")
-    if before.recipe not in ("mixed", open_lab(request).recipe):
-        options["recipe"] = before.recipe
-
-    def differing(settings: list[str]) -> list[str]:
-        lab = open_lab(Request.of(paper, options | {"settings": [*request.settings, *settings]}))
-        changed = _restored_settings(before.provenance.settings, lab)
-        return [text for text in changed if name_of(text) not in request.vary]
-
-    # The corpus comes first, since it brings defaults of its own.
-    restored = [text for text in differing([]) if name_of(text) == "data.corpus"]
-    restored += differing(restored)
+    restored: dict[str, str] = {}
+    while True:  # a restored setting may move others' defaults, and even the recipe's
+        settings = [f"{name}={value}" for name, value in restored.items()]
+        options["settings"] = [*request.settings, *settings]
+        lab = open_lab(Request.of(paper, options))
+        changed = _changed_settings(before.provenance.settings, lab, {*restored, *request.vary})
+        if before.recipe not in (None, "mixed", lab.recipe):
+            options["recipe"] = before.recipe
+        elif "data.corpus" in changed:  # alone, since it brings settings of its own
+            restored["data.corpus"] = changed["data.corpus"]
+        elif changed:
+            restored |= changed
+        else:
+            break
     if restored:
-        note(f"note: That run's settings differ from today's defaults, and are kept: {' '.join(restored)}")
-    return paper, options | {"settings": [*request.settings, *restored]}
+        note(f"note: That run's settings differ from today's defaults, and are kept: {' '.join(settings)}")
+    return paper, options
 
 
-def _restored_settings(stored: dict[str, Any], lab: Lab) -> list[str]:
-    """A setting that is newer than the run had its default there."""
-    then, changed = {}, []
-    for name in setting_names(lab.paper):
+def _changed_settings(stored: dict[str, Any], lab: Lab, skipped: set[str]) -> dict[str, str]:
+    """The run's values, as --set takes them. A setting that is newer than the run had its default there."""
+    changed = {}
+    for name in (name for name in setting_names(lab.paper) if name not in skipped):
         section, key = name.split(".")
         today = getattr(lab.settings, section)
         (declared,) = (field for field in fields(today) if field.name == key)
-        then[name] = stored.get(section, {}).get(key, declared.default)
-        value = tuple(then[name]) if isinstance(then[name], list) else then[name]
-        if value is not MISSING and value != getattr(today, key) and not declared.metadata.get("mechanical"):
-            changed.append(name)
-    if "experiment.seeds" in changed:  # which would otherwise lower the headline's too
-        changed.append("experiment.headline_seeds")
-    return [f"{name}={as_text(then[name])}" for name in dict.fromkeys(changed)]
+        then = stored.get(section, {}).get(key, declared.default)
+        then = tuple(then) if isinstance(then, list) else then
+        if then not in (MISSING, getattr(today, key)) and not declared.metadata.get("mechanical"):
+            changed[name] = as_text(then)
+    return changed
 
 
 def differences_between(before: Results, after: Results) -> dict[str, Any]:

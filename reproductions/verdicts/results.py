@@ -131,9 +131,8 @@ def _thinned(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
 
 def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | None:
     if lab.items:
-        return EvaluationSet(
-            items=keep((store.folder(lab.items) / files.ITEMS).read_bytes(), folder, files.ITEMS)
-        )
+        items = (store.folder(lab.items) / files.ITEMS).read_bytes()
+        return EvaluationSet(items=keep(items, folder, files.ITEMS))
     if lab.data is None:
         return None
     from datamodules.captions import PreparedCaptions

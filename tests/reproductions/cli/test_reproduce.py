@@ -186,6 +186,14 @@ def test_older_results_open_and_rerun_by_their_settings_and_load_no_plugin(whole
     assert plan["jobs"] and all(job["done"] for job in plan["jobs"])
 
 
+def test_a_rate_that_rerun_restores_moves_no_other_setting(whole, tmp_path):
+    stored = load_results(whole.folder).results
+    stored.provenance.settings["training"]["learning_rate"] /= 2  # as if the default had doubled since
+    (tmp_path / "results.json").write_text(stored.model_dump_json())
+    plan = cli("rerun", tmp_path, "--out", tmp_path / "runs", "--dry-run", "--json").json
+    assert plan["settings"] == stored.provenance.settings
+
+
 def test_results_without_a_request_name_their_command():
     (folder,) = (ROOT / "tests/stored/format-1/runs").glob("cho2014-*")
     cli("rerun", folder, "--dry-run").refuses("compare cho2014")
