@@ -18,7 +18,10 @@ _CAPTIONS = [
     (SACREBLEU, "Published: wide beams hurt, and normalisation delays that."),
     (_LENGTH, "Published: wide beams hurt mainly by shortening the output."),
     (_LOG_PROB, "The mean over sentences. A wider beam finds what the model prefers, whether better or not."),
-    (_REFERENCE, "These are surely errors of the search. The rising log-probability shows that it has more."),
+    (
+        _REFERENCE,
+        "These are surely errors of the search. It makes more, as the rising log-probability shows.",
+    ),
 ]
 _MORE_WIDTHS = "give experiment.beams a width below 4 and one far above it"
 _NARROW = 4  # the narrowest of the paper's best widths

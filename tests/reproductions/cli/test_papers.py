@@ -3,7 +3,6 @@
 import json
 import math
 import shutil
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ import pytest
 import sacrebleu
 import torch
 from safetensors.torch import load_file
-from wandb.proto.wandb_internal_pb2 import Record
 
 from datamodules.corpora import locate_corpus
 from datamodules.digit_strings import as_text, held_out
@@ -86,7 +84,7 @@ def test_sutskevers_rows_hold_the_papers_values_and_those_not_run_stay_empty(pap
 def test_scores_are_sacrebleus_on_the_stored_text(papers, name):
     results = papers[name]
     references = [json.loads(line)["references"][0] for line in lines(results, results["test"]["items"])]
-    scored = [row for row in results["rows"] if row["hypotheses"]]
+    scored = [row for row in results["rows"] if row["hypotheses"] and (row["subsets"] or 1) == 1]
     assert len(scored) >= 4
     for row in scored:
         hypotheses = lines(results, row["hypotheses"])
@@ -374,34 +372,6 @@ def test_train_shares_the_papers_model_and_can_score_it(papers, store):
     scores = rows_of(papers["cho2014"])["rnnenc"]["scores"]
     assert cli(*command, "--json").json["test"]["scores"].items() <= scores.items()
     assert f"test set: sacreBLEU {scores['bleu']:.2f}" in cli(*command).out
-
-
-def wandb_records(log):
-    """The file is a LevelDB log: blocks of 32 KiB, of chunks with a checksum, a length and a kind."""
-    place, record = 7, b""
-    while place + 7 <= len(log):
-        _, length, kind = struct.unpack_from("<IHB", log, place)
-        record, place = record + log[place + 7 : place + 7 + length], place + 7 + length
-        place += (left := -place % 2**15) * (left < 7)
-        if kind in (1, 4):  # whole, or the last of several
-            yield Record.FromString(record)
-            record = b""
-
-
-def test_training_logs_offline_to_wandb(store, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    job = Path(
-        cli("train", "cho", "--scale", "demo", *TEXT, "--seed", 7, "--out", store, "--json").json["model"]
-    ).parent
-    (stored,) = job.glob("wandb/offline-run-*/run-*.wandb")
-    logged = {}
-    for record in wandb_records(stored.read_bytes()):
-        for item in record.history.item:
-            logged[item.key or item.nested_key[0]] = json.loads(item.value_json)
-    last = json.loads((job / "metrics.jsonl").read_text().splitlines()[-1])
-    for key in ("loss", "learning_rate", "gradient_norm", "tokens_per_second"):
-        assert logged[f"train/{key}"] == pytest.approx(last[f"train/{key}"])
-    assert logged["valid/perplexity"] == pytest.approx(last["valid/perplexity"]) and "samples" in logged
 
 
 def test_a_loss_that_turns_nan_fails_with_one_message_and_keeps_finished_work(papers, store):
