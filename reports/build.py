@@ -117,7 +117,8 @@ def _summary(results: Results, figures: list[Figure]) -> str:
 
 def _pictures(results: Results, figures: list[Figure], folder: Path, prefix: str) -> dict[str, bytes]:
     """By their names in `folder`. A figure is kept if its PNG is stamped with the same content and code."""
-    pictures, footer = {}, words.origin(results)
+    pictures: dict[str, bytes] = {}
+    footer = words.origin(results)
     drawing_code = Path(__file__).with_name("figures.py").read_bytes()
     for figure in figures:
         stem = prefix + file_stem(figure.id)
