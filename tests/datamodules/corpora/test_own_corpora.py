@@ -2,6 +2,7 @@ import contextlib
 import csv
 import gzip
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -286,3 +287,11 @@ def test_real_downloads_are_read_whole(real_data, name, langs, pairs):
     kept = read(real_data / "own-corpora" / name, langs=langs)
     assert len(kept) == pairs
     assert not any("Attribution: tatoeba" in side for pair in kept for side in pair)
+
+
+@pytest.mark.parametrize("reference", ["&#{};", "&#x{:X};", "&#x{:04x};", "{:c}"])
+def test_controls_that_xml_forbids_are_cleaned_from_a_memory(tmp_path, reference):
+    pairs = [(f"Control {code} is HERE{code}.", "Voici.") for code in range(32)]
+    text = re.sub(r"HERE(\d+)", lambda found: f"a{reference.format(int(found[1]))}b", as_tmx(pairs))
+    expected = [(clean_line(f"Control {code} is a{code:c}b."), "Voici.") for code in range(32)]
+    assert read(save(tmp_path / "a.tmx", "\n" + text)) == sorted(expected)
