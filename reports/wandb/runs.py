@@ -31,7 +31,7 @@ _SEND, _SENDABLE = "SEQREPRO_WANDB_SEND", ("own-data", "models")
 _OWN_DATA = "own data"  # in place of its name
 _CHOICES = ("scale", "recipe", "grid", "seed", "claims", "add", "with_baseline")  # of a request
 # The fields of results in which the name of a file may stand.
-_NAMING = re.compile("title|label|statement|note|caption|remedy|compared_names|published_on|command")
+_NAMING = re.compile("title|label|system|statement|note|caption|remedy|compared_names|published_on|command")
 
 
 class WandbError(DataError):

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import quote
 
 import wandb
@@ -44,8 +45,9 @@ def publish_run(folder: str) -> str:
     key = runs.results_key(results)
     keys = [key, *(model.wandb_id for model in results.training)]
     _sync(keys)
-    sent = api.runs(_project(), {f"config.{runs.KEY}": {"$in": keys}, "state": "finished"})
-    ids = {run.id.partition("-")[0]: run.id for run in sent}
+    with patch.dict(os.environ, WANDB_DIR=_SCRATCH.name):  # it makes a folder there for each run
+        sent = api.runs(_project(), {f"config.{runs.KEY}": {"$in": keys}, "state": "finished"})
+        ids = {run.id.partition("-")[0]: run.id for run in sent}
     for model in results.training:
         if model.wandb_id not in ids:  # it trained without W&B, or its run was deleted there
             config = _config(results) | {"system": model.system, "seed": model.seed}

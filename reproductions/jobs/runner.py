@@ -184,7 +184,8 @@ class _Node:
         store, names = self.store, self.resources.gpus
         context = JobContext(
             store.folder(job),
-            *json.loads(to_json([job.settings, job.extras])),
+            settings=json.loads(to_json(job.settings)),
+            extras=json.loads(to_json(job.extras)),
             inputs={name: store.folder(needed) for name, needed in job.inputs.items()},
             input_results={name: store.result(needed) for name, needed in job.inputs.items()},
             threads=allocation.threads,
@@ -203,7 +204,7 @@ class _Node:
 
 def _ask_to_stop(pid: int, ranks: int) -> bool:
     """False if there is nothing to wait for, because no rank has started."""
-    asked = []
+    asked: list[psutil.Process] = []
     with suppress(psutil.Error):
         asked = psutil.Process(pid).children() if ranks > 1 else [psutil.Process(pid)]
         for rank in asked:

@@ -189,7 +189,8 @@ class StopAndResume(Callback):
         # Lightning has put its own handler in, which calls a collective from inside the signal.
         signal.signal(signal.SIGTERM, self._stop.receive)
 
-    on_validation_start = on_train_start
+    def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.on_train_start(trainer, module)
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *batch: Any) -> None:
         number = self._stop.signal_number

@@ -120,7 +120,7 @@ def quiet_trainer(context: JobContext, precision: Precision, *plugins: Any, **op
 
 def _periodic_checkpoints(context: JobContext, training: Training) -> list[Callback]:
     """One callback cannot watch both the steps and the clock. CheckpointFiles removes the old files."""
-    triggers = {
+    triggers: dict[str, Any] = {
         "every_n_train_steps": training.checkpoint_steps,
         "train_time_interval": timedelta(minutes=training.checkpoint_minutes),
     }

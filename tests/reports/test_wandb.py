@@ -222,6 +222,7 @@ def test_plain_wandb_sync_brings_the_curves_the_tables_and_the_results(compared,
         assert server.runs[model.wandb_id].curve("train/loss") == model.curves["train/loss"]
 
     (link,) = cli("report", "--publish", "--out", store, "--json").json["published"]
+    assert not (store / "tester").exists()
     assert len(server.runs) == 3 and link.rstrip("=").endswith(min(server.reports).rstrip("="))
 
 
