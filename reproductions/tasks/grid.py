@@ -23,6 +23,7 @@ from reproductions.verdicts.outcome import Outcome, models_of
 from reproductions.verdicts.tables import BLEU4, CIDER, COST, SACREBLEU
 
 Decode = Callable[..., Job]  # as `Lab.decode`, on one set of sentences
+_Outputs = list[tuple[Job, Any]]  # each with the alpha of its cell, which a greedy job lacks
 
 MOST_SUBSETS = 5
 _VALIDATION = schema.Column(key="validation", label="On validation")
@@ -81,7 +82,7 @@ def add_grid(
     for place in places:
         row = replace(rows.get(place.row.id, place.row), alpha=place.row.alpha)
         rows[row.id] = replace(row, jobs=place.test, only_mean=True) if len(place.test) > 1 else row
-    outputs = list(dict.fromkeys(job for place in places for job in place.test))
+    outputs = list(dict.fromkeys((job, place.row.alpha) for place in places for job in place.test))
     diagnosis = _diagnosis(outputs) if task == "translation" else None
     first, *others = _COLUMNS[task]
     columns = [first, *([] if no_choice else [_VALIDATION]), *others, COST]
@@ -160,19 +161,23 @@ def _places(members: Sequence[Any], axes: Grid, test: Decode, validation: Decode
             yield _Place(Row(name, label, on_test, alpha=alpha), size, beam, combine, on_test, on_validation)
 
 
-def _diagnosis(outputs: list[Job]) -> Job:
+def _diagnosis(outputs: _Outputs) -> Job:
     """The job that finds every output's search errors and oracle."""
-    models = list(dict.fromkeys(model for output in outputs for model in models_of(output)))
-    searches = [[[*map(models.index, models_of(job))], job.settings["search"]] for job in outputs]
-    largest = max(outputs, key=lambda job: (len(models_of(job)), job.seconds))
+    jobs = [job for job, _ in outputs]
+    models = list(dict.fromkeys(model for job in jobs for model in models_of(job)))
+    searches = [
+        [[*map(models.index, models_of(job))], {**job.settings["search"], "alpha": float(alpha)}]
+        for job, alpha in outputs
+    ]
+    largest = max(jobs, key=lambda job: (len(models_of(job)), job.seconds))
     test_set = {name: job for name, job in largest.inputs.items() if name in ("data", "items")}
-    systems = sorted({system for job in outputs for system in job.extras.get("systems", ())})
+    systems = sorted({system for job in jobs for system in job.extras.get("systems", ())})
     return Job(
         "analyse",
         "count the grid's search errors",
         "reproductions.tasks.translation.jobs:diagnose",
         {"searches": searches},
-        {**test_set, **numbered("model", models), **numbered("output", outputs)},
+        {**test_set, **numbered("model", models), **numbered("output", jobs)},
         {"systems": systems} if systems else {},
         needs="device",
         seconds=largest.seconds,
@@ -180,15 +185,15 @@ def _diagnosis(outputs: list[Job]) -> Job:
     )
 
 
-def _cell(place: _Place, metric: str, diagnosis: Job | None, outputs: list[Job], outcome: Outcome) -> Cell:
+def _cell(place: _Place, metric: str, diagnosis: Job | None, outputs: _Outputs, outcome: Outcome) -> Cell:
     """Enters a cell's counts into the evidence."""
     wanted = {
         metric: [(job, metric) for job in place.test],
         _VALIDATION.key: [(job, metric) for job in place.validation],
     }
     if diagnosis:
-        for column in _DIAGNOSES:
-            wanted[column.key] = [(diagnosis, f"{column.key}_{outputs.index(job)}") for job in place.test]
+        numbers = [outputs.index((job, place.row.alpha)) for job in place.test]
+        wanted |= {column.key: [(diagnosis, f"{column.key}_{n}") for n in numbers] for column in _DIAGNOSES}
     counts = {}
     for key, sources in wanted.items():
         arrays = {f"{job.name}/{name}": outcome.stored_counts(job, name) for job, name in sources}

@@ -243,7 +243,6 @@ def joined_statistics(outputs: Mapping[int, Sequence[str]], items: Items) -> dic
         )
         statistics[f"bleu_joined_{count}"] = together
         statistics[f"kept_{count}"] = np.hstack([together, apart])
-        statistics[f"kept_apart_{count}"] = np.hstack([apart, apart])
         statistics[f"length_ratio_{count}"] = together[:, :2]  # the output's tokens, and the reference's
     return statistics
 

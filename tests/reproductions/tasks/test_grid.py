@@ -81,6 +81,13 @@ def test_compare_asks_for_the_jobs_of_the_papers_own_grid():
     assert [len(models_of(job)) for job in pairs.jobs] == [2] * 5 and pairs.published
 
 
+def test_a_greedy_cell_is_decoded_once_and_its_errors_are_judged_under_each_alpha():
+    lab = lab_of("cho2014")
+    jobs = paper_grid(lab.paper, Grid(ensembles=[1], beams=[1], alphas=[0, 1]), lab).jobs()
+    assert [job.kind for job in jobs] == ["decode", "decode", "analyse"]  # test, validation, errors
+    assert [search["alpha"] for _, search in jobs[-1].settings["searches"]] == [0, 1]
+
+
 def test_a_grid_that_is_scored_on_validation_data_decodes_nothing_else():
     lab = lab_of("cho2014", "demo", "decoding.split=valid")
     design = paper_grid(lab.paper, Grid(), lab)

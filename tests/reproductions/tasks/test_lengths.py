@@ -36,7 +36,7 @@ def test_a_system_that_ignores_length_keeps_all_though_joining_alone_changes_its
 def test_a_system_that_forgets_the_second_sentence_keeps_only_the_brevity_penalty():
     found = scores({1: REFERENCES, 2: REFERENCES[::2]})
     assert found["kept_2"] == pytest.approx(100 / np.e)
-    assert (found["kept_apart_2"], found["length_ratio_2"]) == pytest.approx((100, 0.5))
+    assert found["length_ratio_2"] == pytest.approx(0.5)
 
 
 def test_a_system_without_any_score_keeps_nothing():
