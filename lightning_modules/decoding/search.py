@@ -178,6 +178,8 @@ class BeamSearch:
         """Hypotheses that wrote EOS or reached their cap leave the beam, and are ranked with the earlier."""
         length, sentences = len(self.steps), self._sentences
         ended = self._tokens == EOS
+        if length < self._shortest_cap and ended.is_cpu and not ended.any():
+            return
         cut = (self._caps <= length)[:, None] & ~ended
         for ranking in rankings:
             scores = self._log_probs / ranking.options.divisor(length)  # [B, K]
@@ -195,6 +197,8 @@ class BeamSearch:
         worth of hypotheses has finished, the best of the beam must lead as it stands.
         """
         sentences, best = self._sentences, self._log_probs.amax(1)
+        if self.options.width == 1:  # a greedy beam goes on until it has ended, and is empty then
+            return self._log_probs.nan_to_num_(-torch.inf, neginf=-torch.inf)[:, 0] > -torch.inf
         horizon = torch.where(self._finished_count >= self.options.width, len(self.steps), self._caps)
         listing = (self._finished_count < self.options.listed) & (best > -torch.inf)
         promising = torch.zeros_like(listing)
