@@ -1,1 +1,1 @@
-"""Fast paths. No one needs to read them to understand a model; switching.py says when they are used."""
+"""Fast paths. No one needs to read them to understand a model; networks.py says when they are used."""

@@ -21,7 +21,7 @@ from safetensors.torch import load_file, save_file
 from datamodules.errors import DataError
 from datamodules.storage.stored import file_sha256, replacing
 from datamodules.text.vocabulary import Vocabulary
-from lightning_modules.kernels.switching import plain_type, use_kernels
+from lightning_modules.kernels.networks import plain_type, use_kernels
 from lightning_modules.layers.network import Network, without_values
 from lightning_modules.probe import log_probabilities
 from lightning_modules.stored import description

@@ -15,9 +15,10 @@ from torchmetrics.text import Perplexity, SacreBLEUScore
 from datamodules.batching.batch import Batch
 from datamodules.batching.bucketed import BucketedDataModule
 from datamodules.errors import DataError
+from datamodules.tokens import BOS, EOS, PAD
 from lightning_modules.decoding.search import SearchOptions, beam_search
 from lightning_modules.kernels.layers import summed_loss
-from lightning_modules.kernels.switching import Kernel, use_kernels
+from lightning_modules.kernels.networks import Kernel, use_kernels
 from lightning_modules.layers.network import LONGEST_OUTPUT, Network, initialise
 from lightning_modules.precision import in_float32
 from lightning_modules.settings import ModelSettings, checked
@@ -26,7 +27,6 @@ from lightning_modules.stored.model_folder import add_model_folder
 from lightning_modules.systems import Task
 from lightning_modules.training.optimizers import build_optimizer
 from lightning_modules.training.recipe import Recipe, rate_factor, truth_probability
-from lightning_modules.training.scheduled_sampling import mixed_inputs
 
 _ROWS = 512  # that validation scores at once
 _SAMPLES = 5
@@ -311,3 +311,33 @@ class CaptionModule(Seq2SeqModule):
         spread = float((sample - sample.mean(0)).square().mean().sqrt())
         self.network.get_buffer("feature_mean").copy_(sample.mean(0))
         self.network.get_buffer("feature_scale").fill_(spread or 1.0)
+
+
+@torch.no_grad()
+def mixed_inputs(network: Network, batch: Batch, truth: float, choice: str) -> Tensor:
+    """Scheduled sampling (Bengio et al., 2015): each word of batch.previous stays with probability `truth`.
+
+    No gradient crosses the choice, so the inputs are drawn first, and the teacher-forced pass trains on them.
+    """
+    inputs = batch.previous.clone()
+    replaced = torch.rand(inputs.shape, device=inputs.device) >= truth
+    replaced[0] = False
+    if choice == "uniform":
+        return torch.where(replaced, torch.randint_like(inputs, EOS + 1, network.output.out_features), inputs)
+    state = network.start(batch.source, batch.lengths)
+    for position in range(1, len(inputs)):
+        features, state, _ = network.advance(inputs[position - 1], state)
+        # A CPU reads out only the rows it needs; a GPU would have to wait to learn which they are.
+        rows = replaced[position].nonzero()[:, 0] if inputs.is_cpu else slice(None)
+        logits = network.output(features[rows]).float()
+        logits[:, PAD] = logits[:, BOS] = -torch.inf
+        chosen = logits.argmax(-1) if choice == "argmax" else _sample(logits)
+        inputs[position, rows] = torch.where(replaced[position, rows], chosen, inputs[position, rows])
+    return inputs
+
+
+def _sample(logits: Tensor) -> Tensor:
+    """One uniform draw a row against the cumulative distribution; torch.multinomial draws one per word."""
+    cumulative = logits.softmax(-1).cumsum(-1)
+    draws = (1 - torch.rand(len(logits), 1, device=logits.device)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, draws)[:, 0].clamp_max(logits.shape[-1] - 1)

@@ -13,7 +13,7 @@ from lightning_modules.decoding.search import SearchOptions
 from lightning_modules.kernels import layers as loss_module
 from lightning_modules.kernels import products
 from lightning_modules.kernels.layers import FastLstm, FastMaxoutReadout
-from lightning_modules.kernels.switching import plain_type
+from lightning_modules.kernels.networks import plain_type
 from lightning_modules.layers.gated import GatedUnit
 from lightning_modules.layers.lstm import Lstm
 from lightning_modules.training.optimizers import MuonWithAdam, orthogonalise

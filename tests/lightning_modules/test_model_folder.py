@@ -20,7 +20,7 @@ from lightning_modules import (
     save_model,
     systems,
 )
-from lightning_modules.kernels.switching import plain_type
+from lightning_modules.kernels.networks import plain_type
 from lightning_modules.layers.network import Network
 from lightning_modules.stored.description import describe_model
 from lightning_modules.stored.model_folder import Trained, read_model, write_model

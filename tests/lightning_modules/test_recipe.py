@@ -10,8 +10,8 @@ from datamodules.digit_strings import WORDS
 from datamodules.reverse_copy import ReverseCopyDataModule
 from datamodules.tokens import BOS, PAD
 from lightning_modules import Recipe, Sutskever
+from lightning_modules.training.base import mixed_inputs
 from lightning_modules.training.recipe import rate_factor, truth_probability
-from lightning_modules.training.scheduled_sampling import mixed_inputs
 from reproductions.design.config import load_settings
 from reproductions.design.papers import load_paper
 from tests.support.networks import KINDS, batch_of, tiny

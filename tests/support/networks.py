@@ -3,7 +3,7 @@
 import torch
 
 from datamodules.batching.batch import make_batch, padded
-from lightning_modules.kernels.switching import use_kernels
+from lightning_modules.kernels.networks import use_kernels
 from lightning_modules.layers.network import initialise
 from lightning_modules.systems import system_named
 
