@@ -169,7 +169,8 @@ def diagnose(context: JobContext) -> dict[str, Any]:
     texts = [[*map(translator.target.decode, pool)] for pool in pools]
     counts = candidate_statistics(texts, items.references, items.lang, items.tokenize) if lists else []
     for number, own in lists.items():
-        listed = [rows[[*map(pool.get, its)]] for rows, pool, its in zip(counts, pools, own, strict=True)]
+        of_sentences = zip(counts, pools, own, strict=True)
+        listed = [rows[[pool[tokens] for tokens in its]] for rows, pool, its in of_sentences]
         best = zip(listed, oracle_places(listed, [0] * len(listed)), strict=True)
         statistics[f"oracle_bleu_{number}"] = np.stack([rows[place] for rows, place in best])
     files.write_statistics(context.folder, statistics)

@@ -82,26 +82,19 @@ def kept_claim(
     It is judged on the longest runs of training under `data.join`, unless it is about sentences `over` some
     number of words.
     """
-    claim, weights = partial(Claim, name, statement, **options), (1, -1, 0)
+    subset, words = None, over or LONG_WORDS
     if lab.join_counts and not over:
-        rows = [joined_row(lab, row) for row in rows]
-        return claim(
-            [Term(weight, row.jobs) for weight, row in zip(weights, rows, strict=False)],
-            [row.id for row in rows[:2]],
-            metric=f"kept_{lab.settings.data.join}",
-            note=lambda outcome: f"{note} {_beyond_training(lab, rows[:2], outcome)}".strip(),
-        )
-    words = over or LONG_WORDS
-    return claim(
-        [Term(weight, row.jobs, longer_than(words)) for weight, row in zip(weights, rows, strict=False)],
-        [row.id for row in rows[:2]],
-        metric=KEPT_ON_SUBSET,
-        note=lambda outcome: f"{note} {_natural_note(outcome, words)}".strip(),
-        tested_by=Claim.tested_by if over else JOIN_SENTENCES,
-    )
+        rows, metric = [joined_row(lab, row) for row in rows], f"kept_{lab.settings.data.join}"
+        caveat = partial(_beyond_training, lab, rows[:2])
+    else:
+        subset, metric, caveat = longer_than(words), KEPT_ON_SUBSET, partial(_natural_note, words)
+        options |= {} if over else {"tested_by": JOIN_SENTENCES}
+    terms = [Term(weight, row.jobs, subset) for weight, row in zip((1, -1, 0), rows, strict=False)]
+    claim = Claim(name, statement, terms, [row.id for row in rows[:2]], metric=metric, **options)
+    return replace(claim, note=lambda outcome: f"{note} {caveat(outcome)}".strip())
 
 
-def _natural_note(outcome: Outcome, words: int) -> str:
+def _natural_note(words: int, outcome: Outcome) -> str:
     lengths = outcome.of_items("words")
     return (
         f"The share is tokenised BLEU on the sentences of over {words} words, as a percentage of that on the "
