@@ -122,7 +122,7 @@ def _check_rows(found: Verification, results: Results, evidence: Evidence) -> No
         # Two rows of one job each have a copy of its text.
         if evidence.checksums.get(shown or "") != evidence.checksums.get(own or ""):
             expected[name]["hypotheses"] = own
-    not_run = {"scores": None, "intervals": {}, "seed_scores": []}
+    not_run: dict[str, Any] = {"scores": None, "intervals": {}, "seed_scores": []}
     for name in rows | expected:
         found.compare(f"Row {name}", rows.get(name), expected.get(name, not_run))
 

@@ -82,11 +82,12 @@ def _design(lab: CopyLab) -> Design:
         crossed[h][longest] = arm(f"width {h}", model={"hidden": h})
     for h in widths:
         add(f"hidden{h}", f"S = {longest}, H = {h}", crossed[h][longest], "width", longest, h)
-    for name, changes in {
+    remedies: dict[str, dict[str, Any]] = {
         "attention": {"model": {"attention": True}},
         "scheduled sampling": {"training": {"sampling": "inverse-sigmoid"}},
         "bidirectional": {"model": {"bidirectional": True, "hidden": hidden + hidden % 2}},
-    }.items():
+    }
+    for name, changes in remedies.items():
         label = f"S = {longest}, H = {hidden}, {name}"
         add(name.replace(" ", "-"), label, arm(name, longest, lab.seeds, **changes), name, longest, hidden)
 

@@ -108,8 +108,8 @@ def export_run(folder: Path, target: Path) -> Path:
 def _evidence_of(public: Results, stored: Results, folder: Path) -> Evidence:
     """Under the ids that the rows and claims have without their paths."""
     evidence = load_evidence(folder)
-    parts = zip([*stored.rows, *stored.claims], [*public.rows, *public.claims], strict=True)
-    ids = {old.id: new.id for old, new in parts}
+    ids = {old.id: new.id for old, new in zip(stored.rows, public.rows, strict=True)}
+    ids |= {old.id: new.id for old, new in zip(stored.claims, public.claims, strict=True)}
     evidence.rows = {ids.get(name, name): basis for name, basis in evidence.rows.items()}
     evidence.claims = {ids.get(name, name): basis for name, basis in evidence.claims.items()}
     for left_out in {figure.id for figure in stored.figures} - {figure.id for figure in public.figures}:

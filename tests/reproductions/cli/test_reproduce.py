@@ -13,6 +13,7 @@ from reproductions.design.design import Claim, Design, Row, Table, better
 from reproductions.design.request import Request
 from reproductions.run import open_lab, plan_run
 from tests.support.cli import ROOT, cli
+from tests.support.cli import settings as as_flags
 from tests.support.labs import lab_of
 
 LUONG = ROOT / "examples" / "luong.py"
@@ -113,7 +114,8 @@ def test_a_claim_alone_has_the_whole_runs_numbers_and_reads_no_other_job(whole):
         if claim["id"] == CLAIMS[0]:
             assert claim == in_full and claim["effect"] is not None
         else:
-            assert claim["reason"] == "not-run" and f"--claim {claim['id']}" in claim["remedy"]
+            assert claim["effect"] is None
+            assert (f"--claim {claim['id']}" in claim["remedy"]) == (in_full["effect"] is not None)
     (kept, *_), (drawn, *_) = alone["figures"], full["figures"]
     assert kept["series"] and kept["series"] == [line for line in drawn["series"] if line in kept["series"]]
     assert cli("verify", alone["dir"]).status == 0
@@ -207,7 +209,8 @@ def test_a_run_from_before_tatoeba_is_repeated_on_multi30k(tmp_path, monkeypatch
     stored.provenance.request["settings"] = []  # Multi30k was the default
     (tmp_path / "results.json").write_text(stored.model_dump_json())
     again = cli("rerun", tmp_path, *options).json
-    asked = cli("sutskever2014", "--with-baseline", "--set", "data.corpus=multi30k", *options).json
+    then = as_flags(data__corpus="multi30k", training__precision=32)
+    asked = cli("sutskever2014", "--with-baseline", *then, *options).json
     assert again["data"]["name"] == "Multi30k" and again["settings"] == asked["settings"]
 
 

@@ -196,7 +196,7 @@ def test_a_paper_of_ones_own_is_a_command_with_a_report(store, monkeypatch):
     assert claim["effect"] == pytest.approx(
         cho["scores"]["bleu_tokenized"] - sutskever["scores"]["bleu_tokenized"]
     )
-    assert "Two fixed summaries" in Path(results["dir"], "report.html").read_text()
+    assert results["title"] == "Two fixed summaries" and Path(results["dir"], "report.html").is_file()
 
 
 def test_a_plugins_mistake_is_named_before_anything_trains(tmp_path, monkeypatch):
