@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,33 +11,24 @@ from typing import Any, NoReturn
 from reproductions.design.papers import paper_summaries
 from reproductions.errors import UsageError, did_you_mean
 
-# Each is a module here, with `add_arguments(parser)` and `run(args)`. A paper's module is paper.py.
+# Each command's summary, and the module here that has its `add_NAME_arguments` and `run_NAME`.
 _COMMANDS = {
-    "train": "train one model",
-    "compare": "which ensemble size and beam width are worth their cost, for a paper or your models",
-    "study": "vary settings of one system, and compare the means over seeds",
-    "evaluate": "score stored models on a test set",
-    "inspect": "draw the search for one sentence",
-    "translate": "translate standard input, line by line",
-    "caption": "describe photographs",
-    "rescore": "add a model's score to n-best lists in Moses format",
-    "score": "BLEU and chrF of anyone's translations, and whether they differ",
-    "data": "show what --data would read, without training",
-    "report": "rebuild every report in the store, or publish them to W&B",
-    "verify": "recompute a run's scores and verdicts from its stored outputs",
-    "rerun": "repeat the experiment behind a results.json, and list what differs",
-    "ls": "list the store's runs, running jobs and models",
-    "rm": "remove runs from the store",
-    "prune": "list or delete the jobs that no run uses",
-}
-# These share a module, in which the two are called `add_NAME_arguments` and `run_NAME`.
-_SHARED_MODULES = {
-    "paper": ("study",),
-    "compare": ("compare", "evaluate"),
-    "decoding": ("translate", "caption", "inspect"),
-    "store": ("ls", "rm", "prune"),
-    "text": ("data", "score", "rescore"),
-    "verify": ("verify", "rerun"),
+    "train": ("train", "train one model"),
+    "compare": ("compare", "which ensemble size and beam width are worth their cost"),
+    "study": ("paper", "vary settings of one system, and compare the means over seeds"),
+    "evaluate": ("compare", "score stored models on a test set"),
+    "inspect": ("decoding", "draw the search for one sentence"),
+    "translate": ("decoding", "translate standard input, line by line"),
+    "caption": ("decoding", "describe photographs"),
+    "rescore": ("text", "add a model's score to n-best lists in Moses format"),
+    "score": ("text", "BLEU and chrF of anyone's translations, and whether they differ"),
+    "data": ("text", "show what --data would read, without training"),
+    "report": ("report", "rebuild every report in the store, or publish them to W&B"),
+    "verify": ("verify", "recompute a run's scores and verdicts from its stored outputs"),
+    "rerun": ("verify", "repeat the experiment behind a results.json, and list what differs"),
+    "ls": ("store", "list the store's runs, running jobs and models"),
+    "rm": ("store", "remove runs from the store"),
+    "prune": ("store", "list or delete the jobs that no run uses"),
 }
 _SETTING = re.compile(r"\w+\.\w+=")
 
@@ -89,20 +80,19 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
     parser.add_argument("--version", action="store_true", help="print the version and stop")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
     chosen: argparse.ArgumentParser = parser
-    for name, summary in (papers | _COMMANDS).items():
+    known = {name: ("paper", summary) for name, summary in papers.items()} | _COMMANDS
+    for name, (module_name, summary) in known.items():
         command = commands.add_parser(
             name, help=summary.replace("%", "%%"), description=f"{name}: {summary}."
         )
         if name in argv[:1]:
-            add_arguments, run = _functions_of(name if name in _COMMANDS else "paper")
-            add_arguments(command)
+            module = import_module(f"reproductions.cli.{module_name}")
+            kind = "paper" if name in papers else name
+            getattr(module, f"add_{kind}_arguments")(command)
             command.add_argument(
                 "--plugin", nargs="+", metavar="FILE", help="Python files with your own systems or papers"
             )
-            command.set_defaults(
-                run=run,
-                parser=command,
-            )
+            command.set_defaults(run=getattr(module, f"run_{kind}"), parser=command)
             chosen = command
     args, unknown = parser.parse_known_args(_one_flag_for_each_setting(argv))
     if unknown:
@@ -119,15 +109,6 @@ def parse_arguments(argv: Sequence[str], prog: str) -> argparse.Namespace:
         raise SystemExit(2)
     _check_home_folders(args)
     return args
-
-
-def _functions_of(command: str) -> tuple[Callable[..., None], Callable[..., None]]:
-    for name, commands in _SHARED_MODULES.items():
-        if command in commands:
-            module = import_module(f"reproductions.cli.{name}")
-            return getattr(module, f"add_{command}_arguments"), getattr(module, f"run_{command}")
-    module = import_module(f"reproductions.cli.{command}")
-    return module.add_arguments, module.run
 
 
 def _one_flag_for_each_setting(argv: Sequence[str]) -> list[str]:

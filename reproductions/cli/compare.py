@@ -23,7 +23,7 @@ from reproductions.cli.flags import (
     run_options,
 )
 from reproductions.cli.outputs import print_json, show_results
-from reproductions.cli.paper import run_paper
+from reproductions.cli.paper import run_experiment
 from reproductions.design.design import Claim, Design, Row, Table, better, each
 from reproductions.design.papers import STUDIES, paper_summaries
 from reproductions.design.planning import check_redo
@@ -86,7 +86,7 @@ def run_compare(args: argparse.Namespace) -> None:
     axes = Grid(ensembles=args.ensembles, beams=args.beams, alphas=args.alphas, combine=args.combine)
     if first in _papers() and not others:
         _refuse(args, _FOR_MODELS, "stored models, and not for a paper")
-        return run_paper(args, run_options(args) | {"paper": first, "grid": axes})
+        return run_experiment(args, run_options(args) | {"paper": first, "grid": axes})
     like_a_paper = first in paper_summaries() or (first.isalnum() and did_you_mean(first, _papers()))
     if like_a_paper and not Path(first).exists():
         raise UsageError(f"`compare` takes stored models, or else one of {', '.join(_papers())} alone.")

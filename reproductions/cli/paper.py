@@ -16,7 +16,7 @@ from reproductions.run import reproduce
 from reproductions.studies.vary import SEEDS
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_paper_arguments(parser: argparse.ArgumentParser) -> None:
     add_claim(parser)
     parser.add_argument(
         "--add",
@@ -29,16 +29,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_paper(args: argparse.Namespace) -> None:
     if args.command != "all":
-        run_paper(args, run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add})
+        run_experiment(
+            args, run_options(args) | {"paper": args.command, "claims": args.claim, "add": args.add}
+        )
         return
     answer = _run_all(args)
     if args.json:
         print_json(answer)
 
 
-def run_paper(args: argparse.Namespace, options: dict[str, Any]) -> None:
+def run_experiment(args: argparse.Namespace, options: dict[str, Any]) -> None:
     """`study` and `compare` end here too, each with its own options for `reproduce`."""
     answer = _run_one(args, **options)
     if args.json:
@@ -112,7 +114,7 @@ def run_study(args: argparse.Namespace) -> None:
     if not args.vary:
         raise UsageError("Say what to vary, such as --vary model.hidden=64,128.")
     asked = {"paper": args.system, "settings": settings, "vary": _axes(args.vary), "claims": args.claim}
-    run_paper(args, run_options(args) | asked)
+    run_experiment(args, run_options(args) | asked)
 
 
 def _axes(texts: list[str]) -> dict[str, list[str]]:

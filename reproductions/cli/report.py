@@ -38,7 +38,7 @@ class _Answer:
     unverified: dict[str, str] = field(default_factory=dict)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add_out(parser)
     add = parser.add_argument
     add("--publish", action="store_true", help="send the runs to W&B, and save a Report for each")
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_report(args: argparse.Namespace) -> None:
     """Does all that can be done and prints it. Then one error names whatever could not be."""
     _check_targets(args.out, [target for target in (args.export, args.bundle) if target])
     answer, problems = _Answer(), []

@@ -20,7 +20,7 @@ from reproductions.tasks.translation.presentation import memorisation_lines
 _SHOWN = ("bleu", "bleu_tokenized", "chrf", "bleu4", "cider")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_train_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("system", choices=[system.name for system in all_systems() if system.task != "reverse-copy"])
     add("--steps", type=COUNT, metavar="N", help="optimiser steps, instead of the scale's epochs")
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser)
 
 
-def run(args: argparse.Namespace) -> None:
+def run_train(args: argparse.Namespace) -> None:
     if args.with_baseline:
         raise UsageError("train makes one neural model, so it takes no --with-baseline.")
     options = run_options(args) | {"test": args.test}
