@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from reproductions.cli.report import run
+from reproductions.cli.report import run_report
 from reproductions.errors import UsageError
 from tests.support.sample_results import caption_run, editing, translation_run
 
 
 def report(store, **options):
-    run(
+    run_report(
         Namespace(**{"out": store, "publish": False, "export": None, "bundle": None, "json": False} | options)
     )
 
