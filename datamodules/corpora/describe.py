@@ -33,7 +33,7 @@ def describe_corpus(
     selection = Selection(source, options or CorpusOptions(), workers)
     examples: dict[str, list[list[str]]] = {split: [] for split in SPLITS}
     held_out: dict[str, list[str]] = {split: [] for split in SPLITS[1:]}
-    barred, trained = held_out_keys(source), set()
+    barred, trained = held_out_keys(source), set[int]()
     for split, lines, _ in selection:
         examples[split] += [line.split("\t") for line in lines[: _EXAMPLES - len(examples[split])]]
         sources = [line.partition("\t")[0] for line in lines]

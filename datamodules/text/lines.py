@@ -196,7 +196,7 @@ def read_text(path: str | Path) -> Iterator[str]:
             decoder = codecs.getincrementaldecoder(encoding := encoding_of(block))()
         try:
             text = decoder.decode(block, final=not block) if decoder else block.decode()
-            misread = not _is_unicode(encoding) and _MISREAD.search(text)
+            misread: Any = not _is_unicode(encoding) and _MISREAD.search(text)
             line += text.count("\n", 0, misread.start() if misread else None)
         except UnicodeDecodeError as error:
             misread, line = True, line + error.object.count(b"\n", 0, error.start)
