@@ -9,84 +9,35 @@ from reproductions.verify import verify_run
 from tests.support.cli import ROOT, cli
 
 RESULTS = ROOT / "docs" / "results"
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
-REVERSAL = "sutskever2014-laptop-paper-recipe-baseline"
-MODERN = "sutskever2014-laptop-baseline"
-LONGER = "sutskever2014-laptop-paper-recipe-claims-15c9d914"
+TABLE_1 = "sutskever2014-laptop-tatoeba-paper-recipe"
 SIZES = "study-sutskever-laptop-baseline-59eb442e"
 CROSSED = "reversal-laptop-paper-recipe-e25e6892"
-NEWS = "bahdanau2015-workstation-d57d717b"
 JOINED = "bahdanau2015-laptop"
 REMEDIES = "length-laptop-baseline-6dcc45ba"
-ARABIC = "bahdanau2015-laptop-claims-252b03e9"
+_KEPT = "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%"
+_PAPERS = "docs/papers.md"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
-    (
-        "README.md",
-        JOINED,
-        "attention-helps-more-on-long",
-        "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%",
-    ),
-    (
-        "docs/length.md",
-        JOINED,
-        "attention-helps-more-on-long",
-        "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%. "
-        "The difference is {effect:.1f} points (95% interval {low:.1f} to {high:.1f})",
-    ),
-    (
-        "docs/length.md",
-        JOINED,
-        "long-training-helps",
-        "beats the short one by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})",
-    ),
-    ("docs/length.md", REMEDIES, "beam-raises-the-level", "It gains {effect:.1f} BLEU."),
-    ("docs/length.md", REMEDIES, "holds-to-20-words", "it keeps only {first:.1f}% of its BLEU"),
-    ("docs/length.md", REMEDIES, "summary-falls-more-than-phrase-based", "no summary, keeps {first:.1f}%"),
-    ("docs/length.md", REMEDIES, "reversal-helps-long-most", "The reversed model keeps {first:.1f}%"),
-    ("README.md", REVERSAL, "reversal-helps", "{effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
-    ("docs/papers.md", MODERN, "reversal-helps", "gain there is {effect:.2f} ({low:.2f} to {high:.2f})"),
-    ("docs/papers.md", MODERN, "beam-helps", "it gains {effect:.2f} ({low:.2f} to {high:.2f})"),
-    ("docs/papers.md", LONGER, "beam-helps", "BLEU by {effect:.2f} (95% interval {low:.2f} to {high:.2f})"),
+    ("README.md", JOINED, "attention-helps-more-on-long", _KEPT),
+    (_PAPERS, JOINED, "attention-helps-more-on-long", _KEPT),
+    (_PAPERS, JOINED, "long-training-helps", "by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})"),
+    (_PAPERS, REMEDIES, "beam-raises-the-level", "It gains {effect:.1f} BLEU"),
+    (_PAPERS, REMEDIES, "holds-to-20-words", "it keeps only {first:.1f}% of its BLEU"),
+    (_PAPERS, REMEDIES, "summary-falls-more-than-phrase-based", "no summary, keeps {first:.1f}%"),
     *(
-        ("docs/papers.md", CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
+        (_PAPERS, CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
         for cell in ("sgd", "sgd-fan-in", "adam", "muon", "muon-deep-lstm")
     ),
     *(
-        (
-            "docs/phrase-based.md",
-            SIZES,
-            f"data.max_pairs={pairs}-beats-phrase-based",
-            "{first:.2f} against {second:.2f}",
-        )
+        (_PAPERS, SIZES, f"data.max_pairs={pairs}-beats-phrase-based", "{first:.2f} against {second:.2f}")
         for pairs in ("7250", "null")
-    ),
-    ("README.md", NEWS, "attention-helps", "RNNsearch scores [{first:.2f} on newstest2014]"),
-    (
-        "docs/length.md",
-        NEWS,
-        "attention-helps",
-        "scores {first:.2f} tokenised BLEU and RNNencdec {second:.2f}.",
-    ),
-    (
-        "docs/length.md",
-        NEWS,
-        "attention-helps-more-on-long",
-        "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:.1f}%",
-    ),
-    (
-        "docs/tutorial.md",
-        ARABIC,
-        "attention-helps",
-        "attention scores {first:.2f} tokenised BLEU and the fixed summary {second:.2f}.",
-    ),
-    (
-        "docs/tutorial.md",
-        ARABIC,
-        "fixed-summary-memorises",
-        "answers {first:.1f}% of the test sentences with the translation of another training sentence, "
-        "and attention {second:.1f}%",
     ),
 ]
 
