@@ -53,7 +53,7 @@ _SERVER_VARIABLES = {
 }
 # A thread that waits for another spins this often before it sleeps. OpenMP's default is 300,000 times,
 # which slows training several times over once another program wants one of its cores.
-_SPINS = "3000"
+_SPINS = "300"
 _starting = threading.Lock()
 
 
