@@ -1,6 +1,6 @@
 """Several networks as one model for the search.
 
-Shapes: M members, N hypotheses, H units, V words.
+Shapes: N hypotheses, H units, V words.
 """
 
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ def joined(
     members: Sequence[Network], widths: Sequence[int] | None = None, combine: Combine = "probability"
 ) -> Stepper:
     """Members share the source, unless `widths` cuts it into one run of columns for each."""
-    if LstmStack.suits(members):
+    if all(map(LstmStack.suits, members)):
         return LstmStack(members, widths, combine)
     return members[0] if len(members) == 1 else Ensemble(members, widths, combine)
 
@@ -74,70 +74,55 @@ def _only_lstm(network: Network) -> Any:
 
 
 class _StackState(NamedTuple):
-    h: Sequence[Tensor]  # for each layer, [M, rows of the last step, H]
-    c: Sequence[Tensor]
+    members: Sequence[Any]  # each one's h and c, which for each layer are [rows of the last step, H]
     parents: Tensor  # [N], each hypothesis's row in those
 
 
 class LstmStack(Ensemble):
-    """LSTM decoders of one shape, which step together on a CPU.
+    """LSTM decoders on a CPU. A beam's hypotheses share parents and last words, so each is multiplied once.
 
-    A beam's hypotheses share parents and last words, so each of those is multiplied only once.
+    One member takes its whole step before the next, which keeps its numbers in the cache.
     """
 
     @classmethod
     @torch.no_grad()
-    def suits(cls, members: Sequence[Network]) -> bool:
-        """Whether they are such decoders, and a step of theirs agrees with this one."""
-        lstms = [_only_lstm(member) for member in members]
-        if None in lstms:
+    def suits(cls, member: Network) -> bool:
+        """Whether it is such a decoder, and a step of its own agrees with this one."""
+        lstm, weight, tokens = _only_lstm(member), member.output.weight, torch.arange(4)
+        if lstm is None or not weight.is_cpu:
             return False
-        shapes, weight = {(lstm.num_layers, lstm.hidden_size) for lstm in lstms}, members[0].output.weight
-        if len(shapes) > 1 or not weight.is_cpu:
-            return False
-        ((layers, units),), tokens = shapes, torch.arange(4)
-        shape = 2, layers, len(members), len(tokens), units
+        shape = 2, lstm.num_layers, len(tokens), lstm.hidden_size
         h, c = torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=weight.dtype)
-        stacked = cls(members)._advance(tokens, _StackState(list(h), list(c), tokens))
-        for place, member in enumerate(members):
-            features, _, _ = member.advance(tokens, State((h[:, place], c[:, place])))
-            if not torch.allclose(features, stacked.h[-1][place], atol=1e-5):
-                return False
-        return True
+        ours = cls([member]).step(tokens, _StackState([(h, c)], tokens))[0]
+        return torch.allclose(ours, member.step(tokens, State((h, c)))[0], atol=1e-4)
 
     def start(self, source: Tensor, lengths: Tensor) -> _StackState:
         states = [state.hypotheses for state in super().start(source, lengths)]
-        h, c = (list(torch.stack(parts, 1)) for parts in zip(*states, strict=True))
-        return _StackState(h, c, torch.arange(len(source)))
-
-    def step(self, tokens: Tensor, state: _StackState) -> tuple[Tensor, _StackState, None]:
-        state = self._advance(tokens, state)
-        return self._log_probs(state.h[-1]), state, None
+        return _StackState(states, torch.arange(len(source)))
 
     def reorder(self, state: _StackState, rows: Tensor, sentences: Tensor | None = None) -> _StackState:
         return state._replace(parents=state.parents[rows])
 
     @torch.no_grad()
-    def _advance(self, tokens: Tensor, state: _StackState) -> _StackState:
+    def step(self, tokens: Tensor, state: _StackState) -> tuple[Tensor, _StackState, None]:
         parents, parent_of = state.parents.unique(return_inverse=True)
         words, word_of = tokens.unique(return_inverse=True)
-        new_h: list[Tensor] = []
-        new_c: list[Tensor] = []
-        for layer, (h, c) in enumerate(zip(state.h, state.c, strict=True)):
-            gates = h.new_empty(len(h), len(tokens), 4 * h.shape[-1])  # [M, N, 4H]
-            for place, member in enumerate(self.members):
-                writer: Any = member.writer
-                W, U, input_bias, bias = writer.lstm.all_weights[layer]
-                recurrent = product(h[place].index_select(0, parents), U.T, input_bias + bias)
-                torch.index_select(recurrent, 0, parent_of, out=gates[place])
-                if layer:
-                    add_product_(gates[place], new_h[-1][place], W.T)
+
+        def advance(writer: Any, hs: Sequence[Tensor], cs: Sequence[Tensor]) -> tuple[list[Tensor], ...]:
+            new_h: list[Tensor] = []
+            new_c: list[Tensor] = []
+            for (W, U, input_bias, bias), h, c in zip(writer.lstm.all_weights, hs, cs, strict=True):
+                gates = product(h.index_select(0, parents), U.T, input_bias + bias).index_select(0, parent_of)
+                if new_h:
+                    add_product_(gates, new_h[-1], W.T)  # [N, 4H]
                 else:
-                    gates[place].add_(product(writer.embedding(words), W.T).index_select(0, word_of))
-            # tanh(x) = 2 sigmoid(2x) - 1, which is quicker.
-            i, f, g, o = gates.chunk(4, -1)
-            g.mul_(2)
-            gates.sigmoid_()
-            new_c.append(c.index_select(1, state.parents).mul_(f).addcmul_(i, g, value=2).sub_(i))
-            new_h.append(new_c[-1].mul(2).sigmoid_().mul_(2).sub_(1).mul_(o))
-        return _StackState(new_h, new_c, torch.arange(len(tokens)))
+                    gates.add_(product(writer.embedding(words), W.T).index_select(0, word_of))
+                i, f, g, o = gates.chunk(4, -1)
+                g.mul_(2)  # tanh(x) = 2 sigmoid(2x) - 1, which is quicker
+                gates.sigmoid_()
+                new_c.append(c.index_select(0, state.parents).mul_(f).addcmul_(i, g, value=2).sub_(i))
+                new_h.append(new_c[-1].mul(2).sigmoid_().mul_(2).sub_(1).mul_(o))
+            return new_h, new_c
+
+        after = [advance(one.writer, *own) for one, own in zip(self.members, state.members, strict=True)]
+        return self._log_probs(h[-1] for h, _ in after), _StackState(after, torch.arange(len(tokens))), None
