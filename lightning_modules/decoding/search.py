@@ -208,7 +208,7 @@ class BeamSearch:
             searching = ranking.searching[sentences] & (can_enter | listing)
             ranking.searching[sentences] = searching
             promising |= searching
-        self._log_probs.masked_fill_(~promising[:, None], -torch.inf)
+        self._log_probs = self._log_probs.masked_fill(~promising[:, None], -torch.inf)  # `steps` has the old
         return promising
 
     def _staying(self, promising: Tensor) -> Tensor | None:

@@ -68,10 +68,11 @@ def _lstms_can_round() -> bool:
     """Whether this processor and this torch have that LSTM, and its gradients agree with float32's."""
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
         torch.default_generator.manual_seed(0)
-        lstm, inputs, slopes = Lstm(8, 8, 2), torch.randn(3, 2, 8), []
+        lstm, inputs = Lstm(8, 8, 2), torch.randn(3, 2, 8)
+        slopes: list[Tensor] = []
         try:
             for outputs, (h, c) in (lstm(inputs), _rounded_lstm(lstm, inputs, None)):
-                slopes += torch.autograd.grad(outputs.sum() + h.sum() + c.sum(), lstm.weight_ih_l0)
+                slopes += torch.autograd.grad(outputs.sum() + h.sum() + c.sum(), next(lstm.parameters()))
         except RuntimeError:
             return False
     return bool((slopes[0] - slopes[1]).norm() < 0.05 * slopes[0].norm())
@@ -80,7 +81,7 @@ def _lstms_can_round() -> bool:
 class FastLstm(Lstm):
     def forward(self, inputs: Any, state: Any = None) -> Any:
         padded = isinstance(inputs, Tensor) and inputs.dim() == 3  # oneDNN cannot read packed sentences
-        if padded and rounding(self.weight_ih_l0) and _lstms_can_round():
+        if padded and rounding(cast(Tensor, self.weight_ih_l0)) and _lstms_can_round():
             return _rounded_lstm(self, inputs, state)
         return super().forward(inputs, state)
 

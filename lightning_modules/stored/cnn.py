@@ -272,8 +272,9 @@ def _folded_copy(encoder: ImageEncoder) -> ImageEncoder:
     folded = copy.deepcopy(encoder).eval()
     for parent in list(folded.modules()):
         for (name, layer), (next_name, next_layer) in pairwise(list(parent.named_children())):
-            kinds = type(layer), type(next_layer)
-            if kinds == (nn.Conv2d, nn.BatchNorm2d) and layer.out_channels == next_layer.num_features:
+            if type(layer) is not nn.Conv2d or type(next_layer) is not nn.BatchNorm2d:
+                continue
+            if layer.out_channels == next_layer.num_features:
                 setattr(parent, name, fuse_conv_bn_eval(layer, next_layer))
                 setattr(parent, next_name, nn.Identity())
     # Layers that are declared side by side need not run one after the other.

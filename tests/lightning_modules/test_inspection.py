@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from datamodules.errors import DataError
@@ -70,6 +70,7 @@ def garden_path():
 
 
 @pytest.mark.filterwarnings("ignore:The search reached its length cap")
+@example(("cho",), 1, "d", "a", 2, 0)  # it stops at a step at which nothing ends
 @given(ensembles, st.integers(0, 9), texts, texts, st.sampled_from([1, 2, 3, 20]), st.sampled_from([0, 1]))
 def test_the_trace_agrees_with_translate_and_score(kinds, seed, text, reference, beam, alpha):
     model = tiny_translator(kinds, seed)
