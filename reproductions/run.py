@@ -82,7 +82,7 @@ def carry_out(
     models: Iterable[Path] = (),
 ) -> Reproduction:
     """From a design to its report. `gather` is given the warnings, and `models` are stored ones in use."""
-    check_run(folder, [part.id for part in (*design.rows, *design.tables)])
+    check_run(folder, [row.id for row in design.rows] + [table.id for table in design.tables])
     with recorded_use(command.store, folder.name, with_dependencies(design.jobs()), command.line, models):
         results = gather(_run_design(design, command, warnings_of))
         save_results(results, folder)
