@@ -29,7 +29,7 @@ QUOTED = [
     (_PAPERS, JOINED, "attention-helps-more-on-long", _KEPT),
     (_PAPERS, JOINED, "long-training-helps", "by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})"),
     (_PAPERS, REMEDIES, "beam-raises-the-level", "It gains {effect:.1f} BLEU"),
-    (_PAPERS, REMEDIES, "holds-to-20-words", "it keeps only {first:.1f}% of its BLEU"),
+    (_PAPERS, REMEDIES, "holds-to-20-words", "it keeps only {effect:.1f}% of its BLEU"),
     (_PAPERS, REMEDIES, "summary-falls-more-than-phrase-based", "no summary, keeps {first:.1f}%"),
     *(
         (_PAPERS, CROSSED, f"reversal-helps-{cell}", "| {effect:.2f} ({low:.2f} to {high:.2f}) |")
@@ -74,7 +74,7 @@ def test_our_results_verify(folder):
 @pytest.mark.parametrize(("page", "run", "claim_id", "words"), QUOTED)
 def test_a_quoted_figure_is_that_of_its_run(page, run, claim_id, words):
     claim = next(claim for claim in load_results(RESULTS / run).claims if claim.id == claim_id)
-    (first, second), (low, high) = claim.compared, claim.interval
+    (first, second), (low, high) = claim.compared or (None, None), claim.interval
     quoted = words.format(first=first, second=second, effect=claim.effect, low=low, high=high)
     assert quoted in " ".join(prose(ROOT / page).split())
 
