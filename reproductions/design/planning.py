@@ -11,7 +11,7 @@ from rich.filesize import decimal
 from datamodules.storage.download import data_home, offline
 from lightning_modules.precision import resolve_precision
 from lightning_modules.systems import all_systems
-from reproductions.design.config import default_recipe, load_settings, name_of, recipes_differ
+from reproductions.design.config import default_recipe, name_of, recipes_differ
 from reproductions.design.design import Design
 from reproductions.design.estimate import (
     Plan,
@@ -102,7 +102,7 @@ class Run:
             variant.append({"claims": sorted(set(request.claims))})
         other_langs = getattr(lab.corpus.source, "langs", ("en", "fr")) != ("en", "fr")
         settings = lab.settings.deciding()
-        changed = lab.seed != 1 or settings != load_settings(paper, lab.scale, lab.recipe).deciding()
+        changed = lab.seed != 1 or settings != replace(lab, overrides=()).under(()).settings.deciding()
         if variant or lab.corpus.own or other_langs or changed:
             identity = json.dumps([lab.corpus.fingerprint, lab.seed, settings, *variant], sort_keys=True)
             words.append(hashlib.sha256(identity.encode()).hexdigest()[:8])

@@ -161,6 +161,16 @@ def test_only_sutskevers_own_command_trains_on_tatoeba():
         assert data_and_alpha(*command.split()) == ("multi30k", 1)
 
 
+def test_the_default_runs_folder_has_no_hash_although_its_halving_is_stretched(monkeypatch):
+    names = []
+    monkeypatch.setattr(
+        "reproductions.design.planning.Run.describe", lambda run: names.append(run.name) or ""
+    )
+    for options in ([], ["--set", "training.steps=5"]):
+        cli("sutskever2014", "--gpu", "t4", *options, "--dry-run")
+    assert names[0] == "sutskever2014-laptop-tatoeba-paper-recipe" and names[1].startswith(f"{names[0]}-")
+
+
 def test_without_its_corpus_the_default_command_tells_one_plan_of_a_short_demo(monkeypatch):
     runs = []
     monkeypatch.setattr("reproductions.run.carry_out", lambda design, *rest: runs.append(design))
