@@ -25,6 +25,8 @@ _KEPT = "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:
 _PAPERS = "docs/papers.md"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
+    (_PAPERS, TABLE_1, "reversal-helps", "gains {effect:.2f} BLEU (95% interval {low:.2f} to {high:.2f})"),
+    (_PAPERS, TABLE_1, "beam-helps", "beam 12 gains {effect:.2f} ({low:.2f} to {high:.2f})"),
     ("README.md", JOINED, "attention-helps-more-on-long", _KEPT),
     (_PAPERS, JOINED, "attention-helps-more-on-long", _KEPT),
     (_PAPERS, JOINED, "long-training-helps", "by {effect:.1f} BLEU (95% interval {low:.1f} to {high:.1f})"),
@@ -77,6 +79,20 @@ def test_a_quoted_figure_is_that_of_its_run(page, run, claim_id, words):
     (first, second), (low, high) = claim.compared or (None, None), claim.interval
     quoted = words.format(first=first, second=second, effect=claim.effect, low=low, high=high)
     assert quoted in " ".join(prose(ROOT / page).split())
+
+
+def test_the_readmes_tables_are_the_default_runs():
+    results, text = load_results(RESULTS / TABLE_1), prose(ROOT / "README.md")
+    rows = {row.id: row for row in results.rows}
+    table = ["forward-beam12-mean", "reversed-beam12-mean", "ensemble5-beam1", "ensemble2-beam12"]
+    table += ["ensemble5-beam2", "ensemble5-beam12"]
+    ours = re.findall(r"beam \d+ \| ([\d.]+) \| [\d.]+ \|", text)
+    assert ours == [f"{rows[name].scores['bleu_tokenized']:.2f}" for name in table]
+    for size in (1, 2, 5):
+        cells = [rows[f"ensemble{size}-beam{beam}"] for beam in (1, 2, 12)]
+        marks = ["**" * (cell.id == results.choice.row) for cell in cells]
+        shown = [f"{mark}{cell.scores['bleu']:.2f}{mark}" for cell, mark in zip(cells, marks, strict=True)]
+        assert f"| {size} | {' | '.join(shown)} |" in text
 
 
 def test_one_command_opens_our_results_as_pages(tmp_path):
