@@ -17,6 +17,7 @@ PAGES = [
 ]
 
 TABLE_1 = "sutskever2014-laptop-tatoeba-paper-recipe"
+MODERN = "sutskever2014-laptop-tatoeba-baseline-claims-9acc09fe"
 SIZES = "study-sutskever-laptop-baseline-59eb442e"
 CROSSED = "reversal-laptop-paper-recipe-e25e6892"
 JOINED = "bahdanau2015-laptop"
@@ -25,6 +26,8 @@ _KEPT = "attention keeps {first:.1f}% of its BLEU and the fixed summary {second:
 _PAPERS = "docs/papers.md"
 # A page, a run, one of its claims, and the words in which the page quotes that claim's figures.
 QUOTED = [
+    (_PAPERS, MODERN, "beats-phrase-based", "five LSTMs score {first:.2f} against {second:.2f}"),
+    (_PAPERS, MODERN, "rescoring-helps", "still gains {effect:.1f} BLEU"),
     (_PAPERS, TABLE_1, "reversal-helps", "gains {effect:.2f} BLEU (95% interval {low:.2f} to {high:.2f})"),
     (_PAPERS, TABLE_1, "beam-helps", "beam 12 gains {effect:.2f} ({low:.2f} to {high:.2f})"),
     ("README.md", JOINED, "attention-helps-more-on-long", _KEPT),
