@@ -107,7 +107,7 @@ def work(call: Call) -> None:
     _end_with_the_command()
     os.environ.clear()  # the fork server's, which is older than the command's present one
     os.environ.update(call.environment)
-    endpoint = _endpoint(call.context) if call.context.nodes > 1 else "127.0.0.1:0"
+    first_node = os.environ.get("MASTER_ADDR") or os.environ.get("SLURM_NODELIST", "")
     for name in filter(_NOT_INHERITED.fullmatch, call.environment):
         del os.environ[name]
     tempfile.tempdir = None
@@ -115,7 +115,7 @@ def work(call: Call) -> None:
     keep_freed_memory()
     # Whatever Python's default, loaders are forked: they import nothing, and can be shielded from SIGTERM.
     multiprocessing.set_start_method("fork", force=True)
-    return _torchrun(call, endpoint) if call.context.world_size > 1 else _run_rank(call)
+    return _torchrun(call, first_node) if call.context.world_size > 1 else _run_rank(call)
 
 
 def _end_with_the_command() -> None:
@@ -135,25 +135,28 @@ def _end_with_the_command() -> None:
     threading.Thread(target=follow, daemon=True).start()
 
 
-def _endpoint(context: JobContext) -> str:
-    """MASTER_ADDR or else SLURM's first node, and a port that every node derives from the job's key."""
-    from lightning.pytorch.plugins.environments import SLURMEnvironment
-
-    first_node = SLURMEnvironment.resolve_root_node_address(os.environ.get("SLURM_NODELIST", ""))
-    port = 20_000 + int(context.folder.name[-16:], 16) % 10_000
-    return f"{os.environ.get('MASTER_ADDR') or first_node}:{port}"
-
-
-def _torchrun(call: Call, endpoint: str) -> None:
+def _torchrun(call: Call, first_node: str) -> None:
     """Through its Python entry, whose ranks are forked and so import nothing."""
+    from lightning.fabric.plugins.environments import SLURMEnvironment
+    from lightning.fabric.plugins.environments.lightning import find_free_network_port
     from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs
     from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
     from torch.distributed.launcher.api import LaunchConfig, elastic_launch
 
     folder, nodes = call.context.folder, call.context.nodes
-    on_loopback = endpoint.startswith("127.0.0.1:")
-    if on_loopback:
+    host = SLURMEnvironment.resolve_root_node_address(first_node) if nodes > 1 else "127.0.0.1"
+    # Every node derives the same two ports from the job's key.
+    port = 20_000 + 2 * (int(folder.name[-16:], 16) % 5000) if nodes > 1 else 0
+    ranks_port = port + 1 if port else find_free_network_port()
+    if host == "127.0.0.1":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
+
+    def run_rank() -> None:
+        # Ranks meet at rank 0. torchrun's own server would look up the first ones' addresses while it forks
+        # the others, and a rank that inherits the resolver's lock waits for ever.
+        os.environ.update(TORCHELASTIC_USE_AGENT_STORE="False", MASTER_PORT=str(ranks_port))
+        _run_rank(call)
+
     log = folder / "logs" / "torchrun.txt"
     try:
         _redirect_output(log)
@@ -163,14 +166,13 @@ def _torchrun(call: Call, endpoint: str) -> None:
             nproc_per_node=call.context.world_size // nodes,
             logs_specs=DefaultLogsSpecs(os.devnull),
             run_id=folder.name,
-            rdzv_backend="static" if nodes > 1 else "c10d",
-            rdzv_endpoint=endpoint,
+            rdzv_backend="static",
+            rdzv_endpoint=f"{host}:{port}",
             rdzv_configs={"rank": call.node, "timeout": join_seconds()},
-            local_addr="127.0.0.1" if on_loopback else None,
             max_restarts=0,
             start_method="fork",
         )
-        elastic_launch(config, _run_rank)(call)
+        elastic_launch(config, run_rank)()
     except ChildFailedError as error:
         rank, failure = error.get_first_failure()
         call.command.send(error_of_exit(failure.exitcode, call.label, log_path(folder, rank)))

@@ -108,7 +108,8 @@ def gather(context):
 
     places = [None] * context.world_size
     torch.distributed.all_gather_object(places, [context.rank, context.local_rank, os.environ.get("TOY")])
-    return {"places": places}
+    listening = [link.laddr.port for link in psutil.Process().parent().net_connections()]
+    return {"places": places, "met_at_torchrun": int(os.environ["MASTER_PORT"]) in listening}
 
 
 def leave_a_child(context):

@@ -47,6 +47,7 @@ def test_two_nodes_survive_losing_one_and_match_four_ranks_on_one(start, store, 
         for launcher in [[*torchrun, f"--master-port={port}", f"--node-rank={name}"]]
     ]
     assert [node.end() for node in nodes] == [0, 0], nodes[0].output + nodes[1].output
+    assert not store.result(census)["met_at_torchrun"]
     ranks, local_ranks, hosts = zip(*store.result(census)["places"], strict=True)
     assert (ranks, local_ranks) == ((0, 1, 2, 3), (0, 1, 0, 1))
     assert hosts == ("0", "0", "1", "1")

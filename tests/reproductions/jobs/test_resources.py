@@ -102,6 +102,7 @@ def test_one_slurm_task_starts_all_eight_ranks(set_variables, store):
     job = toy("census", function="gather", needs="device", ranks=resources.devices)
     run_jobs([job], store, resources)
     assert [rank for rank, *_ in store.result(job)["places"]] == list(range(8))
+    assert not store.result(job)["met_at_torchrun"]  # whose server's lock a forked rank could inherit
 
 
 @pytest.mark.parametrize("variables", [SRUN | {"SLURM_LOCALID": 3}, {"GROUP_RANK": 0, "LOCAL_RANK": 3}])
