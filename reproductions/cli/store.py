@@ -16,8 +16,8 @@ from reports.words import flattened, safe_text
 from reproductions.cli.flags import add_json, add_out
 from reproductions.errors import UsageError
 from reproductions.jobs.files import MODEL
-from reproductions.jobs.inventory import Inventory, can_resume, files_in, prune, remove, superseded_runs
-from reproductions.jobs.records import StoredJob, named_models, stored_jobs
+from reproductions.jobs.inventory import Inventory, can_resume, prune, remove, superseded_runs
+from reproductions.jobs.records import StoredJob, files_in, named_models, stored_jobs
 from reproductions.jobs.store import Store, is_running
 
 _SCORES = {"valid_perplexity": "Valid perplexity", "valid_bleu": "Valid BLEU"}

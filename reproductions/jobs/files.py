@@ -1,5 +1,6 @@
 """The files that jobs leave for each other and for the results."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -14,6 +15,13 @@ HYPOTHESES = "hypotheses.txt"
 ALIGNMENTS = "alignments.jsonl"
 COPIES = "copies.jsonl"  # for each output that is a training target: {item, source, target} of that pair
 SUBMISSION = "submission.json"
+# Any other file in a job's folder is a user's, even one that came while the job ran, and is never deleted.
+OUTPUTS = re.compile(
+    rf"{MODEL}/[^.].*|{METRICS}|{WANDB_ID}|{ITEMS}|{ALIGNMENTS}|{COPIES}|{SUBMISSION}"
+    r"|hypotheses(-joined-\d+)?\.txt|statistics(-\w+)?\.npy|(alpha-[-\d.e]+-)?lists\.json\.gz"
+    r"|(train|valid|test)\.(arrow|tsv|jsonl|npy|nbest|images\.json)|(source|target)\.(spm|vocab\.json)"
+    r"|(corpus|info|location|scoring|source-words)\.json|images/[0-9a-f]{24}(\.\w+)?"
+)
 
 
 def statistics_file(metric: str) -> str:

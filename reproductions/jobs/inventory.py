@@ -3,9 +3,8 @@
 Only files that we wrote are deleted, and never through a link.
 """
 
-import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,7 @@ from reproductions.errors import UsageError, did_you_mean
 from reproductions.jobs import records, upgrade
 from reproductions.jobs.behaviour import BEHAVIOUR
 from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
-from reproductions.jobs.records import DONE, JOB_NAME, MODEL_CARD, STARTED, StoredJob, Use
+from reproductions.jobs.records import DONE, JOB_NAME, MODEL_CARD, STARTED, StoredJob, Use, files_in
 from reproductions.jobs.store import LOCKS, SET_ASIDE, STORE_LOCK, USES, is_running
 
 # What we leave in a job's folder although its record does not list it: beside any job, and to resume from.
@@ -58,13 +57,6 @@ class Removal:
             if folder.is_relative_to(self.folder):
                 with suppress(OSError):  # it holds a file of the user's
                     folder.rmdir()
-
-
-def files_in(folder: Path) -> Iterator[str]:
-    """Relative names. A link counts as a file, and is not followed."""
-    for parent, folders, files in os.walk(folder):
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
 
 
 def can_resume(job: StoredJob) -> bool:

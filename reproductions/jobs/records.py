@@ -96,6 +96,13 @@ class Use(Record):
         return {name: done.stamp for name in names if (done := Done.read(store / "jobs" / name / DONE))}
 
 
+def files_in(folder: Path) -> Iterator[str]:
+    """Relative names. A link counts as a file, and is not followed."""
+    for parent, folders, files in os.walk(folder):
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        yield from (Path(parent, name).relative_to(folder).as_posix() for name in files + links)
+
+
 def checksums_of(folder: Path, names: Iterable[str]) -> dict[str, str]:
     names = list(names)
     return dict(zip(names, files_sha256([folder / name for name in names]), strict=True))

@@ -15,13 +15,12 @@ from datamodules.storage.stored import DamagedError
 from reproductions.errors import RunError, UsageError, note
 from reproductions.jobs import records, upgrade
 from reproductions.jobs.behaviour import Code
-from reproductions.jobs.files import CHECKPOINTS, METRICS, WANDB_ID
+from reproductions.jobs.files import CHECKPOINTS, METRICS, OUTPUTS, WANDB_ID
 from reproductions.jobs.job import Job, to_json, with_dependencies
 from reproductions.jobs.records import DONE, JOB_NAME, MODEL_CARD, STARTED, Done, Record, Started, Use
 
 LOCKS, SET_ASIDE, USES = "locks", "set-aside", "uses"
 STORE_LOCK = ".lock"
-_NOT_OUTPUTS = {DONE, STARTED, CHECKPOINTS, "wandb", "logs", "log.txt"}
 # What two runs with the same outcome may differ in: timings, W&B's name for the run, and where the data lay.
 _INCIDENTAL_FILES = {METRICS, WANDB_ID, "location.json", MODEL_CARD}
 _INCIDENTAL_RESULTS = ("seconds", "_per_second", "wandb_id")
@@ -119,7 +118,7 @@ class Store:
 
     def finish(self, job: Job, result: dict[str, Any]) -> None:
         folder, sizes = self.folder(job), {}
-        for name in _outputs(folder):
+        for name in sorted(filter(OUTPUTS.fullmatch, records.files_in(folder))):
             with (folder / name).open("rb") as stream:
                 os.fsync(stream.fileno())
             sizes[name] = (folder / name).stat().st_size
@@ -181,14 +180,6 @@ class Store:
         if line not in self._told:
             self._told.add(line)
             note(line)
-
-
-def _outputs(folder: Path) -> Iterator[str]:
-    for path in sorted(folder.rglob("*")):
-        inner = path.relative_to(folder)
-        hidden = any(part[0] == "." for part in inner.parts)
-        if inner.parts[0] not in _NOT_OUTPUTS and not hidden and path.is_file():
-            yield inner.as_posix()
 
 
 def _without_timings(value: Any) -> Any:

@@ -38,7 +38,7 @@ def run(store, jobs, weights="weights", seconds=1.0):
     for one in waiting:
         if store.is_done(one):
             continue
-        files = {"out.txt": one.kind}
+        files = {"hypotheses.txt": one.kind}
         if one.kind == "train":
             files = {"model/weights": weights, "model/README.md": "card", "metrics.jsonl": str(seconds)}
         begin(store, one, files | {"log.txt": "log"})

@@ -58,8 +58,10 @@ def note(context):
         wait_until(Path(extras["wait_for"]).exists)
     time.sleep(extras.get("sleep", 0))
     context.progress(1, 1, "[bold]written")
-    texts = [(folder / "out.txt").read_text() for folder in context.inputs.values()]
-    (context.folder / "out.txt").write_text("".join(texts) + extras.get("text", context.settings["name"]))
+    texts = [(folder / "hypotheses.txt").read_text() for folder in context.inputs.values()]
+    (context.folder / "hypotheses.txt").write_text(
+        "".join(texts) + extras.get("text", context.settings["name"])
+    )
     if extras.get("timeless"):
         return {}
     if not extras.get("describe"):

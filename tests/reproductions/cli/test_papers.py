@@ -18,6 +18,8 @@ from lightning_modules import Translator
 from lightning_modules.stored.cnn import load_encoder
 from reproductions.design.papers import PAPERS
 from reproductions.jobs import files
+from reproductions.jobs.inventory import _of_job
+from reproductions.jobs.records import files_in, stored_jobs
 from tests.support.cli import cli, settings
 
 SMALL = settings(training__steps=20, model__hidden=16, model__embedding=16)
@@ -54,6 +56,12 @@ def test_all_gives_an_index_of_every_paper(papers, store):
         assert "synthetic" in (folder / "report.md").read_text().lower()
         assert json.loads((folder / "results.json").read_text()) == results
         assert results["claims"] and results["departures"] and results["provenance"]["versions"]["torch"]
+
+
+def test_every_file_that_a_job_writes_is_known_to_be_ours(papers, store):
+    jobs = stored_jobs(store).values()
+    written = {job.folder / name for job in jobs for name in files_in(job.folder)}
+    assert written and written == {path for job in jobs for path in _of_job(job.name, job).files}
 
 
 def test_every_paper_verifies(papers):

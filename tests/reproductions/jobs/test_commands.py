@@ -91,7 +91,8 @@ def test_two_commands_on_one_store_run_each_job_once(start, store, tmp_path):
     gate.touch()
     assert [one.end(), other.end()] == [0, 0]
     assert sorted(journal.read_text().split()) == sorted(job.label for job in [slow, *middle, last])
-    assert (store.folder(last) / "out.txt").read_text() == "".join(f"slowm{n}" for n in range(6)) + "last"
+    written = (store.folder(last) / "hypotheses.txt").read_text()
+    assert written == "".join(f"slowm{n}" for n in range(6)) + "last"
 
 
 def test_a_waiting_command_takes_over_from_a_killed_one(start, store, tmp_path):
@@ -102,7 +103,7 @@ def test_a_waiting_command_takes_over_from_a_killed_one(start, store, tmp_path):
     second.until(lambda: "waiting for a" in second.output)
     first.process.kill()
     assert [first.end(), second.end()] == [-9, 0]
-    assert (store.folder(toy("a")) / "out.txt").read_text() == "second"
+    assert (store.folder(toy("a")) / "hypotheses.txt").read_text() == "second"
 
 
 def test_a_job_ends_if_the_process_that_started_it_is_killed(start, store, tmp_path):

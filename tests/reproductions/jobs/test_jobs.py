@@ -33,7 +33,7 @@ def chain(journal, **first_extras):
 def test_inputs_come_first_and_a_second_run_does_nothing(store, journal, capfd):
     first, second = chain(journal)
     run_jobs([second], store, Resources())
-    assert (store.folder(second) / "out.txt").read_text() == "ab"
+    assert (store.folder(second) / "hypotheses.txt").read_text() == "ab"
     assert store.result(second)["inputs"] == {"a": store.result(first)}
     assert (store.folder(first) / "log.txt").read_text() == "to standard output\nto standard error\n"
     out, err = capfd.readouterr()
@@ -51,7 +51,7 @@ def test_chosen_jobs_go_first_and_each_end_is_told(store, journal, capfd):
     long = toy("long", extras={"journal": str(journal)}, seconds=1000)
 
     def rows(job):
-        yield f"row of {job.label}\nis {(store.folder(job) / 'out.txt').read_text()}"
+        yield f"row of {job.label}\nis {(store.folder(job) / 'hypotheses.txt').read_text()}"
 
     run_jobs([long, second], store, Resources(), rows, first=[second])
     assert journal.read_text() == "a\nb\nlong\n"
@@ -73,7 +73,7 @@ def test_a_damaged_job_is_redone_and_its_dependants_kept_if_it_comes_out_the_sam
     if damage == "deleted":
         shutil.rmtree(store.folder(first))
     else:
-        (store.folder(first) / ("out.txt" if damage == "output-cut" else "done.json")).write_text("")
+        (store.folder(first) / ("hypotheses.txt" if damage == "output-cut" else "done.json")).write_text("")
     run_jobs([second], store, Resources())
     assert journal.read_text() == "a\nb\na\n"
     assert store.is_done(second)
@@ -85,7 +85,7 @@ def test_an_input_that_comes_out_differently_is_never_paired_with_stale_work(sto
     (store.folder(second) / "stale").touch()
     shutil.rmtree(store.folder(first))
     run_jobs(chain(journal, timeless=True, text="z"), store, Resources())
-    assert (store.folder(second) / "out.txt").read_text() == "zb"
+    assert (store.folder(second) / "hypotheses.txt").read_text() == "zb"
     assert not (store.folder(second) / "stale").exists()
 
 

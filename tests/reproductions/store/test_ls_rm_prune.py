@@ -211,6 +211,16 @@ def test_prune_refuses_to_guess_what_a_damaged_run_uses(tmp_path, damaged):
     assert len(pruned(path)) == 1
 
 
+def test_a_file_that_came_before_its_job_ended_is_no_output(store):
+    run(store, [DATA])
+    own = {"notes.txt": "mine", "step-1.ckpt": "mine"}
+    begin(store, TRAIN, own)
+    run(store, [TRAIN])
+    (store.folder(TRAIN) / "notes.txt").write_text("edited")
+    assert store.is_done(TRAIN)
+    assert TRAIN.name in pruned(store.path) and set(contents(store.folder(TRAIN))) == set(own)
+
+
 def test_the_users_files_stay(store):
     experiment(store, "paper", DECODE)
     own = ["paper/notes.txt", "jobs/notes/a", f"jobs/{DECODE.name}/a", f"jobs/{TRAIN.name}/model/README.md"]

@@ -57,7 +57,7 @@ def test_a_checksum_is_remembered_until_the_file_changes(store, monkeypatch):
     "damage",
     [
         *("", "[]", "{}", "null", "[" * 100_000, '{"format": 1}', "\x00\xff"),
-        *({"files": value} for value in ([], {}, {"../x": 1}, {"a\0": 1}, {"out.txt": "6"})),
+        *({"files": value} for value in ([], {}, {"../x": 1}, {"a\0": 1}, {"hypotheses.txt": "6"})),
         *({"seconds": value} for value in ("x", None, -1, float("nan"), 2.0)),
         *({"result": value} for value in ([], {"valid_bleu": 99.0, "seconds": 1.0})),
         *({name: None} for name in ("stamp", "inputs", "seal", "checksums", "format")),
@@ -105,7 +105,7 @@ def test_a_copy_verifies_without_writing_anywhere(store, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(copy / "store.json"))  # under which nothing can be made
     before = contents(copy)
     assert Store(copy).is_done(DECODE) and contents(copy) == before
-    flip_a_byte(Store(copy).folder(DECODE) / "out.txt")
+    flip_a_byte(Store(copy).folder(DECODE) / "hypotheses.txt")
     assert Store(copy).unfinished([DECODE]) == [DECODE]
 
 
