@@ -5,7 +5,7 @@ A setting is a dataclass field. Its type gives its range, and the docstring unde
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
@@ -182,7 +182,7 @@ class CopierSettings(ModelSettings):
     """The cells of each LSTM, and so the width of the summary."""
     attention: bool = False
     """Whether the decoder has dot-product attention."""
-    bidirectional: bool = field(default=False, metadata={"newer": True})
+    bidirectional: bool = False
     """Whether the encoder reads both ways, each with half of the summary's width."""
 
     def __post_init__(self) -> None:

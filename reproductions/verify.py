@@ -15,7 +15,7 @@ from reports.files import RESULTS_NAME, load_results, read_items, stored_path
 from reports.schema import LineFigure, Results
 from reproductions.jobs.files import HYPOTHESES, ITEMS, stored_lines
 from reproductions.scoring import captions
-from reproductions.scoring.bleu import reference_sets, score_translations
+from reproductions.scoring.bleu import reference_sets, score_with_statistics
 from reproductions.scoring.evidence import (
     EVIDENCE_NAME,
     Evidence,
@@ -210,9 +210,8 @@ def _rescore(
     if HYPOTHESES not in texts:
         joined = {int(Path(name).stem.rpartition("-")[2]): lines for name, lines in texts.items()}
         return {}, joined_statistics(joined, items)
-    scores = asdict(score_translations(texts[HYPOTHESES], items.references, items.lang, items.tokenize))
-    del scores["signature"]
-    return scores, translation.item_statistics(texts[HYPOTHESES], items)
+    found, counts = score_with_statistics(texts[HYPOTHESES], items.references, items.lang, items.tokenize)
+    return {name: score for name, score in asdict(found).items() if name != "signature"}, counts
 
 
 def _unchecked(evidence: Evidence, from_text: set[str]) -> Iterator[str]:

@@ -104,7 +104,6 @@ def test_a_faulty_registration_is_refused():
 
 
 def test_training_translating_and_an_ensemble_of_both(tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     monkeypatch.chdir(tmp_path)
     files = [shutil.copy(ROOT / "examples" / f"{name}.py", f"{name}.py") for name in SMALL]
     models = []

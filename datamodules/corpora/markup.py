@@ -13,6 +13,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import ParseError, iterparse
+
 from datamodules.corpora.source import Pair, Part
 from datamodules.errors import DataError
 from datamodules.text.lines import read_text, read_whole
@@ -152,9 +155,6 @@ def read_tmx(part: Part) -> Iterator[Pair]:
 
 def _units(path: str | Path) -> Iterator[tuple[dict[str, str], str]]:
     """Each unit of a TMX file as {language: text}, with the language that the header names as the source."""
-    from defusedxml import DefusedXmlException
-    from defusedxml.ElementTree import ParseError, iterparse
-
     texts = (_CONTROLS.sub("", _SPACING_CONTROLS.sub(" ", text)) for text in read_text(path))
     # Given text, the parser ignores the declared encoding, which an editor may have left wrong.
     blocks, original = filter(None, chain([next(texts, "").lstrip()], texts)), ""

@@ -5,17 +5,14 @@ import string
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import numpy as np
 import regex
 
 from datamodules.corpora.prepared import INFO_FILE, PreparedCorpus
 from datamodules.errors import DataError
 from datamodules.storage.stored import DamagedError, replacing
 from datamodules.text.lines import clean_line
-
-if TYPE_CHECKING:
-    import numpy as np
 
 TRAINED_ON = "trained-on.npz"
 
@@ -35,8 +32,6 @@ class TrainedOn:
     """The training sources of these folders, of models or of prepared corpora. A folder may tell of none."""
 
     def __init__(self, folders: Iterable[str | Path]) -> None:
-        import numpy as np
-
         self.keys = np.unique(np.concatenate([np.empty(0, np.uint64), *_keys_in(map(Path, folders))]))
 
     def __len__(self) -> int:
@@ -49,16 +44,12 @@ class TrainedOn:
         return bool(self.keys.take(self.keys.searchsorted(key), mode="clip") == key)
 
     def save(self, model: Path) -> None:
-        import numpy as np
-
         if len(self):
             with replacing(model / TRAINED_ON) as partial, partial.open("wb") as stream:
                 np.savez(stream, format=_FORMAT, keys=self.keys)
 
 
-def _keys_in(folders: Iterable[Path]) -> Iterator["np.ndarray"]:
-    import numpy as np
-
+def _keys_in(folders: Iterable[Path]) -> Iterator[np.ndarray]:
     for folder in folders:
         if (folder / INFO_FILE).exists():
             pairs = PreparedCorpus(folder).iter_text("train")

@@ -4,16 +4,15 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from datamodules.corpora.source import GROUPED_KINDS, Pair
 from datamodules.storage.prepared import Sentences, mapped_column, read_info, reading
 from datamodules.text.lines import clean_line
 from datamodules.text.names import Langs
 from datamodules.text.vocabulary import Vocabulary, WordVocabulary, load_vocabulary
-
-if TYPE_CHECKING:
-    import numpy as np
 
 INFO_FILE = "corpus.json"
 
@@ -78,13 +77,11 @@ class PreparedCorpus:
         with reading(path := self.folder / "source-words.json"):
             return json.loads(path.read_bytes())
 
-    def side_lengths(self, split: str) -> "np.ndarray":
+    def side_lengths(self, split: str) -> np.ndarray:
         """[pairs, 2], as the papers' limits count them: in a word vocabulary's tokens.
 
         Pieces and characters are shorter than those, so there it is in words.
         """
-        import numpy as np
-
         place, sides = self._arrow(split), []
         for side, vocabulary in {"source": self.source_vocabulary, "target": self.target_vocabulary}.items():
             if isinstance(vocabulary, WordVocabulary) and not vocabulary.spells_words:
@@ -93,7 +90,7 @@ class PreparedCorpus:
                 sides.append(mapped_column(*place, f"{side}_words").to_numpy())
         return np.stack(sides, axis=1)
 
-    def training_lengths(self) -> "np.ndarray":
+    def training_lengths(self) -> np.ndarray:
         """Each training pair's longer side."""
         return self.side_lengths("train").max(axis=1)
 
@@ -112,6 +109,6 @@ class EncodedPairs:
     def __len__(self) -> int:
         return len(self.source_lengths)
 
-    def take(self, indices: "Sequence[int] | np.ndarray") -> tuple["np.ndarray", "np.ndarray"]:
+    def take(self, indices: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Source [B, S] and target [B, T] as int64, padded on the right with PAD."""
         return self._source.take(indices), self._target.take(indices)

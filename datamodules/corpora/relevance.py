@@ -15,6 +15,8 @@ from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 
+import numpy as np
+
 from datamodules.storage.passes import kept, map_chunks
 
 _WORD = re.compile(r"\w+|\S")
@@ -63,8 +65,6 @@ def most_relevant(
     stages: Path | None,
 ) -> Iterator[bool]:
     """Exactly `wanted` of the `total` lines are True. A line is "source<TAB>target"."""
-    import numpy as np
-
     chance = random.Random(seed).random
     general = kept(stages, "sample", lambda: [line for line in lines() if chance() * total < len(domain)])
     task = partial(_scores, models=[_models(domain, general, side) for side in (0, 1)])

@@ -8,6 +8,8 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from datamodules.corpora.overlap import TrainedOn, overlap_key
 from datamodules.corpora.readers import read_part
 from datamodules.corpora.relevance import most_relevant
@@ -296,8 +298,6 @@ def _lacking(source: str, target: str) -> str | None:
 
 def _draw(wanted: int, total: int, seed: int) -> Iterator[bool]:
     """Exactly `wanted` of `total` are True, every subset equally likely, in constant memory."""
-    import numpy as np
-
     random = np.random.RandomState(seed % 2**32)  # NumPy never changes this generator's stream
     while total:
         size = min(total, _DRAW_BLOCK)

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
+from filelock import FileLock
+
 from datamodules.corpora.columns import inspect_parquet
 from datamodules.corpora.readers import read_aligned
 from datamodules.corpora.source import CorpusSource, Part
@@ -211,7 +213,6 @@ def _hub_url() -> str:
 
 def _download_shards(folder: Path) -> None:
     """They appear in `folder` together, so that a part is never taken for the corpus."""
-    from filelock import FileLock
     from huggingface_hub import snapshot_download
 
     if offline():
@@ -252,8 +253,6 @@ def _unpack_selection(files: Files) -> Files:
 
 def _unpack(archive: Path, wanted: set[str], target: Path) -> Files:
     """The `wanted` members by name, unpacked once into `target` and never to a member's own path."""
-    from filelock import FileLock
-
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(target.with_name(f".{target.name}.lock")):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+from filelock import FileLock
 
 from datamodules.errors import DataUnavailableError
 from datamodules.storage.passes import progress
@@ -57,8 +58,6 @@ def download_any(remotes: Iterable[Remote], folder: Path, mirror: str | None) ->
 
 def download(remote: Remote, folder: Path, shown: bool = True) -> Path:
     """The file in `folder`, where it appears only whole and checked. One that is there is never replaced."""
-    from filelock import FileLock
-
     target = remote.path_in(folder)
     if target.is_file():
         if not remote.matches(target):

@@ -13,6 +13,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from datamodules.errors import DataError
 from datamodules.storage.stored import write_atomically
 
@@ -27,8 +29,6 @@ _task: Callable[[Any], Any]
 
 def progress(label: str, total: int | None, unit: str, shown: bool = True) -> Any:
     """A tqdm bar that quick steps never show, and that writes seldom to a log file."""
-    from tqdm import tqdm
-
     pace = {"delay": 2.0} if sys.stderr.isatty() else {"delay": 30.0, "mininterval": 30.0}
     return tqdm(None, label, total, False, unit=f" {unit}", unit_scale=True, disable=not shown, **pace)
 

@@ -6,16 +6,15 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict
 
 from datamodules.errors import DataError
 from datamodules.storage.stored import DamagedError, read_record
 from datamodules.tokens import PAD
-
-if TYPE_CHECKING:
-    import numpy as np
 
 FORMAT = 1
 _OUR_FILES = ("train.*", "valid.*", "test.*", "source*", "target*", "images", "location.json")
@@ -35,8 +34,6 @@ def prepare_once(
 
     It writes into a hidden folder, which it finds again after an interruption if no input was touched.
     """
-    from filelock import FileLock
-
     folder = info_file.parent
     scratch = folder / f".preparing-{name_for(identity, _states(inputs))}"
     try:
@@ -126,7 +123,6 @@ class Sentences:
     """
 
     def __init__(self, path: Path, size: int, name: str) -> None:
-        import numpy as np
         import pyarrow as pa
 
         self._place, column = (path, size, name), mapped_column(path, size, name)
@@ -149,10 +145,8 @@ class Sentences:
     def __reduce__(self) -> tuple[type, tuple[Path, int, str]]:
         return Sentences, self._place
 
-    def take(self, indices: "Sequence[int] | np.ndarray") -> "np.ndarray":
+    def take(self, indices: Sequence[int] | np.ndarray) -> np.ndarray:
         """[B, L] as int64, padded on the right with PAD."""
-        import numpy as np
-
         rows = np.asarray(indices, dtype=np.int64)
         lengths = self.lengths[rows]  # [B]
         steps = np.arange(lengths.max(initial=0))  # [L]

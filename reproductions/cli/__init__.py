@@ -1,1 +1,1 @@
-"""One module for each command, with a function `run(args)`. Only the one in use is imported."""
+"""Flags in, text out. Only the module of the command in use is imported."""

@@ -13,7 +13,7 @@ from reproductions.errors import UsageError, did_you_mean
 
 # Each command's summary, and the module here that has its `add_NAME_arguments` and `run_NAME`.
 _COMMANDS = {
-    "train": ("train", "train one model"),
+    "train": ("paper", "train one model"),
     "compare": ("compare", "which ensemble size and beam width are worth their cost"),
     "study": ("paper", "vary settings of one system, and compare the means over seeds"),
     "evaluate": ("compare", "score stored models on a test set"),

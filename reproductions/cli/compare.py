@@ -19,11 +19,11 @@ from reproductions.cli.flags import (
     add_json,
     add_out,
     add_run_options,
+    answer,
     bounded,
-    run_options,
 )
-from reproductions.cli.outputs import print_json, show_results
-from reproductions.cli.paper import run_experiment
+from reproductions.cli.outputs import show_results
+from reproductions.cli.paper import experiment
 from reproductions.design.design import Claim, Design, Row, Table, better, each
 from reproductions.design.papers import STUDIES, paper_summaries
 from reproductions.design.planning import check_redo
@@ -86,7 +86,7 @@ def run_compare(args: argparse.Namespace) -> None:
     axes = Grid(ensembles=args.ensembles, beams=args.beams, alphas=args.alphas, combine=args.combine)
     if first in _papers() and not others:
         _refuse(args, _FOR_MODELS, "stored models, and not for a paper")
-        return run_experiment(args, run_options(args) | {"paper": first, "grid": axes})
+        return answer(args, experiment(args, first, grid=axes))
     like_a_paper = first in paper_summaries() or (first.isalnum() and did_you_mean(first, _papers()))
     if like_a_paper and not Path(first).exists():
         raise UsageError(f"`compare` takes stored models, or else one of {', '.join(_papers())} alone.")
@@ -203,6 +203,4 @@ def _report(args: argparse.Namespace, design: Design, models: list[Model], test:
         return cap_warnings(job, store, "--max-length N") if job.kind == "decode" else []
 
     done = carry_out(design, command, folder, warnings_of, gather, [model.folder for model in models])
-    answer = show_results(done, quiet=args.json)
-    if args.json:
-        print_json(answer)
+    answer(args, show_results(done, quiet=args.json))

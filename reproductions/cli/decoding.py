@@ -2,7 +2,6 @@
 
 import argparse
 import codecs
-import json
 import os
 import sys
 import warnings
@@ -18,9 +17,10 @@ from datamodules.errors import DataError
 from datamodules.text.lines import code_page_note, encoding_of
 from datamodules.tokens import UNK
 from lightning_modules.inspection.record import WIDEST_BEAM
+from reports.schema import Alignment
 from reports.words import safe_text
-from reproductions.cli.flags import ALPHA, BEAM, MODELS_HELP, add_json, add_out, bounded
-from reproductions.errors import UsageError
+from reproductions.cli.flags import ALPHA, BEAM, MODELS_HELP, add_json, add_out, answer, bounded
+from reproductions.errors import UsageError, note
 from reproductions.jobs.records import find_model
 from reproductions.jobs.resources import keep_freed_memory, usable_gpus
 from reproductions.tasks.phrase_based.nbest import Candidate, format_nbest
@@ -51,7 +51,7 @@ def prepared_device(accelerator: str = "auto") -> str:
     if accelerator == "cuda":
         raise UsageError(f"No GPU is usable. {why_not or 'Check CUDA_VISIBLE_DEVICES and the driver.'}")
     if why_not:
-        print(f"warning: {why_not}", file=sys.stderr)
+        note(f"warning: {why_not}")
     return "cpu"
 
 
@@ -122,7 +122,7 @@ def run_translate(args: argparse.Namespace) -> None:
     for lines in arriving_lines(sys.stdin.buffer):
         lists = translator.translations(lines, options)
         answers = _moses_lines(lists, done) if args.nbest else (listed[0].text for listed in lists)
-        sys.stdout.buffer.write("".join(answer + "\n" for answer in answers).encode())
+        sys.stdout.buffer.write("".join(line + "\n" for line in answers).encode())
         sys.stdout.buffer.flush()
         done += len(lines)
         if args.alignment and len(drawn) < _MOST_PANELS:
@@ -146,7 +146,6 @@ def _moses_lines(lists: list[list[Any]], first: int) -> Iterator[str]:
 
 def _draw(panels: list[dict[str, Any]], file: Path) -> None:
     from reports.figures import save_alignments
-    from reports.schema import Alignment
 
     if not panels:
         raise UsageError(f"No line had 1 to {_MOST_DRAWN_TOKENS} tokens, so there is no alignment to draw.")
@@ -214,11 +213,9 @@ def run_caption(args: argparse.Namespace) -> None:
             readable.append(path)
     captions = captioner.caption(readable, beam=args.beam, max_length=args.max_length) if readable else []
     described = [{"file": str(path), "caption": text} for path, text in zip(readable, captions, strict=True)]
-    if args.json:
-        print(json.dumps({"format": 1, "captions": described, "unreadable": problems}, indent=1))
-    else:
-        for image in described:
-            print(f"{safe_text(image['file'])}\t{safe_text(image['caption'])}")
+    answer(args, {"captions": described, "unreadable": problems})
+    for image in () if args.json else described:
+        print(*map(safe_text, image.values()), sep="\t")
     if problems:
         raise DataError("\n".join(problem["error"] for problem in problems))
 
@@ -245,8 +242,5 @@ def run_inspect(args: argparse.Namespace) -> None:
     seen = replace(translator.inspect(args.text, **search), models=args.models)
     page = args.page.absolute()
     seen.save(page)
-    if args.json:
-        summary = {"page": str(page), "translation": seen.translation, "findings": seen.findings()}
-        print(json.dumps({"format": 1, **summary, **asdict(seen)}, indent=1))
-    else:
-        print(*map(safe_text, [seen.translation, *seen.findings(), f"Page: {page}"]), sep="\n")
+    summary = {"page": str(page), "translation": seen.translation, "findings": seen.findings()}
+    answer(args, summary | asdict(seen), [seen.translation, *seen.findings(), f"Page: {page}"])

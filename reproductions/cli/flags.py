@@ -1,9 +1,14 @@
-"""The flags that several commands share."""
+"""The flags that several commands share, and how every command answers."""
 
 import argparse
-from collections.abc import Callable
+import json
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+from reports.files import plain_json
+from reports.words import safe_text
 
 MODELS_HELP = (
     "a folder, a Lightning checkpoint, a name that ls shows, hf://USER/REPO or builtin:en-fr; "
@@ -29,6 +34,14 @@ COUNT, BEAM, ALPHA = bounded(int, 1, 10**9), bounded(int, 1, 10_000), bounded(fl
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+
+
+def answer(args: argparse.Namespace, facts: Mapping[str, Any], lines: Iterable[str] = ()) -> None:
+    """Prints the facts under --json, and else the lines."""
+    if args.json:
+        print(json.dumps(plain_json({"format": 1, **facts}), indent=1))
+    else:
+        sys.stdout.writelines(f"{safe_text(line)}\n" for line in lines)
 
 
 def add_langs(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """What the commands that run jobs print: a plan, or results."""
 
 import io
-import json
 import shutil
 import sys
 from dataclasses import asdict
@@ -13,7 +12,6 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reports import claims, tables, words
-from reports.files import plain_json
 from reports.schema import Results
 from reports.words import safe_text
 from reproductions.design.estimate import estimate, pending_kinds, rough_time
@@ -27,11 +25,7 @@ _VERDICT_STYLES = {"holds": "green", "unresolved": "yellow", "contradicted": "re
 _STYLES = {"chosen": "bold", "published": "dim"}
 _MARKS = {"tie": f"{tables.TIE} ", "chosen": "choice: "}
 _ASCII = str.maketrans({"─": "-", "α": "a", "×": "x", "†": "+", "“": '"', "”": '"'})
-_PIPE_WIDTH, _WIDEST, _LABEL_WIDTH = 80, 120, 24
-
-
-def print_json(answer: dict[str, Any]) -> None:
-    print(json.dumps(plain_json(answer), indent=1))
+_PIPE_WIDTH, _WIDEST, _LABEL_WIDTH = 80, 120, 32
 
 
 def show_results(reproduction: Reproduction, quiet: bool) -> dict[str, Any]:
@@ -92,13 +86,13 @@ def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
 
     labels, *columns = zip(*sheet.lines, strict=True)
     parts: list[list[tuple[Column, list[Text]]]] = []
-    room = 0
+    room, label_width = 0, min(_LABEL_WIDTH, max(console.measure(shown(cell)).maximum for cell in labels) + 1)
     for heading, cells in zip(sheet.headings[1:], columns, strict=True):
         name, texts = Text("\n".join(tables.stacked(heading))), list(map(shown, cells))
         width = max(console.measure(text).maximum for text in (name, *texts))
         if width + 2 > room:
             parts.append([])
-            room = console.width - _LABEL_WIDTH
+            room = console.width - label_width
         room -= width + 2
         parts[-1].append((Column(name, justify="right", no_wrap=True, width=width), texts))
     console.print("", _text(sheet.title, "bold"), sep="\n")
@@ -108,7 +102,7 @@ def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
         for label, *numbers in zip(map(shown, labels), *(texts for _, texts in part), strict=True):
             if part is parts[0] or any(numbers):
                 table.add_row(label, *numbers)
-        console.print(table)
+        console.print(table, *[""] * (part is not parts[-1]))
     for remark in sheet.notes:
         console.print(_text(remark, "dim"))
 

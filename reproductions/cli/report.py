@@ -1,9 +1,7 @@
 """`report`: rebuild every page and table in a store from its stored results, and copy or publish them."""
 
 import argparse
-import json
 import os
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -14,8 +12,8 @@ from reports.build import SCOREBOARD_FILES, build_index, build_report, export_sc
 from reports.files import INDEX_FILES, check_free, check_run, load_results, run_folders
 from reports.wandb import publish
 from reports.words import safe_text
-from reproductions.cli.flags import add_json, add_out
-from reproductions.errors import UsageError
+from reproductions.cli.flags import add_json, add_out, answer
+from reproductions.errors import UsageError, note
 from reproductions.jobs.inventory import superseded_runs
 from reproductions.verdicts.copies import bundle_run, export_run
 from reproductions.verify import verify_run
@@ -24,10 +22,9 @@ _FINDINGS_SHOWN = 3
 
 
 @dataclass
-class _Answer:
+class _Done:
     """What --json prints. The last three hold a sentence for each run's name."""
 
-    format: int = 1
     index: str | None = None
     pages: list[str] = field(default_factory=list)
     exports: list[str] = field(default_factory=list)
@@ -50,22 +47,22 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 def run_report(args: argparse.Namespace) -> None:
     """Does all that can be done and prints it. Then one error names whatever could not be."""
     _check_targets(args.out, [target for target in (args.export, args.bundle) if target])
-    answer, problems = _Answer(), []
+    done, problems = _Done(), []
     try:
         if run_folders(args.out) or not args.publish:  # models from `train` have curves, but no page
-            _write(args.out, args.bundle, args.export, answer)
+            _write(args.out, args.bundle, args.export, done)
         if args.publish:
-            answer.published = publish(args.out, answer.skipped)
+            done.published = publish(args.out, done.skipped)
     except DataError as error:
         problems.append(str(error))
     except OSError as error:
         problems.append(f"cannot write {error.filename or args.out}: {error.strerror}")
-    if answer.index or answer.exports or answer.published or not problems:
-        print(json.dumps(asdict(answer), indent=2) if args.json else _describe(answer))
-    for name, warning in answer.superseded.items():
-        print(safe_text(f"warning: {name}: {warning}"), file=sys.stderr)
-    problems += [f"{name}: {finding}" for name, finding in answer.unverified.items()]
-    problems += [f"{name} was left out: {problem}" for name, problem in answer.skipped.items()]
+    if done.index or done.exports or done.published or not problems:
+        answer(args, asdict(done), _lines(done))
+    for name, warning in done.superseded.items():
+        note(f"warning: {name}: {warning}")
+    problems += [f"{name}: {finding}" for name, finding in done.unverified.items()]
+    problems += [f"{name} was left out: {problem}" for name, problem in done.skipped.items()]
     if problems:
         raise UsageError("\n".join(safe_text(problem) for problem in problems))
 
@@ -78,7 +75,7 @@ def _check_targets(store: Path, targets: list[Path]) -> None:
             raise UsageError(f"{target} is a store or is named twice. A copy needs a folder of its own.")
 
 
-def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answer) -> None:
+def _write(store: Path, bundle: Path | None, export: Path | None, done: _Done) -> None:
     if not run_folders(store):
         raise DataError(f"{store} holds no results: run a paper first, or name the store with --out")
     check_free(bundle or store, INDEX_FILES)
@@ -88,28 +85,28 @@ def _write(store: Path, bundle: Path | None, export: Path | None, answer: _Answe
         if export:
             check_free(export, SCOREBOARD_FILES)
             check_free(export / name, ["README.md", "results.json", "evidence.json", "counts.npz.xz"])
-    answer.superseded, answer.unverified = superseded_runs(store), _unverified_runs(store)
-    warnings, rendered = answer.superseded | answer.unverified, bundle or store
+    done.superseded, done.unverified = superseded_runs(store), _unverified_runs(store)
+    warnings, rendered = done.superseded | done.unverified, bundle or store
 
     def each_run(store: Path, write: Callable[[Path], Path]) -> list[str]:
         """One unusable run must not hide the others."""
         written = []
-        for folder in (folder for folder in run_folders(store) if folder.name not in answer.skipped):
+        for folder in (folder for folder in run_folders(store) if folder.name not in done.skipped):
             try:
                 written.append(str(write(folder)))
             except (DataError, OSError) as error:
-                answer.skipped[folder.name] = str(error)
+                done.skipped[folder.name] = str(error)
         return written
 
     if bundle:
-        answer.bundles = each_run(store, lambda run: bundle_run(run, bundle / run.name))
-    if answer.bundles if bundle else not export or os.access(store, os.W_OK):
-        answer.pages = each_run(rendered, lambda run: build_report(run, warnings.get(run.name, "")))
-        answer.index = str(build_index(rendered, answer.skipped, warnings))
+        done.bundles = each_run(store, lambda run: bundle_run(run, bundle / run.name))
+    if done.bundles if bundle else not export or os.access(store, os.W_OK):
+        done.pages = each_run(rendered, lambda run: build_report(run, warnings.get(run.name, "")))
+        done.index = str(build_index(rendered, done.skipped, warnings))
     if export:
-        answer.skipped |= dict.fromkeys(answer.unverified, "only a run that verifies is exported.")
-        answer.exports = each_run(store, lambda run: export_run(run, export / run.name))
-        if answer.exports:
+        done.skipped |= dict.fromkeys(done.unverified, "only a run that verifies is exported.")
+        done.exports = each_run(store, lambda run: export_run(run, export / run.name))
+        if done.exports:
             export_scoreboard(export)
 
 
@@ -125,11 +122,10 @@ def _unverified_runs(store: Path) -> dict[str, str]:
     return unverified
 
 
-def _describe(answer: _Answer) -> str:
-    lines = [f"Bundled    {folder}" for folder in answer.bundles]
-    lines += [f"Page       {page}" for page in answer.pages]
-    if answer.index:
-        lines.append(f"Index      {answer.index}")
-    lines += [f"Exported   {path}" for path in answer.exports]
-    lines += [f"Published  {address}" for address in answer.published]
-    return "\n".join(safe_text(line) for line in lines)
+def _lines(done: _Done) -> list[str]:
+    lines = [f"Bundled    {folder}" for folder in done.bundles]
+    lines += [f"Page       {page}" for page in done.pages]
+    if done.index:
+        lines.append(f"Index      {done.index}")
+    lines += [f"Exported   {path}" for path in done.exports]
+    return lines + [f"Published  {address}" for address in done.published]

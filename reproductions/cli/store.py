@@ -1,7 +1,6 @@
 """`ls`, `rm` and `prune`: what a store holds, and removing it."""
 
 import argparse
-import json
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +10,9 @@ from rich.filesize import decimal
 from tabulate import tabulate
 
 from reports.build import build_index
-from reports.files import plain_json, run_folders, written_files
+from reports.files import run_folders, written_files
 from reports.words import flattened, safe_text
-from reproductions.cli.flags import add_json, add_out
+from reproductions.cli.flags import add_json, add_out, answer
 from reproductions.errors import UsageError
 from reproductions.jobs.files import MODEL
 from reproductions.jobs.inventory import Inventory, can_resume, prune, remove, superseded_runs
@@ -38,7 +37,7 @@ def run_ls(args: argparse.Namespace) -> None:
         list(map(_model_row, found["models"])),
     ]
     text = "\n\n".join(map(_table, filter(None, tables)))
-    _answer(args, found, text.split("\n") if text else [f"{args.out} holds no runs or models."])
+    answer(args, found, text.split("\n") if text else [f"{args.out} holds no runs or models."])
 
 
 def add_rm_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +51,7 @@ def run_rm(args: argparse.Namespace) -> None:
         build_index(store)
     lines = [f"Removed {one.name}.{_what_stays(one.folder)}" for one in removals]
     lines.append("`prune` lists the jobs that nothing uses any more.")
-    _answer(args, {"removed": [one.name for one in removals]}, lines)
+    answer(args, {"removed": [one.name for one in removals]}, lines)
 
 
 def add_prune_arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,12 +71,7 @@ def run_prune(args: argparse.Namespace) -> None:
     amount = f"{len(jobs):,} {'job' if len(jobs) == 1 else 'jobs'} ({decimal(total)})"
     lines.append(f"Deleted {amount}." if args.yes else f"No run uses {amount}. Add --yes to delete them.")
     facts = {"deleted": args.yes, "jobs": jobs, "bytes": total}
-    _answer(args, facts, lines if jobs else ["There is nothing to prune."])
-
-
-def _answer(args: argparse.Namespace, facts: dict[str, Any], lines: list[str]) -> None:
-    as_json = json.dumps(plain_json({"format": 1, **facts}), indent=1)
-    print(as_json if args.json else "\n".join(map(safe_text, lines)))
+    answer(args, facts, lines if jobs else ["There is nothing to prune."])
 
 
 def _what_stays(folder: Path) -> str:

@@ -1,7 +1,6 @@
 """`data`, `score` and `rescore`: the commands that read a user's own text, and train nothing."""
 
 import argparse
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -20,7 +19,7 @@ from datamodules.text.names import language_in_name, language_of_text
 from datamodules.text.tokenizers import JoinTokens
 from reports.words import safe_text
 from reproductions.cli.decoding import add_accelerator, named_models, plain_warnings, prepared_device
-from reproductions.cli.flags import MODELS_HELP, add_json, add_langs, add_out, bounded
+from reproductions.cli.flags import MODELS_HELP, add_json, add_langs, add_out, answer, bounded
 from reproductions.errors import UsageError
 from reproductions.scoring import bleu, captions
 from reproductions.scoring.significance import paired_bootstrap
@@ -33,7 +32,6 @@ from reproductions.tasks.phrase_based.nbest import (
     with_feature,
 )
 
-_FORMAT = 1
 _MOST_WORKERS = 4  # one process reads the files, and cannot feed more
 _EXAMPLE_CHARACTERS, _SKIPPED_SHOWN = 100, 10
 _FEWEST_FOR_AN_INTERVAL = 20  # sentences; with fewer, resampling gives one that is too narrow
@@ -58,16 +56,13 @@ def run_data(args: argparse.Namespace) -> None:
     else:
         workers = min(os.cpu_count() or 1, _MOST_WORKERS)
         facts = describe_corpus(open_corpus(args.paths, args.langs), workers=workers)
-    if args.json:
-        print(json.dumps({"format": _FORMAT, **facts}, indent=2))
-        return
     headline, sections = _of_captions(facts) if of_images else _of_corpus(facts)
     sections["Dropped"] = [f"{n:>16,}  {reason}" for reason, n in facts["dropped"].items()] or ["nothing"]
     sections |= {"Not read": facts["unread"], "Notes": facts["notes"], "Warnings": facts["warnings"]}
-    print(safe_text(f"{facts['name']}: {headline}"))
-    for title, lines in (sections | {"SHA-256": [facts["sha256"]]}).items():
-        if lines:
-            print(f"\n{title}", *map(safe_text, lines), sep="\n  ")
+    lines = [f"{facts['name']}: {headline}"]
+    for title, entries in (sections | {"SHA-256": [facts["sha256"]]}).items():
+        lines += ["", title, *(f"  {entry}" for entry in entries)] if entries else []
+    answer(args, facts, lines)
 
 
 def _of_corpus(facts: Mapping[str, Any]) -> tuple[str, _Sections]:
@@ -124,8 +119,8 @@ def run_score(args: argparse.Namespace) -> None:
     systems = [{"file": str(path), **scores} for path, (scores, _) in zip(args.hyp, scored, strict=True)]
     for system, (_, counts) in zip(systems[1:], scored[1:], strict=True):
         system["against_first"] = _compare(counts, scored[0][1], "none" if of_images else args.smooth)
-    result = {"format": _FORMAT, "lang": lang, "sentences": len(references[0]), "systems": systems}
-    print(json.dumps(result, indent=2) if args.json else _describe(result))
+    result = {"lang": lang, "sentences": len(references[0]), "systems": systems}
+    answer(args, result, _describe(result).split("\n"))
 
 
 def _translations(outputs: Versions, refs: Versions, lang: str | None, args: argparse.Namespace) -> _Scored:

@@ -1,7 +1,6 @@
 """`verify` recomputes a run's numbers from its folder, with no model. `rerun` repeats its experiment."""
 
 import argparse
-import json
 import shlex
 from collections.abc import Iterator
 from dataclasses import MISSING, asdict, fields
@@ -10,9 +9,9 @@ from typing import Any
 
 from reports.files import RESULTS_NAME
 from reports.schema import Results
-from reports.words import metric_name, safe_text
-from reproductions.cli.flags import add_json, add_machine_options, add_out, machine_options
-from reproductions.cli.outputs import print_json, show_plan, show_results
+from reports.words import metric_name
+from reproductions.cli.flags import add_json, add_machine_options, add_out, answer, machine_options
+from reproductions.cli.outputs import show_plan, show_results
 from reproductions.design.config import setting_names
 from reproductions.design.lab import Lab
 from reproductions.design.request import Request, as_text, stored_options
@@ -37,15 +36,12 @@ def run_verify(args: argparse.Namespace) -> None:
     if folder.name == RESULTS_NAME:
         folder = folder.parent
     found = verify_run(folder)
-    if args.json:
-        print(json.dumps({"format": 1, "folder": str(folder), "ok": found.ok, **asdict(found)}, indent=1))
-    elif found.checked:
-        print(_CHECKED.format(**found.checked), "This folder cannot show:", sep="\n")
-        print(*(safe_text(f"  - {limit}") for limit in found.unchecked), sep="\n")
+    lines = [_CHECKED.format(**found.checked), "This folder cannot show:"] if found.checked else []
+    lines += [f"  - {limit}" for limit in found.unchecked if found.checked]
+    lines += ["Verified: no number differs, of those that it can show."] if found.ok else []
+    answer(args, {"folder": str(folder), "ok": found.ok, **asdict(found)}, lines)
     if not found.ok:
         raise RunError("\n".join([f"{folder} does not verify.", *found.problems, *found.differences]))
-    if not args.json:
-        print("Verified: no number differs, of those that it can show.")
 
 
 def add_rerun_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,15 +59,11 @@ def run_rerun(args: argparse.Namespace) -> None:
     paper, options = _same_experiment(before, args.data)
     options |= machine_options(args) | {"folder_suffix": "-rerun"}  # so that it never replaces the original
     if args.dry_run:
-        answer = show_plan(Request.of(paper, options), quiet=args.json)
-    else:
-        again = reproduce(paper, **options)
-        differences = differences_between(before, again.results)
-        answer = show_results(again, quiet=args.json) | {"differences": differences}
-        if not args.json:
-            print(*map(safe_text, [f"Against {args.results}:", *_in_words(differences)]), sep="\n  ")
-    if args.json:
-        print_json(answer)
+        return answer(args, show_plan(Request.of(paper, options), quiet=args.json))
+    again = reproduce(paper, **options)
+    differences = differences_between(before, again.results)
+    lines = [f"Against {args.results}:", *(f"  {line}" for line in _in_words(differences))]
+    return answer(args, show_results(again, quiet=args.json) | {"differences": differences}, lines)
 
 
 def _same_experiment(before: Results, data: list[Path] | None) -> tuple[str, dict[str, Any]]:

@@ -86,6 +86,11 @@ class Lab:
         settings = load_settings(self.paper, self.scale, recipe, overrides)
         return replace(self, recipe=recipe, overrides=overrides, settings=settings).with_stretched_halving()
 
+    def usual_settings(self, *kept: str) -> Settings:
+        """As they would be without the user's overrides, but for those of the settings named."""
+        overrides = [text for text in self.overrides if name_of(text) in kept]
+        return load_settings(self.paper, self.scale, self.recipe, overrides)
+
     def for_system(self, system: str, recipe: RecipeName | None = None) -> Self:
         """This lab's data, with the model and training settings that `train SYSTEM` has at this scale."""
         if system == self.paper.system:
@@ -101,9 +106,8 @@ class Lab:
         return lab.with_stretched_halving()
 
     def with_stretched_halving(self) -> Self:
-        return replace(
-            self, settings=replace(self.settings, training=self._stretched(self.settings.training))
-        )
+        training = self._stretched(self.settings.training)
+        return replace(self, settings=replace(self.settings, training=training))
 
     def _stretched(self, training: Training) -> Training:
         """Halving counts in epochs. They are scaled so that it begins at the same share of any training."""
@@ -111,8 +115,7 @@ class Lab:
         as_published = self.scale == "paper" and not self.budgeted
         if training.schedule != "halving" or chosen or as_published:
             return training
-        corpus = [text for text in self.overrides if name_of(text) == "data.corpus"]
-        usual = replace(load_settings(self.paper, self.scale, self.recipe, corpus).training, max_steps=None)
+        usual = replace(self.usual_settings("data.corpus").training, max_steps=None)
         stretch = training.epochs_for(self.corpus.pairs) / usual.epochs_for(self.corpus.pairs)
         return replace(
             training,

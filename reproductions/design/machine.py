@@ -12,6 +12,8 @@ from reproductions.design.costs import Step
 from reproductions.errors import UsageError
 from reproductions.jobs.job import Job
 from reproductions.jobs.resources import MOST_DEVICES, MOST_NODES, Resources, detect_resources
+from reproductions.jobs.runner import run_jobs
+from reproductions.jobs.store import Store
 
 
 class Card(NamedTuple):
@@ -103,9 +105,6 @@ def choose_ranks(
 
 def time_steps(steps: Iterable[Step], resources: Resources) -> dict[Step, float]:
     """Trains for a moment on one GPU or one core, as busy as it is now. Processors differ sixfold."""
-    from reproductions.jobs.runner import run_jobs  # slow to import, and the flags need this file
-    from reproductions.jobs.store import Store
-
     distinct = list(dict.fromkeys(steps))
     function = "reproductions.training.job:time_steps"
     needs: Literal["device", "core"] = "device" if resources.gpus else "core"

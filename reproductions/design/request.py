@@ -30,6 +30,7 @@ _EXPERIMENT = {
     "vary",
     "grid",
 }
+_FLAGS = {"settings": "--set", "claims": "--claim", "with_baseline": "--with-baseline"}
 
 
 def as_text(value: Any) -> str:
@@ -121,36 +122,19 @@ class Request(Hardware):
 
     def command_line(self) -> list[str]:
         """The command that asks for the same."""
-        words = ["python", "reproduce.py"] if self.typed[:1] == ["python"] else ["seqrepro"]
-        flags: dict[str, Any] = {}
-        if self.vary:
-            words += ["study", self.name]
-            flags["--vary"] = [f"{key}={as_text(values)}" for key, values in self.vary.items()]
-        elif self.grid:
-            words += ["compare", self.name]
-            flags = {f"--{name}": values for name, values in self.grid}
-        else:
-            words.append(self.name)
-        flags |= {
-            "--plugin": self.plugins or loaded_plugins(),
-            "--scale": self.scale,
-            "--recipe": self.recipe,
-            "--data": self.data,
-            "--langs": self.langs,
-            "--claim": self.claims,
-            "--add": self.add,
+        words = ["seqrepro", *(["study"] if self.vary else ["compare"] if self.grid else []), self.name]
+        names = {*_EXPERIMENT, "hours", *Hardware.model_fields}
+        given = self.model_dump(include=names, exclude_defaults=True)
+        given |= given.pop("grid", {}) | {
+            "vary": [f"{key}={as_text(values)}" for key, values in self.vary.items()],
+            "plugin": self.plugins or loaded_plugins(),
+            "out": self.out.path if isinstance(self.out, Store) else self.out,
         }
-        for name in ("seed", "hours", *Hardware.model_fields):
-            if getattr(self, name) != Request.model_fields[name].default:
-                flags[f"--{name}"] = str(getattr(self, name))
-        flags["--out"] = self.out.path if isinstance(self.out, Store) else self.out
-        for flag, value in flags.items():
-            if value:
-                values = value if isinstance(value, list | tuple) else [value]
-                words += [flag, *(str(item) for item in values)]
-        for setting in self.settings:
-            words += ["--set", setting]
-        return [*words, "--with-baseline"] if self.with_baseline else words
+        for name, value in given.items():
+            values = value if isinstance(value, list | tuple) else [value]
+            if values:
+                words += [_FLAGS.get(name, f"--{name}"), *(str(one) for one in values if one is not True)]
+        return words
 
 
 class ModelRequest(Request):

@@ -1,14 +1,17 @@
 """What older stores lack, or hold in another place."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from datamodules.text.lines import clean_line
 from reproductions.jobs.behaviour import BEHAVIOUR, Code
+from reproductions.jobs.files import ITEMS, statistics_file, stored_lines
 from reproductions.jobs.job import Job
-from reproductions.jobs.records import DONE, STARTED, StoredJob
+from reproductions.jobs.records import DONE, STARTED, StoredJob, stored_jobs
 
 # Locks lay in a job's folder, and a job that ran again did so in redo/, beside its earlier result.
 OLD_BOOKKEEPING = r"\.lock|\.abandoned|redo/.*|checkpoints/discard-when-done|logs/node-\d+\.txt"
@@ -48,6 +51,17 @@ def checkpoint(
             "stopped_epoch": 0,
         }
     return stored
+
+
+def scored_unnormalised(items: Path) -> bool:
+    """Whether they have scores that are too low, from the release that left references as they were."""
+    done, counts = StoredJob(items).done, statistics_file("bleu_tokenized")
+    decoded = stored_jobs(items.parents[1], "decode-*").values()
+    old = (job for job in decoded if not (job.folder / counts).exists())
+    if not (done and any(job.done and done.stamp in job.input_stamps for job in old)):
+        return False
+    lines = (json.loads(item)["references"][0] for item in stored_lines(items / ITEMS))
+    return any(clean_line(line).split() != line.split() for line in lines)
 
 
 def may_be_the_users_model(job: StoredJob) -> bool:

@@ -58,13 +58,6 @@ def reference_sets(of_each_sentence: Iterable[Sequence[str | None]]) -> list[lis
     return [list(lines) for lines in zip_longest(*of_each_sentence)]
 
 
-def score_translations(
-    hypotheses: Sequence[str], references: References, lang: str | None, tokenize: str | None = None
-) -> TranslationScores:
-    """Scores detokenised text. `tokenize="none"` says that both sides are tokenised already."""
-    return score_with_statistics(hypotheses, references, lang, tokenize)[0]
-
-
 def score_with_statistics(
     hypotheses: Sequence[str],
     references: References,
@@ -73,7 +66,7 @@ def score_with_statistics(
     smooth: str | None = None,
     normalise: Normalise = clean_line,
 ) -> tuple[TranslationScores, dict[str, np.ndarray]]:
-    """The scores, and the [N, 10] counts behind "bleu" and "bleu_tokenized"."""
+    """The scores, and the [N, 10] counts behind both BLEUs. `tokenize="none"` is for tokenised text."""
     from sacrebleu.metrics import CHRF
 
     tokenize = tokenize or tokenizer_for(lang, references)

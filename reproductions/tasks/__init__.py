@@ -1,1 +1,1 @@
-"""A package for each task. Its `lab` declares jobs without torch, and its `jobs` runs them in workers."""
+"""For each task, a lab that declares jobs without torch, and the functions that those jobs call."""

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
+from datamodules.captions import PreparedCaptions
 from datamodules.corpora import PreparedCorpus
 from reports.schema import Data, EvaluationSet, Results, TrainedModel
-from reproductions.design.departures import departures
-from reproductions.design.design import Design
+from reproductions.design.config import load_settings, origin
+from reproductions.design.corpus import Corpus
+from reproductions.design.design import Design, Paper
 from reproductions.design.lab import Lab
 from reproductions.design.request import Request
+from reproductions.design.settings import Settings, in_use
 from reproductions.jobs import files
 from reproductions.jobs.job import Job, with_dependencies
 from reproductions.jobs.store import Store
@@ -19,6 +22,9 @@ from reproductions.verdicts.outcome import Outcome
 from reproductions.verdicts.provenance import Command
 from reproductions.verdicts.tables import keep, relative, tabulate
 
+_SOURCES = {"paper": "paper", "released_code": "released code", "ours": "ours at paper scale"}
+_PAPERS_DATA = {"wmt14": "12M pairs of WMT'14 English-French", "coco": "all of COCO"}
+_FEWEST_PAIRS, _FEWEST_IMAGES = 11_000_000, 115_000
 _CURVE_POINTS = 120
 _MODEL_FACTS = (
     "steps",
@@ -135,7 +141,6 @@ def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | Non
         return EvaluationSet(items=keep(items, folder, files.ITEMS))
     if lab.data is None:
         return None
-    from datamodules.captions import PreparedCaptions
 
     def located(image: Path) -> str:
         """So that it is found from a copy of the store, at whatever depth."""
@@ -149,3 +154,54 @@ def _evaluation_set(lab: Lab, store: Store, folder: Path) -> EvaluationSet | Non
         for image in prepared.images(lab.settings.decoding.split)
     )
     return EvaluationSet(items=keep("".join(lines).encode(), folder, files.ITEMS))
+
+
+def departures(paper: Paper, ours: Settings, corpus: Corpus, varied: Sequence[str] = ()) -> list[str]:
+    """How a run differs from its paper, derived from the settings so that the list cannot go stale."""
+    published, found = load_settings(paper, "paper", "paper"), []
+    wanted = getattr(published.data, "corpus", None)
+    if wanted and not _is_all_of(wanted, corpus):
+        found.append(
+            f"The data is {corpus.name}, and the paper's is {_PAPERS_DATA[wanted]}: "
+            "our scores cannot be compared with the published ones."
+        )
+    ignored = {*varied, "training.kernels"}  # the kernels equal the plain steps
+    if corpus.own:
+        ignored.add("data.images")
+    for section in (declared.name for declared in fields(ours) if declared.name not in ignored):
+        our_section, their_section, changes = getattr(ours, section), getattr(published, section), []
+        for declared in fields(our_section):
+            key = declared.name
+            counts = declared.metadata.get("departure", True) and f"{section}.{key}" not in ignored
+            if not (counts and in_use(our_section, key)):
+                continue
+            value = getattr(our_section, key)
+            theirs = getattr(their_section, key) if in_use(their_section, key) else None
+            if value != theirs:
+                changes.append(
+                    f"{key} {_shown(value)} ({_SOURCES[origin(paper, section, key)]}: {_shown(theirs)})"
+                )
+        if changes:
+            found.append(f"{section.capitalize()}: {', '.join(changes)}.")
+    return found
+
+
+def _is_all_of(name: str, corpus: Corpus) -> bool:
+    source = corpus.source
+    if name == "coco":
+        return corpus.images >= _FEWEST_IMAGES and (source is None or source.kind in ("coco", "karpathy"))
+    return corpus.pairs >= _FEWEST_PAIRS and (
+        source is None or (source.kind, source.langs) == (name, ("en", "fr"))
+    )
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "unset"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple):
+        return " / ".join(_shown(item) for item in value)
+    if isinstance(value, float):
+        return f"{value:g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -24,7 +24,6 @@ def test_it_is_committed_without_outputs_and_uses_only_public_names():
 
 def test_it_runs_and_shows_the_worked_example_the_trees_the_curves_and_a_verdict(monkeypatch, tmp_path):
     monkeypatch.setenv("LECTURE_STEPS", "10")
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -19,7 +19,6 @@ OWN_COMMANDS = json.loads((OWN_DATA / "commands.json").read_text())
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     return shutil.copytree(STORED / "runs", tmp_path / "runs")
 
 
@@ -96,7 +95,6 @@ def test_a_damaged_corpus_is_prepared_again_and_keeps_its_models(store):
 
 @pytest.fixture
 def own_store(tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     monkeypatch.chdir(shutil.copytree(OWN_DATA, tmp_path / "own"))
     return Path("runs").absolute()
 

@@ -1,10 +1,12 @@
-"""Jobs that prepare a corpus, describe its evaluation sentences, and translate them with stored models."""
+"""Jobs that prepare a corpus, describe its evaluation sentences, and translate them by any system."""
 
 import gzip
 import json
+import shutil
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +16,8 @@ import torch
 
 from datamodules.batching.sampler import BucketSampler
 from datamodules.corpora import CorpusOptions, CorpusSource, PreparedCorpus, plain_words, prepare_corpus
+from datamodules.storage.prepared import unchanged
+from datamodules.storage.stored import file_sha256
 from datamodules.tokens import UNK
 from lightning_modules.decoding.batches import count_capped, length_caps, search_under, token_scores
 from lightning_modules.decoding.search import SearchOptions
@@ -23,7 +27,15 @@ from reproductions.jobs.job import JobContext
 from reproductions.jobs.records import StoredJob
 from reproductions.scoring.bleu import candidate_statistics
 from reproductions.scoring.evidence import score_of
-from reproductions.tasks.phrase_based.nbest import oracle_places
+from reproductions.tasks.phrase_based import nbest
+from reproductions.tasks.phrase_based.nbest import (
+    Candidate,
+    detokenize_lists,
+    oracle_places,
+    read_nbest,
+    write_nbest,
+)
+from reproductions.tasks.phrase_based.thot import train_and_decode
 from reproductions.tasks.translation import scoring
 
 _LISTS = "lists.json.gz"
@@ -224,3 +236,68 @@ def with_best_alpha(context: JobContext) -> dict[str, Any]:
 
 def translator_of(context: JobContext) -> Translator:
     return Translator(*files.model_folders(context.inputs), device=context.device)
+
+
+def phrase_based(context: JobContext) -> dict[str, Any]:
+    corpus = PreparedCorpus(context.inputs["data"])
+    for scratch in context.folder.glob("thot-*"):  # of an attempt that was killed
+        shutil.rmtree(scratch)
+    valid = scoring.split_items(corpus, "valid")
+    return train_and_decode(
+        corpus.iter_text("train"),
+        valid.sources,
+        valid.references,
+        scoring.split_items(corpus, "test").sources,
+        corpus.langs,
+        context.folder,
+        context.settings["candidates"],
+        context.settings["tuning_seconds"],
+        tokenized=corpus.tokenized,
+    )
+
+
+def own_lists(context: JobContext) -> dict[str, Any]:
+    corpus = PreparedCorpus(context.inputs["data"])
+    for split, path in context.extras["paths"].items():
+        planned = context.settings["splits"][split]
+        with unchanged(path, [path], partial(_has_checksum, path, planned)):
+            lists = read_nbest(Path(path), len(corpus.items(split)))
+        write_nbest(
+            context.folder / f"{split}.nbest", detokenize_lists(lists, corpus.langs[1], corpus.tokenized)
+        )
+    return {}
+
+
+def _has_checksum(path: str, checksum: str) -> bool:
+    return file_sha256(path) == checksum
+
+
+def choose(context: JobContext) -> dict[str, Any]:
+    """`by` is "baseline", "oracle", or the models with "equal" weights or ones "tuned" on validation."""
+    corpus, by = PreparedCorpus(context.inputs["data"]), context.settings["by"]
+
+    def listed(split: str) -> tuple[scoring.Items, list[list[Candidate]]]:
+        items = scoring.split_items(corpus, split)
+        return items, read_nbest(context.inputs["lists"] / f"{split}.nbest", len(items.sources))
+
+    items, lists = listed(context.settings["split"])
+    if by == "baseline":
+        return scoring.evaluate(
+            context, [max(candidates, key=lambda one: one.score).text for candidates in lists]
+        )
+    if by == "oracle":
+        return scoring.evaluate(context, nbest.oracle(lists, items.references, items.lang, items.tokenize))
+    translator = translator_of(context)
+
+    def model_scores(items: scoring.Items, lists: list[list[Candidate]]) -> list[list[float]]:
+        sources = [""] * len(lists) if context.settings.get("without_source") else items.sources
+        texts = [[candidate.text for candidate in candidates] for candidates in lists]
+        return translator.score(sources, texts, context.progress)
+
+    weights = nbest.EQUAL_WEIGHTS
+    if by == "tuned":
+        valid, valid_lists = listed("valid")
+        scores = model_scores(valid, valid_lists)
+        weights = nbest.tune_weights(valid_lists, scores, valid.references, valid.lang, valid.tokenize)
+    chosen = nbest.rerank(lists, model_scores(items, lists), weights)
+    return scoring.evaluate(context, chosen) | {"weights": weights._asdict()}

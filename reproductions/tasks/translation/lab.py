@@ -1,6 +1,5 @@
 """The jobs of the translation papers."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
@@ -12,7 +11,6 @@ import numpy as np
 from datamodules.corpora import after_model, corpus_warnings, has_alternatives
 from datamodules.corpora.source import GROUPED_KINDS
 from datamodules.storage.stored import file_sha256
-from datamodules.text.lines import clean_line
 from reproductions.design import costs
 from reproductions.design.corpus import Corpus
 from reproductions.design.lab import Lab, numbered
@@ -20,8 +18,8 @@ from reproductions.design.settings import Training
 from reproductions.errors import UsageError
 from reproductions.jobs import files
 from reproductions.jobs.job import Job
-from reproductions.jobs.records import StoredJob, stored_jobs
 from reproductions.jobs.store import Store
+from reproductions.jobs.upgrade import scored_unnormalised
 from reproductions.tasks.phrase_based.thot import require_thot
 from reproductions.tasks.translation import scoring
 from reproductions.tasks.translation.given import items_job, taken_in, trained_on
@@ -44,20 +42,6 @@ def cap_warnings(decoded: Job, store: Store, option: str) -> list[str]:
         f"In '{decoded.label}', the search's length cap cut {cap['cut_short']:,} of {cap['sentences']:,} "
         f"outputs short of their references, so its scores are too low. Raise it with {option}."
     ]
-
-
-def _scored_unnormalised(items: Job, store: Store) -> bool:
-    """Whether the store has scores that are too low, from the release that left references as they were."""
-    done, counts = StoredJob(store.folder(items)).done, files.statistics_file("bleu_tokenized")
-    decoded = (
-        job for job in stored_jobs(store.path, "decode-*").values() if not (job.folder / counts).exists()
-    )
-    if not (done and any(job.done and done.stamp in job.input_stamps for job in decoded)):
-        return False
-    lines = (
-        json.loads(item)["references"][0] for item in files.stored_lines(store.folder(items) / files.ITEMS)
-    )
-    return any(clean_line(line).split() != line.split() for line in lines)
 
 
 def after(output: Job, kind: str, action: str, function: str, settings: dict[str, Any], passes: float) -> Job:
@@ -149,7 +133,7 @@ class TextLab(Lab):
     @cached_property
     def items(self) -> Job:
         job = items_job(self.data, self.settings.decoding.split, self.grouping)
-        if self.corpus.own and _scored_unnormalised(job, self.store):
+        if self.corpus.own and scored_unnormalised(self.store.folder(job)):
             return replace(job, settings={**job.settings, "normalised": True})
         return job
 
@@ -236,7 +220,7 @@ class TextLab(Lab):
         return Job(
             "choose",
             f"rescore with {who}" if models else f"choose the {by}",
-            "reproductions.tasks.translation.rescoring:choose",
+            "reproductions.tasks.translation.jobs:choose",
             {"by": by, "split": split},
             {**self.held_out, "lists": lists, **numbered("model", models)},
             needs="device" if models else "core",
@@ -258,7 +242,7 @@ class TextLab(Lab):
         given = {"test": experiment.nbest, "valid": experiment.valid_nbest}
         if paths := {split: str(Path(path).expanduser().absolute()) for split, path in given.items() if path}:
             settings = {"splits": {split: file_sha256(path) for split, path in paths.items()}} | self.grouping
-            function = "reproductions.tasks.translation.rescoring:own_lists"
+            function = "reproductions.tasks.translation.jobs:own_lists"
             return Job("lists", "read the n-best lists", function, settings, inputs, {"paths": paths})
         if not self.with_baseline:
             return None
@@ -271,7 +255,7 @@ class TextLab(Lab):
         job = Job(
             "lists",
             "train the phrase-based system",
-            "reproductions.tasks.translation.rescoring:phrase_based",
+            "reproductions.tasks.translation.jobs:phrase_based",
             {
                 "splits": ["valid", "test"],
                 "candidates": experiment.candidates,

@@ -1,8 +1,9 @@
 import pytest
 
 from datamodules.corpora import CorpusOptions, PreparedCorpus, open_corpus, prepare_corpus
-from reproductions.scoring.bleu import reference_sets, score_translations
+from reproductions.scoring.bleu import reference_sets
 from tests.support.corpora import CASES
+from tests.support.scores import score_translations
 
 
 def test_a_source_with_several_translations_is_one_item_that_any_of_them_satisfies(tmp_path):

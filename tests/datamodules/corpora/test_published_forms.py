@@ -19,7 +19,6 @@ from datamodules.corpora import (
     read_test_set,
 )
 from datamodules.errors import DataError
-from reproductions.scoring.bleu import score_translations
 from tests.support.corpora import (
     CASES,
     PAIRS,
@@ -32,6 +31,7 @@ from tests.support.corpora import (
     save,
     save_aligned,
 )
+from tests.support.scores import score_translations
 
 FIRST = ["My neighbour washes the bicycle.", "Mon voisin lave le vélo."]
 

@@ -9,8 +9,7 @@ from tests.support.cli import cli, settings
 
 @pytest.fixture(scope="package", autouse=True)
 def quick_runs(tmp_path_factory):
-    """Starting W&B takes longer than these models train. The test that needs it turns it on."""
-    with patch.dict(os.environ, WANDB_MODE="disabled", SEQREPRO_DATA=str(tmp_path_factory.mktemp("data"))):
+    with patch.dict(os.environ, SEQREPRO_DATA=str(tmp_path_factory.mktemp("data"))):
         yield
 
 

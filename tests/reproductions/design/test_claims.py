@@ -3,9 +3,10 @@ import pytest
 
 from reproductions.design.design import Claim, Term, better
 from reproductions.jobs.job import Job
-from reproductions.scoring.bleu import score_translations, tokenized_bleu_statistics
+from reproductions.scoring.bleu import tokenized_bleu_statistics
 from reproductions.verdicts.judge import judge, wrong_by_chance
 from reproductions.verdicts.outcome import Outcome
+from tests.support.scores import score_translations
 
 REFERENCES = [
     " ".join(f"w{word}" for word in row) for row in np.random.default_rng(0).integers(0, 99, (80, 12))

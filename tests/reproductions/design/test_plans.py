@@ -12,11 +12,11 @@ from unittest.mock import Mock
 import pytest
 
 from reproductions.design.config import load_settings
-from reproductions.design.departures import departures
 from reproductions.design.machine import time_steps
 from reproductions.design.papers import PAPERS, load_paper
 from reproductions.jobs.job import with_dependencies
 from reproductions.jobs.resources import Resources
+from reproductions.verdicts.results import departures
 from tests.support.cli import PROGRAM, ROOT, cli
 from tests.support.labs import jobs_of, lab_of
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import torch
 from torch.futures import Future
 
-from reproductions.training import exchange
+from reproductions.training import fit
 
 
 def test_row_indices_are_recorded_on_the_stream_that_reads_them_last(monkeypatch):
@@ -33,7 +33,7 @@ def test_row_indices_are_recorded_on_the_stream_that_reads_them_last(monkeypatch
         gradients=lambda: [buffer[:4].view(4, 1), buffer[4:]],
         buffer=lambda: buffer,
     )
-    averaged = exchange._average({table}, bucket)
+    averaged = fit._average({table}, bucket)
     stream.name = "callback"
     reduction.set_result([reduced[-1]])
     assert averaged.wait().tolist() == [0, 1, 0, 2, 3]

@@ -20,11 +20,11 @@ from reproductions.cli.text import run_score
 from reproductions.errors import UsageError
 from reproductions.scoring.bleu import (
     bleu_from_statistics,
-    score_translations,
     tokenized_bleu_statistics,
 )
 from reproductions.scoring.captions import bleu_per_image, score_captions
 from tests.support.corpora import CASES, as_csv, as_jsonl, as_tmx, as_tsv, save
+from tests.support.scores import score_translations
 
 HYP, REF, OTHER = (
     (CASES / name).read_text("utf-8").splitlines() for name in ("sgm/hyp.fr", "sgm/ref.fr", "tabrefs/b.fr")

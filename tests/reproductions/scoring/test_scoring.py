@@ -17,10 +17,10 @@ from reproductions.scoring.bleu import (
     bleu_from_statistics,
     bleu_statistics,
     candidate_statistics,
-    score_translations,
     score_with_statistics,
     tokenizer_for,
 )
+from tests.support.scores import score_translations
 
 CAT = "le chat noir s’est assis sur le tapis"
 

@@ -27,7 +27,6 @@ def started(told):
 
 
 def test_an_edited_plugin_trains_again_and_an_edited_comment_does_not(store, tmp_path, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     monkeypatch.setattr(systems, "_systems", {one.name: one for one in systems.all_systems() if one.built_in})
     monkeypatch.setattr(systems, "_loaded", [])
     plugin = Path(shutil.copy(ROOT / "examples" / "luong.py", tmp_path))
@@ -58,7 +57,6 @@ def checkout(tmp_path):
 def test_a_built_in_is_judged_by_its_numbers_even_for_jobs_older_than_the_record(
     store, checkout, monkeypatch
 ):
-    monkeypatch.setenv("WANDB_MODE", "disabled")
     command = ["train", "bahdanau", *TINY, "--out", str(store.path), "--json"]
     assert cli(*command).status == 0
     for record in store.path.glob(f"jobs/*/{BEHAVIOUR}"):
