@@ -1,7 +1,4 @@
 # A Weights & Biases sweep over one model's settings. docs/wandb.md explains it.
-#
-#   wandb sweep --project seqrepro examples/sweep.yaml
-#   wandb agent --count 12 TEAM/seqrepro/SWEEP_ID
 program: reproduce.py
 command:
   - ${env}

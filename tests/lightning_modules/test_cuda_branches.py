@@ -164,7 +164,7 @@ def test_the_operations_of_an_rnnsearch_step():
         batch = batch_of("bahdanau", words, words).to(CUDA)
         features = network.teach(batch.source, batch.lengths, batch.previous, batch.positions)
         summed_loss(network.output, features, batch.targets).backward()
-    assert gpu.operations == pytest.approx(1560, rel=0.03)  # as docs/performance.md states
+    assert gpu.operations == pytest.approx(1560, rel=0.03)  # as docs/hardware.md states
 
 
 @contextmanager
