@@ -84,6 +84,12 @@ def test_a_quoted_figure_is_that_of_its_run(page, run, claim_id, words):
     assert quoted in " ".join(prose(ROOT / page).split())
 
 
+def test_the_quoted_control_is_that_of_its_run():
+    rows = {row.id: row for row in load_results(RESULTS / JOINED).rows}
+    one, four = (rows["rnnencdec-unjoined-joined"].scores[f"bleu_joined_{count}"] for count in (1, 4))
+    assert f"it scores {one:.1f} on one and {four:.1f} on four" in prose(ROOT / _PAPERS)
+
+
 def test_the_readmes_tables_are_the_default_runs():
     results, text = load_results(RESULTS / TABLE_1), prose(ROOT / "README.md")
     rows = {row.id: row for row in results.rows}
