@@ -213,9 +213,11 @@ def run_caption(args: argparse.Namespace) -> None:
             readable.append(path)
     captions = captioner.caption(readable, beam=args.beam, max_length=args.max_length) if readable else []
     described = [{"file": str(path), "caption": text} for path, text in zip(readable, captions, strict=True)]
-    answer(args, {"captions": described, "unreadable": problems})
-    for image in () if args.json else described:
-        print(*map(safe_text, image.values()), sep="\t")
+    if args.json:
+        answer(args, {"captions": described, "unreadable": problems})
+    else:  # `answer` would turn the tab into a space
+        for image in described:
+            print(f"{safe_text(image['file'])}\t{safe_text(image['caption'])}")
     if problems:
         raise DataError("\n".join(problem["error"] for problem in problems))
 
@@ -242,5 +244,6 @@ def run_inspect(args: argparse.Namespace) -> None:
     seen = replace(translator.inspect(args.text, **search), models=args.models)
     page = args.page.absolute()
     seen.save(page)
-    summary = {"page": str(page), "translation": seen.translation, "findings": seen.findings()}
-    answer(args, summary | asdict(seen), [seen.translation, *seen.findings(), f"Page: {page}"])
+    findings = seen.findings()
+    summary = {"page": str(page), "translation": seen.translation, "findings": findings}
+    answer(args, summary | asdict(seen), [seen.translation, *findings, f"Page: {page}"])

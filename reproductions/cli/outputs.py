@@ -102,7 +102,9 @@ def _print_sheet(console: Console, sheet: tables.Sheet) -> None:
         for label, *numbers in zip(map(shown, labels), *(texts for _, texts in part), strict=True):
             if part is parts[0] or any(numbers):
                 table.add_row(label, *numbers)
-        console.print(table, *[""] * (part is not parts[-1]))
+        console.print(table)
+        if part is not parts[-1]:
+            console.print()
     for remark in sheet.notes:
         console.print(_text(remark, "dim"))
 

@@ -60,7 +60,7 @@ def run_report(args: argparse.Namespace) -> None:
     if done.index or done.exports or done.published or not problems:
         answer(args, asdict(done), _lines(done))
     for name, warning in done.superseded.items():
-        note(f"warning: {name}: {warning}")
+        note(safe_text(f"warning: {name}: {warning}"))
     problems += [f"{name}: {finding}" for name, finding in done.unverified.items()]
     problems += [f"{name} was left out: {problem}" for name, problem in done.skipped.items()]
     if problems:

@@ -36,9 +36,12 @@ def run_verify(args: argparse.Namespace) -> None:
     if folder.name == RESULTS_NAME:
         folder = folder.parent
     found = verify_run(folder)
-    lines = [_CHECKED.format(**found.checked), "This folder cannot show:"] if found.checked else []
-    lines += [f"  - {limit}" for limit in found.unchecked if found.checked]
-    lines += ["Verified: no number differs, of those that it can show."] if found.ok else []
+    lines = []
+    if found.checked:
+        lines += [_CHECKED.format(**found.checked), "This folder cannot show:"]
+        lines += [f"  - {limit}" for limit in found.unchecked]
+    if found.ok:
+        lines.append("Verified: no number differs, of those that it can show.")
     answer(args, {"folder": str(folder), "ok": found.ok, **asdict(found)}, lines)
     if not found.ok:
         raise RunError("\n".join([f"{folder} does not verify.", *found.problems, *found.differences]))

@@ -86,11 +86,6 @@ class Lab:
         settings = load_settings(self.paper, self.scale, recipe, overrides)
         return replace(self, recipe=recipe, overrides=overrides, settings=settings).with_stretched_halving()
 
-    def usual_settings(self, *kept: str) -> Settings:
-        """As they would be without the user's overrides, but for those of the settings named."""
-        overrides = [text for text in self.overrides if name_of(text) in kept]
-        return load_settings(self.paper, self.scale, self.recipe, overrides)
-
     def for_system(self, system: str, recipe: RecipeName | None = None) -> Self:
         """This lab's data, with the model and training settings that `train SYSTEM` has at this scale."""
         if system == self.paper.system:
@@ -115,7 +110,8 @@ class Lab:
         as_published = self.scale == "paper" and not self.budgeted
         if training.schedule != "halving" or chosen or as_published:
             return training
-        usual = replace(self.usual_settings("data.corpus").training, max_steps=None)
+        corpus = [text for text in self.overrides if name_of(text) == "data.corpus"]
+        usual = replace(load_settings(self.paper, self.scale, self.recipe, corpus).training, max_steps=None)
         stretch = training.epochs_for(self.corpus.pairs) / usual.epochs_for(self.corpus.pairs)
         return replace(
             training,

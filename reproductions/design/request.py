@@ -125,7 +125,8 @@ class Request(Hardware):
         words = ["seqrepro", *(["study"] if self.vary else ["compare"] if self.grid else []), self.name]
         names = {*_EXPERIMENT, "hours", *Hardware.model_fields}
         given = self.model_dump(include=names, exclude_defaults=True)
-        given |= given.pop("grid", {}) | {
+        axes = given.pop("grid", {})
+        given |= axes | {
             "vary": [f"{key}={as_text(values)}" for key, values in self.vary.items()],
             "plugin": self.plugins or loaded_plugins(),
             "out": self.out.path if isinstance(self.out, Store) else self.out,
